@@ -10,17 +10,17 @@ from pathlib import Path
 from PIL import Image, ImageChops, ImageDraw, ImageQt
 from PySide6.QtWidgets import QAbstractButton, QWidget
 
-from gatescope.samples import sample
-from gatescope_app import theme
-from gatescope_app.diagnosis.checkup import Checkup
-from gatescope_app.diagnosis.findings import FindingsView
-from gatescope_app.launch import collect_garbage_on_ui_thread, start_qt
-from gatescope_app.lessons.library import lesson
-from gatescope_app.lessons.player import Player
-from gatescope_app.panels.model import ModelPanel
-from gatescope_app.repair.tune_dialog import TuneDialog
+from gatescope.api.samples import sample
+from gatescope_app.models.workspace import Sources
+from gatescope_app.views.diagnosis.checkup import Checkup
+from gatescope_app.views.diagnosis.findings import FindingsView
+from gatescope_app.views.lessons.library import lesson
+from gatescope_app.views.lessons.player import Player
+from gatescope_app.views.repair.tune_dialog import TuneDialog
+from gatescope_app.views.settings.model import ModelPanel
+from gatescope_app.widgets import theme
+from gatescope_app.window.launch import collect_garbage_on_ui_thread, start_qt
 from gatescope_app.window.main import MainWindow
-from gatescope_app.workspace import Sources
 
 STILL_SIZE, TOUR_SIZE = (1400, 840), (1280, 720)
 TOUR_BYTES = 2_000_000

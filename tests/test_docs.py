@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -36,7 +35,7 @@ def test_the_examples_run_in_order(page, tmp_path, monkeypatch, qapp):
     (tmp_path / "sample_models").symlink_to(ROOT / "sample_models")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GATESCOPE_CONFIG", str(tmp_path / "config"))
-    monkeypatch.setattr(import_module("gatescope.tuning.tune"), "MAX_TRIALS", 40)
+    monkeypatch.setattr("gatescope.tuning.procedure.MAX_TRIALS", 40)
     for line in commands(page):
         _, *words = shlex.split(line, comments=True)
         if not words or words[0] not in COMMANDS:  # the window, which would wait for its user

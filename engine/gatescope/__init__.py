@@ -3,7 +3,7 @@
 The names here are the public API; the modules below this package may change.
 """
 
-from gatescope.api import Runner, prepare
+from gatescope.api.runner import Runner, prepare
 from gatescope.errors import (
     DataError,
     EditError,
@@ -12,11 +12,11 @@ from gatescope.errors import (
     ModelError,
     UnsupportedError,
 )
-from gatescope.formats import load
+from gatescope.graph.model import Model
 from gatescope.layers import Layer, Saturation
 from gatescope.layers.build import build_layer
-from gatescope.model import Model
-from gatescope.trace import Trace
+from gatescope.layers.trace import Trace
+from gatescope.loading import load
 
 __all__ = [
     "DataError",

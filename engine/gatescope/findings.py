@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gatescope.settings import EditValue
+from gatescope.edits.settings import EditValue
 
 Severity = Literal["info", "warning", "error"]
 

@@ -1,10 +1,10 @@
 import pytest
 from PySide6.QtCore import QEvent
 
-from gatescope_app import theme
-from gatescope_app.diagnosis.checkup import Checkup
-from gatescope_app.launch import collect_garbage_on_ui_thread
-from gatescope_app.preferences import Preferences
+from gatescope_app.models.preferences import Preferences
+from gatescope_app.views.diagnosis.checkup import Checkup
+from gatescope_app.widgets import theme
+from gatescope_app.window.launch import collect_garbage_on_ui_thread
 from gatescope_app.window.main import MainWindow
 
 

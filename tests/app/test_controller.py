@@ -5,8 +5,8 @@ import pytest
 
 from gatescope.data import Signal
 from gatescope.findings import Place
-from gatescope_app.controller import Controller
-from gatescope_app.workspace import Recipe, Sources
+from gatescope_app.controllers.controller import Controller
+from gatescope_app.models.workspace import Recipe, Sources
 from tests.support.window import recorded
 
 SOURCES = Sources(recipe=Recipe(), signal=Signal("noise", 30, 3))
@@ -120,7 +120,7 @@ def test_a_cancelled_run_leaves_no_outdated_preview(controller):
 
 
 def test_a_long_run_is_shown_while_it_fills(controller, monkeypatch):
-    monkeypatch.setattr("gatescope_app.preview.PUBLISH_SECONDS", 0)
+    monkeypatch.setattr("gatescope_app.models.preview.PUBLISH_SECONDS", 0)
     shown = []
     controller.preview_changed.connect(lambda: shown.append(controller.preview))
     controller.change_sources("Input", signal=Signal("noise", 40_000))

@@ -5,7 +5,7 @@ import sys
 import pytest
 from PySide6.QtGui import QImage
 
-from gatescope.samples import sample
+from gatescope.api.samples import sample
 from tests.support.cli import run_cli
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="others always have a display")

@@ -3,8 +3,8 @@ import pytest
 from PySide6.QtGui import QPalette
 
 from gatescope.layers import GATES, signals_of
-from gatescope_app import theme
-from gatescope_app.theme.palette import read_theme
+from gatescope_app.widgets import theme
+from gatescope_app.widgets.theme.palette import read_theme
 
 THEMES = [read_theme("light"), read_theme("dark")]
 

@@ -3,11 +3,11 @@ import shutil
 
 import pytest
 
-from gatescope.samples import default_sample
-from gatescope.settings import Settings
-from gatescope_app.session import file_hash
-from gatescope_app.workspace import Sources, Workspace
-from gatescope_app.workspace_file import (
+from gatescope.api.samples import default_sample
+from gatescope.edits.settings import Settings
+from gatescope_app.models.session import file_hash
+from gatescope_app.models.workspace import Sources, Workspace
+from gatescope_app.models.workspace_file import (
     StaleFileError,
     WorkspaceError,
     read_workspace,

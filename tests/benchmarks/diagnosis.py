@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gatescope.samples import sample
+from gatescope.api.samples import sample
 
 SEQUENCES = (200, 2_000, 20_000)
 MOST_TIME_RATIO, MOST_MEMORY_RATIO = 12.0, 1.5  # for ten times the data

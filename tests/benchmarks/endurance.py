@@ -12,16 +12,16 @@ from statistics import median
 
 from PySide6.QtCore import QEvent
 
+from gatescope.api.samples import samples
 from gatescope.data import Signal
+from gatescope.edits.settings import Settings
 from gatescope.host import native
-from gatescope.progress import stoppable
-from gatescope.samples import samples
-from gatescope.settings import Settings
-from gatescope_app.heap import release_memory, share_one_heap
-from gatescope_app.launch import collect_garbage_on_ui_thread, start_qt
-from gatescope_app.session import open_session
+from gatescope.util.progress import stoppable
+from gatescope_app.models.session import open_session
+from gatescope_app.models.workspace import Recipe, Sources
+from gatescope_app.window.heap import release_memory, share_one_heap
+from gatescope_app.window.launch import collect_garbage_on_ui_thread, start_qt
 from gatescope_app.window.main import MainWindow
-from gatescope_app.workspace import Recipe, Sources
 
 
 def report(name, value, unit, target=None):

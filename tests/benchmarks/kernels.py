@@ -22,8 +22,8 @@ from gatescope.formats.onnx.writer import layer_model
 from gatescope.formats.tflite.write_layer import write_layer
 from gatescope.layers import Tensor
 from gatescope.layers.build import build_layer
-from gatescope.runner import LayerRunner
-from gatescope.trace import Feed
+from gatescope.layers.trace import Feed
+from gatescope.runtimes.layer_runner import LayerRunner
 from tests.support.litert import as_operator
 
 #: Inputs, units and batch.

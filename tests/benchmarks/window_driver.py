@@ -7,9 +7,9 @@ from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
 
 from gatescope.data import Signal
-from gatescope.settings import Settings
-from gatescope_app.launch import run_window
-from gatescope_app.workspace import Recipe, Sources
+from gatescope.edits.settings import Settings
+from gatescope_app.models.workspace import Recipe, Sources
+from gatescope_app.window.launch import run_window
 
 SIZE = 1600, 1000
 #: Long enough for the views to ask for detail, and for the automatic diagnosis to start.

@@ -4,7 +4,8 @@ import sys
 import time
 from itertools import pairwise
 
-from gatescope_app import cli, launch
+from gatescope_app import cli
+from gatescope_app.window import launch
 from tests.benchmarks.window_rows import Row
 
 #: For each kind of start: its name, and its targets for first paint, the plots and a stall.

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import product
 
 from gatescope.layers.build import build_layer
-from gatescope_app.cell.wiring import Wiring
+from gatescope_app.views.cell.wiring import Wiring
 
 OPTIONS = ("cifg", "peephole", "projection", "layer_norm")
 

@@ -3,9 +3,9 @@
 import re
 
 from gatescope.layers import Saturation
-from gatescope_app.diagnosis.checkup import Checkup
-from gatescope_app.panels.form import form_fields
-from gatescope_app.plots.state import PlotState
+from gatescope_app.views.diagnosis.checkup import Checkup
+from gatescope_app.views.settings.form import form_fields
+from gatescope_app.views.signals.state import PlotState
 
 _FIGURE = re.compile(r"(−?[\d,]+(?:\.(\d+))?)(%| dB|)")
 

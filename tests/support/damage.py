@@ -5,8 +5,8 @@ import numpy as np
 import gatescope
 from gatescope.data.generated import generate
 from gatescope.data.options import Signal
-from gatescope.experiment import Experiment
-from gatescope.settings import Settings
+from gatescope.edits.settings import Settings
+from gatescope.run.experiment import Experiment
 
 
 def damaged_copies(content, count=60):

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import gatescope
 from gatescope.data import fit
-from gatescope.experiment import Experiment
+from gatescope.edits.settings import Settings
 from gatescope.layers import Quantization, Tensor
 from gatescope.quantize.floats import map_tensors
-from gatescope.settings import Settings
+from gatescope.run.experiment import Experiment
 from tests.support.layers import chain_experiment, chain_model, noise
 from tests.support.tflite_graphs import classifier, saved
 

@@ -4,9 +4,9 @@ import numpy as np
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtTest import QTest
 
-from gatescope.samples import sample
-from gatescope_app.diagnosis.checkup import Checkup
-from gatescope_app.workspace import Sources
+from gatescope.api.samples import sample
+from gatescope_app.models.workspace import Sources
+from gatescope_app.views.diagnosis.checkup import Checkup
 from tests.support.window import opened
 
 

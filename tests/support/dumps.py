@@ -4,11 +4,11 @@ import numpy as np
 
 import gatescope
 from gatescope.data.fitting import fit
-from gatescope.experiment import Experiment
-from gatescope.host.chain import Chain
-from gatescope.model import Model
-from gatescope.settings import Settings
-from gatescope.trace_file import write_trace
+from gatescope.edits.settings import Settings
+from gatescope.export.trace_file import write_trace
+from gatescope.graph.chain import Chain
+from gatescope.graph.model import Model
+from gatescope.run.experiment import Experiment
 from tests.support.tflite_graphs import classifier, experiment_on, int8_stack, saved, sequences
 
 

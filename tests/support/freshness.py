@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gatescope.experiment import Experiment
-from gatescope_app.plots.maps import SignalMap
-from gatescope_app.plots.state import PlotState
-from gatescope_app.view import View
+from gatescope.run.experiment import Experiment
+from gatescope_app.views.base import View
+from gatescope_app.views.signals.maps import SignalMap
+from gatescope_app.views.signals.state import PlotState
 
 
 def assert_fresh(window):

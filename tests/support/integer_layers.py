@@ -17,8 +17,8 @@ from gatescope.layers import (
     VaryingQuantization,
 )
 from gatescope.layers.activation import SIGMOID, TANH
-from gatescope.runner import LayerRunner
-from gatescope.trace import Feed
+from gatescope.layers.trace import Feed
+from gatescope.runtimes.layer_runner import LayerRunner
 from tests.support.litert import run_layer
 
 OPTIONS = ("cifg", "peephole", "projection", "layer_norm")

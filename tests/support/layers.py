@@ -6,9 +6,9 @@ from itertools import product
 import numpy as np
 
 from gatescope.data import fit
-from gatescope.experiment import Experiment
-from gatescope.host.chain import Chain
-from gatescope.model import Model
+from gatescope.graph.chain import Chain
+from gatescope.graph.model import Model
+from gatescope.run.experiment import Experiment
 
 OPTIONS = ("cifg", "peephole", "projection", "layer_norm")
 COMBINATIONS = [

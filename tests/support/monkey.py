@@ -25,13 +25,13 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gatescope.api.samples import samples
 from gatescope.data import Signal
-from gatescope.samples import samples
-from gatescope_app import effects
-from gatescope_app.diagnosis import checkup
-from gatescope_app.panels.form import OPTIONS
-from gatescope_app.panels.rows import ChoiceRow
-from gatescope_app.workspace import Recipe, Sources
+from gatescope_app.controllers import output_scores as effects
+from gatescope_app.models.workspace import Recipe, Sources
+from gatescope_app.views.diagnosis import checkup
+from gatescope_app.views.settings.form import OPTIONS
+from gatescope_app.views.settings.rows import ChoiceRow
 from tests.support.freshness import assert_fresh
 from tests.support.samples import small_copy
 from tests.support.window import type_path

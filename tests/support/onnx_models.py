@@ -5,8 +5,8 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from gatescope.data.fitting import fit
-from gatescope.experiment import Experiment
-from gatescope.settings import Settings
+from gatescope.edits.settings import Settings
+from gatescope.run.experiment import Experiment
 
 GATE_COUNTS = {"LSTM": 4, "GRU": 3, "RNN": 1}
 node = helper.make_node

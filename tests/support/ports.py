@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from gatescope.host.program import Port
+from gatescope.graph.model import Model
+from gatescope.graph.program import Port
 from gatescope.layers.build import build_layer
-from gatescope.model import Model
 
 
 def port(*shape, name="x", dtype="f4", batch_axis=0, time_axis=1, **more):

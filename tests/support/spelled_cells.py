@@ -6,9 +6,9 @@ import numpy as np
 
 import gatescope
 from gatescope.data import fit
-from gatescope.experiment import Experiment
+from gatescope.edits.settings import Settings
 from gatescope.layers import Function
-from gatescope.settings import Settings
+from gatescope.run.experiment import Experiment
 from tests.support.layers import noise
 from tests.support.spelling import OnnxSpeller, TfliteSpeller
 

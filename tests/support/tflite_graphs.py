@@ -6,13 +6,13 @@ import numpy as np
 
 import gatescope
 from gatescope.data.fitting import fit
-from gatescope.experiment import Experiment
-from gatescope.export import glue
+from gatescope.export import adapter_ops
 from gatescope.formats.tflite.pack import pack
 from gatescope.formats.tflite.real import run_real
 from gatescope.formats.tflite.structure import Draft, File, Operand, Signature, options
 from gatescope.formats.tflite.write_layer import join_directions, with_fused_origin, write_direction
 from gatescope.layers import Quantization, Tensor, VaryingQuantization
+from gatescope.run.experiment import Experiment
 
 BATCH, STEPS, FEATURES = 2, 6, 4
 PROBABILITY = Quantization(1 / 256, -128)
@@ -55,7 +55,7 @@ class Builder(Draft):
         return self.apply(name, [x], self.result(self.operands[x].shape, quantization), table)
 
     def last_step(self, x):
-        return glue.rearranged(self, glue.sliced(self, x, 1, -1), "b1f", "bf")
+        return adapter_ops.rearranged(self, adapter_ops.sliced(self, x, 1, -1), "b1f", "bf")
 
     def dense(self, x, units, quantization=None):
         """With a scale for each row of its weights, as the converter writes it."""

@@ -5,11 +5,11 @@ from PySide6.QtGui import QDropEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QPushButton
 
+from gatescope.api.samples import sample
 from gatescope.data import Signal
-from gatescope.samples import sample
 from gatescope_app.dialogs.prompts import Question
-from gatescope_app.panels.model import ModelPanel
-from gatescope_app.workspace import Recipe, Sources
+from gatescope_app.models.workspace import Recipe, Sources
+from gatescope_app.views.settings.model import ModelPanel
 
 
 def opened(window, sources, *arguments):

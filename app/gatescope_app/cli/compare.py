@@ -16,9 +16,9 @@ from gatescope.comparison.dump.options import Layout, Meaning, RawType
 from gatescope.data import ImportOptions
 from gatescope.data.options import Decimal, Delimiter
 from gatescope.errors import DataError
+from gatescope_app.cli.exit_status import CHECK_FAILED
 from gatescope_app.cli.options import JsonFlag, Request, with_request
 from gatescope_app.cli.output import progress_bar, say, say_json, say_notes, say_table
-from gatescope_app.exit_status import CHECK_FAILED
 
 _Runtime = Literal["litert", "tflm", "nnapi", "armnn"]
 _REAL_HELP = "Run the file in LiteRT, ONNX Runtime, or with `--runtime tflm` TFLite Micro."

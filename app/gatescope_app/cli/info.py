@@ -1,6 +1,6 @@
 from typing import Any
 
-from gatescope.analysis.description import describe_model
+from gatescope.api.description import describe_model
 from gatescope_app.cli.options import JsonFlag, Request, with_request
 from gatescope_app.cli.output import say, say_json, say_notes, say_table
 

@@ -12,11 +12,11 @@ import typer
 
 from gatescope.data import ImportOptions, Signal
 from gatescope.data.options import SignalShape
+from gatescope.edits.settings import Settings, StateMode
 from gatescope.errors import EditError, WriteError
-from gatescope.settings import Settings, StateMode
-from gatescope_app.session import Session, open_session
-from gatescope_app.workspace import Sources, Workspace, replace
-from gatescope_app.workspace_file import is_workspace, read_workspace, verify_files
+from gatescope_app.models.session import Session, open_session
+from gatescope_app.models.workspace import Sources, Workspace, replace
+from gatescope_app.models.workspace_file import is_workspace, read_workspace, verify_files
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 

@@ -13,8 +13,8 @@ from rich.progress import Progress as ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from gatescope.progress import Progress
-from gatescope_app import json_text
+from gatescope.util.progress import Progress
+from gatescope_app.models import json_text
 
 
 def _console(stderr: bool = False) -> Console:

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from gatescope.compatibility import static_findings
-from gatescope.trace_file import write_trace
+from gatescope.export.trace_file import write_trace
 from gatescope_app.cli.options import JsonFlag, Request, refuse_overwriting, with_request
 from gatescope_app.cli.output import progress_bar, say, say_json, say_notes
 

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from gatescope.errors import GatescopeError, UnsupportedError
-from gatescope.files import write_atomically
+from gatescope.util.files import write_atomically
 from gatescope_app.cli.options import Request, refuse_overwriting, with_request
 from gatescope_app.cli.output import say
 from gatescope_app.cli.window import opening
-from gatescope_app.launch import QUIT_SECONDS, collect_garbage_on_ui_thread, start_qt
-from gatescope_app.lessons import library
+from gatescope_app.views.lessons import library
+from gatescope_app.window.launch import QUIT_SECONDS, collect_garbage_on_ui_thread, start_qt
 
 if TYPE_CHECKING:
-    from gatescope_app.controller import Controller
+    from gatescope_app.controllers.controller import Controller
     from gatescope_app.window.main import MainWindow
 
 SMALLEST, LARGEST = (960, 600), (7680, 4320)
@@ -44,8 +44,8 @@ def command(
     width, height = _parse_size(size)
     place = _lesson_place(request, lesson, lesson_step)
     start_qt(offscreen=True)
-    from gatescope_app.lessons.presentation import Presentation
-    from gatescope_app.theme import manager
+    from gatescope_app.views.lessons.presentation import Presentation
+    from gatescope_app.widgets.theme import manager
     from gatescope_app.window.main import MainWindow
 
     manager().set_mode(theme)
@@ -95,7 +95,7 @@ def _lesson_place(request: Request, name: str | None, step: int | None) -> _Plac
 
 
 def _open_lesson(window: MainWindow, place: _Place, view: str | None) -> None:
-    from gatescope_app.lessons.player import Player
+    from gatescope_app.views.lessons.player import Player
 
     window.part(Player).go_to(*place)
     window.controller.wait_until_idle()
@@ -127,7 +127,7 @@ def _select(controller: Controller, **indices: int | None) -> None:
 
 
 def _save(window: MainWindow, out: Path) -> None:
-    from gatescope_app.widgets import png_bytes
+    from gatescope_app.widgets.basic import png_bytes
 
     window.show()
     for _ in range(2):  # a view learns its size when painted, and may then ask for finer detail

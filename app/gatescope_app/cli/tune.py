@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from gatescope.analysis.scoring import Score
+from gatescope.edits.settings import Settings
 from gatescope.errors import WriteError
 from gatescope.export import ExportOptions, export
-from gatescope.progress import portion
-from gatescope.settings import Settings
+from gatescope.run.scoring import Score
 from gatescope.tuning import Tuning, starting_points, tune
+from gatescope.util.progress import portion
 from gatescope_app.cli.export import say_report
 from gatescope_app.cli.options import JsonFlag, Request, refuse_overwriting, with_request
 from gatescope_app.cli.output import progress_bar, say, say_json, say_table

@@ -6,15 +6,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from gatescope.api.samples import default_sample
+from gatescope.edits.settings import Settings
 from gatescope.errors import GatescopeError
-from gatescope.experiment import opening_settings
-from gatescope.model import Model
-from gatescope.samples import default_sample
-from gatescope.settings import Settings
+from gatescope.graph.model import Model
+from gatescope.run.experiment import opening_settings
 from gatescope_app.cli.options import Request, with_request
-from gatescope_app.launch import run_window
-from gatescope_app.workspace import Sources, Workspace
-from gatescope_app.workspace_file import is_workspace
+from gatescope_app.models.workspace import Sources, Workspace
+from gatescope_app.models.workspace_file import is_workspace
+from gatescope_app.window.launch import run_window
 
 if TYPE_CHECKING:
     from gatescope_app.window.main import MainWindow

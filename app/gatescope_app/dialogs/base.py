@@ -5,9 +5,9 @@ from typing import TypeVar
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QBoxLayout, QCheckBox, QDialog, QFormLayout, QSpinBox, QWidget
 
-from gatescope_app import theme
-from gatescope_app.theme import GAP, SPACE
-from gatescope_app.widgets import button, column, label, row, tooltip
+from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import button, column, label, row, tooltip
+from gatescope_app.widgets.theme import GAP, SPACE
 
 W = TypeVar("W", bound=QWidget)
 

@@ -6,13 +6,13 @@ from typing import get_args
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QLineEdit, QWidget
 
 from gatescope.data import SIGNAL_SHAPES, Signal
+from gatescope.graph.model import Assumption
 from gatescope.layers import Kind
 from gatescope.layers.build import MAX_BUILT_WIDTH
-from gatescope.model import Assumption
 from gatescope_app.dialogs.base import Dialog, Form, number_box, switch
-from gatescope_app.theme import SPACE
-from gatescope_app.widgets import column, label, row
-from gatescope_app.workspace import Recipe
+from gatescope_app.models.workspace import Recipe
+from gatescope_app.widgets.basic import column, label, row
+from gatescope_app.widgets.theme import SPACE
 
 MAX_STEPS, MAX_SEQUENCES, MAX_SEED = 10_000_000, 100_000, 999_999
 _KINDS: tuple[Kind, ...] = get_args(Kind)

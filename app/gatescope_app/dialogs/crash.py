@@ -9,9 +9,9 @@ from PySide6.QtCore import QObject, Qt, Signal, qVersion
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
-from gatescope_app import theme
 from gatescope_app.dialogs.base import Dialog
-from gatescope_app.widgets import button, named
+from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import button, named
 
 
 def versions() -> str:

@@ -6,10 +6,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QHeaderView, QMainWindow, QMenu, QTreeWidget, QTreeWidgetItem, QWidget
 
-from gatescope_app import theme
 from gatescope_app.dialogs.base import Dialog
 from gatescope_app.dialogs.crash import versions
-from gatescope_app.widgets import label, named
+from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import label, named
 
 
 class ShortcutsDialog(Dialog):

@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QWidget
 from gatescope.data import ImportOptions, Preview
 from gatescope.errors import DataError
 from gatescope_app.dialogs.base import Form
-from gatescope_app.theme import GAP, SPACE
-from gatescope_app.widgets import column, label
+from gatescope_app.widgets.basic import column, label
+from gatescope_app.widgets.theme import GAP, SPACE
 
 Editor = QCheckBox | QComboBox | QLineEdit
 

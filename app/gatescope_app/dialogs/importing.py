@@ -15,14 +15,14 @@ from PySide6.QtWidgets import (
 
 from gatescope.data import ImportOptions, Preview, preview
 from gatescope.errors import DataError
-from gatescope.model import Model
-from gatescope_app import theme
+from gatescope.graph.model import Model
+from gatescope_app.controllers.tasks import Lane
 from gatescope_app.dialogs.base import Dialog, Form
 from gatescope_app.dialogs.import_fields import OptionFields, option_label
 from gatescope_app.dialogs.sparkline import Sparkline
-from gatescope_app.theme import SPACE
-from gatescope_app.widgets import button, column, label, named, row, set_role
-from gatescope_app.workers import Lane
+from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import button, column, label, named, row, set_role
+from gatescope_app.widgets.theme import SPACE
 
 SETTLE_MILLISECONDS = 200
 _KEY = "import"

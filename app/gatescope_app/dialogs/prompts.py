@@ -9,7 +9,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from gatescope_app.dialogs.base import Dialog
-from gatescope_app.widgets import button
+from gatescope_app.widgets.basic import button
 
 Answers = Mapping[str, Callable[[], object]]
 

@@ -6,8 +6,8 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
 from gatescope.layers import Array
-from gatescope_app import theme
-from gatescope_app.theme import SPACE
+from gatescope_app.widgets import theme
+from gatescope_app.widgets.theme import SPACE
 
 MAX_CURVES = 4
 _COLORS = ("output_gate", "forget_gate", "input_gate", "candidate")

@@ -5,14 +5,12 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from gatescope.edits.settings import Settings
 from gatescope.errors import GatescopeError, WriteError
-from gatescope.settings import Settings
+from gatescope_app.controllers.tasks import Task
 from gatescope_app.dialogs.prompts import ask, choose_path
-from gatescope_app.shell import Shell
-from gatescope_app.window import recovery
-from gatescope_app.workers import Task
-from gatescope_app.workspace import Sources, Workspace
-from gatescope_app.workspace_file import (
+from gatescope_app.models.workspace import Sources, Workspace
+from gatescope_app.models.workspace_file import (
     SUFFIX,
     StaleFileError,
     WorkspaceError,
@@ -21,6 +19,8 @@ from gatescope_app.workspace_file import (
     with_sources,
     write_workspace,
 )
+from gatescope_app.window import recovery
+from gatescope_app.window.shell import Shell
 
 WORKSPACE_FILTER = {"Gatescope workspaces": (SUFFIX,)}
 AUTOSAVE_MILLISECONDS = 700

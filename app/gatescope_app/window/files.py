@@ -8,22 +8,22 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QToolButton
 
+from gatescope.api.samples import Sample, samples
 from gatescope.data import Signal
+from gatescope.edits.settings import Settings
 from gatescope.errors import DataError, GatescopeError
-from gatescope.experiment import opening_settings
-from gatescope.model import Model
-from gatescope.samples import Sample, samples
-from gatescope.settings import Settings
+from gatescope.graph.model import Model
+from gatescope.run.experiment import opening_settings
 from gatescope_app.dialogs.building import NewLayerDialog
 from gatescope_app.dialogs.prompts import choose_path
-from gatescope_app.preferences import Preferences, Recent
-from gatescope_app.shell import Shell, always
-from gatescope_app.widgets import menu_text, tooltip
+from gatescope_app.models.preferences import Preferences, Recent
+from gatescope_app.models.workspace import Recipe, Sources, replace
+from gatescope_app.models.workspace_file import SUFFIX, is_sample, is_workspace
+from gatescope_app.widgets.basic import menu_text, tooltip
+from gatescope_app.window.classify_files import sort_files
 from gatescope_app.window.document import WORKSPACE_FILTER, Document, Then
 from gatescope_app.window.inputs import MODEL_FILTER, Inputs
-from gatescope_app.window.sorting import sort_files
-from gatescope_app.workspace import Recipe, Sources, replace
-from gatescope_app.workspace_file import SUFFIX, is_sample, is_workspace
+from gatescope_app.window.shell import Shell, always
 
 
 class FileCommands:

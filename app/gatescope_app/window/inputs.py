@@ -6,16 +6,16 @@ from typing import Any
 
 from PySide6.QtWidgets import QMenu
 
-from gatescope import data, formats
+from gatescope import data, loading
 from gatescope.data import ImportOptions, Signal
 from gatescope.errors import GatescopeError
 from gatescope_app.dialogs.building import AssumptionsDialog, SignalDialog
 from gatescope_app.dialogs.importing import ImportDialog
 from gatescope_app.dialogs.prompts import choose_path
-from gatescope_app.shell import Obstacle, Shell
-from gatescope_app.workspace_file import is_sample
+from gatescope_app.models.workspace_file import is_sample
+from gatescope_app.window.shell import Obstacle, Shell
 
-MODEL_FILTER = {"Models": tuple(formats.SUFFIXES)}
+MODEL_FILTER = {"Models": tuple(loading.SUFFIXES)}
 DATA_FILTER = {"Data": tuple(data.SUFFIXES)}
 
 

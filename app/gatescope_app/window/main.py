@@ -7,19 +7,19 @@ from pathlib import Path
 from PySide6.QtCore import QEvent, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeyEvent
 
+from gatescope.api.samples import default_sample
 from gatescope.errors import WriteError
-from gatescope.samples import default_sample
-from gatescope_app import theme
-from gatescope_app.controller import Controller
-from gatescope_app.effects import Effects
-from gatescope_app.features import FEATURES
-from gatescope_app.panels.model import add_model_panel
-from gatescope_app.preferences import Preferences, write_preferences
-from gatescope_app.shell import Shell, always
+from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.output_scores import Effects
+from gatescope_app.models.preferences import Preferences, write_preferences
+from gatescope_app.views.settings.model import add_model_panel
+from gatescope_app.widgets import theme
 from gatescope_app.window import commands
 from gatescope_app.window.document import Document
+from gatescope_app.window.features import FEATURES
 from gatescope_app.window.files import FileCommands
 from gatescope_app.window.keys import belongs_to_control
+from gatescope_app.window.shell import Shell, always
 from gatescope_app.window.status import StatusBar
 from gatescope_app.window.transport import Transport
 

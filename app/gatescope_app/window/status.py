@@ -10,15 +10,24 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gatescope.analysis.scoring import Score
 from gatescope.data.source import counted
-from gatescope.metrics import format_db
-from gatescope_app.controller import Controller
-from gatescope_app.effects import Effects
-from gatescope_app.plots.wording import percent
-from gatescope_app.theme import GAP, SPACE
-from gatescope_app.widgets import ElidedLabel, Role, button, label, named, row, set_role, tooltip
-from gatescope_app.workers import Task
+from gatescope.layers.metrics import format_db
+from gatescope.run.scoring import Score
+from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.output_scores import Effects
+from gatescope_app.controllers.tasks import Task
+from gatescope_app.views.signals.wording import percent
+from gatescope_app.widgets.basic import (
+    ElidedLabel,
+    Role,
+    button,
+    label,
+    named,
+    row,
+    set_role,
+    tooltip,
+)
+from gatescope_app.widgets.theme import GAP, SPACE
 
 #: Work that ends sooner is not worth a progress bar.
 PATIENCE_MILLISECONDS = 250

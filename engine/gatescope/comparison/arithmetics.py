@@ -8,11 +8,11 @@ from gatescope.comparison.pieces import pieces_of
 from gatescope.comparison.results import Comparison
 from gatescope.comparison.tally import Tally, Theirs
 from gatescope.comparison.tolerance import float_tolerance
-from gatescope.experiment import Experiment
+from gatescope.edits.settings import Settings
 from gatescope.layers import RUNTIME_NAMES, Runtime
-from gatescope.progress import Progress, silent
-from gatescope.settings import Settings
-from gatescope.variant import Variant
+from gatescope.run.experiment import Experiment
+from gatescope.run.variant import Variant
+from gatescope.util.progress import Progress, silent
 
 #: The runtimes whose arithmetic can be chosen.
 RUNTIMES: tuple[Runtime, ...] = ("litert", "tflm", "nnapi", "armnn")

@@ -8,12 +8,12 @@ import numpy as np
 
 from gatescope.comparison.pieces import Calls, Piece, pieces_of
 from gatescope.errors import DataError
-from gatescope.experiment import Experiment
-from gatescope.host.program import calls_in
+from gatescope.graph.program import calls_in
 from gatescope.layers import Array, Tensor
-from gatescope.progress import Progress
-from gatescope.runner import LayerRunner
-from gatescope.variant import Variant
+from gatescope.run.experiment import Experiment
+from gatescope.run.variant import Variant
+from gatescope.runtimes.layer_runner import LayerRunner
+from gatescope.util.progress import Progress
 
 MAX_LINES = 1 << 25
 ABSENT = -1

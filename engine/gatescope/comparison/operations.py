@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gatescope.analysis.arithmetic import Stage, by_key, inspect_step
 from gatescope.comparison.pieces import Piece
 from gatescope.comparison.results import Operation, Value
 from gatescope.comparison.tally import Index
 from gatescope.comparison.tolerance import allowed_error
-from gatescope.runner import LayerRunner
-from gatescope.trace import Feed
+from gatescope.inspection import Stage, by_key, inspect_step
+from gatescope.layers.trace import Feed
+from gatescope.runtimes.layer_runner import LayerRunner
 
 
 def first_operation(

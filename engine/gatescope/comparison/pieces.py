@@ -10,13 +10,13 @@ from functools import cached_property
 
 import numpy as np
 
-from gatescope.experiment import Experiment
 from gatescope.host.execution import Run, is_one_sequence
 from gatescope.layers import Array, Tensor
-from gatescope.progress import Progress, silent
-from gatescope.runner import LayerRunner
-from gatescope.trace import Feed
-from gatescope.variant import Variant
+from gatescope.layers.trace import Feed
+from gatescope.run.experiment import Experiment
+from gatescope.run.variant import Variant
+from gatescope.runtimes.layer_runner import LayerRunner
+from gatescope.util.progress import Progress, silent
 
 _BLOCK_VALUES = 1 << 19
 

@@ -13,11 +13,11 @@ from gatescope.comparison.real_files import Stretch, WholeFile, running_file
 from gatescope.comparison.results import Comparison
 from gatescope.comparison.tally import Tally
 from gatescope.comparison.tolerance import float_tolerance
+from gatescope.edits.settings import Settings
 from gatescope.errors import UnsupportedError
-from gatescope.experiment import Experiment
 from gatescope.layers import RUNTIME_NAMES, Runtime
-from gatescope.progress import Progress, silent
-from gatescope.settings import Settings
+from gatescope.run.experiment import Experiment
+from gatescope.util.progress import Progress, silent
 
 _PACKAGES = {"litert": "ai-edge-litert", "tflm": "tflite-micro", "onnxruntime": "onnxruntime"}
 _AROUND_THE_LAYERS = (

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from gatescope.edits.settings import Settings
 from gatescope.errors import ModelError
-from gatescope.experiment import Experiment
 from gatescope.export import ExportOptions
+from gatescope.graph.program import Values, calls_in
 from gatescope.host.litert_interpreters import Target
-from gatescope.host.program import Values, calls_in
 from gatescope.layers import Array, Runtime, Tensor
-from gatescope.progress import Progress
-from gatescope.settings import Settings
-from gatescope.variant import Variant
+from gatescope.run.experiment import Experiment
+from gatescope.run.variant import Variant
+from gatescope.util.progress import Progress
 
 _CALLS_A_TRIP = 256
 
@@ -58,7 +58,7 @@ def running_file(
 def _tflite_file(
     experiment: Experiment, settings: Settings, path: Path, progress: Progress
 ) -> WholeFile | None:
-    from gatescope.export.soundness import target_of
+    from gatescope.export.preflight import target_of
     from gatescope.export.whole_model import whole_model
     from gatescope.formats.tflite.graph import TfliteGraph
 

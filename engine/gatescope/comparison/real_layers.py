@@ -8,22 +8,22 @@ import numpy as np
 from gatescope.comparison.pieces import pieces_of
 from gatescope.comparison.tally import Tally, Theirs
 from gatescope.data.fitting import fit
+from gatescope.edits.settings import Settings
 from gatescope.errors import UnsupportedError
-from gatescope.experiment import Experiment
 from gatescope.export.one_layer import tflite_layer
 from gatescope.export.onnx_layer import onnx_layer
+from gatescope.export.preflight import as_written, fusion_obstacle
 from gatescope.export.sample import first_call_feed
-from gatescope.export.soundness import as_written, fusion_obstacle
 from gatescope.formats.tflite.reader import read_bytes
 from gatescope.formats.tflite.real import run_real
 from gatescope.host.litert_interpreters import Target
 from gatescope.host.onnx_session import Session
 from gatescope.layers import Runtime, Tensor
 from gatescope.layers.tensor import concatenate
-from gatescope.progress import Progress
-from gatescope.runner import LayerRunner
-from gatescope.settings import Settings
-from gatescope.trace import Feed
+from gatescope.layers.trace import Feed
+from gatescope.run.experiment import Experiment
+from gatescope.runtimes.layer_runner import LayerRunner
+from gatescope.util.progress import Progress
 
 _ALONE = (
     "No whole file holds this model as shown, so each layer was exported alone and run on its own "

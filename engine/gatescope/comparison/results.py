@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from gatescope.edits.settings import StateMode
 from gatescope.layers import Runtime
-from gatescope.settings import StateMode
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from gatescope.comparison.pieces import Piece, directions
 from gatescope.comparison.results import Comparison, Divergence, Operation, SignalDifference, Value
 from gatescope.comparison.tolerance import allowed_error, code_size, describe_tolerance
 from gatescope.layers import Array, Tensor
-from gatescope.metrics import ErrorStats, absolute_error
+from gatescope.layers.metrics import ErrorStats, absolute_error
 
 Index = tuple[int, int, int]  # batch, time and unit within a piece
 #: Sorts as computed: sequence, call, layer, row, direction, step, stage, unit.

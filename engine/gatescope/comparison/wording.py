@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gatescope.comparison.results import Comparison, Divergence, Match, SignalDifference, Value
 from gatescope.data.source import counted
 from gatescope.layers import RUNTIME_NAMES
-from gatescope.metrics import format_db
+from gatescope.layers.metrics import format_db
 
 COLUMNS = ("Signal", "Differing", "Max codes", "Max error", "First at")
 _LEGEND = "Places are sequence, step and unit, from 0."

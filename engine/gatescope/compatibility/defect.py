@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from gatescope.edits.settings import EditValue
 from gatescope.findings import Severity
 from gatescope.layers import AnyQuantization, Cell, IntegerFormats, Layer
-from gatescope.settings import EditValue
 
 #: "armnn" is its CpuRef backend.
 Backend = Literal["litert", "tflm", "nnapi", "armnn", "neon", "cl", "one", "one_acl"]

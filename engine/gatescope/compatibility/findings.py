@@ -71,7 +71,7 @@ def _of_layer(layer: Layer, runtime: Runtime) -> Iterator[Finding]:
 
 def _of_own_operators(layer: Layer) -> Iterator[Finding]:
     # Imported here because only a model with such a layer has loaded the recogniser.
-    from gatescope.formats.recognition.findings import narrow_cell_finding
+    from gatescope.recognition.findings import narrow_cell_finding
 
     if finding := narrow_cell_finding(layer):
         # Any edit turns the separate operators into the fused one.

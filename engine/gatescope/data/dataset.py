@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gatescope.host.program import Values, calls_in
+from gatescope.graph.program import Values, calls_in
 from gatescope.layers import Array
 
 

@@ -10,10 +10,10 @@ from gatescope.data.dataset import Dataset
 from gatescope.data.layout import Layout, describe, main_port
 from gatescope.data.values import convert
 from gatescope.errors import DataError
-from gatescope.host.chain import Chain
-from gatescope.host.program import Port, Values
+from gatescope.graph.chain import Chain
+from gatescope.graph.model import Model
+from gatescope.graph.program import Port, Values
 from gatescope.layers import Array
-from gatescope.model import Model
 
 
 @contextmanager

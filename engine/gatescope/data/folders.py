@@ -12,7 +12,7 @@ from gatescope.data.options import ImportOptions
 from gatescope.data.readers import SUFFIXES, read_file, reading
 from gatescope.data.source import Source, counted
 from gatescope.errors import DataError
-from gatescope.model import Model
+from gatescope.graph.model import Model
 
 _NOT_DATA = re.compile(r"readme|licen[cs]e|(.*[_-])?labels", re.IGNORECASE)
 

@@ -12,9 +12,9 @@ from gatescope.data.layout import Layout, main_port
 from gatescope.data.limits import check_size
 from gatescope.data.options import SIGNAL_SHAPES, Signal, SignalShape
 from gatescope.errors import DataError
-from gatescope.host.program import Port
+from gatescope.graph.model import Model
+from gatescope.graph.program import Port
 from gatescope.layers import Array
-from gatescope.model import Model
 
 DEFAULT_STEPS = 200
 FREE_FEATURES = 512  # a step of no fixed size is nearly always a frame of audio

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatescope.errors import DataError
-from gatescope.host.program import Port
+from gatescope.graph.model import Model
+from gatescope.graph.program import Port
 from gatescope.layers import Array
-from gatescope.model import Model
 
 
 def describe(shape: Sequence[int | None]) -> str:

@@ -27,8 +27,8 @@ from gatescope.data.shaping import scaled, shape
 from gatescope.data.source import Block, Source, counted
 from gatescope.data.values import check_numbers, convert
 from gatescope.errors import DataError
+from gatescope.graph.model import Model
 from gatescope.layers import Array
-from gatescope.model import Model
 
 Location = str | PathLike[str]
 

@@ -15,8 +15,8 @@ from gatescope.data.readers import kind_of, read_arrays, reading
 from gatescope.data.source import counted
 from gatescope.data.tables import read_table
 from gatescope.errors import DataError
+from gatescope.graph.model import Model
 from gatescope.layers import Array
-from gatescope.model import Model
 
 PREVIEW_ROWS = 20
 PREVIEW_COLUMNS = 64

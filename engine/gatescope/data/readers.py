@@ -15,8 +15,8 @@ from gatescope.data.source import Block, Source
 from gatescope.data.tables import find_columns, quoted, read_table
 from gatescope.data.values import check_numbers
 from gatescope.errors import DataError, GatescopeError
+from gatescope.graph.model import Model
 from gatescope.layers import Array
-from gatescope.model import Model
 
 Kind = Literal["arrays", "table", "audio", "image", "folder"]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gatescope.data.limits import check_size
 from gatescope.errors import DataError
-from gatescope.host.program import Port
+from gatescope.graph.program import Port
 from gatescope.layers import Array
 
 _BLOCK = 2**20  # values

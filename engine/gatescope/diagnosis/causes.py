@@ -5,17 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from gatescope.analysis.scoring import Score
-from gatescope.diagnosis.bench import Bench, in_parallel
+from gatescope.diagnosis.ablation import Simulation
 from gatescope.diagnosis.replay import Replay
 from gatescope.diagnosis.results import Attribution, Breakdown, Cause, Switch, shares_of
-from gatescope.diagnosis.simulation import Simulation
-from gatescope.experiment import Experiment
+from gatescope.edits.settings import Settings
 from gatescope.layers import Array
-from gatescope.metrics import energies, sqnr_db
-from gatescope.progress import Progress, portion, silent
-from gatescope.settings import Settings
-from gatescope.variant import Variant
+from gatescope.layers.metrics import energies, sqnr_db
+from gatescope.run.experiment import Experiment
+from gatescope.run.parallel import Bench, in_parallel
+from gatescope.run.scoring import Score
+from gatescope.run.variant import Variant
+from gatescope.util.progress import Progress, portion, silent
 
 #: A source is major if it alone comes this close to the SQNR of all together.
 _MAJOR_DB = 10.0

@@ -3,10 +3,10 @@
 import numpy as np
 
 from gatescope.diagnosis.sequences import side_by_side
-from gatescope.experiment import Experiment
-from gatescope.metrics import absolute_error
-from gatescope.progress import Progress, silent
-from gatescope.settings import Settings
+from gatescope.edits.settings import Settings
+from gatescope.layers.metrics import absolute_error
+from gatescope.run.experiment import Experiment
+from gatescope.util.progress import Progress, silent
 
 
 def worst_step(

@@ -3,18 +3,18 @@
 import math
 from collections.abc import Iterator
 
-from gatescope.analysis.scoring import Score
-from gatescope.diagnosis.bench import Bench
+from gatescope.diagnosis.ablation import Simulation
 from gatescope.diagnosis.causes import attribute
 from gatescope.diagnosis.findings import Evidence, findings_from
+from gatescope.diagnosis.layer_statistics import survey
 from gatescope.diagnosis.results import Diagnosis, Ranking, Stage, StageName
 from gatescope.diagnosis.sequences import divergence_of, rank_sequences
-from gatescope.diagnosis.simulation import Simulation
-from gatescope.diagnosis.survey import survey
 from gatescope.diagnosis.wording import WEIGHTS_UNMEASURED
-from gatescope.experiment import Experiment
-from gatescope.progress import Progress, portion, silent
-from gatescope.settings import Settings
+from gatescope.edits.settings import Settings
+from gatescope.run.experiment import Experiment
+from gatescope.run.parallel import Bench
+from gatescope.run.scoring import Score
+from gatescope.util.progress import Progress, portion, silent
 
 
 def diagnose(

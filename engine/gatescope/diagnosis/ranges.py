@@ -6,11 +6,11 @@ import numpy as np
 
 from gatescope.diagnosis.sources import signal_formats
 from gatescope.edits.keys import words
-from gatescope.experiment import Experiment
+from gatescope.edits.settings import Settings
 from gatescope.layers import GATES, Array, Quantization, sum_of
-from gatescope.metrics import sqnr_db
+from gatescope.layers.metrics import sqnr_db
 from gatescope.quantize.calibration import raw_sum_of
-from gatescope.settings import Settings
+from gatescope.run.experiment import Experiment
 
 _BINS = 128
 _FIT_VALUES = 1 << 16

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gatescope.host.execution import Run, is_one_sequence
-from gatescope.progress import Progress
-from gatescope.runner import LayerRunner, States
-from gatescope.trace import Trace
+from gatescope.layers.trace import Trace
+from gatescope.runtimes.layer_runner import LayerRunner, States
+from gatescope.util.progress import Progress
 
 _BLOCK_VALUES = 1 << 19  # of one signal
 

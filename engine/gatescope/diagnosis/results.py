@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from gatescope.analysis.scoring import Score
+from gatescope.edits.settings import Settings
 from gatescope.findings import Finding
 from gatescope.layers import Array
-from gatescope.settings import Settings
+from gatescope.run.scoring import Score
 
 #: Far beyond what float32 resolves, so no measured figure reaches it by chance.
 EXACT_DB = 200.0

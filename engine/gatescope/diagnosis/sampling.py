@@ -7,10 +7,10 @@ import numpy as np
 
 from gatescope.diagnosis.results import Diagnosis
 from gatescope.diagnosis.wording import counted
-from gatescope.experiment import Experiment
 from gatescope.findings import Finding
-from gatescope.host.program import calls_in
+from gatescope.graph.program import calls_in
 from gatescope.layers import Array
+from gatescope.run.experiment import Experiment
 
 #: One call of a model takes about as long as this many unit-steps, however small it is.
 _CALL_COST = 500

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatescope.diagnosis.bench import Bench
 from gatescope.diagnosis.replay import Replay
 from gatescope.diagnosis.results import Divergence, Ranking
-from gatescope.experiment import Experiment
+from gatescope.edits.settings import Settings
 from gatescope.layers import Array
-from gatescope.metrics import absolute_error
-from gatescope.progress import Progress, silent
-from gatescope.settings import Settings
-from gatescope.variant import Variant
+from gatescope.layers.metrics import absolute_error
+from gatescope.run.experiment import Experiment
+from gatescope.run.parallel import Bench
+from gatescope.run.variant import Variant
+from gatescope.util.progress import Progress, silent
 
 _LARGE_SHARE = 0.01  # of the peak squared error
 _ABOVE_NOISE = 10

@@ -7,11 +7,11 @@ import numpy as np
 
 from gatescope.diagnosis.results import Source
 from gatescope.edits.toggles import coupled, uncoupled
-from gatescope.formats.recognition.own_operators import OwnOperatorsPlan
 from gatescope.layers import GATES, Cell, Layer, Quantization, Tensor, signals_of, sum_of
 from gatescope.layers.cell import GATE_SUM_FORMAT
 from gatescope.quantize.calibration import raw_sum_of
 from gatescope.quantize.floats import map_tensors, with_true_bias_scales
+from gatescope.recognition.own_operators import OwnOperatorsPlan
 
 _GATE_FORMAT = Quantization(2.0**-15, bits=16)  # Q0.15
 _ROLE_SOURCES: dict[str, Source] = {

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatescope.diagnosis.sources import CellPair
-from gatescope.experiment import Experiment
+from gatescope.edits.settings import Settings
 from gatescope.layers import Array, Tensor
-from gatescope.metrics import ErrorStats, measure
+from gatescope.layers.metrics import ErrorStats, measure
 from gatescope.quantize.floats import with_true_bias_scales
-from gatescope.settings import Settings
+from gatescope.run.experiment import Experiment
 
 
 @dataclass(frozen=True, eq=False)

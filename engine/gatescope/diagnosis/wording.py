@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gatescope.diagnosis.results import EXACT_DB, Diagnosis
 from gatescope.findings import Finding
-from gatescope.metrics import format_db
+from gatescope.layers.metrics import format_db
 
 #: Below the first an output is damaged; from the second on it is as good as 8 bits get.
 DAMAGED_DB, HEALTHY_DB = 25.0, 35.0

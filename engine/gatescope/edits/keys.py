@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
+from gatescope.edits.settings import Edits, EditValue
 from gatescope.errors import EditError
 from gatescope.layers import GATES, Kind, Layer, signals_of, sum_of
-from gatescope.settings import Edits, EditValue
 
 Group = Literal["options", "clips", "calibration", "signals", "sums", "weights", "bits", "probes"]
 STRUCTURE_GROUPS = ("options", "clips", "probes")  # the edits that apply at any precision

@@ -3,11 +3,11 @@
 import math
 
 from gatescope.edits.keys import STRUCTURE_GROUPS, group_of
+from gatescope.edits.settings import Edits
 from gatescope.errors import EditError
 from gatescope.layers import Layer, Precision, Quantization
 from gatescope.quantize.options import Options
 from gatescope.quantize.recipes import default_bits
-from gatescope.settings import Edits
 
 DEFAULT_PERCENTILE = 99.9
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from gatescope.edits.options import recipe_options
+from gatescope.edits.settings import Edits
 from gatescope.edits.toggles import coupled, uncoupled
 from gatescope.layers import Cell, Layer, Origin, Precision
 from gatescope.quantize import recipes
 from gatescope.quantize.calibration import Calibration, Statistics
 from gatescope.quantize.floats import as_float, float_weights
 from gatescope.quantize.formats import FormatChooser
-from gatescope.settings import Edits
 
 Converted = tuple[Layer, tuple[str, ...]]
 

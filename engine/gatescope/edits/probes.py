@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from gatescope.edits.keys import split_unit, words
+from gatescope.edits.settings import Edits
 from gatescope.layers import Array, Layer
-from gatescope.settings import Edits
 
 
 def apply_probes(layer: Layer, edits: Edits) -> tuple[Layer, list[str]]:

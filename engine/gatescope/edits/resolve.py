@@ -6,12 +6,12 @@ from gatescope.edits.keys import STRUCTURE_GROUPS, group_of
 from gatescope.edits.options import has_effect, missing_part
 from gatescope.edits.precision import converted, reachable, restates
 from gatescope.edits.probes import apply_probes
+from gatescope.edits.settings import Settings
 from gatescope.edits.structure import clipped, toggled, unedited
 from gatescope.errors import UnsupportedError
 from gatescope.layers import RUNTIME_NAMES, Layer, Runtime
 from gatescope.quantize.calibration import Calibration
 from gatescope.quantize.floats import as_float, has_converter_clip
-from gatescope.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from gatescope.edits.resolve import Resolved, resolve
+from gatescope.edits.settings import Settings
 from gatescope.layers import Layer
 from gatescope.quantize.calibration import Calibration
-from gatescope.settings import Settings
 
 
 def producer_of(layer: Layer, layers: Sequence[Layer]) -> Layer | None:

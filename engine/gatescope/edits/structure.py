@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from gatescope.edits.keys import group_of
+from gatescope.edits.settings import Edits
 from gatescope.edits.toggles import apply_toggles
 from gatescope.errors import EditError
 from gatescope.layers import Cell, Layer
 from gatescope.quantize.calibration import Calibration
 from gatescope.quantize.floats import float_weights, with_true_bias_scales
-from gatescope.settings import Edits
 
 
 def unedited(layer: Layer, calibration: Calibration) -> Layer:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gatescope.edits.settings import Edits
 from gatescope.errors import EditError
 from gatescope.layers import (
     GATES,
@@ -23,7 +24,6 @@ from gatescope.layers import (
 )
 from gatescope.quantize.calibration import Calibration, Statistics, raw_sum
 from gatescope.quantize.floats import as_float
-from gatescope.settings import Edits
 
 DEFAULT_PEEPHOLE_STRENGTH = 0.1
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from gatescope.edits.settings import EditValue, Settings
 from gatescope.errors import UnsupportedError
-from gatescope.experiment import Experiment
-from gatescope.host.program import Port
-from gatescope.settings import EditValue, Settings
+from gatescope.graph.program import Port
+from gatescope.run.experiment import Experiment
 
 _PARTS = ("scale", "zero_point")
 

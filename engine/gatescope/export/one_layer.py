@@ -4,29 +4,29 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gatescope.data.dataset import Dataset
+from gatescope.edits.settings import Settings
 from gatescope.errors import HostError, WriteError
-from gatescope.experiment import Experiment
 from gatescope.export.options import Check, Content
-from gatescope.export.sample import first_call_feed
-from gatescope.export.soundness import (
+from gatescope.export.preflight import (
     KEEPS_STATE,
     as_written,
     check_sound,
     runtime_to_check_in,
     target_of,
 )
+from gatescope.export.sample import first_call_feed
 from gatescope.export.verification import compared
-from gatescope.formats.links import Link, as_link, as_sequences
 from gatescope.formats.tflite.reader import read_bytes
 from gatescope.formats.tflite.real import run_real
 from gatescope.formats.tflite.write_layer import write_layer
+from gatescope.graph.links import Link, as_link, as_sequences
 from gatescope.host.litert_interpreters import Target
 from gatescope.layers import RUNTIME_NAMES, Layer, Tensor
 from gatescope.layers.tensor import concatenate
-from gatescope.progress import Progress
-from gatescope.runner import LayerRunner
-from gatescope.settings import Settings
-from gatescope.trace import Feed
+from gatescope.layers.trace import Feed
+from gatescope.run.experiment import Experiment
+from gatescope.runtimes.layer_runner import LayerRunner
+from gatescope.util.progress import Progress
 
 
 def tflite_layer(

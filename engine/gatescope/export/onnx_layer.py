@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from gatescope.edits.settings import Settings
 from gatescope.errors import UnsupportedError
-from gatescope.experiment import Experiment
 from gatescope.export.options import Content
+from gatescope.export.preflight import check_writable
 from gatescope.export.sample import first_call_feed
-from gatescope.export.soundness import check_writable
 from gatescope.export.verification import FLOAT_TOLERANCE, compared
 from gatescope.formats.onnx.writer import layer_model
 from gatescope.host.onnx_session import Session
 from gatescope.quantize.floats import as_float, has_converter_clip
-from gatescope.runner import LayerRunner
-from gatescope.settings import Settings
+from gatescope.run.experiment import Experiment
+from gatescope.runtimes.layer_runner import LayerRunner
 
 
 def onnx_layer(experiment: Experiment, settings: Settings, index: int | None) -> Content:

@@ -6,13 +6,13 @@ import msgspec
 import numpy as np
 
 from gatescope.data import default_data
+from gatescope.edits.settings import Settings
 from gatescope.errors import WriteError
-from gatescope.experiment import Experiment
 from gatescope.export.options import Content
-from gatescope.export.soundness import check_writable
-from gatescope.formats.operator.reader import model_of
-from gatescope.formats.operator.writer import describe, operand
-from gatescope.settings import Settings
+from gatescope.export.preflight import check_writable
+from gatescope.formats.nnapi_json.reader import model_of
+from gatescope.formats.nnapi_json.writer import describe, operand
+from gatescope.run.experiment import Experiment
 
 MAX_STEPS = 256
 _TOLERANCES = {"float32": 1e-5, "hybrid": 2e-2, "float16": 5e-3}  # integers have none

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gatescope.experiment import Experiment
-from gatescope.trace import Feed
-from gatescope.variant import Variant
+from gatescope.layers.trace import Feed
+from gatescope.run.experiment import Experiment
+from gatescope.run.variant import Variant
 
 MAX_EPISODES = 32
 MAX_CARRIED_EPISODES = 2

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from gatescope.formats.tflite.pack import pack
 from gatescope.formats.tflite.structure import File
+from gatescope.graph.program import Port
 from gatescope.host import native
 from gatescope.host.litert_interpreters import inferred_shapes
-from gatescope.host.program import Port
 
 
 def with_fixed_batch(file: File, ports: Sequence[Port]) -> tuple[File, list[str]]:

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gatescope.errors import UnsupportedError
-from gatescope.export import glue
-from gatescope.formats.links import Link
+from gatescope.export import adapter_ops
 from gatescope.formats.tflite.cut import Cut
 from gatescope.formats.tflite.operands import FORMS
 from gatescope.formats.tflite.structure import ABSENT, Draft, Operand, Subgraph
 from gatescope.formats.tflite.write_layer import reverse, write_cell
 from gatescope.formats.tflite.write_operator import write_operator
+from gatescope.graph.links import Link
 from gatescope.layers import Layer
 
 
@@ -73,10 +73,10 @@ class _Splice:
         parts = []
         for link in links:
             tensor = self.handed_over[link.tensor] if link.handed_over else link.tensor
-            tensor = glue.converted(draft, tensor, formats.input if formats else None)
-            tensor = glue.rearranged(draft, tensor, link.axes, self.axes)
+            tensor = adapter_ops.converted(draft, tensor, formats.input if formats else None)
+            tensor = adapter_ops.rearranged(draft, tensor, link.axes, self.axes)
             parts.append(self._flipped(tensor) if link.reversed else tensor)
-        return glue.joined(draft, parts, self.axes.find("t"))
+        return adapter_ops.joined(draft, parts, self.axes.find("t"))
 
     def _flipped(self, tensor: int) -> int:
         return reverse(self.draft, tensor, self.axes.index("t")) if "t" in self.axes else tensor
@@ -122,8 +122,10 @@ class _Splice:
         parts = []
         for k in range(len(results)) if link.direction is None else [link.direction]:
             tensor, axes = self._share(link, results[k], k)
-            parts.append(glue.converted(draft, tensor, wanted))
-        tensor = glue.rearranged(draft, glue.joined(draft, parts, len(axes) - 1), axes, link.axes)
+            parts.append(adapter_ops.converted(draft, tensor, wanted))
+        tensor = adapter_ops.rearranged(
+            draft, adapter_ops.joined(draft, parts, len(axes) - 1), axes, link.axes
+        )
         if link.handed_over:
             self.handed_over[link.tensor] = tensor
             return
@@ -131,7 +133,7 @@ class _Splice:
         draft.operands[link.tensor] = replace(
             draft.operands[link.tensor], shape=shape, variable=False
         )
-        draft.apply(glue.COPY, [tensor], link.tensor)
+        draft.apply(adapter_ops.COPY, [tensor], link.tensor)
 
     def _share(self, link: Link, result: _Result, k: int) -> tuple[int, str]:
         """One direction's share of a link, and its axes."""
@@ -147,10 +149,10 @@ class _Splice:
             tensor = self._flipped(tensor) if result.reversed != link.reversed else tensor
         elif "t" in axes:
             step = (0 if self.layer.cells[k].reverse else -1) if link.step is None else link.step
-            tensor = glue.sliced(
+            tensor = adapter_ops.sliced(
                 self.draft, tensor, axes.index("t"), ~step if result.reversed else step
             )
             axes = axes.replace("t", "1")
         if self.layer.output_maps:
-            tensor = glue.mapped(self.draft, tensor, self.layer.output_maps[k])
+            tensor = adapter_ops.mapped(self.draft, tensor, self.layer.output_maps[k])
         return tensor, axes

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from gatescope.edits.settings import Settings
 from gatescope.errors import WriteError
-from gatescope.experiment import Experiment
 from gatescope.export.options import Content, ExportKind, ExportOptions
 from gatescope.export.vectors import Vectors, golden_vectors
 from gatescope.layers import Array
-from gatescope.progress import Progress
-from gatescope.settings import Settings
+from gatescope.run.experiment import Experiment
+from gatescope.util.progress import Progress
 
 FORMAT_VERSION = 1
 _HEADER = """\

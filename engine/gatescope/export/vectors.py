@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatescope.errors import DataError, WriteError
-from gatescope.experiment import Experiment
 from gatescope.host.execution import join_runs
 from gatescope.layers import Array, Tensor
-from gatescope.progress import Progress
-from gatescope.runner import LayerRunner, States
+from gatescope.run.experiment import Experiment
+from gatescope.run.variant import Variant
 from gatescope.runtimes.integer.plan import IntegerPlan
-from gatescope.variant import Variant
+from gatescope.runtimes.layer_runner import LayerRunner, States
+from gatescope.util.progress import Progress
 
 MAX_VALUES = 1 << 22
 

@@ -5,20 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from gatescope.edits.settings import Settings
 from gatescope.errors import HostError, UnsupportedError, WriteError
-from gatescope.experiment import Experiment
 from gatescope.export.options import Check
 from gatescope.export.sample import sample_of
 from gatescope.formats.tflite.reader import read_bytes
 from gatescope.formats.tflite.real import RealRun, run_real
 from gatescope.host.litert_interpreters import Target, installed
 from gatescope.layers import INTEGER_PRECISIONS, RUNTIME_NAMES, Array, Layer, Runtime, Tensor
-from gatescope.metrics import absolute_error, format_db, measure
-from gatescope.progress import Progress
+from gatescope.layers.metrics import absolute_error, format_db, measure
+from gatescope.layers.trace import Feed
+from gatescope.run.experiment import Experiment
+from gatescope.run.variant import Variant
 from gatescope.runtimes import plan_layer
-from gatescope.settings import Settings
-from gatescope.trace import Feed
-from gatescope.variant import Variant
+from gatescope.util.progress import Progress
 
 #: Float sums may be taken in any order. Relative to the largest value, or to 1.
 FLOAT_TOLERANCE = 1e-4

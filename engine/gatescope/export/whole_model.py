@@ -4,19 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from gatescope.edits.resolve import Resolved
+from gatescope.edits.settings import Settings
 from gatescope.errors import UnsupportedError
-from gatescope.experiment import Experiment
-from gatescope.export.glue import without_copies
+from gatescope.export.adapter_ops import without_copies
 from gatescope.export.locking import io_changes, with_locked_io
 from gatescope.export.options import Check, Content, ExportOptions
-from gatescope.export.shapes import with_fixed_batch, with_inferred_shapes
-from gatescope.export.soundness import (
+from gatescope.export.preflight import (
     KEEPS_STATE,
     as_written,
     check_sound,
     runtime_to_check_in,
     target_of,
 )
+from gatescope.export.shapes import with_fixed_batch, with_inferred_shapes
 from gatescope.export.splice import spliced
 from gatescope.export.state import loops_of, without_loops
 from gatescope.export.verification import check_in_micro_too, check_model
@@ -28,8 +28,8 @@ from gatescope.formats.tflite.pack import pack
 from gatescope.formats.tflite.reader import swapped
 from gatescope.formats.tflite.structure import File
 from gatescope.layers import RUNTIME_NAMES, Layer
-from gatescope.progress import Progress, portion
-from gatescope.settings import Settings
+from gatescope.run.experiment import Experiment
+from gatescope.util.progress import Progress, portion
 
 #: TFLite Micro's memory plan lists tensors by number, so it does not survive a rewrite.
 _MEMORY_PLAN = "OfflineMemoryAllocation"

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from gatescope.edits.settings import Settings
 from gatescope.errors import WriteError
-from gatescope.experiment import Experiment
 from gatescope.export.options import KINDS, Content, ExportKind, ExportOptions, ExportReport
-from gatescope.files import write_atomically
-from gatescope.progress import Progress, silent
-from gatescope.settings import Settings
+from gatescope.run.experiment import Experiment
+from gatescope.util.files import write_atomically
+from gatescope.util.progress import Progress, silent
 
 _GENERATED = (
     "The input was a generated signal. Anything calibrated or fitted on it may not suit real data; "

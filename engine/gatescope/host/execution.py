@@ -7,13 +7,13 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from gatescope.host.program import LayerResult, Program, Segment, Site, Values, calls_in
+from gatescope.graph.program import LayerResult, Program, Segment, Site, Values, calls_in
 from gatescope.layers import GATES, Array, State, Tensor
+from gatescope.layers.output_map import adapted_feed, original_output, original_states
 from gatescope.layers.tensor import concatenate
-from gatescope.output_map import adapted_feed, original_output, original_states
-from gatescope.progress import Progress, silent
-from gatescope.runner import LayerRunner, States
-from gatescope.trace import Feed, Trace, join_feeds, join_traces, stack_states
+from gatescope.layers.trace import Feed, Trace, join_feeds, join_traces, stack_states
+from gatescope.runtimes.layer_runner import LayerRunner, States
+from gatescope.util.progress import Progress, silent
 
 #: A layer's run of more unit-steps than this is done in blocks, and only its output is kept.
 MAX_TRACED_VALUES = 1 << 23

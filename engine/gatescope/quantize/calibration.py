@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatescope.layers import Array, Cell, Gate, Layer, State, signals_of
-from gatescope.memo import Memo
-from gatescope.output_map import adapted_feed
-from gatescope.progress import checkpoint
-from gatescope.runner import LayerRunner
-from gatescope.trace import Feed, Trace
+from gatescope.layers.output_map import adapted_feed
+from gatescope.layers.trace import Feed, Trace
+from gatescope.runtimes.layer_runner import LayerRunner
+from gatescope.util.memo import Memo
+from gatescope.util.progress import checkpoint
 
 _BLOCK_VALUES = 1 << 19  # of one signal, held at a time
 _SAMPLE_VALUES = 1 << 20  # of one signal, kept for percentiles and fits

@@ -7,11 +7,11 @@ import numpy as np
 from gatescope.layers import Activation, Cell, Function, Quantization, Tensor, signals_of, sum_of
 from gatescope.layers.activation import SIGMOID, TANH
 from gatescope.layers.cell import GATE_SUM_FORMAT
-from gatescope.memo import Memo
 from gatescope.quantize.calibration import raw_sum_of
 from gatescope.quantize.floats import bias_format, map_tensors
 from gatescope.quantize.formats import FormatChooser
 from gatescope.quantize.weights import round_matrices, round_nearest
+from gatescope.util.memo import Memo
 
 #: The widths of a simulation's signals unless edited: those of the int8 LSTM.
 NARROW_SIGNALS = ("input", "hidden", "output")

@@ -7,10 +7,10 @@ import numpy as np
 
 from gatescope.layers import AnyQuantization, Array, Cell, Quantization, Tensor, VaryingQuantization
 from gatescope.layers.tensor import round_half_away
-from gatescope.memo import Memo
 from gatescope.quantize.calibration import Statistics
 from gatescope.quantize.floats import map_tensors
 from gatescope.quantize.options import Options
+from gatescope.util.memo import Memo
 
 #: The signal that each kind of matrix multiplies.
 _OPERANDS = {

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from gatescope.analysis.scoring import Score
 from gatescope.data.dataset import Dataset
 from gatescope.errors import DataError
-from gatescope.experiment import Experiment
-from gatescope.host.program import Values, calls_in
+from gatescope.graph.program import Values, calls_in
+from gatescope.run.experiment import Experiment
+from gatescope.run.scoring import Score
 
 MIN_EPISODES = 6
 _HELD_EVERY = 3

@@ -10,16 +10,16 @@ import numpy as np
 from gatescope.edits.fields import signal_format
 from gatescope.edits.keys import words
 from gatescope.edits.options import has_effect
+from gatescope.edits.settings import EditValue
 from gatescope.edits.stack import producer_of
-from gatescope.experiment import Experiment
 from gatescope.formats.tflite.graph import TfliteGraph
 from gatescope.layers import Array, Cell, Layer, Quantization, sum_of
 from gatescope.quantize.calibration import Statistics, raw_sum_of
 from gatescope.quantize.formats import cell_exponent_for
+from gatescope.run.experiment import Experiment
+from gatescope.run.variant import Variant
 from gatescope.runtimes.cell_scale import CELL_EXPONENTS
-from gatescope.settings import EditValue
 from gatescope.tuning.ranges import nearby_formats, promising_formats, safe_format
-from gatescope.variant import Variant
 
 #: A value for each of a knob's edits; None removes one.
 Position = Mapping[str, EditValue | None]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatescope.analysis.scoring import Score
+from gatescope.edits.settings import Settings
 from gatescope.errors import EditError, UnsupportedError
-from gatescope.settings import Settings
+from gatescope.run.scoring import Score
+from gatescope.run.variant import Variant
 from gatescope.tuning.knobs import Knob, Position, Proposal
-from gatescope.variant import Variant
 
 #: A chancy knob's gain is taken if it is large, or if it is small but spread over many sequences.
 _LARGE_GAIN_DB = 1.0

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gatescope.samples import sample, samples
+from gatescope.api.samples import sample, samples
 from tests.support.cli import run_cli
 
 FLOAT, INT8 = sample("lstm"), sample("lstm_int8")

@@ -4,8 +4,8 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
+from gatescope.api.samples import sample, samples
 from gatescope.diagnosis import SOURCE_TITLES
-from gatescope.samples import sample, samples
 from tests.support.cli import run_cli
 from tests.support.diagnosis import X, changed, in_int8, lstm
 from tests.support.shared import read_case, shared_paths

@@ -3,7 +3,7 @@ import pytest
 
 import gatescope
 from gatescope.data.fitting import fit
-from gatescope.experiment import Experiment
+from gatescope.run.experiment import Experiment
 from tests.support.cli import run_cli
 from tests.support.shared import SHARED, needs_shared, read_case, shared_paths
 from tests.support.tflite_graphs import classifier, int8_stack, real_outputs, saved

@@ -5,8 +5,8 @@ import onnxruntime
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from gatescope.metrics import measure
-from gatescope.samples import sample
+from gatescope.api.samples import sample
+from gatescope.layers.metrics import measure
 from tests.support.cli import run_cli
 from tests.support.shared import read_case, shared_paths
 

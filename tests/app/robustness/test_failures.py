@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from PySide6.QtGui import QGuiApplication
 
+from gatescope.api.samples import sample
 from gatescope.host import native
-from gatescope.samples import sample
 from gatescope_app.dialogs.crash import CrashDialog, CrashReporter
 from tests.support.cli import run_cli
 from tests.support.freshness import assert_fresh
@@ -78,7 +78,7 @@ def test_an_unexpected_exception_shows_details_and_keeps_the_workspace(window, m
     controller = open_layer(window)
     monkeypatch.setattr(sys, "excepthook", CrashReporter(window))
     with monkeypatch.context() as patch:
-        patch.setattr("gatescope_app.controller.run_preview", lambda *_: 1 / 0)
+        patch.setattr("gatescope_app.controllers.controller.run_preview", lambda *_: 1 / 0)
         controller.edit({"layer0.cifg": True})
         controller.wait_until_idle()
     crash = dialog(window, CrashDialog)
@@ -93,7 +93,9 @@ def test_an_unexpected_exception_shows_details_and_keeps_the_workspace(window, m
 
 def test_running_out_of_memory_is_a_message(window, monkeypatch):
     controller = open_layer(window)
-    monkeypatch.setattr("gatescope_app.controller.run_preview", lambda *_: np.empty(1 << 58))
+    monkeypatch.setattr(
+        "gatescope_app.controllers.controller.run_preview", lambda *_: np.empty(1 << 58)
+    )
     controller.edit({"layer0.cifg": True})
     controller.wait_until_idle()
     assert "not enough memory" in controller.failure
@@ -115,7 +117,7 @@ def test_work_goes_on_without_a_config_folder(make_window, config_folder, tmp_pa
 def test_ctrl_c_ends_a_command_quietly_and_leaves_no_file(tmp_path):
     interrupt_when_half_written = (
         "import os, signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "from gatescope.spool import Spool;"
+        "from gatescope.export.npz_stream import Spool;"
         "Spool.write = lambda *_: os.kill(os.getpid(), signal.SIGINT);"
         "from gatescope_app.cli import main; main()"
     )

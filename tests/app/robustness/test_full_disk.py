@@ -2,8 +2,8 @@
 
 import pytest
 
-from gatescope.samples import sample
-from gatescope_app.repair.export_dialog import ExportDialog
+from gatescope.api.samples import sample
+from gatescope_app.views.repair.export_dialog import ExportDialog
 from tests.support.cli import run_cli
 from tests.support.hardship import contents, full_disk
 from tests.support.samples import small_copy

@@ -5,8 +5,8 @@ from collections import Counter
 from PySide6.QtCore import QEvent, QObject
 from PySide6.QtWidgets import QApplication
 
+from gatescope.api.samples import samples
 from gatescope.host import native
-from gatescope.samples import samples
 from tests.support.samples import small_copy
 
 

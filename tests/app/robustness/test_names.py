@@ -9,8 +9,8 @@ import pytest
 import soundfile
 from PIL import Image
 
-from gatescope.samples import sample
-from gatescope_app.preferences import read_preferences
+from gatescope.api.samples import sample
+from gatescope_app.models.preferences import read_preferences
 from tests.support.cli import run_cli
 from tests.support.hardship import posix_only, start_gatescope
 from tests.support.samples import small_copy

@@ -6,12 +6,12 @@ import pytest
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QFileDialog, QLabel, QLineEdit
 
+from gatescope.api.samples import sample
 from gatescope.data import Signal
-from gatescope.samples import sample
 from gatescope_app.dialogs.crash import CrashDialog, CrashReporter
 from gatescope_app.dialogs.prompts import Question
+from gatescope_app.models.workspace import Recipe, Sources
 from gatescope_app.window import recovery
-from gatescope_app.workspace import Recipe, Sources
 from tests.support.cli import run_cli
 from tests.support.window import answer, dialog, drop, open_layer, opened, recorded
 

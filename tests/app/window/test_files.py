@@ -5,11 +5,11 @@ import pytest
 from PySide6.QtWidgets import QLabel, QTableWidgetSelectionRange
 from safetensors.numpy import save_file
 
-from gatescope.samples import sample
+from gatescope.api.samples import sample
 from gatescope_app.dialogs.building import AssumptionsDialog, NewLayerDialog, SignalDialog
 from gatescope_app.dialogs.importing import ImportDialog
-from gatescope_app.preferences import read_preferences
-from gatescope_app.widgets import tooltip
+from gatescope_app.models.preferences import read_preferences
+from gatescope_app.widgets.basic import tooltip
 from tests.support.window import dialog, drop, open_layer
 
 SAMPLE = sample("lstm")

@@ -1,6 +1,6 @@
 from threading import Event
 
-from gatescope_app import effects
+from gatescope_app.controllers import output_scores as effects
 from tests.support.window import open_layer, open_sample
 
 

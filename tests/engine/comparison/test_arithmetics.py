@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from gatescope.comparison import compare_runtimes, wording
+from gatescope.edits.settings import Settings
 from gatescope.errors import CancelledError, UnsupportedError
 from gatescope.layers import signals_of
-from gatescope.settings import Settings
 from tests.support.dumps import layer_experiment, stack_experiment, trace_arrays, where
 
 

@@ -4,9 +4,9 @@ import pytest
 
 import gatescope
 from gatescope.comparison import compare_real
+from gatescope.edits.settings import Settings
 from gatescope.errors import UnsupportedError
 from gatescope.formats.tflite.pack import pack
-from gatescope.settings import Settings
 from tests.support import onnx_models
 from tests.support.dumps import layer_experiment, stack_experiment
 from tests.support.litert import needs_tflm

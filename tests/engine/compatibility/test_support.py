@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 import gatescope
+from gatescope.api.samples import sample
 from gatescope.compatibility import support_of
 from gatescope.layers import Origin
-from gatescope.samples import sample
 from tests.support.cli import run_cli
 from tests.support.integer_layers import uint8_layer
 from tests.support.layers import noise

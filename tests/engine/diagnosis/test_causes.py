@@ -5,10 +5,10 @@ import pytest
 
 import gatescope
 from gatescope.diagnosis import SOURCE_TITLES, diagnose, open_cause
+from gatescope.diagnosis.ablation import Simulation
 from gatescope.diagnosis.results import Switch
-from gatescope.diagnosis.simulation import Simulation
+from gatescope.edits.settings import Settings
 from gatescope.layers import GATES, Tensor
-from gatescope.settings import Settings
 from tests.support.diagnosis import (
     INT8,
     X,

@@ -6,9 +6,9 @@ import pytest
 import gatescope
 from gatescope.data import fit
 from gatescope.diagnosis import diagnose, rank_sequences
-from gatescope.experiment import Experiment
+from gatescope.edits.settings import Settings
 from gatescope.layers import Quantization, Tensor
-from gatescope.settings import Settings
+from gatescope.run.experiment import Experiment
 from tests.support.diagnosis import (
     INT8,
     X,

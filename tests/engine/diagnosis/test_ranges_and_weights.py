@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from gatescope.diagnosis import signal_ranges, weight_stats
-from gatescope.metrics import measure
-from gatescope.settings import Settings
+from gatescope.edits.settings import Settings
+from gatescope.layers.metrics import measure
 from tests.support.diagnosis import INT8, X, converted, edits, in_int8, lstm
 from tests.support.layers import chain_experiment
 

@@ -2,8 +2,8 @@ import numpy as np
 
 from gatescope.diagnosis import diagnose, rank_sequences
 from gatescope.diagnosis.sampling import Sample
+from gatescope.edits.settings import Settings
 from gatescope.layers.build import build_layer
-from gatescope.settings import Settings
 from tests.support.layers import chain_experiment, noise
 
 INT8 = Settings(precision="int8")

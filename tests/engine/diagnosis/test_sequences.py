@@ -3,10 +3,11 @@ import threading
 import numpy as np
 import pytest
 
-from gatescope.analysis.scoring import Scorer
-from gatescope.diagnosis import bench, diagnose, find_divergence, rank_sequences, replay
+from gatescope.diagnosis import diagnose, find_divergence, rank_sequences, replay
+from gatescope.edits.settings import Settings
 from gatescope.errors import CancelledError
-from gatescope.settings import Settings
+from gatescope.run import parallel as bench
+from gatescope.run.scoring import Scorer
 from tests.support.diagnosis import INT8, X, converted, in_file, in_int8, lstm
 from tests.support.layers import chain_experiment
 

@@ -2,7 +2,7 @@ import pytest
 
 import gatescope
 from gatescope.edits.fields import layer_fields
-from gatescope.settings import Settings
+from gatescope.edits.settings import Settings
 from tests.support.layers import chain_experiment, model_output, noise
 
 X = noise(2, 30, 4)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import gatescope
-from gatescope.metrics import measure
-from gatescope.settings import Settings
+from gatescope.edits.settings import Settings
+from gatescope.layers.metrics import measure
 from tests.support.layers import COMBINATIONS, OPTIONS, chain_experiment, model_output, noise
 
 X = noise(3, 40, 5)

@@ -5,9 +5,9 @@ import pytest
 
 import gatescope
 from gatescope import UnsupportedError
-from gatescope.export import ExportOptions, export, glue
+from gatescope.edits.settings import Settings
+from gatescope.export import ExportOptions, adapter_ops, export
 from gatescope.formats.tflite.structure import Operand, Operator, options
-from gatescope.settings import Settings
 from tests.support.tflite_graphs import (
     BATCH,
     FEATURES,
@@ -57,7 +57,7 @@ def unrolled(given_state=False):
         h, c = (builder.input((BATCH, UNITS), name=name) for name in "hc")
     for t in range(STEPS):
         h, c = builder.step(
-            glue.rearranged(builder, glue.sliced(builder, x, 1, t), "b1f", "bf"), h, c
+            adapter_ops.rearranged(builder, adapter_ops.sliced(builder, x, 1, t), "b1f", "bf"), h, c
         )
     return builder.file(builder.dense(h, 2), c)
 

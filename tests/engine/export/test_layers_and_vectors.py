@@ -9,10 +9,10 @@ import pytest
 
 import gatescope
 from gatescope import DataError, UnsupportedError, build_layer
+from gatescope.edits.settings import Settings
 from gatescope.errors import WriteError
 from gatescope.export import ExportOptions, export
 from gatescope.formats.onnx.writer import layer_model
-from gatescope.settings import Settings
 from tests.support.tflite_graphs import (
     Builder,
     classifier,

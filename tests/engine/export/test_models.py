@@ -9,12 +9,12 @@ import pytest
 
 import gatescope
 from gatescope import UnsupportedError, build_layer
+from gatescope.edits.settings import Settings
 from gatescope.errors import CancelledError, WriteError
 from gatescope.export import ExportOptions, export, whole_model
 from gatescope.formats.tflite.parse import parse
 from gatescope.formats.tflite.write_layer import layer_file
 from gatescope.layers import Quantization
-from gatescope.settings import Settings
 from tests.support.litert import as_operator, needs_tflm
 from tests.support.tflite_graphs import (
     Builder,

@@ -3,13 +3,13 @@ from itertools import count
 import pytest
 
 from gatescope.data import Signal, generate
+from gatescope.edits.settings import Settings
 from gatescope.errors import CancelledError
-from gatescope.experiment import Experiment
-from gatescope.host.chain import Chain
+from gatescope.graph.chain import Chain
+from gatescope.graph.model import Model
 from gatescope.layers.build import build_layer
-from gatescope.model import Model
-from gatescope.progress import stoppable
-from gatescope.settings import Settings
+from gatescope.run.experiment import Experiment
+from gatescope.util.progress import stoppable
 
 
 def test_calibration_stops_midway_and_caches_nothing_of_it():

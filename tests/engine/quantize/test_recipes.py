@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import gatescope
+from gatescope.edits.settings import Settings
 from gatescope.layers.activation import RELU
-from gatescope.metrics import measure
-from gatescope.settings import Settings
+from gatescope.layers.metrics import measure
 from tests.support.layers import chain_experiment, chain_model, model_output, noise
 
 X = noise(4, 50, 6)

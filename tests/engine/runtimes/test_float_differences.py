@@ -9,8 +9,8 @@ from gatescope.errors import UnsupportedError
 from gatescope.layers import Activation, Function, Origin, Quantization, Tensor
 from gatescope.layers.activation import IDENTITY, RELU1, SIGN_BIT
 from gatescope.layers.build import build_layer
-from gatescope.runner import LayerRunner
-from gatescope.trace import Feed
+from gatescope.layers.trace import Feed
+from gatescope.runtimes.layer_runner import LayerRunner
 from tests.support import integer_layers as make
 from tests.support.litert import as_operator, run_layer
 

@@ -13,9 +13,9 @@ from gatescope.layers import Activation, Function, Quantization, Saturation, Ten
 from gatescope.layers.activation import IDENTITY, RELU, SIGMOID, TANH
 from gatescope.layers.build import build_layer
 from gatescope.layers.signals import event_slots, signals_of
-from gatescope.runner import LayerRunner
+from gatescope.layers.trace import Feed, join_traces
 from gatescope.runtimes import floating
-from gatescope.trace import Feed, join_traces
+from gatescope.runtimes.layer_runner import LayerRunner
 from tests.support.twin import activate, run_twin
 
 EVERY_OPTION = {"cifg": True, "peephole": True, "projection": 9, "layer_norm": True}

@@ -13,10 +13,10 @@ from gatescope.formats.onnx.writer import layer_model
 from gatescope.layers import Quantization, Tensor, VaryingQuantization
 from gatescope.layers.activation import RELU, RELU1, RELU6, SIGN_BIT, TANH
 from gatescope.layers.build import build_layer
+from gatescope.layers.trace import Feed
 from gatescope.quantize.floats import map_tensors
-from gatescope.runner import LayerRunner
 from gatescope.runtimes import floating, hybrid
-from gatescope.trace import Feed
+from gatescope.runtimes.layer_runner import LayerRunner
 from tests.support.dynamic_lstm import run_dynamic_lstm
 from tests.support.litert import as_operator, run_layer
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from gatescope.layers import Quantization, Saturation, Tensor, signals_of
-from gatescope.runner import LayerRunner
+from gatescope.layers.trace import Feed, join_traces
 from gatescope.runtimes.integer.multipliers import ratio_of
-from gatescope.trace import Feed, join_traces
+from gatescope.runtimes.layer_runner import LayerRunner
 from tests.support import integer_layers as make
 from tests.support.integer_layers import feed_of, integer_layer, random_codes, traced
 

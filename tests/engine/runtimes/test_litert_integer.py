@@ -8,7 +8,7 @@ import pytest
 from gatescope.errors import UnsupportedError
 from gatescope.layers import Quantization, Saturation, State, Tensor
 from gatescope.layers.activation import IDENTITY, RELU6
-from gatescope.runner import LayerRunner
+from gatescope.runtimes.layer_runner import LayerRunner
 from tests.support import integer_layers as make
 from tests.support.integer_layers import (
     COMBINATIONS,

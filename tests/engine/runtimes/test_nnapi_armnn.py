@@ -8,7 +8,7 @@ import pytest
 from gatescope.errors import UnsupportedError
 from gatescope.layers import Origin, Quantization, Tensor
 from gatescope.layers.activation import RELU
-from gatescope.runner import LayerRunner
+from gatescope.runtimes.layer_runner import LayerRunner
 from tests.support import integer_layers as make
 from tests.support.integer_layers import integer_layer, random_codes, traced
 from tests.support.litert import run_layer

@@ -9,8 +9,8 @@ from gatescope.errors import UnsupportedError
 from gatescope.layers import Quantization, Tensor
 from gatescope.layers.activation import IDENTITY, RELU, TANH
 from gatescope.layers.build import build_layer
-from gatescope.runner import LayerRunner
-from gatescope.trace import Feed
+from gatescope.layers.trace import Feed
+from gatescope.runtimes.layer_runner import LayerRunner
 from tests.support import integer_layers as make
 from tests.support.integer_layers import LAYOUTS, integer_layer, matches_real, random_codes, traced
 from tests.support.litert import as_operator, needs_tflm, run_layer

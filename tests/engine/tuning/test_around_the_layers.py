@@ -1,16 +1,14 @@
 """Ranges that belong to the operators around a layer, repaired and run in real LiteRT."""
 
-from importlib import import_module
-
 import pytest
 
 from gatescope import build_layer
+from gatescope.edits.settings import Settings
 from gatescope.export import ExportOptions, export
 from gatescope.formats.tflite.parse import parse
 from gatescope.formats.tflite.structure import options
 from gatescope.layers import Quantization
-from gatescope.metrics import measure
-from gatescope.settings import Settings
+from gatescope.layers.metrics import measure
 from gatescope.tuning import tune
 from tests.support.tflite_graphs import (
     PROBABILITY,
@@ -28,7 +26,7 @@ COARSE, FINE = Quantization(1.0, -100), Quantization(1 / 128, 5)
 
 @pytest.fixture(autouse=True)
 def short_search(monkeypatch):
-    monkeypatch.setattr(import_module("gatescope.tuning.tune"), "MAX_TRIALS", 50)
+    monkeypatch.setattr("gatescope.tuning.procedure.MAX_TRIALS", 50)
 
 
 def with_uint8_edges(builder):

@@ -1,18 +1,17 @@
 from dataclasses import replace
-from importlib import import_module
 
 import numpy as np
 import pytest
 
 import gatescope
-from gatescope.analysis.scoring import Scorer
+from gatescope.api.samples import sample
 from gatescope.data import fit, load_data
+from gatescope.edits.settings import Settings
 from gatescope.errors import CancelledError
-from gatescope.experiment import Experiment
 from gatescope.formats.tflite.write_layer import write_layer
 from gatescope.layers import Quantization
-from gatescope.samples import sample
-from gatescope.settings import Settings
+from gatescope.run.experiment import Experiment
+from gatescope.run.scoring import Scorer
 from gatescope.tuning import tune
 from gatescope.tuning.ranges import promising_formats, safe_format
 from tests.support.layers import chain_experiment, chain_model, noise
@@ -22,7 +21,7 @@ X = noise(30, 12, 4)
 
 @pytest.fixture(autouse=True)
 def short_search(monkeypatch):
-    monkeypatch.setattr(import_module("gatescope.tuning.tune"), "MAX_TRIALS", 70)
+    monkeypatch.setattr("gatescope.tuning.procedure.MAX_TRIALS", 70)
 
 
 def miscalibrated(*layers):

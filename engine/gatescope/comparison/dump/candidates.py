@@ -11,8 +11,8 @@ from gatescope.comparison.dump.layouts import Arrangement, arrangements
 from gatescope.comparison.dump.options import DumpOptions, RawType
 from gatescope.comparison.excerpts import Excerpt
 from gatescope.comparison.geometry import Slot, positions_in
+from gatescope.graph.model import Model
 from gatescope.layers import Array, Tensor
-from gatescope.model import Model
 
 _FEW_DECIMALS = range(2, 7)
 _LARGEST_CODE = 2**31

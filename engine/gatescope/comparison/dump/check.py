@@ -16,13 +16,13 @@ from gatescope.comparison.results import Comparison, Match
 from gatescope.comparison.tally import Tally
 from gatescope.comparison.tolerance import float_tolerance
 from gatescope.data.readers import reading
+from gatescope.edits.settings import Settings, StateMode
 from gatescope.errors import DataError, UnsupportedError
-from gatescope.experiment import Experiment
-from gatescope.host.program import calls_in
+from gatescope.graph.program import calls_in
 from gatescope.layers import Runtime, signals_of
-from gatescope.progress import Progress, portion, silent
-from gatescope.settings import Settings, StateMode
-from gatescope.variant import Variant
+from gatescope.run.experiment import Experiment
+from gatescope.run.variant import Variant
+from gatescope.util.progress import Progress, portion, silent
 
 _Arithmetic = tuple[Runtime | None, Variant]
 _GENERATED = "The input is a generated signal. Give the input that the device had."

@@ -18,12 +18,12 @@ from gatescope.comparison.geometry import Slot, survey
 from gatescope.comparison.pieces import chunks_of_pieces
 from gatescope.data.tables import quoted
 from gatescope.errors import DataError
-from gatescope.experiment import Experiment
 from gatescope.layers import Array, Tensor
+from gatescope.layers.metrics import absolute_error
 from gatescope.layers.tensor import concatenate
-from gatescope.metrics import absolute_error
-from gatescope.progress import Progress
-from gatescope.variant import Variant
+from gatescope.run.experiment import Experiment
+from gatescope.run.variant import Variant
+from gatescope.util.progress import Progress
 
 _SAMPLE_VALUES = 1 << 15  # of each signal
 #: A distance is 0 for equal values, and about 1 for those that a constant would come as near to.

@@ -7,11 +7,11 @@ from gatescope.diagnosis.findings.behaviour import (
 )
 from gatescope.diagnosis.findings.defects import defect_findings
 from gatescope.diagnosis.findings.evidence import Evidence
-from gatescope.diagnosis.findings.fixed import input_findings, shared_clip_findings
+from gatescope.diagnosis.findings.outside_layers import input_findings, shared_clip_findings
 from gatescope.diagnosis.findings.suspects import find_suspects
 from gatescope.diagnosis.findings.trials import try_suspects
 from gatescope.findings import Finding
-from gatescope.progress import Progress, portion
+from gatescope.util.progress import Progress, portion
 
 __all__ = ["Evidence", "findings_from"]
 

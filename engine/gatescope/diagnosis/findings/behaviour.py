@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from gatescope.analysis.saturation import IdleUnit, idle_units
 from gatescope.diagnosis.findings.evidence import (
     NOTABLE_DB,
     WARNING_DB,
@@ -14,16 +13,17 @@ from gatescope.diagnosis.findings.evidence import (
     Fix,
     at_most_warning,
 )
+from gatescope.diagnosis.layer_statistics import LayerSurvey
 from gatescope.diagnosis.results import finite_db
-from gatescope.diagnosis.survey import LayerSurvey
 from gatescope.diagnosis.wording import DAMAGED_DB, FLOAT_DB, HEALTHY_DB, counted
-from gatescope.experiment import Experiment
 from gatescope.findings import Finding, Place
-from gatescope.host.program import calls_in
+from gatescope.graph.program import calls_in
 from gatescope.layers import Array
-from gatescope.metrics import ErrorStats, format_db, measure, sqnr_db
-from gatescope.progress import Progress
-from gatescope.runner import LayerRunner
+from gatescope.layers.metrics import ErrorStats, format_db, measure, sqnr_db
+from gatescope.run.experiment import Experiment
+from gatescope.run.saturation import IdleUnit, idle_units
+from gatescope.runtimes.layer_runner import LayerRunner
+from gatescope.util.progress import Progress
 
 _GROWTH_DB = 10.0
 _LEAST_LENGTH = 16  # steps, to tell early from late

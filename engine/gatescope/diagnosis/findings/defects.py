@@ -8,7 +8,7 @@ from gatescope.diagnosis.findings.evidence import Evidence, at_most_warning
 from gatescope.diagnosis.findings.trials import best_fix
 from gatescope.diagnosis.wording import FLOAT_DB, percent
 from gatescope.findings import Finding, Place
-from gatescope.progress import Progress
+from gatescope.util.progress import Progress
 
 
 def defect_findings(

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gatescope.diagnosis.bench import Bench
+from gatescope.diagnosis.ablation import Simulation
+from gatescope.diagnosis.layer_statistics import Survey
 from gatescope.diagnosis.results import Attribution, Ranking, Switch, finite_db
-from gatescope.diagnosis.simulation import Simulation
-from gatescope.diagnosis.survey import Survey
 from gatescope.diagnosis.wording import DAMAGED_DB, HEALTHY_DB
-from gatescope.experiment import Experiment
+from gatescope.edits.settings import EditValue, Settings
 from gatescope.findings import Severity
-from gatescope.settings import EditValue, Settings
+from gatescope.run.experiment import Experiment
+from gatescope.run.parallel import Bench
 
 #: Gains in output SQNR: the least that is more than luck in rounding, and those that raise alarm.
 NOTABLE_DB, WARNING_DB, ERROR_DB = 1.0, 3.0, 9.0

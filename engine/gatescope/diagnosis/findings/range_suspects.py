@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gatescope.diagnosis.ablation import REST
 from gatescope.diagnosis.findings.evidence import Evidence, Suspect
 from gatescope.diagnosis.ranges import Distribution, SignalRange
 from gatescope.diagnosis.results import Source, Switch
-from gatescope.diagnosis.simulation import REST
 from gatescope.diagnosis.sources import part_of_signal, part_of_tensor
 from gatescope.diagnosis.weights import WeightStats, weight_stats
 from gatescope.diagnosis.wording import percent, span
 from gatescope.edits.keys import words
+from gatescope.edits.settings import EditValue
 from gatescope.layers import Array, Layer
-from gatescope.metrics import format_db
-from gatescope.settings import EditValue
+from gatescope.layers.metrics import format_db
 from gatescope.tuning.ranges import promising_formats, safe_format
 
 _WASTED_SHARE = 0.35  # a range is wasted if the bulk of the values spans less of it

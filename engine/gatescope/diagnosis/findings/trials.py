@@ -9,8 +9,8 @@ from gatescope.diagnosis.sequences import divergence_of
 from gatescope.diagnosis.wording import FLOAT_DB, HEALTHY_DB, price_sentence
 from gatescope.errors import EditError, UnsupportedError
 from gatescope.findings import Finding, Place
-from gatescope.progress import Progress, portion
-from gatescope.variant import Variant
+from gatescope.run.variant import Variant
+from gatescope.util.progress import Progress, portion
 
 #: A source whose SQNR alone is this far above the model's cannot be what spoils it.
 _NEGLIGIBLE_DB = 12.0

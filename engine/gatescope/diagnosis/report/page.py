@@ -11,11 +11,11 @@ from gatescope.diagnosis.sequences import side_by_side
 from gatescope.diagnosis.weights import WeightStats, weight_stats
 from gatescope.diagnosis.wording import as_options, health, percent, span, verdict
 from gatescope.edits.keys import words
-from gatescope.experiment import Experiment
-from gatescope.files import bundled
 from gatescope.layers import Layer
-from gatescope.metrics import format_db
-from gatescope.progress import Progress, silent
+from gatescope.layers.metrics import format_db
+from gatescope.run.experiment import Experiment
+from gatescope.util.files import bundled
+from gatescope.util.progress import Progress, silent
 
 _LISTED_SEQUENCES = 8
 

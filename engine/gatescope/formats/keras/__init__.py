@@ -11,8 +11,8 @@ from gatescope.formats.keras.spec import Spec
 from gatescope.formats.keras.storage import open_saved
 from gatescope.formats.keras.translation import translate, unknown_layers
 from gatescope.formats.onnx.graph import assemble, layers_alone
+from gatescope.graph.model import Model
 from gatescope.layers import Layer
-from gatescope.model import Model
 
 
 def read(path: Path, assume: Mapping[str, str]) -> Model:

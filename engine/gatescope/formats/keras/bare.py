@@ -10,9 +10,9 @@ from gatescope.formats.keras.cells import make_cell
 from gatescope.formats.keras.storage import arrays_by_path, named_weights, variables
 from gatescope.formats.keras.version import Version
 from gatescope.formats.onnx.graph import numbered
-from gatescope.host.chain import Chain
+from gatescope.graph.chain import Chain
+from gatescope.graph.model import Assumption, Model
 from gatescope.layers import GATES, Array, Cell, Layer, Origin
-from gatescope.model import Assumption, Model
 
 GATE_ACTIVATIONS = {
     "sigmoid": ("sigmoid", Version(3)),

@@ -18,7 +18,7 @@ from gatescope.formats.keras.translators.operations import operation
 from gatescope.formats.limits import check_shape
 from gatescope.formats.onnx.cut import Cut
 from gatescope.formats.onnx.network import Network
-from gatescope.host.program import Port
+from gatescope.graph.program import Port
 
 
 class UntranslatableError(UnsupportedError):

@@ -8,7 +8,7 @@ from gatescope.formats.onnx import fused, spelled
 from gatescope.formats.onnx.branches import specialise
 from gatescope.formats.onnx.graph import assemble
 from gatescope.formats.onnx.parsing import parse
-from gatescope.model import Model
+from gatescope.graph.model import Model
 
 
 def read(path: Path, assume: Mapping[str, str]) -> Model:

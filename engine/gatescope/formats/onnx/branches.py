@@ -17,8 +17,8 @@ from gatescope.formats.onnx.fused import is_fused
 from gatescope.formats.onnx.network import Network
 from gatescope.formats.onnx.nodes import attributes, defined_in, nested, renamed
 from gatescope.formats.onnx.parsing import split_constants
-from gatescope.host.program import Port
-from gatescope.model import Assumption
+from gatescope.graph.model import Assumption
+from gatescope.graph.program import Port
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from gatescope.errors import DataError
-from gatescope.host.program import LayerResult, Values
+from gatescope.graph.program import LayerResult, Values
 from gatescope.layers import Array, Layer, State, Tensor
-from gatescope.trace import Feed
+from gatescope.layers.trace import Feed
 
 
 class Wiring(Protocol):

@@ -9,7 +9,7 @@ import numpy as np
 
 from gatescope.errors import DataError, HostError, ModelError
 from gatescope.formats.onnx.network import Network
-from gatescope.host.program import Port
+from gatescope.graph.program import Port
 from gatescope.layers import Array
 
 T = TypeVar("T")

@@ -15,9 +15,9 @@ from gatescope.formats.onnx.cut import (
     state_of,
     state_rows,
 )
-from gatescope.host.program import LayerResult, Values
+from gatescope.graph.program import LayerResult, Values
 from gatescope.layers import Array, Layer, Tensor
-from gatescope.trace import Feed
+from gatescope.layers.trace import Feed
 
 
 @dataclass(frozen=True)

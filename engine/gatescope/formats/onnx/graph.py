@@ -15,11 +15,11 @@ from gatescope.formats.onnx.probe import Probe
 from gatescope.formats.onnx.schedule import OnnxSite, Step, schedule
 from gatescope.formats.onnx.streaming import MOVES, pair_states, state_sources, zero_state
 from gatescope.formats.onnx.unquantized import unquantized
-from gatescope.host.chain import Chain
-from gatescope.host.program import Port, Program, Rest
+from gatescope.graph.chain import Chain
+from gatescope.graph.model import Model
+from gatescope.graph.program import Port, Program, Rest
 from gatescope.layers import Layer, Quantization
 from gatescope.layers.validation import validate
-from gatescope.model import Model
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from gatescope.errors import ModelError
 from gatescope.formats.onnx.nodes import nested, reads, renamed
+from gatescope.graph.program import Port
 from gatescope.host.onnx_session import Session
-from gatescope.host.program import Port
 from gatescope.layers import Array
 
 #: Operators whose result depends on their input's shape alone.

@@ -22,8 +22,8 @@ from gatescope.errors import HostError, ModelError
 from gatescope.formats.limits import MAX_FILE_BYTES, check_shape
 from gatescope.formats.onnx.network import Network
 from gatescope.formats.onnx.nodes import nested, reads, subgraphs
+from gatescope.graph.program import Port
 from gatescope.host import native
-from gatescope.host.program import Port
 
 OLDEST_RUNNABLE_OPSET = 7
 

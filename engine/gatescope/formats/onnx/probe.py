@@ -12,9 +12,9 @@ from gatescope.errors import DataError, HostError
 from gatescope.formats.onnx.examples import first_working
 from gatescope.formats.onnx.network import Network
 from gatescope.formats.onnx.schedule import OnnxSegment, OnnxSite, Step
-from gatescope.host.program import LayerResult, Port, Values
+from gatescope.graph.program import LayerResult, Port, Values
 from gatescope.layers import Array, Layer, State, Tensor
-from gatescope.trace import Feed
+from gatescope.layers.trace import Feed
 
 #: Changes below this share of the largest are rounding. Dynamic quantization leaks more between
 #: rows, through their shared scale, though the rows are still separate sequences.

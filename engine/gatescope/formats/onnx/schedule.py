@@ -8,8 +8,8 @@ from gatescope.errors import DataError, HostError, ModelError
 from gatescope.formats.onnx.branches import Guard
 from gatescope.formats.onnx.cut import Cut
 from gatescope.formats.onnx.network import Network, Part
-from gatescope.host.program import LayerResult, Values
-from gatescope.trace import Feed
+from gatescope.graph.program import LayerResult, Values
+from gatescope.layers.trace import Feed
 
 #: Their results are not arrays, so each segment that needs one computes it anew.
 CONTAINER_OPERATORS = frozenset(

@@ -9,9 +9,9 @@ import numpy as np
 
 from gatescope.formats.onnx.cut import Cut
 from gatescope.formats.onnx.network import Network
-from gatescope.host.program import Feedback, Port, Values
+from gatescope.graph.model import Assumption
+from gatescope.graph.program import Feedback, Port, Values
 from gatescope.layers import Array
-from gatescope.model import Assumption
 
 #: Operators that pass a state along: they move it, convert it, or let a flag reset it.
 MOVES = frozenset(

@@ -9,10 +9,10 @@ from pathlib import Path
 from gatescope.errors import ModelError
 from gatescope.formats.pytorch.containers import StateDict, read_state_dicts
 from gatescope.formats.pytorch.modules import Module, find_modules
-from gatescope.host.chain import Chain
+from gatescope.graph.chain import Chain
+from gatescope.graph.model import Assumption, Model
 from gatescope.layers import Cell, Layer, Origin
 from gatescope.layers.activation import RELU
-from gatescope.model import Assumption, Model
 
 OWN_INPUT = "(input)"
 

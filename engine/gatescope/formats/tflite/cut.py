@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatescope.formats.links import Link
 from gatescope.formats.tflite.structure import DTYPES, Subgraph
+from gatescope.graph.links import Link
 from gatescope.layers import Layer, Tensor
 
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gatescope.errors import UnsupportedError
-from gatescope.formats.links import Link
 from gatescope.formats.tflite.cut import Cut
 from gatescope.formats.tflite.extract import called_subgraphs
 from gatescope.formats.tflite.relink import MOVING
 from gatescope.formats.tflite.structure import File, Subgraph
+from gatescope.graph.links import Link
+from gatescope.graph.model import Assumption
 from gatescope.layers import Array
-from gatescope.model import Assumption
 
 NOT_FED = "none"
 _CARRYING = MOVING | {"QUANTIZE", "DEQUANTIZE", "CAST"}

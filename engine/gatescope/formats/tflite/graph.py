@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from gatescope.errors import UnsupportedError
-from gatescope.formats.links import LinkedSite
 from gatescope.formats.tflite.cut import Cut, fixed_value
 from gatescope.formats.tflite.extract import extract
 from gatescope.formats.tflite.feedback import Loop, state_inputs
@@ -19,7 +18,8 @@ from gatescope.formats.tflite.runnable import LiteRTSegment, Runnable
 from gatescope.formats.tflite.schedule import Stretch, schedule
 from gatescope.formats.tflite.structure import File, Subgraph
 from gatescope.formats.tflite.twin import float_twin, rounded
-from gatescope.host.program import Feedback, Program, Rest, Segment, Site, Values
+from gatescope.graph.links import LinkedSite
+from gatescope.graph.program import Feedback, Program, Rest, Segment, Site, Values
 from gatescope.layers import Layer, Quantization, Tensor
 
 _CACHED_PROGRAMS = 16

@@ -7,7 +7,7 @@ import numpy as np
 from gatescope.errors import UnsupportedError
 from gatescope.formats.tflite.cut import Cut
 from gatescope.formats.tflite.structure import DTYPES, File, Operand, Subgraph
-from gatescope.host.program import Port
+from gatescope.graph.program import Port
 from gatescope.layers import Array
 
 _KEEPING_AXES = frozenset({"CAST", "DEQUANTIZE", "QUANTIZE", "REVERSE_V2"})

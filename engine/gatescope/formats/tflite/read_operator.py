@@ -6,7 +6,6 @@ from typing import Literal
 import numpy as np
 
 from gatescope.errors import ModelError, UnsupportedError
-from gatescope.formats.links import Link
 from gatescope.formats.tflite.cut import Cut
 from gatescope.formats.tflite.operands import (
     ACTIVATIONS,
@@ -19,6 +18,7 @@ from gatescope.formats.tflite.operands import (
 )
 from gatescope.formats.tflite.read_weights import Weights, integer_formats
 from gatescope.formats.tflite.structure import ABSENT, Operand, Operator, Subgraph
+from gatescope.graph.links import Link
 from gatescope.layers import GATES, Activation, Cell, Gate, Layer, Origin, Precision
 from gatescope.layers.activation import SIGMOID, TANH
 from gatescope.layers.validation import validate

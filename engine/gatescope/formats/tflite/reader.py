@@ -16,9 +16,9 @@ from gatescope.formats.tflite.read_operator import fused_cuts
 from gatescope.formats.tflite.schedule import numbered
 from gatescope.formats.tflite.spelled import spelled_cuts
 from gatescope.formats.tflite.structure import File
-from gatescope.host.chain import Chain
+from gatescope.graph.chain import Chain
+from gatescope.graph.model import Assumption, Model
 from gatescope.layers import Layer
-from gatescope.model import Assumption, Model
 
 
 def read(path: Path, assume: Mapping[str, str]) -> Model:

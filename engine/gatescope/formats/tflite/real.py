@@ -7,19 +7,19 @@ import numpy as np
 
 from gatescope.data.dataset import Dataset
 from gatescope.errors import UnsupportedError
-from gatescope.formats.links import Link, as_sequences
 from gatescope.formats.tflite.cut import Cut
 from gatescope.formats.tflite.graph import TfliteGraph
 from gatescope.formats.tflite.interpreter import open_interpreter
 from gatescope.formats.tflite.pack import pack
 from gatescope.formats.tflite.reader import read_bytes
 from gatescope.formats.tflite.structure import File, Operand
+from gatescope.graph.links import Link, as_sequences
+from gatescope.graph.program import Port, Values, calls_in
 from gatescope.host import litert, native
 from gatescope.host.litert_interpreters import Target, installed
-from gatescope.host.program import Port, Values, calls_in
 from gatescope.layers import RUNTIME_NAMES, Array, Tensor
 from gatescope.layers.tensor import concatenate
-from gatescope.progress import Progress, silent
+from gatescope.util.progress import Progress, silent
 
 _CALLS_A_TRIP = 256
 

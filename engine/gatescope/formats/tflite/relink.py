@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from gatescope.formats.links import Link
 from gatescope.formats.tflite.cut import Cut
 from gatescope.formats.tflite.structure import ABSENT, Draft, Operand, Operator, Subgraph
+from gatescope.graph.links import Link
 from gatescope.layers import Layer, Quantization, VaryingQuantization
 from gatescope.layers.tensor import round_half_away
 

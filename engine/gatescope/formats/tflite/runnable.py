@@ -8,8 +8,8 @@ from typing import Any
 
 from gatescope.formats.tflite.pack import pack
 from gatescope.formats.tflite.structure import File
+from gatescope.graph.program import Values
 from gatescope.host import litert, native
-from gatescope.host.program import Values
 from gatescope.layers import Array
 
 

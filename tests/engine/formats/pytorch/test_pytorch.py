@@ -5,7 +5,7 @@ import safetensors.numpy
 import gatescope
 from gatescope.data import fit
 from gatescope.errors import ModelError
-from gatescope.formats import load
+from gatescope.loading import load
 from tests.support.cli import run_cli
 from tests.support.damage import damaged_copies
 from tests.support.shared import read_case, shared_paths

@@ -9,13 +9,13 @@ import pytest
 import gatescope
 from gatescope import GatescopeError, build_layer
 from gatescope.data.generated import default_data
-from gatescope.experiment import Experiment
-from gatescope.export import glue
+from gatescope.edits.settings import Settings
+from gatescope.export import adapter_ops
 from gatescope.formats.tflite.pack import pack
 from gatescope.formats.tflite.structure import Operand, Operator, options
 from gatescope.host import native
-from gatescope.metrics import measure
-from gatescope.settings import Settings
+from gatescope.layers.metrics import measure
+from gatescope.run.experiment import Experiment
 from tests.support.litert import as_operator
 from tests.support.tflite_graphs import (
     BATCH,
@@ -177,7 +177,7 @@ def test_layers_take_direct_input_if_the_rest_cannot_run(tmp_path):
 def test_the_signature_with_a_recurrent_layer_is_opened(tmp_path):
     builder = Builder()
     plain, recurrent = (
-        builder.file(glue.sliced(builder, builder.input(), 1, 0)),
+        builder.file(adapter_ops.sliced(builder, builder.input(), 1, 0)),
         classifier(build_layer()),
     )
     second = replace(recurrent.signatures[0], key="classify", subgraph=1)

@@ -7,11 +7,11 @@ import pytest
 
 import gatescope
 from gatescope import ModelError, build_layer
+from gatescope.edits.settings import Settings
 from gatescope.formats.tflite.pack import pack
 from gatescope.formats.tflite.parse import parse
 from gatescope.formats.tflite.write_layer import layer_file
 from gatescope.layers import Tensor
-from gatescope.settings import Settings
 from tests.support.integer_layers import uint8_layer
 from tests.support.litert import as_operator
 from tests.support.tflite_graphs import (

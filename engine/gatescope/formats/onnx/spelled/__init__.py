@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from gatescope.formats.links import Link, LinkedSite
 from gatescope.formats.onnx.cut import Carried, Cut
 from gatescope.formats.onnx.network import Network
 from gatescope.formats.onnx.spelled.graph import TracedNetwork
-from gatescope.formats.recognition.assembly import Spelled
-from gatescope.formats.recognition.finder import recognise
-from gatescope.host.program import LayerResult, Values
+from gatescope.graph.links import Link, LinkedSite
+from gatescope.graph.program import LayerResult, Values
 from gatescope.layers import Origin
-from gatescope.trace import Feed
+from gatescope.layers.trace import Feed
+from gatescope.recognition.assembly import Spelled
+from gatescope.recognition.finder import recognise
 
 _ORIGIN = Origin("onnx", runtime="onnxruntime")
 

@@ -13,9 +13,9 @@ from gatescope.formats.onnx.nodes import attributes, reads
 from gatescope.formats.onnx.parsing import split_constants
 from gatescope.formats.onnx.spelled.loops import CountedLoop, ScanLoop
 from gatescope.formats.onnx.spelled.operators import meaning_of
-from gatescope.formats.recognition.graph import Block, Excerpt, Loop, Operator
-from gatescope.formats.recognition.wires import Shape
 from gatescope.layers import Array, Quantization, Tensor
+from gatescope.recognition.graph import Block, Excerpt, Loop, Operator
+from gatescope.recognition.wires import Shape
 
 _Numbers = Mapping[str, int]
 _LIST_MAKERS = ("Sequence", "SplitToSequence", "Optional")

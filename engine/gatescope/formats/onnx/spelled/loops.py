@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatescope.formats.recognition.circuit import Circuit
-from gatescope.formats.recognition.graph import Block, Call, Values
-from gatescope.formats.recognition.meanings import integers, items, shape_of, stacked, taken
+from gatescope.recognition.circuit import Circuit
+from gatescope.recognition.graph import Block, Call, Values
+from gatescope.recognition.meanings import integers, items, shape_of, stacked, taken
 
 
 def _appended(lists: Values, results: Values) -> Values:

@@ -9,10 +9,11 @@ from onnx import NodeProto, helper, numpy_helper
 
 from gatescope.formats.onnx.nodes import attributes
 from gatescope.formats.onnx.operators import ACTIVATIONS
-from gatescope.formats.recognition import meanings
-from gatescope.formats.recognition.circuit import Circuit
-from gatescope.formats.recognition.graph import Meaning, Values
-from gatescope.formats.recognition.meanings import (
+from gatescope.layers import Activation, Array
+from gatescope.recognition import meanings
+from gatescope.recognition.circuit import Circuit
+from gatescope.recognition.graph import Meaning, Values
+from gatescope.recognition.meanings import (
     Formula,
     Operand,
     elementwise,
@@ -22,8 +23,7 @@ from gatescope.formats.recognition.meanings import (
     reshaped,
     shape_of,
 )
-from gatescope.formats.recognition.wires import UntraceableError, Value, Wires
-from gatescope.layers import Activation, Array
+from gatescope.recognition.wires import UntraceableError, Value, Wires
 
 Attributes = Mapping[str, Any]
 

@@ -1,10 +1,10 @@
 """Cells that a .tflite file spells out as WHILE loops or primitive operators."""
 
-from gatescope.formats.recognition.finder import recognise
 from gatescope.formats.tflite.cut import Cut
 from gatescope.formats.tflite.spelled.graph import TracedFile
 from gatescope.formats.tflite.structure import File
 from gatescope.layers import Origin
+from gatescope.recognition.finder import recognise
 
 _ORIGIN = Origin("tflite", runtime="litert")
 _SIGNS_OF_A_CELL = frozenset({"WHILE", "FULLY_CONNECTED", "BATCH_MATMUL"})

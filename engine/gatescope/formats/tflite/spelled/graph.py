@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from gatescope.formats.recognition.circuit import Circuit
-from gatescope.formats.recognition.graph import Block, Call, Excerpt, Operator, Values
-from gatescope.formats.recognition.wires import Shape
 from gatescope.formats.tflite.extract import extract
 from gatescope.formats.tflite.runnable import Runnable
 from gatescope.formats.tflite.spelled.operators import meaning_of
 from gatescope.formats.tflite.structure import ABSENT, DTYPES, File, Operand
 from gatescope.formats.tflite.twin import float_twin
 from gatescope.layers import Array, Quantization, Tensor
+from gatescope.recognition.circuit import Circuit
+from gatescope.recognition.graph import Block, Call, Excerpt, Operator, Values
+from gatescope.recognition.wires import Shape
 
 #: Tensor t of subgraph g is number g * SUBGRAPH_STRIDE + t, so the main subgraph's keep theirs.
 SUBGRAPH_STRIDE = 2**32

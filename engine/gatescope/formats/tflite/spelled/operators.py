@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gatescope.formats.recognition import meanings
-from gatescope.formats.recognition.activations import peel_affine
-from gatescope.formats.recognition.circuit import Circuit
-from gatescope.formats.recognition.graph import Meaning, Values
-from gatescope.formats.recognition.meanings import (
+from gatescope.formats.tflite.structure import DTYPES, Operator, Subgraph
+from gatescope.layers import Activation, Function, Tensor
+from gatescope.layers.activation import RELU, RELU1, RELU6, SIGMOID, TANH
+from gatescope.recognition import meanings
+from gatescope.recognition.activations import peel_affine
+from gatescope.recognition.circuit import Circuit
+from gatescope.recognition.graph import Meaning, Values
+from gatescope.recognition.meanings import (
     Formula,
     activation,
     elementwise,
@@ -19,11 +22,8 @@ from gatescope.formats.recognition.meanings import (
     reshaped,
     shape_of,
 )
-from gatescope.formats.recognition.polynomial import is_about
-from gatescope.formats.recognition.wires import UntraceableError, Value, Wires
-from gatescope.formats.tflite.structure import DTYPES, Operator, Subgraph
-from gatescope.layers import Activation, Function, Tensor
-from gatescope.layers.activation import RELU, RELU1, RELU6, SIGMOID, TANH
+from gatescope.recognition.polynomial import is_about
+from gatescope.recognition.wires import UntraceableError, Value, Wires
 
 _FUSED = {1: RELU, 2: RELU1, 3: RELU6, 4: TANH}
 MAX_LIST_LENGTH = 2**20

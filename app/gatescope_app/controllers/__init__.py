@@ -1,0 +1,1 @@
+"""The objects that change the workspace, and run work off the UI thread."""

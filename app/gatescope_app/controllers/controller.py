@@ -1,0 +1,316 @@
+"""The one place where the workspace changes. Views read it and send it requests."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from PySide6.QtCore import QCoreApplication, QEventLoop, QObject, QTimer, Signal
+
+from gatescope.edits.keys import words
+from gatescope.edits.settings import EditValue, Settings
+from gatescope.errors import EditError, GatescopeError
+from gatescope.findings import Place
+from gatescope.graph.model import Model
+from gatescope.run.experiment import opening_settings
+from gatescope_app.controllers.tasks import Lane, Task
+from gatescope_app.controllers.timeline import Timeline
+from gatescope_app.models.history import History
+from gatescope_app.models.preview import Preview, run_preview
+from gatescope_app.models.session import Session, open_session
+from gatescope_app.models.workspace import Selection, Sources, Workspace, replace
+
+_OPEN, _RUN = "open", "run"
+Failed = Callable[[GatescopeError], None]
+
+
+class Controller(Timeline):
+    """Lives on the UI thread. No method computes or waits, apart from `wait_until_idle`."""
+
+    workspace_changed = Signal()  # in any way
+    opened = Signal()  # another model or workspace; the history starts afresh
+    session_changed = Signal()  # that, or other input, labels, reference or state mode
+    settings_changed = Signal()
+    selection_changed = Signal()
+    preview_changed = Signal()  # it is new, has filled in further, or is gone
+    pinned_changed = Signal()
+    edit_refused = Signal(str, str)  # the edit's key, and why
+    failed = Signal(str)  # a message for the user; the workspace is as it was
+    readout_changed = Signal(str)
+
+    def __init__(self, parent: QObject | None = None) -> None:
+        super().__init__(parent)
+        self.workspace = Workspace()
+        self.session: Session | None = None
+        self.preview: Preview | None = None
+        self.pinned: Preview | None = None
+        self.failure = ""  # why there is no preview
+        self.is_dragging = False
+        self.history: History[tuple[Session, Settings]] = History()
+        #: Short work that follows the workspace, and long work that the user asks for.
+        self.previews, self.jobs = Lane(self), Lane(self)
+        self._target: tuple[Selection, int | None] | None = None  # to select once it has run
+        for lane in (self.previews, self.jobs):
+            lane.failed.connect(self.report)
+
+    @property
+    def selection(self) -> Selection:
+        return self.workspace.selection
+
+    @property
+    def settings(self) -> Settings:
+        return self.workspace.settings
+
+    @property
+    def main_task(self) -> Task | None:
+        """The opening or run that the views are waiting for."""
+        tasks = self.previews.tasks
+        return tasks.get(_OPEN) or tasks.get(_RUN)
+
+    def open(
+        self,
+        sources: Sources,
+        settings: Settings | Callable[[Model], Settings] = opening_settings,
+        selection: Selection | None = None,
+        *,
+        then: Callable[[], object] | None = None,
+        failed: Failed | None = None,
+    ) -> None:
+        """Replace what is open, but only if the sources can be read and the edits fit them."""
+
+        def read(task: Task) -> tuple[Session, Settings]:
+            session = open_session(sources, None, task)
+            chosen = settings if isinstance(settings, Settings) else settings(session.model)
+            return session, session.experiment.checked(chosen)
+
+        def adopt(opened: tuple[Session, Settings]) -> None:
+            self.history = History()
+            self._rewind()
+            self.workspace = replace(self.workspace, selection=selection or Selection())
+            self._restore(*opened)
+            self.opened.emit()
+            if then:
+                then()
+
+        title = f"Opening {sources.model.name if sources.model else 'a new layer'}"
+        self.previews.submit(_OPEN, read, adopt, failed=failed, title=title)
+
+    def change_sources(self, title: str, failed: Failed | None = None, **changes: Any) -> None:
+        """Change fields of `Sources` as one undoable step, keeping the edits."""
+        sources, earlier = replace(self.workspace.sources, **changes), self.session
+
+        def read(task: Task) -> Session:
+            return open_session(sources, earlier, task)
+
+        def adopt(session: Session) -> None:
+            self._record(title)
+            self._restore(session, self.settings)
+
+        self.previews.submit(_OPEN, read, adopt, failed=failed, title=f"Changing: {title}")
+
+    def edit(
+        self, changes: Mapping[str, EditValue | None], title: str = "", *, dragging: bool = False
+    ) -> None:
+        """Set edits by full key, as in "layer0.cifg"; None removes one.
+
+        An invalid edit changes nothing and is reported by `edit_refused`. Edits made while
+        `dragging` are one undo step, which `end_drag` closes.
+        """
+        if self.session is None or not changes:
+            return
+        try:
+            settings = self.session.experiment.checked(self.settings.edited(changes))
+        except EditError as error:
+            self.edit_refused.emit(error.key, error.reason)
+            return
+        name = next(iter(changes)).partition(".")[2]
+        title = title or ("CIFG" if name == "cifg" else words(name))
+        self.set_settings(settings, title, dragging=dragging)
+
+    def set_settings(self, settings: Settings, title: str, *, dragging: bool = False) -> None:
+        if self.session is not None and settings != self.settings:
+            self._record(title, dragging)
+            self._restore(self.session, settings)
+
+    def end_drag(self) -> None:
+        self.history.end_drag()
+        self.is_dragging = False
+        self.workspace_changed.emit()
+
+    def undo(self) -> None:
+        if self.session and self.history.undo_title:
+            self._restore(*self.history.undo((self.session, self.settings)))
+
+    def redo(self) -> None:
+        if self.session and self.history.redo_title:
+            self._restore(*self.history.redo((self.session, self.settings)))
+
+    def select(self, *, step: int | None = None, **changes: Any) -> None:
+        """Change fields of `Selection`, and move the cursor. Values out of range are limited."""
+        if self.session is None:
+            return
+        before, pending_step = self._target or (self.selection, None)
+        wanted = _within_session(replace(before, **changes), self.session)
+        is_elsewhere = wanted.place != before.place
+        if is_elsewhere or self._target or self.preview is None:
+            self._target = (wanted, pending_step if step is None else step)
+            # The unit and signal stay valid for the preview that is still showing.
+            self._select(replace(wanted, unit=self.selection.unit, signal=self.selection.signal))
+            if is_elsewhere:
+                self.run()
+            return
+        self._select(_within_preview(wanted, self.preview))
+        if step is not None:
+            self.set_cursor(step)
+
+    def show_view(self, name: str) -> None:
+        if name != self.workspace.view:
+            self.workspace = replace(self.workspace, view=name)
+            self.workspace_changed.emit()
+
+    def go_to(self, place: Place, layer: int | None = None) -> None:
+        parts = asdict(place) | {"layer": layer}
+        del parts["view"]
+        self.select(**{name: value for name, value in parts.items() if value is not None})
+        self.show_view(place.view)
+
+    def pin(self, preview: Preview | None) -> None:
+        """Keep a run to compare later ones with, or None to let it go."""
+        self.pinned = preview
+        self.pinned_changed.emit()
+
+    def show_readout(self, text: str) -> None:
+        """Say in the status bar what is under the pointer; "" when it leaves."""
+        self.readout_changed.emit(text)
+
+    def report(self, error: GatescopeError) -> None:
+        self.failed.emit(str(error))
+
+    def run(self) -> None:
+        """Run the selection afresh. Every request that needs it does this."""
+        session, settings, selection = self.session, self.settings, self.selection
+        if session is None:
+            return
+        earlier, self.failure = self.preview, ""
+
+        def show(preview: Preview) -> None:
+            is_wanted = preview is self.preview or self.selection.place == selection.place
+            if session is self.session and is_wanted:
+                self._show(preview)
+
+        def refuse(error: GatescopeError) -> None:
+            if session is self.session and settings == self.settings:
+                self._refuse(error)
+
+        self.previews.submit(
+            _RUN,
+            lambda task: run_preview(session, settings, selection, earlier, task, task.publish),
+            show,
+            failed=refuse,
+            partial=show,
+            title=f"Running {session.name}",
+            dragging=self.is_dragging,
+        )
+
+    def cancel(self, task: Task) -> None:
+        """Stop a task at the user's request, leaving no outdated result on show."""
+        is_run = self.previews.tasks.get(_RUN) is task
+        for lane in (self.previews, self.jobs):
+            for key in [key for key, other in lane.tasks.items() if other is task]:
+                lane.cancel(key)
+        shown = self.preview and (self.preview.settings, self.preview.place)
+        if is_run and shown != (self.settings, self.selection.place):
+            self._clear_preview("The run was cancelled.")
+
+    def wait_until_idle(self, seconds: float = 300.0) -> None:
+        """For tests and screenshots: handle events until both lanes are empty."""
+        deadline = time.monotonic() + seconds
+        alarm = QTimer(interval=100)
+        alarm.start()
+        quiet_rounds = 0
+        while quiet_rounds < 3:  # a result may start a zero timer, which may start more work
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"still working after {seconds:g} s")
+            is_busy = self.previews.busy or self.jobs.busy
+            flags = QEventLoop.ProcessEventsFlag
+            QCoreApplication.processEvents(flags.WaitForMoreEvents if is_busy else flags.AllEvents)
+            quiet_rounds = 0 if is_busy else quiet_rounds + 1
+
+    def _record(self, title: str, dragging: bool = False) -> None:
+        if self.session is not None:
+            self.is_dragging = dragging
+            self.history.record((self.session, self.settings), title, dragging)
+
+    def _restore(self, session: Session, settings: Settings) -> None:
+        is_new = session is not self.session
+        selection = _within_session(self.selection, session)
+        self.session = session
+        self.workspace = Workspace(session.sources, settings, selection, self.workspace.view)
+        if is_new:
+            self._target = None
+            self.is_dragging = False
+            self.jobs.cancel()
+            self._clear_preview("")
+            self.pin(None)
+        self.run()
+        if is_new:
+            self.session_changed.emit()
+            self.selection_changed.emit()
+        self.settings_changed.emit()
+        self.workspace_changed.emit()
+
+    def _select(self, selection: Selection) -> None:
+        if selection != self.selection:
+            self.workspace = replace(self.workspace, selection=selection)
+            self.selection_changed.emit()
+            self.workspace_changed.emit()
+
+    def _show(self, preview: Preview) -> None:
+        earlier, recording = self.preview, preview.recording
+        wanted, step = self._target or (self.selection, None)
+        before, self._target = self.selection, None
+        if earlier is None or earlier.recording.widths != recording.widths:
+            self.unit_order = None
+        is_same_place = earlier is not None and earlier.place == preview.place
+        self._set_steps(max(recording.steps, self.steps if is_same_place else 0))
+        self.preview = preview
+        self.workspace = replace(self.workspace, selection=_within_preview(wanted, preview))
+        self.preview_changed.emit()
+        if self.selection != before:
+            self.selection_changed.emit()
+            self.workspace_changed.emit()
+        if step is not None:
+            self.set_cursor(step)
+
+    def _refuse(self, error: GatescopeError) -> None:
+        preview = self.preview
+        if isinstance(error, EditError) and preview and preview.settings != self.settings:
+            self.history.withdraw((preview.session, preview.settings))
+            self._restore(preview.session, preview.settings)
+            self.edit_refused.emit(error.key, error.reason)
+        else:
+            self._clear_preview(str(error))
+
+    def _clear_preview(self, failure: str) -> None:
+        self.preview, self.failure = None, failure
+        self.preview_changed.emit()
+
+
+def _limited(index: int, count: int) -> int:
+    return min(max(int(index), 0), count - 1)
+
+
+def _within_session(selection: Selection, session: Session) -> Selection:
+    return replace(
+        selection,
+        layer=_limited(selection.layer, len(session.model.layers)),
+        sequence=_limited(selection.sequence, session.experiment.sequences),
+        row=max(selection.row, 0),
+    )
+
+
+def _within_preview(selection: Selection, preview: Preview) -> Selection:
+    widths = preview.recording.widths
+    signal = selection.signal if selection.signal in widths else "output"
+    unit = _limited(selection.unit, widths[signal])
+    return replace(selection, row=preview.row, signal=signal, unit=unit)

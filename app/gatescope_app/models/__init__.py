@@ -1,0 +1,1 @@
+"""What the user has open, as plain values. No widgets."""

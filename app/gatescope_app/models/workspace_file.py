@@ -1,0 +1,122 @@
+"""Workspaces as .gatescope files. No Qt here: the commands accept one in place of a model."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from gatescope.errors import GatescopeError
+from gatescope.util.files import bundled, write_atomically
+from gatescope_app.models import json_text
+from gatescope_app.models.session import file_hash
+from gatescope_app.models.workspace import Workspace, replace
+
+SUFFIX = ".gatescope"
+FORMAT = "gatescope-workspace"
+VERSION = 1
+MAX_BYTES = 8 << 20
+
+#: Samples move with the installation, so they are named relative to it.
+_SAMPLE = "sample:"
+_PATH_FIELDS = ("model", "data", "labels", "reference")
+
+
+class WorkspaceError(GatescopeError):
+    """A workspace file is unreadable, or from a newer version."""
+
+
+class StaleFileError(WorkspaceError):
+    """A file that a workspace names is gone or has changed. `field` is that of `Sources`."""
+
+    def __init__(self, message: str, workspace: Workspace, field: str, exists: bool) -> None:
+        super().__init__(message)
+        self.workspace, self.field, self.exists = workspace, field, exists
+
+
+class _Header(msgspec.Struct):
+    format: str
+    version: int
+
+
+class _File(_Header):
+    workspace: Workspace
+
+
+def is_workspace(path: Path) -> bool:
+    return path.suffix.lower() == SUFFIX
+
+
+def is_sample(path: Path) -> bool:
+    return path.resolve().is_relative_to(bundled("sample_models").resolve())
+
+
+def write_workspace(workspace: Workspace, path: Path) -> None:
+    folder = path.resolve().parent
+    content = _File(FORMAT, VERSION, workspace)
+    write_atomically(path, json_text.encode(content, lambda named: _stored(named, folder)))
+
+
+def read_workspace(path: Path) -> Workspace:
+    """The workspace with absolute paths. The files it names are not looked at."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise WorkspaceError(f"a workspace has at most {MAX_BYTES:,} bytes")
+        return _decode(content, path.resolve().parent)
+    except OSError as error:
+        raise WorkspaceError(f"{path}: {error.strerror or error}") from error
+    except GatescopeError as error:
+        raise WorkspaceError(f"{path}: {error}") from error
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise WorkspaceError(f"{path}: this is not a readable workspace ({error})") from error
+
+
+def verify_files(workspace: Workspace, path: Path) -> Workspace:
+    """Raise `StaleFileError` unless every file is there and the model is the one saved."""
+    sources = workspace.sources
+    for field in _PATH_FIELDS:
+        named: Path | None = getattr(sources, field)
+        if named is not None and not os.access(named, os.F_OK):
+            message = f"{path}: its {field} is no longer at {named}"
+            raise StaleFileError(message, workspace, field, exists=False)
+    if sources.model and sources.model_hash and sources.model_hash != file_hash(sources.model):
+        message = f"{path}: its model {sources.model} has changed since it was saved"
+        raise StaleFileError(message, workspace, "model", exists=True)
+    return workspace
+
+
+def with_sources(workspace: Workspace, **changes: object) -> Workspace:
+    return replace(workspace, sources=replace(workspace.sources, **changes))
+
+
+def _decode(content: bytes, folder: Path) -> Workspace:
+    header = json_text.decode(content, _Header)
+    if header.format != FORMAT:
+        raise WorkspaceError("this is not a Gatescope workspace")
+    if header.version > VERSION:
+        raise WorkspaceError(
+            f"it was saved by a newer Gatescope (format {header.version}; this one reads "
+            f"{VERSION}). Update Gatescope to open it."
+        )
+    return json_text.decode(content, _File, _locator(folder)).workspace
+
+
+def _stored(path: Path, folder: Path) -> str:
+    path = path.resolve()
+    if is_sample(path):
+        return _SAMPLE + path.relative_to(bundled("sample_models").resolve()).as_posix()
+    if path.anchor != folder.anchor:  # another Windows drive
+        return path.as_posix()
+    return "./" + Path(os.path.relpath(path, folder)).as_posix()
+
+
+def _locator(folder: Path) -> Callable[[type, object], Path]:
+    def locate(_: type, stored: object) -> Path:
+        if not isinstance(stored, str):
+            raise ValueError("a path must be text")
+        base = bundled("sample_models") if stored.startswith(_SAMPLE) else folder
+        return Path(os.path.normpath(base / stored.removeprefix(_SAMPLE)))
+
+    return locate

@@ -1,0 +1,78 @@
+"""The diagram's two homes: a dock, and a view with a plot of the chosen signal."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from PySide6.QtGui import QContextMenuEvent
+from PySide6.QtWidgets import QMenu
+
+from gatescope_app.controllers.controller import Controller
+from gatescope_app.views.base import View
+from gatescope_app.views.cell.canvas import Canvas
+from gatescope_app.views.cell.follower import Follower, SnapshotView
+from gatescope_app.views.cell.readout import TABLE_HEADER, table_row
+from gatescope_app.views.cell.snapshot import Snapshot
+from gatescope_app.views.signals import export
+from gatescope_app.widgets.basic import column
+
+
+class Diagram(SnapshotView):
+    def __init__(
+        self,
+        controller: Controller,
+        follower: Follower,
+        is_playing: Callable[[], bool],
+    ) -> None:
+        super().__init__(controller, follower)
+        self.setAccessibleName("Cell")
+        self.figure = Canvas(is_playing)
+        self.figure.chosen.connect(self.plot)
+        self.figure.pointed.connect(controller.show_readout)
+        self.box = column(self.figure, spacing=0)
+        self.box.setStretch(0, 1)
+        self.setLayout(self.box)
+        self.watch(controller.selection_changed, self._mark)
+
+    def restyle(self) -> None:
+        self.figure.update()
+
+    def present(self, snapshot: Snapshot) -> None:
+        self.figure.present(snapshot)
+
+    def plot(self, signal: str) -> None:
+        if snapshot := self.figure.snapshot:
+            unit = snapshot.spot.index(snapshot.layer, signal)
+            self.controller.select(signal=signal, unit=unit)
+            self.reveal_plot()
+
+    def reveal_plot(self) -> None:
+        self.controller.show_view("gates")
+
+    def plotted_rows(self) -> list[export.Row]:
+        values = self.figure.snapshot.values if self.figure.snapshot else {}
+        rows = [(key, *table_row(value)) for key, value in values.items()]
+        return [("quantity", *TABLE_HEADER), *rows]
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        menu = QMenu(self)
+        export.fill_menu(menu, self)
+        menu.aboutToHide.connect(menu.deleteLater)
+        menu.popup(event.globalPos())
+
+    def _mark(self) -> None:
+        self.figure.mark(self.controller.selection.signal)
+
+
+class CellView(Diagram):
+    """Plots a chosen signal beneath the diagram, so that a lecture need not leave it."""
+
+    @cached_property
+    def strip(self) -> View:
+        from gatescope_app.views.cell.curve import CurveStrip  # imports Numba
+
+        strip = CurveStrip(self.controller)
+        self.box.addWidget(strip)
+        return strip
+
+    def reveal_plot(self) -> None:
+        self.strip.show()

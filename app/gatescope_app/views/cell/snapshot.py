@@ -1,0 +1,114 @@
+"""One unit at one step, in both arithmetics: all that the diagram and the inspector show."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from gatescope.layers import Cell, Layer
+from gatescope.run.saturation import EVENTS
+from gatescope_app.models.preview import Preview
+from gatescope_app.models.workspace import Selection
+
+if TYPE_CHECKING:
+    from gatescope.inspection import Stage
+
+#: Keys of the state in which the step is entered. The other keys are the stages'.
+PREVIOUS_CELL, PREVIOUS_OUTPUT = "cell.previous", "output.previous"
+_EVENTS = int(EVENTS)
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A unit and an output, each counted within its direction."""
+
+    direction: int
+    unit: int
+    output: int
+
+    @classmethod
+    def selected(cls, layer: Layer, selection: Selection) -> Spot:
+        """A projection makes units and outputs differ in number; the nearest one stands in."""
+        width = layer.cells[0].outputs if selection.signal == "output" else layer.units
+        direction = min(selection.unit // width, len(layer.cells) - 1)
+        index, cell = selection.unit - direction * width, layer.cells[direction]
+        return cls(direction, min(index, cell.units - 1), min(index, cell.outputs - 1))
+
+    def index(self, layer: Layer, signal: str) -> int:
+        """Its place among the units of a signal, over both directions."""
+        if signal == "output":
+            return self.direction * layer.cells[0].outputs + self.output
+        return self.direction * layer.units + self.unit
+
+
+@dataclass(frozen=True)
+class Request:
+    preview: Preview
+    step: int
+    spot: Spot
+    has_run: bool  # a long run fills in while it is shown
+
+
+@dataclass(frozen=True)
+class Value:
+    """A quantity on an edge. Either number is None where that arithmetic does not form it."""
+
+    subject: float | None = None
+    reference: float | None = None
+    code: int | None = None
+    format: str = ""
+    flags: int = 0  # `Saturation` bits; the enumeration's own operators are slow
+
+    @property
+    def events(self) -> int:
+        return self.flags & _EVENTS
+
+
+@dataclass(frozen=True)
+class Line:
+    """A stage, with the reference's value of the same quantity."""
+
+    stage: Stage
+    value: Value
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """It holds no run, so a hidden view that keeps one keeps little memory."""
+
+    layer: Layer
+    step: int
+    spot: Spot
+    lines: tuple[Line, ...] = ()
+    values: Mapping[str, Value] = field(default_factory=dict)
+    note: str = ""  # why there are no values
+    caveat: str = ""  # why the lines are not quite the plotted values
+
+    @classmethod
+    def empty(cls, request: Request, note: str = "") -> Snapshot:
+        return cls(request.preview.layer, request.step, request.spot, note=note)
+
+    @property
+    def cell(self) -> Cell:
+        return self.layer.cells[self.spot.direction]
+
+    @cached_property
+    def is_plain_float(self) -> bool:
+        """Whether this is a float run that agrees with its reference, so one number will do."""
+        return self.layer.precision == "float32" and all(
+            math.isclose(value.subject, value.reference, rel_tol=1e-4, abs_tol=1e-5)
+            for value in self.values.values()
+            if value.subject is not None and value.reference is not None
+        )
+
+    @property
+    def place(self) -> str:
+        """As in "unit 7, step 57" or "unit 40 (backward), output 12, step 3"."""
+        layer, spot = self.layer, self.spot
+        unit, output = spot.index(layer, "hidden"), spot.index(layer, "output")
+        way = " (backward)" if self.cell.reverse else " (forward)" if layer.bidirectional else ""
+        projected = f", output {output}" if output != unit else ""
+        return f"unit {unit}{way}{projected}, step {self.step}"

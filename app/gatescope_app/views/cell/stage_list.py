@@ -1,0 +1,226 @@
+"""Shows the stages: each on two lines, its operation above its numbers, to fit a narrow dock."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from PySide6.QtCore import QPoint, QPointF, QRect, QSize, Qt
+from PySide6.QtGui import QColor, QFont, QFontMetrics, QPainter, QPaintEvent, QStaticText
+from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QWidget
+
+from gatescope_app.views.cell import readout
+from gatescope_app.views.cell.painting import draw_warning, tinted
+from gatescope_app.views.cell.snapshot import Line, Value
+from gatescope_app.views.cell.stage_model import Entry, Index, StageModel
+from gatescope_app.views.signals.wording import number, signal_title
+from gatescope_app.widgets import theme
+from gatescope_app.widgets.theme import GAP, SPACE
+
+#: Each column of numbers, with the share of the width at which it ends.
+COLUMNS = {"integer": 0.31, "value": 0.54, "float": 0.77, "error": 1.0}
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+_TYPE, _LINE_HEIGHT, _INDENT = 0.92, 15, SPACE + 1
+_MOST_DIGITS = 11
+
+
+@lru_cache(maxsize=256)
+def _readable(operation: str) -> str:
+    raised = re.sub(r"\^(-?\d+)", lambda match: match[1].translate(_SUPERSCRIPTS), operation)
+    return raised.replace("-32768…32767", "16 bits").replace("-", "−").replace("…", " … ")
+
+
+class _Type:
+    """A font that lays each text out once: most come again in the next row or at the next step."""
+
+    def __init__(self, font: QFont) -> None:
+        self._font = font
+        self._laid_out = lru_cache(maxsize=512)(self._lay_out)
+
+    def width(self, text: str) -> int:
+        return self._laid_out(text)[1]
+
+    def elided(self, text: str, width: int) -> str:
+        if self.width(text) <= width:
+            return text
+        return QFontMetrics(self._font).elidedText(text, Qt.TextElideMode.ElideRight, width)
+
+    def draw(self, painter: QPainter, left: int, top: int, text: str, color: str) -> None:
+        painter.setFont(self._font)
+        painter.setPen(color)
+        painter.drawStaticText(left, top, self._laid_out(text)[0])
+
+    def draw_up_to(self, painter: QPainter, right: int, top: int, text: str, color: str) -> None:
+        self.draw(painter, right - self.width(text), top, text, color)
+
+    def _lay_out(self, text: str) -> tuple[QStaticText, int]:
+        static = QStaticText(text)
+        static.setTextFormat(Qt.TextFormat.PlainText)
+        static.prepare(font=self._font)
+        return static, round(static.size().width())
+
+
+def _column_ends(row: QRect) -> list[int]:
+    left, width = row.left() + _INDENT, row.width() - _INDENT - GAP
+    return [left + round(share * width) for share in COLUMNS.values()]
+
+
+class StageDelegate(QStyledItemDelegate):
+    def __init__(self, model: StageModel, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._model = model
+        self.restyle()
+
+    def restyle(self) -> None:
+        self._plain, self._bold = _Type(theme.font(_TYPE)), _Type(theme.font(_TYPE, bold=True))
+        self._colors = theme.current()
+
+    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
+        lines = 1 if self._model.entries[index.row()].line is None else 2
+        return QSize(1, lines * self._colors.scaled(_LINE_HEIGHT) + GAP + 2)
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        is_selected = QStyle.StateFlag.State_Selected in option.state
+        self.draw(painter, option.rect, self._model.entries[index.row()], is_selected)
+
+    def draw(self, painter: QPainter, rect: QRect, entry: Entry, is_selected: bool) -> None:
+        colors, color = self._colors, self._colors.signal_color(entry.group)
+        x, y, width, height = rect.x(), rect.y(), rect.width(), rect.height()
+        if is_selected:
+            painter.fillRect(rect, QColor(colors.selection))
+        elif entry.line is None:
+            painter.fillRect(rect, QColor(colors.surface))
+            painter.fillRect(rect, tinted(color, 0.14))
+        elif entry.event:
+            painter.fillRect(rect, tinted(colors.danger, 0.1))
+        painter.fillRect(x, y + height - 1, width, 1, QColor(colors.grid))
+        painter.fillRect(x, y, 3, height, QColor(color))
+        left, right, top = x + _INDENT, x + width - GAP, y + 3
+        if entry.event:
+            right = self._event(painter, right, top, entry.event)
+        if entry.line is None:
+            self._bold.draw(painter, left, top, signal_title(entry.group), colors.text)
+        else:
+            self._operation(painter, left, right, top, entry.line)
+            self._numbers(painter, rect, top + colors.scaled(_LINE_HEIGHT), entry.line.value)
+
+    def _event(self, painter: QPainter, right: int, top: int, word: str) -> int:
+        """Returns where it starts."""
+        self._bold.draw_up_to(painter, right, top, word, self._colors.danger)
+        size = self._colors.scaled(9)
+        middle = right - self._bold.width(word) - size
+        painter.save()
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        draw_warning(painter, QPointF(middle, top + 0.75 * size), size)
+        painter.restore()
+        return middle - size
+
+    def _operation(self, painter: QPainter, left: int, right: int, top: int, line: Line) -> None:
+        """With the number format, where there is room for it."""
+        plain, text, value = self._plain, _readable(line.stage.operation), line.value
+        plain.draw(painter, left, top, plain.elided(text, right - left), self._colors.text)
+        tag = readout.short_format(value)
+        if value.code is not None and plain.width(text) + SPACE + plain.width(tag) <= right - left:
+            plain.draw_up_to(painter, right, top, tag, self._colors.muted)
+
+    def _numbers(self, painter: QPainter, row: QRect, top: int, value: Value) -> None:
+        colors, digits = self._colors, readout.integer(value.code)
+        ours = colors.danger if value.events else colors.quantized
+        if len(digits) > _MOST_DIGITS:  # a 64-bit intermediate
+            digits = number(value.code or 0, 6)
+        cells = (
+            (self._plain, digits, ours),
+            (self._bold, readout.figure(value.subject, 4), ours),
+            (self._plain, readout.figure(value.reference, 4), colors.reference),
+            (self._plain, readout.figure(readout.error(value), 4), colors.muted),
+        )
+        for end, (style, text, color) in zip(_column_ends(row), cells, strict=True):
+            style.draw_up_to(painter, end, top, text, color)
+
+
+class StageList(QListView):
+    """Keeps the heading of the topmost stages in sight, and the reader's place as rows change."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stages = StageModel(self)
+        self.delegate = StageDelegate(self.stages, self)
+        self._place = "", 0  # a group, and how far it is scrolled past its heading
+        self.setModel(self.stages)
+        self.setItemDelegate(self.delegate)
+        self.setSelectionMode(QListView.SelectionMode.ExtendedSelection)
+        self.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
+
+    @property
+    def top_group(self) -> str:
+        top = self.indexAt(QPoint())
+        return self.stages.entries[top.row()].group if top.isValid() else ""
+
+    def present(self, lines: tuple[Line, ...]) -> None:
+        if group := self.top_group:
+            self._place = group, -self.visualRect(self.stages.heading(group)).top()
+        if self.stages.present(lines):
+            self.doItemsLayout()
+            self.scroll_to_group(*self._place)
+
+    def scroll_to_group(self, group: str, offset: int = 0) -> None:
+        """Also if its rows have yet to arrive."""
+        self._place, heading, bar = (
+            (group, offset),
+            self.stages.heading(group),
+            self.verticalScrollBar(),
+        )
+        if heading.isValid():
+            bar.setValue(bar.value() + self.visualRect(heading).top() + offset)
+
+    def dataChanged(self, first: Index, last: Index, roles: Sequence[int] = ()) -> None:
+        self.viewport().update()  # Qt would measure every row first
+
+    def scrollContentsBy(self, dx: int, dy: int) -> None:
+        super().scrollContentsBy(dx, dy)
+        self.viewport().update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        heading = self.stages.heading(self.top_group)
+        rect = self.visualRect(heading)
+        if heading.isValid() and rect.top() < 0:
+            rect.moveTop(0)
+            beneath = self.indexAt(rect.bottomLeft())
+            if beneath.isValid() and self.stages.entries[beneath.row()].line is None:
+                rect.moveBottom(self.visualRect(beneath).top() - 1)  # the next one pushes it out
+            with QPainter(self.viewport()) as painter:
+                self.delegate.draw(painter, rect, self.stages.entries[heading.row()], False)
+
+
+class ListHead(QWidget):
+    """Says what the list shows, and names its columns.
+
+    A label in its place would have the whole window laid out again at every step.
+    """
+
+    def __init__(self, stages: StageList) -> None:
+        super().__init__()
+        self._viewport = stages.viewport()
+        self.title = ""
+
+    def restyle(self) -> None:
+        self._plain, self._bold = _Type(theme.font(_TYPE)), _Type(theme.font(bold=True))
+        self.setFixedHeight(2 * theme.current().scaled(_LINE_HEIGHT + GAP) + GAP)
+
+    def set_title(self, title: str) -> None:
+        self.title = title
+        self.setAccessibleName(title)
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        colors, row = theme.current(), self._viewport.geometry()
+        room = (self.childrenRect().left() or self.width()) - _INDENT - GAP
+        with QPainter(self) as painter:
+            self._bold.draw(
+                painter, _INDENT, GAP + 1, self._bold.elided(self.title, room), colors.text
+            )
+            top = self.height() - colors.scaled(_LINE_HEIGHT) - 1
+            for name, end in zip(COLUMNS, _column_ends(row), strict=True):
+                self._plain.draw_up_to(painter, end, top, name, colors.muted)

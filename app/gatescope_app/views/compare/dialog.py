@@ -1,0 +1,113 @@
+"""What the three comparisons share: a job, its report, and the jump to a difference."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QProgressBar
+
+from gatescope.comparison import Comparison, Divergence, wording
+from gatescope.errors import GatescopeError
+from gatescope.util.progress import Progress
+from gatescope_app.dialogs.base import Dialog
+from gatescope_app.models.preview import Preview
+from gatescope_app.views.compare.report import Report
+from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import button, column, named
+from gatescope_app.window.shell import Shell
+
+_JOB = "compare"
+_BAR_STEPS = 1000
+
+
+class ComparisonDialog(Dialog):
+    """A subclass puts its fields in `choices`, and calls `compare` whenever they change."""
+
+    def __init__(self, shell: Shell, preview: Preview, title: str, about: str) -> None:
+        super().__init__(shell, title, about)
+        self.shell, self.controller = shell, shell.controller
+        self.session, self.settings = preview.session, preview.settings
+        self.choices, self.report = column(), Report()
+        self._bar = named(QProgressBar(textVisible=False, maximum=_BAR_STEPS), "Progress")
+        self.content.addLayout(self.choices)
+        self.content.addWidget(self._bar)
+        self.content.addWidget(self.report, 1)
+        self.reveal = button("Show Difference", self._reveal)
+        self.buttons.addWidget(self.reveal)
+        scaled = theme.current().scaled
+        self.resize(min(scaled(780), shell.width()), scaled(380))
+        self._is_working = False
+        self.report.signals.itemActivated.connect(self._reveal)
+        self.finished.connect(self._stop)
+        self.controller.session_changed.connect(self.reject)
+        self.controller.jobs.changed.connect(self._follow_job)
+
+    def compare(self, work: Callable[[Progress], Comparison]) -> None:
+        self.report.say("Comparing…", "muted")
+        self.controller.jobs.submit(
+            _JOB, work, self.present, failed=self._fail, title=self.windowTitle()
+        )
+        self._set_working(True)
+
+    def show_place(self, comparison: Comparison, at: Divergence) -> None:
+        """Move the views there. A model's output is seen best at the last layer."""
+        if at.layer is None:
+            last = len(self.session.model.layers) - 1
+            self.controller.select(layer=last, sequence=at.sequence, signal="output", step=at.step)
+        else:
+            self.controller.select(
+                layer=at.layer,
+                sequence=at.sequence,
+                row=at.row,
+                signal=at.stage,
+                unit=at.unit,
+                step=at.step,
+            )
+        self.controller.show_view("gates")
+        self.shell.stage.banner.tell(summary(comparison, at))
+
+    def present(self, comparison: Comparison) -> None:
+        self.report.present(comparison)
+        self._set_working(False)
+        QTimer.singleShot(0, self, self._grow)  # once the layout has seen the new text
+
+    def _grow(self) -> None:
+        """To show all of the report, as far as the window's height allows."""
+        missing = max(self.report.wanted_height - self.report.height(), 0)
+        around = self.shell.geometry()
+        height = max(min(self.height() + missing, around.height() * 9 // 10), self.height())
+        top = min(self.geometry().top(), around.center().y() - height // 2)
+        self.setGeometry(self.geometry().left(), top, self.width(), height)
+
+    def _fail(self, error: GatescopeError) -> None:
+        self.report.say(str(error), "error")
+        self._set_working(False)
+
+    def _follow_job(self) -> None:
+        if task := self.controller.jobs.tasks.get(_JOB):
+            self._bar.setValue(round(task.share * _BAR_STEPS))
+        elif self._is_working:
+            self.report.say("The comparison was cancelled.", "muted")
+            self._set_working(False)
+
+    def _set_working(self, is_working: bool) -> None:
+        self._is_working = is_working
+        self._bar.setVisible(is_working)
+        self.confirm.setText("Cancel" if is_working else "Close")
+        has_place = self.report.chosen is not None
+        self.reveal.setEnabled(has_place)
+        self.reveal.setDefault(has_place)
+        self.confirm.setDefault(not (has_place or is_working))
+        tip = "Go to the first difference, or to that of the selected signal."
+        self.reveal.setToolTip(tip if has_place else "No difference has been found.")
+
+    def _reveal(self) -> None:
+        if (comparison := self.report.comparison) and (at := self.report.chosen):
+            self.accept()
+            self.show_place(comparison, at)
+
+    def _stop(self) -> None:
+        self.controller.jobs.cancel(_JOB)
+
+
+def summary(comparison: Comparison, at: Divergence) -> str:
+    return f"At {wording.place(at)}: {wording.both_values(comparison, at)}"

@@ -1,0 +1,79 @@
+"""Comparing with another runtime's arithmetic, and with a real runtime."""
+
+from dataclasses import replace
+
+from PySide6.QtWidgets import QComboBox
+
+from gatescope.comparison import RUNTIMES, Comparison, Divergence, compare_real, compare_runtimes
+from gatescope.comparison.arithmetics import arithmetic_name
+from gatescope.host.litert_interpreters import installed
+from gatescope.layers import RUNTIME_NAMES
+from gatescope_app.dialogs.base import Form
+from gatescope_app.models.preview import Preview, run_preview
+from gatescope_app.views.compare.dialog import ComparisonDialog, summary
+from gatescope_app.views.signals.state import PlotState
+from gatescope_app.window.shell import Shell
+
+
+class RuntimesDialog(ComparisonDialog):
+    def __init__(self, shell: Shell, preview: Preview) -> None:
+        about = (
+            f"Runs all of the input as shown, in {arithmetic_name(preview.variant)} arithmetic, "
+        )
+        super().__init__(shell, preview, "Compare runtimes", f"{about}and again in another's.")
+        own = {part.runtime for part in preview.variant.resolved}
+        self.runtime = Form(self.choices).add("Against", QComboBox())
+        for runtime in RUNTIMES:
+            if {runtime} != own:
+                self.runtime.addItem(RUNTIME_NAMES[runtime], runtime)
+        self.runtime.currentIndexChanged.connect(self._start)
+        self._start()
+
+    def show_place(self, comparison: Comparison, at: Divergence) -> None:
+        """Also overlay the other runtime, as the pinned run."""
+        super().show_place(comparison, at)
+        controller, banner, session = self.controller, self.shell.stage.banner, self.session
+        settings = replace(self.settings, runtime=self.runtime.currentData())
+        selection = controller.selection
+
+        def overlay(other: Preview) -> None:
+            controller.pin(other)
+            PlotState.of(controller).set(showing="change")
+            runs = f"Run A is {comparison.theirs}, and run B {comparison.ours}."
+            banner.tell(
+                f"{summary(comparison, at)} {runs}", ("Unpin", lambda: controller.pin(None))
+            )
+
+        controller.jobs.submit(
+            "compare/overlay",
+            lambda task: run_preview(session, settings, selection, None, task, lambda _: None),
+            overlay,
+            title=f"Running {comparison.theirs}",
+        )
+
+    def _start(self) -> None:
+        experiment, settings = self.session.experiment, self.settings
+        against = self.runtime.currentData()
+        self.compare(lambda task: compare_runtimes(experiment, settings, against, None, task))
+
+
+class RealDialog(ComparisonDialog):
+    def __init__(self, shell: Shell, preview: Preview) -> None:
+        about = "Runs all of the input through the runtime itself, and through Gatescope."
+        super().__init__(shell, preview, "Check against the real runtime", about)
+        self.runtime = Form(self.choices).add("Runtime", QComboBox())
+        is_tflite = self.session.model.format == "tflite"
+        if not is_tflite:
+            self.runtime.addItem("The format's own, or one that runs its exported layers", None)
+        self.runtime.addItem(RUNTIME_NAMES["litert"], "litert")
+        absent = "" if installed("tflm") else " (not installed)"
+        self.runtime.addItem(RUNTIME_NAMES["tflm"] + absent, "tflm")
+        shown = preview.variant.resolved[0].runtime if is_tflite else self.settings.runtime
+        self.runtime.setCurrentIndex(max(self.runtime.findData(shown), 0))
+        self.runtime.currentIndexChanged.connect(self._start)
+        self._start()
+
+    def _start(self) -> None:
+        experiment = self.session.experiment
+        settings = replace(self.settings, runtime=self.runtime.currentData())
+        self.compare(lambda task: compare_real(experiment, settings, None, task))

@@ -1,0 +1,222 @@
+"""The Causes view: the verdict, and each source of error switched on and off alone."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+import numpy as np
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QBoxLayout, QWidget
+
+from gatescope.diagnosis import SOURCE_TITLES, Cause, Diagnosis, verdict
+from gatescope.diagnosis.results import Switch, finite_db, shares_of
+from gatescope.diagnosis.wording import WEIGHTS_UNMEASURED
+from gatescope.layers.metrics import format_db
+from gatescope_app.controllers.controller import Controller
+from gatescope_app.views.diagnosis.base_view import CheckupSheet
+from gatescope_app.views.diagnosis.breakdown import BreakdownPanel
+from gatescope_app.views.diagnosis.checkup import Results
+from gatescope_app.views.diagnosis.jumps import show_divergence
+from gatescope_app.views.diagnosis.sqnr_by_step import CoursePlot
+from gatescope_app.views.signals.export import Row
+from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import ElidedLabel, column, label, row, tooltip
+from gatescope_app.widgets.columns import Column, share_text
+from gatescope_app.widgets.table import Table
+from gatescope_app.widgets.theme import GAP, SPACE
+
+_SHARE = "Share"
+_LEAST_CAUSES, _MOST_LAYERS = 5, 4  # in sight at once
+_HEIGHT_FOR_COURSE = 720  # in a lower view the tables need all the room
+
+
+class CausesView(CheckupSheet):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller, "Causes")
+        self._causes: Sequence[Cause] = ()
+        self._chosen: Switch | None = None  # by the user; else the first is open
+        self._health = label()
+        self.headline, self.verdict = label(role="title", wrap=True), label(wrap=True)
+        for text in (self.headline, self.verdict):
+            text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.table = Table("Causes of the error", _SHARE, descending=True)
+        self.table.setToolTip(tooltip("Double-click a source to open the sequence it harms most."))
+        self.table.chosen.connect(self._choose)
+        self.table.opened.connect(
+            lambda row: show_divergence(controller, self._causes[row].worst_sequence)
+        )
+        self.unexplained = label(role="caption", wrap=True)
+        self.breakdown = BreakdownPanel(controller, self.arrived.emit)
+        self.stages, self.layers = Table("Stages of the conversion"), Table("Error by layer")
+        self.layers.chosen.connect(lambda row: controller.select(layer=row))
+        self.stages.setSelectionMode(Table.SelectionMode.NoSelection)
+        self.course, self._course_box = CoursePlot(), QWidget()
+        self._course_box.setLayout(_titled("SQNR along the sequence", self.course))
+        self._lay_out()
+        self.watch(controller.selection_changed, self._mark_layer)
+
+    def _lay_out(self) -> None:
+        headline = row(self._health, self.headline)
+        headline.setStretch(1, 1)
+        causes = _titled("Output SQNR with each source alone, and without it", self.table)
+        causes.addWidget(self.unexplained)
+        middle = row(causes, self.breakdown, spacing=2 * SPACE)
+        middle.setStretch(0, 5)
+        middle.setStretch(1, 2)
+        bottom = row(
+            _titled("From source to device", self.stages),
+            _titled("Own and inherited error", self.layers),
+            spacing=2 * SPACE,
+        )
+        bottom.setStretch(0, 1)
+        bottom.setStretch(1, 1)
+        content = column(
+            column(headline, self.verdict, spacing=GAP), middle, bottom, spacing=3 * GAP
+        )
+        content.addWidget(self._course_box, 2)
+        content.setStretchFactor(middle, 3)
+        self.arrange(row(self.standing), content)
+
+    def plotted_rows(self) -> Iterable[Row]:
+        """Each table in turn, with an empty row between them."""
+        tables = (self.table, *self.breakdown.tables, self.stages, self.layers)
+        rows = [line for table in tables for line in (*table.plotted_rows(), ())]
+        return [*rows, *self.course.plotted_rows()]
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._course_box.setVisible(self.height() >= theme.current().scaled(_HEIGHT_FOR_COURSE))
+
+    def restyle(self) -> None:
+        super().restyle()
+        self.breakdown.restyle()
+
+    def forget(self) -> None:
+        super().forget()
+        self.breakdown.stop()
+        self._chosen = None
+
+    def refresh(self) -> None:
+        super().refresh()
+        self._open_cause(self.table.row)
+
+    def present(self, results: Results) -> None:
+        diagnosis = results.diagnosis
+        assert diagnosis is not None
+        self._causes = diagnosis.causes
+        self._show_verdict(diagnosis, results.health)
+        self._show_causes(diagnosis)
+        self._show_stages(diagnosis)
+        self._show_layers(diagnosis)
+        self.course.present(diagnosis.layers)
+        self._mark_layer()
+        switches = [cause.switch for cause in self._causes]
+        self.table.select(switches.index(self._chosen) if self._chosen in switches else 0)
+        self.table.setMinimumHeight(self.table.height_for(_LEAST_CAUSES))
+        rows = min(max(len(diagnosis.stages), len(diagnosis.layers)), _MOST_LAYERS)
+        for table in (self.stages, self.layers):
+            table.setFixedHeight(table.height_for(rows))
+
+    def _choose(self, row: int) -> None:
+        self._chosen = self._causes[row].switch
+        self._open_cause(row)
+
+    def _mark_layer(self) -> None:
+        layer = self.controller.selection.layer
+        self.course.select(layer)
+        self.layers.select(layer if len(self.layers.order) > 1 else None)
+
+    def _open_cause(self, row: int | None) -> None:
+        results = self.results if self.checkup.is_current(self.results) else None
+        if results:
+            self.breakdown.present(results, None if row is None else self._causes[row])
+        else:
+            self.breakdown.stop()
+
+    def _show_verdict(self, diagnosis: Diagnosis, health: str) -> None:
+        first, *others = verdict(diagnosis)
+        self.headline.setText(first)
+        self.verdict.setText("\n".join(others))
+        self.verdict.setVisible(bool(others))
+        colors = theme.current()
+        name, color = {
+            "healthy": ("check-circle", colors.good),
+            "degraded": ("alert", colors.warning),
+            "damaged": ("alert-circle", colors.danger),
+        }[health]
+        self._health.setPixmap(theme.icon(name, color).pixmap(colors.scaled(22)))
+
+    def _show_causes(self, diagnosis: Diagnosis) -> None:
+        causes, attribution = diagnosis.causes, diagnosis.attribution
+        is_stacked = len(diagnosis.layers) > 1
+        titles = np.array([c.title if is_stacked else SOURCE_TITLES[c.source] for c in causes])
+        shares = shares_of(np.array([10 ** (-finite_db(c.sqnr_db) / 10) for c in causes]))
+        decibels = partial(Column, text=format_db)
+        self.table.present(
+            [
+                Column("Source", titles, is_words=True),
+                Column(
+                    _SHARE,
+                    shares,
+                    share_text,
+                    "Its part of the sources' summed error. Where an earlier error hides a "
+                    "source, only what it adds counts.",
+                    full_bar=1.0,
+                ),
+                decibels(
+                    "Alone",
+                    np.array([cause.alone_db for cause in causes]),
+                    tip="The output's SQNR with only this source on; lower is worse",
+                ),
+                decibels(
+                    "Without",
+                    np.array([cause.without_db for cause in causes]),
+                    tip="The output's SQNR with every other source on",
+                ),
+            ]
+        )
+        together = (
+            f"Together they give {format_db(attribution.simulated_db)}, and explain "
+            f"{1 - attribution.unexplained:.0%} of the real error."
+        )
+        if WEIGHTS_UNMEASURED in diagnosis.notes:
+            together += " To count weight rounding too, open the float source as the reference."
+        self.unexplained.setText(
+            together if causes else "Nothing is rounded or clipped. Choose int8 for a what-if."
+        )
+
+    def _show_stages(self, diagnosis: Diagnosis) -> None:
+        stages = diagnosis.stages
+        columns = [
+            Column("Model", np.array([s.name for s in stages]), is_words=True, stretches=True),
+            Column("SQNR", np.array([s.sqnr_db for s in stages]), format_db, "Against the source"),
+        ]
+        for title, tip, shares in (
+            ("Top-1", "How often its top class is the source's", [s.agreement for s in stages]),
+            ("Accuracy", "Against the labels", [s.accuracy for s in stages]),
+        ):
+            if shares[-1] is not None:
+                values = np.array(shares, float)
+                columns.append(Column(title, values, share_text, tip, is_optional=True))
+        self.stages.present(columns)
+        self.stages.setToolTip(tooltip("\n".join(diagnosis.notes)))
+
+    def _show_layers(self, diagnosis: Diagnosis) -> None:
+        layers = diagnosis.layers
+        names = np.array([f"layer{error.layer}" for error in layers])
+        figures = (
+            ("In all", [e.total_db for e in layers], "The SQNR of the layer's output"),
+            ("Own", [e.own_db for e in layers], "Its arithmetic, on the reference's input"),
+            ("Inherited", [e.inherited_db for e in layers], "Float, on the input it really gets"),
+        )
+        self.layers.present(
+            [
+                Column("Output of", names, is_words=True, stretches=True),
+                *(Column(title, np.array(dbs), format_db, tip) for title, dbs, tip in figures),
+            ]
+        )
+
+
+def _titled(title: str, content: QWidget) -> QBoxLayout:
+    box = column(ElidedLabel(title.upper(), "heading"), content, spacing=GAP)
+    box.setStretch(1, 1)
+    return box

@@ -1,0 +1,62 @@
+"""Adds the four views of the diagnosis, and its commands."""
+
+from functools import partial
+from importlib import import_module
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QToolButton
+
+from gatescope_app.controllers.controller import Controller
+from gatescope_app.views.base import View
+from gatescope_app.views.diagnosis.checkup import Checkup
+from gatescope_app.views.diagnosis.jumps import show_worst_sequence
+from gatescope_app.views.diagnosis.report import ask_and_save_report
+from gatescope_app.window.shell import Shell, always
+
+
+def install(shell: Shell) -> None:
+    for name in ("ranges", "weights", "sequences", "causes"):
+        shell.add_view(name, name.capitalize(), partial(_make_view, name))
+    _add_worst(shell)
+    _add_tools(shell)
+
+
+def _make_view(name: str, controller: Controller) -> View:
+    """Imported only now, when the worker has already loaded the kernels."""
+    module = import_module(f"gatescope_app.views.diagnosis.{name}")
+    view: View = getattr(module, f"{name.capitalize()}View")(controller)
+    return view
+
+
+def _add_worst(shell: Shell) -> None:
+    tip = "Open the sequence with the most error, where it starts to diverge."
+    run = partial(show_worst_sequence, shell.controller)
+    worst = shell.add_action("Run/sequences", "&Worst Sequence", run, "W", tip=tip)
+    worst.setIconText("Worst")
+    shell.set_icon(worst, "target")
+    shell.draw_icons()
+    shell.toolbar.addAction(worst)
+    if isinstance(button := shell.toolbar.widgetForAction(worst), QToolButton):
+        button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+
+
+def _add_tools(shell: Shell) -> None:
+    checkup, add = Checkup.of(shell.controller), partial(shell.add_action, "Tools/analyse")
+
+    def diagnose_all() -> None:
+        checkup.run(whole=True)
+        shell.controller.show_view("causes")
+
+    add("&Diagnose on All the Data", diagnose_all, "Ctrl+D", tip="Find the causes of the error.")
+    automatic = add(
+        "Diagnose &Automatically",
+        lambda: checkup.set_automatic(not checkup.is_automatic),
+        "Ctrl+Shift+D",
+        tip="After each change, on a sample if the data is large.",
+        obstacle=always,
+        checkable=True,
+    )
+    automatic.setChecked(checkup.is_automatic)
+    checkup.changed.connect(lambda: automatic.setChecked(checkup.is_automatic))
+    tip = "One HTML page with the verdict, the findings and the plots."
+    add("Save &Report…", partial(ask_and_save_report, shell), "Ctrl+Shift+H", tip=tip)

@@ -1,0 +1,154 @@
+"""The Findings panel: what is wrong, what it costs, and what to do about it."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
+
+from gatescope.edits.settings import Settings
+from gatescope.findings import Finding
+from gatescope.run.experiment import Experiment
+from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.tasks import Task
+from gatescope_app.views.diagnosis.base_view import ResultView
+from gatescope_app.views.diagnosis.checkup import Checkup, has_answer
+from gatescope_app.views.diagnosis.finding_card import FindingCard
+from gatescope_app.views.diagnosis.status_line import Standing
+from gatescope_app.views.settings.section import Section
+from gatescope_app.views.signals.demand import Demand
+from gatescope_app.views.signals.export import Row
+from gatescope_app.widgets.basic import column, label, named, set_role
+from gatescope_app.widgets.theme import GAP, SPACE
+
+_SEVERITIES = ("error", "warning", "info")
+_REPAIRED = (
+    "✓ With your edits, nothing needs repair on this data. "
+    "They reach a file only through File > Export Model."
+)
+
+
+class FindingsView(ResultView):
+    """Findings of the settings alone show even where the runtime refuses to run the model."""
+
+    needs_preview = False
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller, "Findings")
+        self.checkup, self.standing = Checkup.of(controller), Standing(controller)
+        self.cards: list[FindingCard] = []
+        self._demand: Demand[list[Finding]] = Demand(
+            controller.previews, "static findings", self.arrived.emit
+        )
+        self._static: list[Finding] = []  # the newest, perhaps for earlier settings
+        self.summary = label(wrap=True)
+        self.information = Section("Information", is_open=False)
+        self._grave = column(spacing=GAP + 2)
+        content = column(self.summary, self._grave, self.information, None, spacing=GAP + 2)
+        content.setContentsMargins(SPACE, 0, SPACE, SPACE)
+        holder = QWidget()
+        holder.setLayout(content)
+        self.area = named(QScrollArea(widgetResizable=True), "Findings, worst first")
+        self.area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.area.setFrameShape(QFrame.Shape.NoFrame)
+        self.area.setWidget(holder)
+        self.setLayout(column(self.standing, self.area, spacing=0))
+        self.watch(self.checkup.changed, self.refresh)
+
+    def plotted_rows(self) -> Iterable[Row]:
+        found = [card.finding for card in self.cards]
+        rows = [(f.severity, f.code, f.layer, f.message, f.remedy, f.cost_db) for f in found]
+        return [("severity", "code", "layer", "message", "remedy", "cost_db"), *rows]
+
+    def restyle(self) -> None:
+        self.information.restyle()
+        for card in self.cards:
+            card.restyle()
+
+    def forget(self) -> None:
+        self._demand.forget()
+        self._static = []
+
+    def refresh(self) -> None:
+        checkup, results = self.checkup, self.checkup.diagnosed
+        if checkup.is_quick:
+            checkup.want()
+        self.standing.present(results)
+        static, is_static_current = self._static_findings()
+        is_current = checkup.is_current(results)
+        has_run = not self.controller.failure
+        measured = results.diagnosis.findings if has_run and results and results.diagnosis else ()
+        # A diagnosis holds the static findings too, with their costs. These stand in for it.
+        known = {(f.code, f.layer) for f in static}
+        others = [f for f in measured if (f.code, f.layer) not in known]
+        findings = measured if is_current else [*others, *static]
+        self._show(sorted(findings, key=lambda f: _SEVERITIES.index(f.severity)))
+        for card in self.cards:
+            card.set_stale(not (is_current or (is_static_current and card.finding in static)))
+        self._summarize(results.health if results and is_current else "")
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if self.checkup.is_quick:
+            self.checkup.want(at_once=True)
+        super().showEvent(event)
+
+    def _static_findings(self) -> tuple[list[Finding], bool]:
+        controller, session = self.controller, self.controller.session
+        if session is None:
+            return [], True
+        work = partial(_find_static, session.experiment, controller.settings)
+        key = session, controller.settings
+        is_due = has_answer(controller) and not controller.is_dragging
+        found = self._demand.get(key, work, start=is_due)
+        if found is not None or self._demand.failure:
+            self._static = found or []
+        return self._static, found is not None
+
+    def _show(self, findings: Sequence[Finding]) -> None:
+        if list(findings) == [card.finding for card in self.cards]:
+            return
+        if any(card.isAncestorOf(self.focusWidget()) for card in self.cards):
+            self.area.setFocus()
+        for card in self.cards:
+            card.hide()
+            card.deleteLater()
+        self.cards = [FindingCard(self.controller, finding) for finding in findings]
+        previous: QWidget = self.area
+        for card in self.cards:
+            is_folded = card.finding.severity == "info"
+            (self.information.content if is_folded else self._grave).addWidget(card)
+        grave = [card for card in self.cards if card.finding.severity != "info"]
+        folded = self.cards[len(grave) :]
+        self.information.header.setText(f"Information · {len(folded)}")
+        buttons = [[b for card in cards for b in card.buttons] for cards in (grave, folded)]
+        for control in (*buttons[0], self.information.header, *buttons[1]):
+            self.setTabOrder(previous, control)
+            previous = control
+
+    def _summarize(self, health: str) -> None:
+        severities = {card.finding.severity for card in self.cards}
+        self.information.setVisible("info" in severities)
+        session, failure = self.controller.session, self.checkup.failure or self._demand.failure
+        text, is_good = "", False
+        if session is None:
+            text = "Open a model to see what is wrong with it."
+        elif failure:
+            text = f"{failure}\nChange the settings, or undo the last change."
+        elif session.data.generated:
+            text = "The input is generated. Open real input to see whether the ranges fit."
+        elif health == "healthy" and severities <= {"info"}:
+            text, is_good = "✓ Nothing needs repair on this data.", True
+            if self.controller.settings.edits:
+                text = _REPAIRED
+        elif health and severities <= {"info"}:
+            text = f"The output is {health}, though no range or clip is at fault. See Causes."
+        self.summary.setText(text)
+        self.summary.setVisible(bool(text))
+        set_role(self.summary, "good" if is_good else "muted")
+
+
+def _find_static(experiment: Experiment, settings: Settings, task: Task) -> list[Finding]:
+    from gatescope.compatibility import static_findings
+
+    return static_findings(experiment.resolved(settings))

@@ -1,0 +1,187 @@
+"""A histogram against the range that a format can hold."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QSizePolicy, QWidget
+
+from gatescope.diagnosis import Distribution
+from gatescope.diagnosis.report.charts import Axis
+from gatescope.layers import Array
+from gatescope_app.views.signals.export import Row
+from gatescope_app.views.signals.wording import number, percent
+from gatescope_app.widgets.plot_stack import Note
+from gatescope_app.widgets.plot_stack.style import CENTER, RIGHT, Style, current_style
+from gatescope_app.widgets.theme import GAP, SPACE
+
+Span = tuple[float, float]
+
+_MARGIN = 0.08  # of the values' span: room to drag a limit outwards
+_TICK_ROOM = 48
+_TICKS_ASKED = 5  # at least; round steps may leave only two of them
+_FEWEST_BINS, _VALUES_PER_BIN = 16, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    title: str
+    color: str
+    distribution: Distribution
+    holds: Span | None = None
+    clip: Span | None = None
+    notes: Sequence[Note] = ()  # the most important first; those that fit are shown
+
+
+class Histogram(QWidget):
+    """Counts are on a logarithmic scale, so that a few outliers show. What is cut off is red."""
+
+    read_out = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.picture: Picture | None = None
+        self.look: Style = current_style()
+        self.is_selected = False
+        self.is_axis_held = False  # during a drag
+        self._span: Span = (0.0, 1.0)
+        self.setMouseTracking(True)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+
+    @property
+    def area(self) -> QRectF:
+        top, bottom = self.look.line + GAP + 2, self.look.line + GAP
+        return QRectF(self.rect()).adjusted(1, top, -1, -bottom)
+
+    @property
+    def axis(self) -> Axis:
+        return Axis(*self._span, self.area.left(), self.area.right())
+
+    def value_at(self, x: float) -> float:
+        """Also beyond the plot's ends."""
+        (low, high), area = self._span, self.area
+        return low + (x - area.left()) / area.width() * (high - low)
+
+    def present(self, picture: Picture, look: Style) -> None:
+        self.picture, self.look = picture, look
+        if not self.is_axis_held:
+            edges = picture.distribution.edges
+            ends = np.array([edges[0], edges[-1], *(picture.holds or ()), *(picture.clip or ())])
+            axis = Axis.around(ends, 0, 1, _MARGIN)
+            self._span = axis.low, axis.high
+        self.setMinimumHeight(4 * look.line + SPACE)
+        self.setAccessibleName(f"{picture.title} histogram")
+        self.setAccessibleDescription(", ".join(note.text for note in picture.notes))
+        self.update()
+
+    def plotted_rows(self) -> Iterator[Row]:
+        """Title, a bin's two edges, its count, and the format's two limits."""
+        if picture := self.picture:
+            edges, counts = (array.tolist() for array in _bins(picture.distribution))
+            for bounds in zip(edges, edges[1:], counts, strict=False):
+                yield picture.title, *bounds, *(picture.holds or ("", ""))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self.picture is None:
+            return
+        with QPainter(self) as painter:
+            self._draw_heading(painter, self.picture)
+            self._draw_ground(painter, self.picture)
+            self._draw_counts(painter, self.picture)
+            self._draw_limits(painter, self.picture)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if self.picture is None:
+            return
+        edges, counts = _bins(self.picture.distribution)
+        at = self.value_at(event.position().x())
+        text = f"{self.picture.title}: {number(at)}"
+        if 0 <= (k := int(np.searchsorted(edges, at)) - 1) < len(counts):
+            share = percent(counts[k] / max(counts.sum(), 1))
+            text = f"{share} lie from {number(edges[k])} to {number(edges[k + 1])}"
+        self.read_out.emit(text)
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self.read_out.emit("")
+
+    def _draw_heading(self, painter: QPainter, picture: Picture) -> None:
+        look = self.look
+        line = QRectF(0, 0, self.width(), look.line + GAP)
+        painter.setFont(look.title_font)
+        width = painter.fontMetrics().horizontalAdvance(picture.title) + 2 * SPACE
+        if self.is_selected:
+            painter.fillRect(QRectF(0, 0, width, line.height()), look.colors.selection)
+        painter.fillRect(QRectF(0, 0, 3, line.height()), picture.color)
+        look.text(
+            painter, line.adjusted(9, 0, 0, 0), picture.title, look.colors.text, is_title=True
+        )
+        room, fitting = line.width() - width, []
+        for note in picture.notes:
+            room -= look.width_of(note.text) + SPACE + GAP
+            if room > -SPACE:
+                fitting.append(note)
+        for note in reversed(fitting):
+            look.text(painter, line, note.text, note.color, RIGHT)
+            line.setRight(line.right() - look.width_of(note.text) - SPACE - GAP)
+
+    def _draw_ground(self, painter: QPainter, picture: Picture) -> None:
+        look, area, axis = self.look, self.area, self.axis
+        if picture.holds:
+            painter.fillRect(area, look.colors.raised)
+            painter.fillRect(self._between(picture.holds), look.colors.surface)
+        fitting = int(area.width() / look.colors.scaled(_TICK_ROOM))
+        for x, text in axis.ticks(max(fitting, _TICKS_ASKED)):
+            painter.setPen(QColor(look.colors.grid))
+            painter.drawLine(QLineF(round(x), area.top(), round(x), area.bottom()))
+            text = number(float(text.replace(",", "")), 4)
+            if look.width_of(text) / 2 < x < self.width() - look.width_of(text) / 2:
+                box = QRectF(x - 50, area.bottom() + 2, 100, look.line)
+                look.text(painter, box, text, align=CENTER)
+        painter.setPen(QColor(look.colors.border))
+        painter.drawRect(area.adjusted(-1, -1, 0, 0))
+
+    def _draw_counts(self, painter: QPainter, picture: Picture) -> None:
+        area, (edges, counts) = self.area, _bins(picture.distribution)
+        heights = np.log1p(counts)
+        heights *= (area.height() - 3) / (heights.max() or 1.0)
+        xs, ys = self.axis.at(edges).repeat(2), area.bottom() - np.pad(heights.repeat(2), 1)
+        kept = area
+        for span in filter(None, (picture.holds, picture.clip)):
+            kept = kept.intersected(self._between(span).adjusted(-1, 0, 1, 0))
+        before, after = QRectF(area), QRectF(area)
+        before.setRight(kept.left())
+        after.setLeft(kept.right())
+        danger = self.look.colors.danger
+        for part, color in ((before, danger), (kept, picture.color), (after, danger)):
+            # Cut, not clipped: SVG files keep no clipping.
+            cut = xs.clip(part.left(), part.right())
+            fill = QColor(color)
+            fill.setAlphaF(0.75)
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(fill)
+            painter.drawPolygon(list(map(QPointF, cut.tolist(), ys.tolist())))
+        painter.setBrush(Qt.BrushStyle.NoBrush)
+
+    def _draw_limits(self, painter: QPainter, picture: Picture) -> None:
+        colors, area = self.look.colors, self.area
+        for span, color, style in (
+            (picture.holds, colors.muted, Qt.PenStyle.SolidLine),
+            (picture.clip, colors.warning, Qt.PenStyle.DashLine),
+        ):
+            painter.setPen(QPen(QColor(color), 1, style))
+            for x in np.round(self.axis.at(np.array(span or ()))).tolist():
+                painter.drawLine(QLineF(x, area.top(), x, area.bottom()))
+
+    def _between(self, span: Span) -> QRectF:
+        left, right = self.axis.at(np.array(span)).tolist()
+        return QRectF(left, self.area.top(), right - left, self.area.height())
+
+
+def _bins(values: Distribution) -> tuple[Array, Array]:
+    """Edges and counts, with neighbours merged while most bins would be empty."""
+    edges, counts = values.edges, values.counts
+    while len(counts) > _FEWEST_BINS and counts.sum() < _VALUES_PER_BIN * len(counts):
+        edges, counts = edges[::2], counts.reshape(-1, 2).sum(axis=1)
+    return edges, counts

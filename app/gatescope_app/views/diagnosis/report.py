@@ -1,0 +1,52 @@
+"""Saves the diagnosis as an HTML report."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gatescope.edits.settings import Settings
+from gatescope.util.files import write_atomically
+from gatescope.util.progress import portion
+from gatescope_app.controllers.tasks import Task
+from gatescope_app.dialogs.prompts import choose_path
+from gatescope_app.models.session import Session
+from gatescope_app.views.diagnosis.checkup import Checkup
+from gatescope_app.window.shell import Shell
+
+if TYPE_CHECKING:
+    from gatescope.diagnosis import Diagnosis
+
+
+def ask_and_save_report(shell: Shell) -> None:
+    session = shell.controller.session
+    stem = session.model.path.stem if session and session.model.path else "gatescope"
+    filters, start = {"HTML page": (".html",)}, Path(f"{stem}-report.html")
+    choose_path(
+        shell, "Save Report", partial(save_report, shell), filters, mode="save", start=start
+    )
+
+
+def save_report(shell: Shell, path: Path) -> None:
+    """A report covers all of the data, as that of `gatescope diagnose` does."""
+    controller, checkup = shell.controller, Checkup.of(shell.controller)
+    if controller.session is None:
+        return
+    results = checkup.diagnosed if checkup.is_current(checkup.diagnosed) else None
+    known = results.diagnosis if results and results.diagnosed.is_whole else None
+    controller.jobs.submit(
+        f"report {path}",
+        partial(_write, controller.session, controller.settings, known, path),
+        lambda _: shell.stage.banner.tell(f"Saved the report as {path}"),
+        title="Writing the report",
+    )
+
+
+def _write(
+    session: Session, settings: Settings, known: "Diagnosis | None", path: Path, task: Task
+) -> None:
+    from gatescope.diagnosis import diagnose
+    from gatescope.diagnosis.report import html_report
+
+    diagnosis = known or diagnose(session.experiment, settings, portion(task, 0, 0.95))
+    page = html_report(session.experiment, diagnosis, portion(task, 0.95, 1))
+    write_atomically(path, page.encode(errors="replace"))

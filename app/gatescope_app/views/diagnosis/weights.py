@@ -1,0 +1,165 @@
+"""The Weights view: every tensor by gate and role, and what rounding does to it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from gatescope.diagnosis import Distribution, WeightStats, weight_stats
+from gatescope.layers import Quantization, Tensor
+from gatescope.layers.metrics import absolute_error, format_db
+from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.tasks import Task
+from gatescope_app.models.preview import Preview
+from gatescope_app.views.diagnosis.base_view import LayerDemand, Sheet
+from gatescope_app.views.diagnosis.histogram import Histogram, Picture
+from gatescope_app.views.diagnosis.matrix import Matrix, MatrixPlot
+from gatescope_app.views.signals.demand import Demand
+from gatescope_app.views.signals.export import Row
+from gatescope_app.views.signals.wording import number, signal_title
+from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import ElidedLabel, column, row, tooltip
+from gatescope_app.widgets.columns import Column, share_text
+from gatescope_app.widgets.plot_stack import Note
+from gatescope_app.widgets.plot_stack.style import current_style
+from gatescope_app.widgets.table import Table
+from gatescope_app.widgets.theme import GAP, SPACE
+
+_ACROSS = {"input_weights": "feature", "aux_weights": "feature", "recurrent_weights": "output"}
+_LEAST_PLOT_HEIGHT = 130
+_NO_SOURCE = "The file holds only the rounded weights. Open its float source as the reference"
+
+
+@dataclass(frozen=True, eq=False)
+class _Detail:
+    values: Matrix
+    error: Matrix | None
+    distribution: Distribution
+
+
+class WeightsView(Sheet):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller, "Weights")
+        self._demand: LayerDemand[tuple[Sequence[WeightStats], list[float]]]
+        self._demand = LayerDemand(self, "weights")
+        self._detail: Demand[_Detail] = Demand(controller.previews, "tensor", self.arrived.emit)
+        self._stats: Sequence[WeightStats] = ()
+        self.hint, self.name = ElidedLabel(role="muted"), ElidedLabel(role="strong")
+        self.hint.setContentsMargins(SPACE, 0, 0, 0)
+        self.table = Table("Weight tensors", sorted_by="file order")
+        self.table.chosen.connect(lambda _: self.refresh())
+        self.values, self.error = MatrixPlot("values"), MatrixPlot("rounding error")
+        self.histogram = Histogram()
+        plots = row(spacing=SPACE)
+        for plot in (self.values, self.error, self.histogram):
+            plot.read_out.connect(controller.show_readout)
+            plots.addWidget(plot, 1)
+        plots.addStrut(_LEAST_PLOT_HEIGHT)
+        content = column(self.table, self.name, plots, spacing=GAP + 2)
+        content.setStretchFactor(self.table, 3)
+        content.setStretchFactor(plots, 2)
+        self.arrange(row(self.hint), content)
+
+    def plotted_rows(self) -> Iterable[Row]:
+        return self.table.plotted_rows()
+
+    def restyle(self) -> None:
+        self._look, self._stats = current_style(), ()
+
+    def forget(self) -> None:
+        self._demand.forget()
+        self._detail.forget()
+
+    def refresh(self) -> None:
+        found = self._demand.get(partial(_measure, self.preview))
+        if self._demand.failure:
+            self.tell(
+                f"The weights could not be read: {self._demand.failure}\nUndo the last change."
+            )
+        else:
+            self.tell("" if found else "Measuring the weights…")
+        if found is None:
+            return
+        if found[0] is not self._stats:
+            self._show_table(*found)
+        self._show_detail(self._stats[self.table.row or 0])
+
+    def _show_table(self, stats: Sequence[WeightStats], peaks: Sequence[float]) -> None:
+        self._stats = stats
+        self.table.present(_columns(stats, [self._gate(one) for one in stats], peaks))
+        self.table.select(self.table.row or 0)
+        self.table.setMaximumHeight(self.table.height_for(len(stats)))
+        self.hint.setText(self._advice())
+        self.hint.setToolTip(tooltip(self.hint.text()))
+
+    def _gate(self, stats: WeightStats) -> str:
+        is_paired = len(self.preview.layer.cells) > 1
+        return signal_title(stats.gate) + (" →", " ←")[stats.direction] * is_paired
+
+    def _advice(self) -> str:
+        if any(stats.error for stats in self._stats):
+            return "Rounding is measured against the reference's weights."
+        if all(stats.tensor.data.dtype == np.float32 for stats in self._stats):
+            return "These weights are not rounded. Choose int8 to see what rounding would do."
+        return f"{_NO_SOURCE}."
+
+    def _show_detail(self, stats: WeightStats) -> None:
+        title = f"{self._gate(stats)}, {signal_title(stats.role)}"
+        self.name.setText(f"{title}: {stats.tensor.name}" if stats.tensor.name else title)
+        self.name.setToolTip(tooltip(self.name.text()))
+        detail = self._detail.get(stats, partial(_look_into, stats))
+        if detail is None:
+            return
+        across, look = _ACROSS.get(stats.role, "column"), self._look
+        is_unknown = stats.tensor.quantization and self.preview.session.reference is None
+        why = f"{_NO_SOURCE}." if is_unknown else "Every value equals the reference's."
+        self.values.present(detail.values, across, look)
+        self.error.present(detail.error, across, look, "" if detail.error else why)
+        picture = Picture("histogram", look.colors.signal_color(stats.gate), detail.distribution)
+        if isinstance(held := stats.tensor.quantization, Quantization):
+            holds = held.real_range if held.bits <= 16 else None  # a bias's would dwarf its values
+            picture = replace(picture, holds=holds, notes=[Note(f"step {number(held.scale)}")])
+        self.histogram.present(picture, look)
+
+
+def _columns(
+    stats: Sequence[WeightStats], gates: Sequence[str], peaks: Sequence[float]
+) -> list[Column]:
+    def color(row: int) -> str:
+        return theme.current().signal_color(stats[row].gate)
+
+    shapes = np.array(["×".join(map(str, s.tensor.shape)) for s in stats])
+    types = np.array([_type_of(s.tensor) for s in stats])
+    decibels = np.array([s.error.sqnr_db if s.error else None for s in stats], float)
+    used = np.array([s.codes_used for s in stats], float)
+    tip = "The share of the codes that occur, of as many as could in a tensor of this size"
+    return [
+        Column("Gate", np.array(gates), is_words=True, color=color),
+        Column("Role", np.array([signal_title(s.role) for s in stats]), is_words=True),
+        Column("Shape", shapes, is_optional=True),
+        Column("Type", types, is_words=True, is_optional=True),
+        Column("Peak", np.array(peaks), number, "The largest magnitude", is_optional=True),
+        Column("SQNR", decibels, format_db, "Of rounding this tensor; higher is better"),
+        Column("Codes in use", used, share_text, tip, full_bar=1.0, color=color),
+    ]
+
+
+def _measure(preview: Preview, task: Task) -> tuple[Sequence[WeightStats], list[float]]:
+    stats = weight_stats(preview.experiment, preview.settings, preview.layer.index)
+    return stats, [one.peak for one in stats]
+
+
+def _look_into(stats: WeightStats, task: Task) -> _Detail:
+    real, exact = stats.tensor.real, stats.reference
+    error = None if exact is None else Matrix.of(absolute_error(exact, real), "error")
+    unrounded = real if exact is None else exact
+    return _Detail(Matrix.of(real, "diverging"), error, Distribution.of(unrounded.ravel()))
+
+
+def _type_of(tensor: Tensor) -> str:
+    held = tensor.quantization
+    if held is None:
+        return tensor.data.dtype.name
+    name = f"{'' if held.signed else 'u'}int{held.bits}"
+    return name if isinstance(held, Quantization) else f"{name} by unit"

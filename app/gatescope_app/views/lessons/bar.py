@@ -1,0 +1,77 @@
+"""The lesson's text and buttons, above the plots."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QFrame, QLabel
+
+from gatescope_app.views.lessons.library import Lesson
+from gatescope_app.views.lessons.prose import rich_text
+from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import (
+    ElidedLabel,
+    action_button,
+    column,
+    label,
+    named,
+    row,
+    set_role,
+)
+from gatescope_app.widgets.theme import GAP, SPACE
+from gatescope_app.window.shell import Shell
+
+
+class LessonBar(QFrame):
+    """The buttons are in the top row, so that they stay under the pointer from step to step."""
+
+    def __init__(
+        self, shell: Shell, reset: QAction, back: QAction, forward: QAction, close: QAction
+    ) -> None:
+        super().__init__()
+        self.hide()
+        self._commands = shell.commands
+        self._place: tuple[Lesson, int] | None = None
+        self.setAccessibleName("Lesson")
+        set_role(self, "banner")
+        self.title, self.progress = label(role="title"), label(role="muted")
+        self.lesson_title = ElidedLabel(role="muted")
+        self.lesson_title.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.text, self.exercise = self._paragraph("Explanation"), self._paragraph("Try this")
+        self.reset = action_button("Reset", reset)
+        self.back = action_button("Back", back)
+        self.next = action_button("Next", forward, "primary")
+        self.leave = action_button("Close", close)
+        buttons = self.reset, self.back, self.next, self.leave
+        heading = row(self.title, self.lesson_title, self.progress, *buttons)
+        heading.setStretchFactor(self.lesson_title, 1)
+        body = row(self.text, self.exercise, spacing=3 * SPACE)
+        body.setStretchFactor(self.text, 7)
+        body.setStretchFactor(self.exercise, 3)
+        layout = column(heading, body, spacing=GAP)
+        layout.setContentsMargins(SPACE + GAP, GAP + 2, SPACE, SPACE)
+        self.setLayout(layout)
+        theme.manager().changed.connect(self._fill)
+
+    def present(self, lesson: Lesson, index: int) -> None:
+        self._place = lesson, index
+        self._fill()
+        self.show()
+
+    def _paragraph(self, name: str) -> QLabel:
+        paragraph = named(label(role="prose", wrap=True), name)
+        paragraph.setTextFormat(Qt.TextFormat.RichText)
+        paragraph.setAlignment(Qt.AlignmentFlag.AlignTop)
+        paragraph.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # each link names its command's key
+        paragraph.linkActivated.connect(lambda name: self._commands[name].trigger())
+        return paragraph
+
+    def _fill(self) -> None:
+        if self._place is None:
+            return
+        lesson, index = self._place
+        step = lesson.steps[index]
+        self.title.setText(step.title)
+        self.lesson_title.setText(lesson.title)
+        self.progress.setText(f"{index + 1} of {len(lesson.steps)}")
+        lead = f'<b style="color:{theme.current().good}">Try</b>&nbsp; '
+        self.text.setText(rich_text(step.text, lesson, step, self._commands))
+        self.exercise.setText(lead + rich_text(step.exercise, lesson, step, self._commands))

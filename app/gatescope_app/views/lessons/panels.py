@@ -1,0 +1,43 @@
+"""Lends the window's layout to a lesson or a presentation, and gives it back."""
+
+from collections.abc import Collection
+
+from PySide6.QtCore import QByteArray
+
+from gatescope_app.window.shell import Shell
+
+
+class Panels:
+    """The two may begin and end in any order. The user's layout returns when both have ended."""
+
+    def __init__(self, shell: Shell) -> None:
+        self._shell = shell
+        self._of_lesson: Collection[str] | None = None
+        self._is_presenting = False
+        self._own_layout: QByteArray | None = None
+
+    def set_lesson(self, docks: Collection[str] | None) -> None:
+        """The docks that the lesson's step needs, or None when the lesson ends."""
+        self._of_lesson = docks
+        self._arrange()
+
+    def set_presenting(self, is_presenting: bool) -> None:
+        self._is_presenting = is_presenting
+        self._arrange()
+
+    def _arrange(self) -> None:
+        if self._of_lesson is None and not self._is_presenting:
+            self._give_back()
+            return
+        if self._own_layout is None:
+            self._shell.layout_lent.emit(True)
+            self._own_layout = self._shell.saveState()
+        wanted = set(self._of_lesson or ()) - ({"model"} if self._is_presenting else set())
+        for name, dock in self._shell.docks.items():
+            dock.setVisible(name in wanted)
+
+    def _give_back(self) -> None:
+        if self._own_layout is not None:
+            self._shell.restoreState(self._own_layout)
+            self._own_layout = None
+            self._shell.layout_lent.emit(False)

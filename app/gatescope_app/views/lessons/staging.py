@@ -1,0 +1,86 @@
+"""Sets the window up as a scene describes it."""
+
+from dataclasses import asdict
+
+from PySide6.QtCore import QObject, Signal
+
+from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.tasks import Task
+from gatescope_app.models.preview import Preview, run_preview
+from gatescope_app.models.workspace import Selection, Sources, replace
+from gatescope_app.views.lessons.library import Run, Scene
+from gatescope_app.views.signals.state import Options, PlotState
+
+_PIN = "lesson pin"
+
+
+class Staging(QObject):
+    """The model and edits first; the cursors and pin when the run that they refer to has come."""
+
+    staged = Signal()  # the workspace now holds the scene's model and edits
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self._controller = controller
+        self._wanted: Scene | None = None  # until it is all set up
+        self._is_opening = False
+        controller.preview_changed.connect(self._arrange)
+
+    def has_open(self, scene: Scene) -> bool:
+        return _as_asked(self._controller.workspace.sources) == scene.sources
+
+    def show(self, scene: Scene) -> None:
+        controller = self._controller
+        self.stop()
+        self._wanted = scene
+        controller.show_view(scene.view)
+        if self.has_open(scene) and not self._is_opening:
+            controller.pin(None)
+            controller.set_settings(scene.settings, "Lesson Step")
+            controller.select(layer=0, sequence=scene.sequence)
+            self._adopt()
+        else:
+            # This also replaces an earlier step's opening, which would otherwise arrive later.
+            self._is_opening = True
+            selection = Selection(sequence=scene.sequence)
+            controller.open(scene.sources, scene.settings, selection, then=self._adopt)
+
+    def stop(self) -> None:
+        self._wanted = None
+        self._controller.previews.cancel(_PIN)
+
+    def _adopt(self) -> None:
+        self._is_opening = False
+        self.staged.emit()
+        self._arrange()
+
+    def _arrange(self) -> None:
+        controller, scene, preview = self._controller, self._wanted, self._controller.preview
+        if scene is None or self._is_opening or preview is None or not preview.recording.complete:
+            return
+        if (preview.settings, preview.place) != (controller.settings, controller.selection.place):
+            return
+        self._wanted = None
+        PlotState.of(controller).set(**asdict(Options()) | scene.plots)
+        first, last = scene.zoom or (0, controller.steps - 1)
+        controller.select(signal=scene.signal, unit=scene.unit, step=scene.step)
+        controller.set_second_cursor(scene.second_step)
+        controller.set_time_range(first, last + 1)
+        if scene.pin is not None:
+            self._pin(scene.pin, preview)
+
+    def _pin(self, run: Run, beside: Preview) -> None:
+        controller, selection = self._controller, self._controller.selection
+
+        def work(task: Task) -> Preview:
+            return run_preview(beside.session, run.settings, selection, None, task, lambda _: None)
+
+        def pin(preview: Preview) -> None:
+            if preview.session is controller.session:
+                controller.pin(preview)
+
+        controller.previews.submit(_PIN, work, pin)
+
+
+def _as_asked(sources: Sources) -> Sources:
+    return replace(sources, model_hash="")

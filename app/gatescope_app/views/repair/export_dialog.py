@@ -1,0 +1,169 @@
+"""Asks what to write and where, runs the export, and reports its checks."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QComboBox, QLabel, QWidget
+
+from gatescope.errors import GatescopeError
+from gatescope.export import KINDS, ExportKind, ExportOptions, ExportReport, export, io_changes
+from gatescope.layers import Layer
+from gatescope.util.files import bundled
+from gatescope_app.controllers.controller import Controller
+from gatescope_app.dialogs.base import Dialog, Form, switch
+from gatescope_app.dialogs.prompts import ask, choose_path
+from gatescope_app.models.session import Session
+from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import Role, label, set_role
+
+_CHANGES, _WRITE = "export/changes", "export"
+_VECTORS: tuple[ExportKind, ...] = ("npz", "csv", "header")
+
+
+class ExportDialog(Dialog):
+    """It stays open until the file is written, so that a refusal can be put right."""
+
+    def __init__(self, parent: QWidget, controller: Controller, session: Session) -> None:
+        about = "A .tflite file is run in the real runtime first, and written only if it agrees."
+        super().__init__(parent, "Export", about, "Choose File…")
+        self.setMinimumWidth(theme.current().scaled(520))
+        self._parent, self._controller, self._session = parent, controller, session
+        self._settings, self._selection = controller.settings, controller.selection
+        self._changes: tuple[str, ...] = ()
+        form = Form(self.content)
+        self.shown = form.add("Model", label(session.name, wrap=True))
+        self.kind = form.add("Write", QComboBox())
+        for kind, (suffix, description) in KINDS.items():
+            if kind != "model" or session.model.format == "tflite":
+                self.kind.addItem(f"{description} ({suffix})", kind)
+        self.layer = form.add("Layer", QComboBox())
+        self.layer.addItems([_described(layer) for layer in session.model.layers])
+        self.layer.setCurrentIndex(self._selection.layer)
+        self.lock = form.add("", switch("Keep the input and output quantization", False))
+        self.notice = _selectable(label(wrap=True))
+        self.content.addWidget(self.notice)
+        self.content.addStretch(1)
+        self.kind.currentIndexChanged.connect(self._offer)
+        self.lock.toggled.connect(self._offer)
+        self.finished.connect(self._stop)
+        controller.session_changed.connect(self.reject)
+        self._offer()
+        experiment, settings = session.experiment, self._settings
+        controller.jobs.submit(
+            _CHANGES,
+            lambda _: (experiment.variant(settings).label, io_changes(experiment, settings)),
+            self._learn,
+            failed=self._fail,
+        )
+
+    def accept(self) -> None:
+        suffix, description = KINDS[self.kind.currentData()]
+        source = self._session.model.path or Path("layer")
+        part = "edited" if self._is_whole else f"layer{self.layer.currentIndex()}"
+        start = source.with_name(f"{source.stem}_{part}{suffix}")
+        if source.is_relative_to(bundled("sample_models")):
+            start = Path.home() / start.name
+        choose_path(self, "Export", self.write, {description: (suffix,)}, mode="save", start=start)
+
+    def write(self, path: Path) -> None:
+        options = ExportOptions(
+            layer=None if self._is_whole else self.layer.currentIndex(),
+            sequence=self._selection.sequence,
+            lock_io=self.lock.isEnabled() and self.lock.isChecked(),
+        )
+        if path == self._session.model.path:
+            overwrite = replace(options, overwrite_source=True)
+            detail = "This is the model that is open. Its original cannot be brought back."
+            answers = {"Overwrite": lambda: self._start(path, overwrite)}
+            ask(self, f"Overwrite {path.name}?", detail, answers)
+        else:
+            self._start(path, options)
+
+    @property
+    def _is_whole(self) -> bool:
+        return bool(self.kind.currentData() == "model")
+
+    def _start(self, path: Path, options: ExportOptions) -> None:
+        experiment, settings = self._session.experiment, self._settings
+        self._say(f"Checking and writing {path.name}…", "muted")
+        self._controller.jobs.submit(
+            _WRITE,
+            lambda task: export(experiment, settings, path, options, task),
+            self._finish,
+            failed=self._fail,
+            title="Exporting",
+        )
+
+    def _learn(self, facts: tuple[str, tuple[str, ...]]) -> None:
+        arithmetic, self._changes = facts
+        self.shown.setText(f"{self._session.name}: {arithmetic}")
+        self._offer()
+
+    def _offer(self) -> None:
+        changes = self._changes if self._is_whole else ()
+        self.layer.setEnabled(not self._is_whole)
+        self.layer.setToolTip("The whole model has every layer." if self._is_whole else "")
+        self.lock.setEnabled(bool(changes))
+        self.lock.setToolTip("" if changes else "This export changes neither.")
+        if self.kind.currentData() in _VECTORS:
+            self._say(f"The vectors record sequence {self._selection.sequence}.", "muted")
+        elif changes and self.lock.isChecked():
+            self._say("The edits that would change them are left out of the file.", "muted")
+        elif changes:
+            self._say("\n".join((*changes, "Firmware must use the new values.")), "warning")
+        else:
+            self._say("", "muted")
+
+    def _fail(self, error: GatescopeError) -> None:
+        self._say(f"Nothing was written: {error}", "error")
+
+    def _say(self, text: str, role: Role) -> None:
+        self.notice.setText(text)
+        set_role(self.notice, role)
+        if self.isVisible():
+            _fit_height(self)
+
+    def _finish(self, report: ExportReport) -> None:
+        super().accept()
+        ExportedDialog(self._parent, report).open()
+
+    def _stop(self) -> None:
+        for key in (_CHANGES, _WRITE):
+            self._controller.jobs.cancel(key)
+
+
+class ExportedDialog(Dialog):
+    def __init__(self, parent: QWidget, report: ExportReport) -> None:
+        super().__init__(parent, "Exported", f"{report.path} ({report.size:,} bytes)")
+        self.setMinimumWidth(theme.current().scaled(520))
+        self.report = report
+        lines: list[tuple[str, Role]] = [(report.summary[:1].upper() + report.summary[1:], "")]
+        lines += [(check.message, "good") for check in report.checks]
+        lines += [(change, "warning") for change in report.io_changes]
+        lines += [(note, "muted") for note in report.notes]
+        for text, role in lines:
+            self.content.addWidget(_selectable(label(text, role, wrap=True)))
+
+    def open(self) -> None:
+        super().open()
+        _fit_height(self)
+
+
+def _selectable(text: QLabel) -> QLabel:
+    """New scales and zero points have to be copied into firmware."""
+    text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    return text
+
+
+def _fit_height(dialog: Dialog) -> None:
+    """Qt sizes wrapped text for the narrowest width that it could have, not the one it has."""
+
+    def fit() -> None:
+        dialog.resize(dialog.width(), dialog.heightForWidth(dialog.width()))
+
+    QTimer.singleShot(0, dialog, fit)  # once the layout has seen the new text
+
+
+def _described(layer: Layer) -> str:
+    return f"{layer.id}: {layer.title}"

@@ -1,0 +1,36 @@
+"""Adds Tools > Tune and File > Export. Their dialogs are imported when first opened."""
+
+from gatescope_app.views.settings.model import ModelPanel
+from gatescope_app.widgets.basic import action_button
+from gatescope_app.window.shell import Shell
+
+
+def install(shell: Shell) -> None:
+    controller = shell.controller
+
+    def open_export() -> None:
+        from gatescope_app.views.repair.export_dialog import ExportDialog
+
+        if controller.session:
+            ExportDialog(shell, controller, controller.session).open()
+
+    def open_tune() -> None:
+        from gatescope_app.views.repair.tune_dialog import TuneDialog
+
+        if controller.session:
+            TuneDialog(shell, controller, controller.session, open_export).open()
+
+    def without_real_input() -> str | None:
+        if controller.session and controller.session.data.generated:
+            return "Tuning needs real input. Open some with File > Open Input."
+        return shell.without_preview()
+
+    tip = "Search for scales, clips and weight rounding that bring the output nearer the reference."
+    tune = shell.add_action(
+        "Tools/repair", "&Tune…", open_tune, "Ctrl+T", tip=tip, obstacle=without_real_input
+    )
+    tip = "Write the model as it is shown, one of its layers, or golden vectors."
+    shell.add_action("File/export", "&Export Model…", open_export, "Ctrl+E", tip=tip)
+    if panel := shell.findChild(ModelPanel):
+        heading = panel.form.sections["Arithmetic"].heading
+        heading.addWidget(action_button("Tune…", tune, "link"))

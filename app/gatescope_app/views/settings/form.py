@@ -1,0 +1,117 @@
+"""What the settings panel lists, and what its requests mean. No Qt here."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import get_args
+
+from gatescope.edits.fields import Field, format_fields, layer_fields
+from gatescope.edits.keys import Key, group_of
+from gatescope.edits.settings import EditValue, Settings, StateMode
+from gatescope.layers import Layer, Quantization
+from gatescope_app.models.session import Session
+
+OWN_RUNTIME = "own"
+OPTIONS = ("cifg", "peephole", "projection", "layer_norm")
+
+#: Each section's title, its groups of fields, and whether it starts open.
+SECTIONS = (
+    ("Cell options", ("options",), True),
+    ("Arithmetic", ("arithmetic",), True),
+    ("Scales", ("signals",), True),
+    ("Clips", ("clips",), True),
+    ("Bit widths", ("bits",), True),
+    ("Calibration", ("calibration",), False),
+    ("Gate sum scales", ("sums",), False),
+    ("Weight ranges", ("weights",), False),
+    ("Rest of the model", ("outputs",), False),
+)
+
+_PRECISIONS = ("shipped", "float32", "float16", "hybrid", "int8", "int16x8", "simulated")
+_RUNTIMES = (OWN_RUNTIME, "litert", "tflm", "nnapi", "armnn")
+
+
+def form_fields(
+    session: Session, settings: Settings, layer: Layer, formats: Mapping[str, Quantization]
+) -> dict[str, list[Field]]:
+    """By group. `layer` and `formats` are those that the settings give."""
+    groups = {"arithmetic": _arithmetic_fields(session, settings)}
+    for field in layer_fields(session.model.layers[layer.index], layer, settings):
+        groups.setdefault(field.key.group, []).append(field)
+    groups["outputs"] = [_after_owner(field) for field in format_fields(formats, settings)]
+    if all(field.disabled and not field.edited for field in groups["bits"]):
+        del groups["bits"]
+    return groups
+
+
+def undoable_fields(session: Session, settings: Settings, layer: int) -> dict[str, list[Field]]:
+    """For settings that give no layer at all: the choices that may be to blame."""
+    model = session.model
+    groups = form_fields(session, settings, model.layers[layer], session.experiment.shipped_formats)
+    return {
+        group: [
+            replace(field, value=settings.edits.get(field.name, field.value))
+            for field in fields
+            if field.edited or group in ("arithmetic", "options")
+        ]
+        for group, fields in groups.items()
+    }
+
+
+def has_option(layer: Layer, option: str) -> bool:
+    return bool(getattr(layer.cells[0], option))
+
+
+def without_restatement(layer: Layer, name: str, value: EditValue | None) -> EditValue | None:
+    """None for a switch set back to what the file has, so that it no longer counts as edited."""
+    if not isinstance(value, bool):
+        return value
+    part = name.partition(".")[2]
+    return None if value == (part in OPTIONS and has_option(layer, part)) else value
+
+
+def calibration_edits(layer: Layer, settings: Settings) -> dict[str, EditValue | None]:
+    """The edits that measure every signal's range on the input afresh."""
+    edits = settings.edits_of(layer.id)
+    changes: dict[str, EditValue | None] = {
+        name: None for name in edits if group_of(name) in ("signals", "sums")
+    }
+    if edits.get("calibration", "shipped") == "shipped" and "percentile" not in edits:
+        changes["calibration"] = "minmax" if layer.cells[0].formats else None
+    return {f"{layer.id}.{name}": value for name, value in changes.items()}
+
+
+def _arithmetic_fields(session: Session, settings: Settings) -> list[Field]:
+    def choice(name: str, hint: str, choices: tuple[str, ...], value: str, edited: bool) -> Field:
+        key = Key(name, name.capitalize(), "calibration", str, hint, choices=choices)
+        return Field(name, key, value, edited)
+
+    return [
+        choice(
+            "precision",
+            "The number format that every recurrent layer runs in",
+            _PRECISIONS,
+            settings.precision,
+            settings.precision != "shipped",
+        ),
+        choice(
+            "runtime",
+            "Whose arithmetic to reproduce",
+            _RUNTIMES,
+            settings.runtime or OWN_RUNTIME,
+            settings.runtime is not None,
+        ),
+        choice(
+            "state",
+            "Whether each call of the model starts afresh or continues the one before",
+            get_args(StateMode),
+            "carry" if session.experiment.carry else "reset",
+            session.sources.state is not None,
+        ),
+    ]
+
+
+def _after_owner(field: Field) -> Field:
+    owner = re.sub(r"(\d+)", r" \1", field.name.partition(".")[0]).capitalize()
+    label = f"{owner} {field.key.label.lower()}"
+    return replace(field, key=replace(field.key, label=label))

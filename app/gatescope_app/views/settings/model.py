@@ -1,0 +1,114 @@
+"""The left-hand dock, and the menu actions that do what its controls do."""
+
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QMenu, QScrollArea, QWidget
+
+from gatescope.edits.keys import keys_of
+from gatescope.layers import INTEGER_PRECISIONS, Layer
+from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.output_scores import Effects
+from gatescope_app.views.base import View
+from gatescope_app.views.settings import form
+from gatescope_app.views.settings.notes import NotesView
+from gatescope_app.views.settings.settings import SettingsForm
+from gatescope_app.views.settings.sources import SourcesView
+from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import action_button, column
+from gatescope_app.widgets.theme import GAP
+from gatescope_app.window.shell import DOCK_WIDTHS, Shell
+
+_OPTION_KEYS = dict(zip(form.OPTIONS, ("Alt+C", "Alt+P", "Alt+J", "Alt+N"), strict=True))
+
+
+class ModelPanel(View):
+    needs_preview = False
+
+    def __init__(
+        self, controller: Controller, effects: Effects, menus: dict[str, QMenu], calibrate: QAction
+    ) -> None:
+        super().__init__(controller)
+        self.sources = SourcesView(controller, menus)
+        self.form = SettingsForm(controller)
+        self.notes = NotesView(controller, effects)
+        scales = self.form.sections["Scales"]
+        scales.heading.addWidget(action_button("Calibrate", calibrate, "link"))
+        content = QWidget()
+        content.setLayout(column(self.sources, self.form, None, margin=GAP, spacing=GAP))
+        area = QScrollArea(widgetResizable=True)
+        area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        area.setWidget(content)
+        self.form.wants_visible.connect(area.ensureWidgetVisible)
+        layout = column(area, self.notes, spacing=0)
+        layout.setStretchFactor(area, 1)
+        self.setLayout(layout)
+
+    def restyle(self) -> None:
+        self.setMinimumWidth(theme.current().scaled(DOCK_WIDTHS["left"]))
+
+
+def add_model_panel(shell: Shell, effects: Effects, menus: dict[str, QMenu]) -> None:
+    for option in form.OPTIONS:
+        _add_option(shell, option)
+    calibrate = _add_calibrate(shell)
+    factory = partial(ModelPanel, effects=effects, menus=menus, calibrate=calibrate)
+    shell.add_dock("model", "Model", factory, side="left")
+    shell.dock_view("model")  # built at once, so that features can add to it
+
+
+def _selected_layer(controller: Controller) -> Layer | None:
+    session = controller.session
+    return session.model.layers[controller.selection.layer] if session else None
+
+
+def _add_option(shell: Shell, option: str) -> None:
+    controller, key = shell.controller, keys_of("lstm")[option]
+
+    def obstacle() -> str | None:
+        layer = _selected_layer(controller)
+        return "Only an LSTM has this option." if layer is None or layer.kind != "lstm" else None
+
+    def is_on() -> bool:
+        layer = _selected_layer(controller)
+        edits = controller.settings.edits_of(layer.id) if layer else {}
+        return bool(layer and edits.get(option, form.has_option(layer, option)))
+
+    def flip() -> None:
+        if layer := _selected_layer(controller):
+            name = f"{layer.id}.{option}"
+            controller.edit({name: form.without_restatement(layer, name, not is_on())})
+
+    keys = _OPTION_KEYS[option]
+    action = shell.add_action(
+        "Edit/options", key.label, flip, keys, tip=key.help, obstacle=obstacle, checkable=True
+    )
+    controller.workspace_changed.connect(lambda: action.setChecked(is_on()))
+
+
+def _add_calibrate(shell: Shell) -> QAction:
+    controller = shell.controller
+
+    def obstacle() -> str | None:
+        layer, preview, settings = (
+            _selected_layer(controller),
+            controller.preview,
+            controller.settings,
+        )
+        if layer is None or preview is None:
+            return shell.without_preview()
+        if preview.layer.precision not in (*INTEGER_PRECISIONS, "simulated"):
+            return f"In {preview.layer.precision} there are no ranges. Choose int8 first."
+        is_done = settings.edited(form.calibration_edits(layer, settings)) == settings
+        return "The ranges already come from this input." if is_done else None
+
+    def calibrate() -> None:
+        if layer := _selected_layer(controller):
+            controller.edit(form.calibration_edits(layer, controller.settings), "Calibration")
+
+    tip = "Set this layer's signal ranges from the input, in place of the file's and your own."
+    return shell.add_action(
+        "Edit/options", "&Calibrate on the Input", calibrate, "Ctrl+K", tip=tip, obstacle=obstacle
+    )

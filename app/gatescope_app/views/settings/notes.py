@@ -1,0 +1,97 @@
+"""What was invented, dropped or assumed to get the numbers on show."""
+
+import html
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
+
+from gatescope.layers.metrics import format_db
+from gatescope.run.scoring import Score
+from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.output_scores import Effects
+from gatescope_app.models.preview import Preview
+from gatescope_app.views.base import View
+from gatescope_app.views.settings.section import Section
+from gatescope_app.views.signals.wording import percent
+from gatescope_app.widgets.basic import column, label, named, set_role
+from gatescope_app.widgets.theme import GAP
+
+#: The most of the window's height that notes take; the rest of them scrolls.
+MAX_SHARE = 0.13
+
+
+class NotesView(View):
+    """It sits below the form, so that a new note never moves a control under the pointer."""
+
+    needs_preview = False
+
+    def __init__(self, controller: Controller, effects: Effects) -> None:
+        super().__init__(controller)
+        self._effects = effects
+        self._notes: list[str] | None = None
+        self.text = label(role="caption", wrap=True)
+        self.text.setTextFormat(Qt.TextFormat.RichText)
+        self.text.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self._area = named(QScrollArea(widgetResizable=True), "Notes")
+        self._area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._area.setWidget(self.text)
+        self._section = Section("Notes")
+        self._section.content.addWidget(self._area)
+        rule = QFrame()
+        rule.setFixedHeight(1)
+        set_role(rule, "rule")
+        self._box = QWidget()
+        self._box.setLayout(column(rule, column(self._section, margin=GAP), spacing=0))
+        self.setLayout(column(self._box))
+        self.watch(effects.changed, self.refresh)
+
+    def restyle(self) -> None:
+        self._section.restyle()
+        self._fit()
+
+    def refresh(self) -> None:
+        preview, toggles = self.controller.preview, self._effects.of_toggles
+        notes = [*([_toggle_effect(toggles)] if toggles else []), *_notes(preview)]
+        if notes == self._notes:
+            return  # laying them out again would slow every drag
+        self._notes = notes
+        rows = (f"<tr><td>•&nbsp;</td><td>{html.escape(note)}</td></tr>" for note in notes)
+        self.text.setText(f"<table cellspacing=1>{''.join(rows)}</table>")
+        self._section.header.setText(f"Notes · {len(notes)}")
+        self._box.setVisible(bool(notes))
+        self._fit()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit()
+
+    def _fit(self) -> None:
+        needed = self.text.heightForWidth(self.width() - 3 * GAP)
+        self._area.setFixedHeight(min(max(needed, 0), round(MAX_SHARE * self.window().height())))
+
+
+def _notes(preview: Preview | None) -> list[str]:
+    if preview is None:
+        return []
+    index, session = preview.layer.index, preview.session
+    notes = (
+        *preview.variant.resolved[index].notes,
+        *preview.variant.graph_notes,
+        *preview.reference.resolved[index].notes,
+        *preview.layer.origin.notes,
+        *session.model.notes,
+        *session.experiment.data.notes,
+    )
+    return list(dict.fromkeys(notes))
+
+
+def _toggle_effect(found: Score) -> str:
+    if not found.error_energy.any():
+        return "In float, the changed cell leaves the model's output exactly as it was."
+    parts = [f"model output {format_db(found.sqnr_db)}"]
+    if found.agreement is not None:
+        parts.append(f"top-1 agrees {percent(found.agreement)}")
+    if found.accuracy is not None:
+        parts.append(f"accuracy {found.accuracy:.1%} (was {found.truth_accuracy:.1%})")
+    return f"Cost of the changed cell, in float: {', '.join(parts)}."

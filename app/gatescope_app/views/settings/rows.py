@@ -1,0 +1,237 @@
+"""One row of a form for each kind of field: a switch, a choice or a number."""
+
+from PySide6.QtCore import QSignalBlocker, QSize, Qt, Signal
+from PySide6.QtGui import QKeyEvent, QWheelEvent
+from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSlider, QToolButton, QWidget
+
+from gatescope.edits.fields import Field
+from gatescope.layers import RUNTIME_NAMES
+from gatescope_app.views.settings.form import OWN_RUNTIME
+from gatescope_app.views.settings.slider_scales import (
+    TICKS_PER_OCTAVE,
+    OctaveTrack,
+    Track,
+    track_for,
+)
+from gatescope_app.views.signals.wording import number
+from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import ElidedLabel, column, label, named, row, set_role, tooltip
+from gatescope_app.widgets.theme import GAP
+
+CHOICE_NAMES = {
+    **{str(runtime): name for runtime, name in RUNTIME_NAMES.items()},
+    OWN_RUNTIME: "The file's own",
+    "shipped": "As shipped",
+    "minmax": "Min/max",
+    "percentile": "Percentile",
+    "requantized": "Rounded afresh",
+    "reference": "The reference's",
+    "nearest": "Nearest",
+    "error_feedback": "Error feedback",
+    "simulated": "Simulated",
+    "reset": "Reset each call",
+    "carry": "Carried over",
+}
+_NUMBER_WIDTH, _CHOICE_WIDTH, _RESET_WIDTH = 82, 134, 16
+_RANGE_HEIGHT = 14
+
+
+class FieldRow(QWidget):
+    """Shows a field and asks for changes; it never assumes that they were made."""
+
+    requested = Signal(str, object)  # the field's name, and its new value or None to reset it
+    dragged = Signal(str, object)
+    released = Signal()
+
+    def __init__(self, field: Field, editor: QWidget, caption: QWidget | None) -> None:
+        super().__init__()
+        self.field, self.editor = field, editor
+        self._caption = caption or editor
+        self._is_current = False
+        editor.setAccessibleName(field.key.label)
+        self.reset = named(QToolButton(), f"Reset {field.key.label}")
+        self.reset.setToolTip("Reset")
+        self.reset.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.reset.clicked.connect(lambda: self.requested.emit(self.field.name, None))
+        set_role(self.reset, "inline")
+        policy = self.reset.sizePolicy()
+        policy.setRetainSizeWhenHidden(True)
+        self.reset.setSizePolicy(policy)
+        self.problem = label(role="error", wrap=True)
+        self.problem.hide()
+        first = row(*([caption] if caption else []), editor, self.reset, spacing=GAP)
+        first.setStretch(0, 1)
+        self.box = column(first, self.problem, spacing=1)
+        self.setLayout(self.box)
+        self.restyle()
+
+    def restyle(self) -> None:
+        side = theme.current().scaled(_RESET_WIDTH)
+        self.reset.setFixedSize(side, side)
+        self.reset.setIconSize(QSize(side - 2, side - 2))
+        self._is_current = False
+
+    def present(self, field: Field) -> None:
+        if self._is_current and field == self.field:
+            return
+        has_icon = self._is_current and self.field.edited
+        self.field, self._is_current = field, True
+        self.problem.hide()
+        self.reset.setVisible(field.edited)
+        if field.edited and not has_icon:
+            self.reset.setIcon(theme.icon("restore", theme.current().warning))
+        set_role(self._caption, "warning" if field.edited else "")
+        for widget in (self._caption, self.editor):
+            widget.setEnabled(field.disabled is None)
+        self.setToolTip(tooltip(field.disabled or field.key.help))
+        self.editor.setAccessibleDescription(field.disabled or field.key.help)
+        with QSignalBlocker(self.editor):
+            self.show_value()
+
+    def refuse(self, reason: str) -> None:
+        """Go back to the value in force, and say why."""
+        self._is_current = False
+        self.present(self.field)
+        self.problem.setText(reason[:1].upper() + reason[1:])
+        self.problem.show()
+
+    def show_value(self) -> None:
+        raise NotImplementedError
+
+    def request(self, value: object) -> None:
+        self._is_current = False
+        self.problem.hide()
+        self.requested.emit(self.field.name, value)
+
+
+class SwitchRow(FieldRow):
+    def __init__(self, field: Field) -> None:
+        self.switch = QCheckBox(field.key.label)
+        self.switch.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        super().__init__(field, self.switch, None)
+        self.switch.toggled.connect(self.request)
+
+    def show_value(self) -> None:
+        self.switch.setChecked(bool(self.field.value))
+
+
+class _Choices(QComboBox):
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()  # scrolling the panel must not edit the model
+
+
+class ChoiceRow(FieldRow):
+    def __init__(self, field: Field) -> None:
+        self.choices = _Choices()
+        self.choices.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        super().__init__(field, self.choices, ElidedLabel(field.key.label))
+        for choice in field.key.choices:
+            self.choices.addItem(CHOICE_NAMES.get(choice, choice), choice)
+        self.choices.currentIndexChanged.connect(lambda: self.request(self.choices.currentData()))
+
+    def restyle(self) -> None:
+        super().restyle()
+        self.choices.setFixedWidth(theme.current().scaled(_CHOICE_WIDTH))
+
+    def show_value(self) -> None:
+        self.choices.setCurrentIndex(self.choices.findData(self.field.value))
+
+
+class _Slider(QSlider):
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
+
+
+class _Entry(QLineEdit):
+    nudged = Signal(int)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in (Qt.Key.Key_Up, Qt.Key.Key_Down):
+            self.nudged.emit(1 if event.key() == Qt.Key.Key_Up else -1)
+        else:
+            super().keyPressEvent(event)
+
+
+class NumberRow(FieldRow):
+    """Typed, nudged with Up and Down, or dragged; with the real range that the value gives."""
+
+    def __init__(self, field: Field) -> None:
+        self.entry = _Entry(alignment=Qt.AlignmentFlag.AlignRight)
+        self.slider = _Slider(Qt.Orientation.Horizontal)
+        self.slider.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.range = label(role="caption")
+        super().__init__(field, self.entry, ElidedLabel(field.key.label))
+        self._track: Track | None = None
+        self.slider.setAccessibleName(field.key.label)
+        set_role(self.slider, "inline")
+        self.range.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.range.setAccessibleName(f"Real range of {field.key.label}")
+        self._second_line = QWidget()
+        self._second_line.setLayout(row(self.slider, self.range, spacing=GAP))
+        self._second_line.setContentsMargins(0, 0, _RESET_WIDTH + GAP, 0)
+        self.box.insertWidget(1, self._second_line)
+        self.entry.setAcceptDrops(False)  # files go to the window
+        self.entry.editingFinished.connect(self._enter)
+        self.entry.nudged.connect(self._nudge)
+        self.slider.valueChanged.connect(self._slide)
+        self.slider.sliderReleased.connect(self.released)
+
+    def restyle(self) -> None:
+        super().restyle()
+        self.entry.setFixedWidth(theme.current().scaled(_NUMBER_WIDTH))
+        # With both sides fixed, a new text does not lay out the whole panel again.
+        self.range.setFixedSize(*map(theme.current().scaled, (_NUMBER_WIDTH + 22, _RANGE_HEIGHT)))
+
+    def show_value(self) -> None:
+        field = self.field
+        self.range.setText(_range_text(field))
+        self.range.setVisible(bool(self.range.text()))
+        if self.slider.isSliderDown():
+            return
+        self.entry.setText("" if field.value is None else _value_text(field, float(field.value)))
+        self._track = track_for(field, self._track)
+        self._second_line.setVisible(self._track is not None and field.disabled is None)
+        if self._track is not None and field.value is not None:
+            with QSignalBlocker(self.slider):
+                self.slider.setRange(0, self._track.ticks)
+                self.slider.setPageStep(max(self._track.ticks // 16, 1))
+                self.slider.setValue(self._track.position(float(field.value)))
+
+    def _enter(self) -> None:
+        if self.entry.isModified():  # else a rounded display would become an edit
+            self.entry.setModified(False)
+            self.request(self.entry.text().strip().replace("−", "-") or None)
+
+    def _nudge(self, by: int) -> None:
+        if self._track is not None:
+            stride = TICKS_PER_OCTAVE // 8 if isinstance(self._track, OctaveTrack) else 1
+            self.slider.setValue(self.slider.value() + by * stride)
+        elif self.field.value is not None:
+            step = 1 if self.field.key.type is int else 0.01
+            self.request(round(float(self.field.value) + by * step, 6))
+
+    def _slide(self, position: int) -> None:
+        if self._track is not None:
+            value = self._track.value(position)
+            self.entry.setText(_value_text(self.field, value))
+            if self.slider.isSliderDown():
+                self.dragged.emit(self.field.name, value)
+            else:
+                self.request(value)
+
+
+def row_for(field: Field) -> FieldRow:
+    if field.key.type is bool:
+        return SwitchRow(field)
+    return ChoiceRow(field) if field.key.choices else NumberRow(field)
+
+
+def _value_text(field: Field, value: float) -> str:
+    return number(value, 6 if field.key.type is int else 4)
+
+
+def _range_text(field: Field) -> str:
+    if field.real_range is None:
+        return "no clip" if field.key.group == "clips" else ""
+    low, high = (number(limit) for limit in field.real_range)
+    return f"±{high}" if low == f"−{high}" else f"{low} … {high}"

@@ -1,0 +1,121 @@
+"""The cell options and quantization of the selected layer."""
+
+from dataclasses import replace
+from typing import Any
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
+
+from gatescope.edits.fields import Field
+from gatescope.edits.settings import Settings
+from gatescope.errors import GatescopeError
+from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.tasks import Task
+from gatescope_app.models.session import Session
+from gatescope_app.views.base import View
+from gatescope_app.views.settings import form
+from gatescope_app.views.settings.rows import FieldRow
+from gatescope_app.views.settings.section import FieldSection
+from gatescope_app.widgets.basic import column
+from gatescope_app.widgets.theme import GAP
+
+_KEY = "form"
+
+
+class SettingsForm(View):
+    needs_preview = False
+    wants_visible = Signal(QWidget)
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self.sections = {
+            title: FieldSection(title, is_open, self._adopt) for title, _, is_open in form.SECTIONS
+        }
+        self.setLayout(column(*self.sections.values(), spacing=GAP))
+        self._asked = ""  # the field whose request is under way
+        controller.settings_changed.connect(self._clear_problems)
+        controller.edit_refused.connect(self._refuse)
+
+    def row(self, name: str) -> FieldRow | None:
+        """A field's row, with its section opened."""
+        for section in self.sections.values():
+            if any(field.name == name for field in section.fields):
+                section.header.setChecked(True)
+                return section.rows[name]
+        return None
+
+    def restyle(self) -> None:
+        for section in self.sections.values():
+            section.restyle()
+
+    def refresh(self) -> None:
+        controller = self.controller
+        preview, session, settings = controller.preview, controller.session, controller.settings
+        controller.previews.cancel(_KEY)
+        self.setEnabled(bool(preview or controller.failure))
+        if preview is None and session is not None and controller.failure:
+            self._show_refused(session, settings, controller.selection.layer)
+        # Unless the preview has caught up, the controls already show what is about to arrive.
+        elif preview is not None and (preview.settings == settings or controller.is_dragging):
+            self._asked = ""
+            formats = preview.variant.program.formats
+            self._present(
+                form.form_fields(preview.session, preview.settings, preview.layer, formats)
+            )
+
+    def _show_refused(self, session: Session, settings: Settings, layer: int) -> None:
+        """A layer that its runtime refuses still has scales, and editing them may be the cure."""
+
+        def work(_: Task) -> dict[str, list[Field]]:
+            resolved = session.experiment.resolved(settings)[layer].layer
+            return form.form_fields(session, settings, resolved, session.experiment.shipped_formats)
+
+        def fall_back(_: GatescopeError) -> None:
+            self._present(form.undoable_fields(session, settings, layer))
+
+        self.controller.previews.submit(_KEY, work, self._present, failed=fall_back)
+
+    def _present(self, groups: dict[str, list[Field]]) -> None:
+        for title, names, _ in form.SECTIONS:
+            self.sections[title].present([f for name in names for f in groups.get(name, ())])
+
+    def _adopt(self, row: FieldRow) -> None:
+        row.requested.connect(self._request)
+        row.dragged.connect(self._drag)
+        row.released.connect(self.controller.end_drag)
+
+    def _drag(self, name: str, value: float) -> None:
+        self._asked = name
+        self.controller.edit({name: value}, dragging=True)
+
+    def _request(self, name: str, value: Any) -> None:
+        controller, session = self.controller, self.controller.session
+        if session is None:
+            return
+        self._asked, settings = name, controller.settings
+        if name == "precision":
+            controller.set_settings(replace(settings, precision=value or "shipped"), "Precision")
+        elif name == "runtime":
+            runtime = None if value == form.OWN_RUNTIME else value
+            controller.set_settings(replace(settings, runtime=runtime), "Runtime")
+        elif name == "state":
+            own = "carry" if session.model.graph.streaming else "reset"
+            controller.change_sources("State", state=None if value == own else value)
+        else:
+            layer = session.model.layers[controller.selection.layer]
+            controller.edit({name: form.without_restatement(layer, name, value)})
+
+    def _clear_problems(self) -> None:
+        for section in self.sections.values():
+            for row in section.rows.values():
+                row.problem.hide()
+
+    def _refuse(self, name: str, reason: str) -> None:
+        """Beside the field that was changed, even if the objection is another field's."""
+        asked, self._asked = self._asked, ""
+        row = self.row(asked or name) if self.isVisible() else None
+        if row is None:
+            self.controller.failed.emit(f"{name}: {reason}")
+        else:
+            row.refuse(reason if row.field.name == name else f"{name} {reason}")
+            self.wants_visible.emit(row)

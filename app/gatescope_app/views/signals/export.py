@@ -1,0 +1,203 @@
+"""Takes any view away as a picture, and its plotted data as CSV.
+
+A view needs to do nothing for this. It may narrow the picture to a widget in its `figure`
+attribute. The figure may paint itself with `draw(painter)`, and either may give its own table,
+header first, from `plotted_rows()`.
+"""
+
+import csv
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QBuffer, QPoint, QRect, QSize, Qt
+from PySide6.QtGui import QGuiApplication, QImage, QPainter
+from PySide6.QtWidgets import QGraphicsView, QMenu, QTableView, QWidget
+
+from gatescope.errors import WriteError
+from gatescope.util.files import atomic_path, write_atomically
+from gatescope.util.progress import Progress, silent
+from gatescope_app.dialogs.prompts import choose_path
+from gatescope_app.views.base import View
+from gatescope_app.widgets import theme
+
+Row = Sequence[Any]
+
+#: Pictures have twice the pixels of the layout, whatever the screen.
+PICTURE_SCALE = 2
+_CAPTION_HEIGHT = 24
+_CURVE_HEADER = ("plot", "series", "x", "y")
+
+
+def render_image(view: QWidget) -> QImage:
+    image = QImage(picture_size(view) * PICTURE_SCALE, QImage.Format.Format_RGB32)
+    image.setDevicePixelRatio(PICTURE_SCALE)
+    with QPainter(image) as painter:
+        _draw(view, painter)
+    return image
+
+
+def render_svg(view: QWidget) -> bytes:
+    from PySide6.QtSvg import QSvgGenerator
+
+    buffer, generator = QBuffer(), QSvgGenerator()
+    generator.setOutputDevice(buffer)
+    generator.setResolution(view.logicalDpiX())
+    generator.setSize(picture_size(view))
+    generator.setViewBox(QRect(QPoint(), picture_size(view)))
+    generator.setTitle(view.accessibleName() or "Gatescope")
+    generator.setDescription("")
+    with QPainter(generator) as painter:
+        _draw(view, painter)
+    return bytes(buffer.data().data())
+
+
+def picture_size(view: QWidget) -> QSize:
+    return _figure(view).size() + QSize(0, theme.current().scaled(_CAPTION_HEIGHT))
+
+
+def caption(view: QWidget) -> str:
+    """Says what a picture is of, since it leaves the window's controls and status bar behind."""
+    preview = view.controller.preview if isinstance(view, View) else None
+    parts = [view.accessibleDescription() or view.accessibleName()]
+    if preview is not None:
+        place = f"layer {preview.layer.index}, sequence {preview.sequence}"
+        parts += [preview.session.name, place, preview.variant.label]
+    return " | ".join(filter(None, parts))
+
+
+def save_picture(view: QWidget, path: Path) -> None:
+    """As SVG if the name says so, else as PNG."""
+    if path.suffix.lower() == ".svg":
+        write_atomically(path, render_svg(view))
+        return
+    buffer = QBuffer()
+    render_image(view).save(buffer, "PNG")  # type: ignore[call-overload]
+    write_atomically(path, bytes(buffer.data().data()))
+
+
+def copy_picture(view: QWidget) -> None:
+    QGuiApplication.clipboard().setImage(render_image(view))
+
+
+def plotted_rows(view: QWidget) -> Iterable[Row] | None:
+    """A view's own rows, else those of its pyqtgraph plots, else those of its first table.
+
+    The rows hold their own data, so a worker may write them.
+    """
+    for owner in (view, _figure(view)):
+        if own := getattr(owner, "plotted_rows", None):
+            rows: Iterable[Row] = own()
+            return rows
+    if curves := list(_curve_rows(view)):
+        return [_CURVE_HEADER, *curves]
+    tables = [table for table in view.findChildren(QTableView) if table.isVisibleTo(view)]
+    return list(_table_rows(tables[0])) if tables else None
+
+
+def write_csv(rows: Iterable[Row], path: Path, progress: Progress = silent) -> None:
+    # With a byte-order mark, or spreadsheets misread anything beyond ASCII.
+    with atomic_path(path) as temporary, temporary.open("w", newline="", encoding="utf-8-sig") as f:
+        writer = csv.writer(f)
+        for row in rows:
+            progress(0.0, path.name)
+            writer.writerow([_inert(cell) for cell in row])
+
+
+def ask_and_save_picture(view: View, suffix: str) -> None:
+    def save(path: Path) -> None:
+        try:
+            save_picture(view, path)
+        except WriteError as error:
+            view.controller.report(error)
+
+    _ask(view, f"{suffix.upper()} picture", suffix, save)
+
+
+def ask_and_save_data(view: View) -> None:
+    rows, jobs = plotted_rows(view), view.controller.jobs
+    if rows is None:
+        view.controller.failed.emit("This view has no plotted data to save.")
+        return
+
+    def save(path: Path) -> None:
+        write = partial(write_csv, rows, path)
+        jobs.submit(f"save {path}", write, lambda _: None, title="Saving the plotted data")
+
+    _ask(view, "CSV table", "csv", save)
+
+
+#: Each command's text, its shortcut, and what it does to a view.
+COMMANDS: tuple[tuple[str, str, Callable[[View], None]], ...] = (
+    ("Copy &Picture", "Ctrl+Shift+C", copy_picture),
+    ("Save Picture as P&NG…", "Ctrl+Shift+P", lambda view: ask_and_save_picture(view, "png")),
+    ("Save Picture as S&VG…", "", lambda view: ask_and_save_picture(view, "svg")),
+    ("Save Plotted Data as &CSV…", "", ask_and_save_data),
+)
+
+
+def fill_menu(menu: QMenu, view: View) -> None:
+    """Add the commands to a view's context menu."""
+    for text, _, run in COMMANDS:
+        menu.addAction(text, partial(run, view))
+
+
+def _figure(view: QWidget) -> QWidget:
+    return getattr(view, "figure", view)
+
+
+def _draw(view: QWidget, painter: QPainter) -> None:
+    figure, colors, whole = _figure(view), theme.current(), QRect(QPoint(), picture_size(view))
+    painter.fillRect(whole, colors.surface)
+    strip = whole.adjusted(theme.SPACE, 0, -theme.SPACE, -figure.height())
+    painter.setFont(theme.font(0.92))
+    painter.setPen(colors.muted)
+    text = painter.fontMetrics().elidedText(
+        caption(view), Qt.TextElideMode.ElideMiddle, strip.width()
+    )
+    painter.drawText(strip, Qt.AlignmentFlag.AlignVCenter, text)
+    painter.translate(0, strip.height())
+    if draw := getattr(figure, "draw", None):
+        draw(painter)
+    else:
+        QWidget.render(figure, painter, QPoint())
+
+
+def _ask(view: View, kind: str, suffix: str, then: Callable[[Path], None]) -> None:
+    session = view.controller.session
+    stem = session.model.path.stem if session and session.model.path else "gatescope"
+    name = f"{stem}-{(view.accessibleName() or view.controller.workspace.view).lower()}.{suffix}"
+    choose_path(view, f"Save {kind}", then, {kind: (f".{suffix}",)}, mode="save", start=Path(name))
+
+
+def _curve_rows(view: QWidget) -> Iterator[Row]:
+    import pyqtgraph as pg
+
+    for plot in view.findChildren(QGraphicsView):
+        items = plot.scene().items() if plot.isVisibleTo(view) and plot.scene() else []
+        for item in reversed(items):
+            if isinstance(item, pg.PlotCurveItem | pg.BarGraphItem) and item.isVisible():
+                x, y = item.getData()
+                pairs = zip(x, y, strict=False) if x is not None and y is not None else ()
+                yield from ((plot.accessibleName(), item.name() or "", *pair) for pair in pairs)
+
+
+def _table_rows(table: QTableView) -> Iterator[Row]:
+    model = table.model()
+    columns = range(model.columnCount())
+    if not table.horizontalHeader().isHidden():
+        yield [model.headerData(column, Qt.Orientation.Horizontal) for column in columns]
+    for line in range(model.rowCount()):
+        yield [model.index(line, column).data() for column in columns]
+
+
+def _inert(cell: object) -> object:
+    """Keep a spreadsheet from running text, such as a tensor's name, as a formula."""
+    if not isinstance(cell, str) or not cell.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return cell
+    try:
+        float(cell)
+    except ValueError:
+        return f"'{cell}"
+    return cell

@@ -1,0 +1,201 @@
+"""The model's output on the layer's time axis."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gatescope.layers import Array
+from gatescope.recording import Pooled, Window
+from gatescope.recording.prediction import Prediction, has_head, predict
+from gatescope_app.controllers.tasks import Task
+from gatescope_app.models.preview import Preview
+from gatescope_app.views.signals.demand import Demand
+from gatescope_app.views.signals.state import PlotState
+from gatescope_app.views.signals.wording import number, round_up
+from gatescope_app.widgets.plot_stack import (
+    ColorScale,
+    Curve,
+    CurveLane,
+    MapLane,
+    Note,
+    covering,
+    steps_text,
+)
+
+#: Past this many unit-steps there is no prediction lane: it would run the model twice more.
+MOST_PREDICTED = 1 << 23
+#: Up to this many outputs are drawn as a curve; more make a map.
+MOST_CURVES = 2
+#: Without labels, an output wider than this is taken for a signal rather than for scores.
+_MOST_CLASSES = 100
+
+_TIMINGS = {
+    "running": "",
+    "stopped": ", had the last layer stopped here",
+    "final": " at the end of the sequence",
+}
+
+#: By "subject", "reference" and "pinned". A run whose output has another shape is left out.
+Predictions = dict[str, Prediction]
+
+
+class PredictionSource:
+    """Has a worker run the whole model on the sequence."""
+
+    def __init__(self, state: PlotState) -> None:
+        self.state = state
+        self.demand: Demand[Predictions] = state.demand("prediction")
+        self.outputs = MOST_CURVES + 1  # as last seen, so that the lane keeps its kind meanwhile
+
+    def lane_kind(self) -> "type[PredictionMap | PredictionCurves] | None":
+        preview = self.state.preview
+        is_short = preview.recording.steps * preview.layer.units <= MOST_PREDICTED
+        if not (self.state.options.prediction and is_short and has_head(preview.variant.program)):
+            return None
+        if subject := self.predictions().get("subject"):
+            self.outputs = subject.outputs.values.shape[1]
+        return PredictionCurves if self.outputs <= MOST_CURVES else PredictionMap
+
+    def predictions(self) -> Predictions:
+        state = self.state
+        runs = state.preview, state.controller.pinned if state.pinned() else None
+        found = self.demand.get(runs, lambda task: _predict(*runs, task), start=state.is_settled)
+        return found or {}
+
+
+def _predict(preview: Preview, pinned: Preview | None, task: Task) -> Predictions:
+    variants = {"subject": preview.variant, "reference": preview.reference}
+    variants |= {"pinned": pinned.variant} if pinned else {}
+    found = {
+        side: predict(preview.experiment, variant, preview.sequence, preview.recording.steps, task)
+        for side, variant in variants.items()
+    }
+    shape = found["subject"].outputs.values.shape
+    return {side: one for side, one in found.items() if one.outputs.values.shape == shape}
+
+
+class PredictionMap(MapLane):
+    """The model's outputs, such as a classifier's scores, in the run that the view shows."""
+
+    axis_name = "output"
+
+    def __init__(self, source: PredictionSource, weight: float) -> None:
+        super().__init__("prediction", weight)
+        self._source = source
+        self._run: Prediction | None = None
+        self._outputs: Pooled | None = None  # the run's, or their difference from another's
+        self._label: int | None = None
+
+    def pull(self, window: Window) -> None:
+        state, found = self._source.state, self._source.predictions()
+        showing, labels = state.options.showing, state.preview.experiment.data.labels
+        self._label = None if labels is None else int(labels[state.preview.sequence])
+        self.message = self._source.demand.failure
+        less = {"error": "reference", "change": "pinned"}.get(showing)
+        self._run = run = found.get("subject" if less else showing)
+        if run is None or (less and less not in found):
+            self._run = self._outputs = None
+            self.show_nothing()
+            return
+        values = run.outputs.values - (found[less].outputs.values if less else 0)
+        self._outputs = replace(run.outputs, values=values)
+        peak = round_up(float(np.abs(values).max()))
+        scale = ColorScale("sequential", 0, peak)
+        if less or values.min() < 0:
+            scale = ColorScale("diverging", -peak, peak)
+        picture = _highest_rows(_within(self._outputs, window), self.most_rows)
+        self.show_map(picture, np.arange(values.shape[1]), scale)
+
+    def notes(self, step: int) -> list[Note]:
+        if self._run is None or (self._label is None and len(self.order) > _MOST_CLASSES):
+            return []
+        best, colors = int(_column(self._run.outputs, step).argmax()), self.look.colors
+        text = ("final: " if self._run.timing == "final" else "") + self._name(best)
+        if self._label is None:
+            return [Note(text)]
+        if best == self._label:
+            return [Note(text, colors.good)]
+        # Before the end, a wrong answer may only mean that the evidence is still to come.
+        is_last = step + self._run.outputs.span >= self._run.outputs.stop
+        color = colors.danger if is_last else colors.text
+        return [Note(text, color), Note(f"≠ {self._name(self._label)}")]
+
+    def marked_row(self) -> float | None:
+        return self.row_of(self._label) if self._label is not None and self._run else None
+
+    def readout(self, step: int, y: float) -> str:
+        output = self.unit_at(y)
+        if self._run is None or self._outputs is None or output is None:
+            return ""
+        timing, label = self._run.timing, " (the label)" if output == self._label else ""
+        when = "" if timing == "final" else f", {steps_text(self._outputs, step)}"
+        value = number(float(_column(self._outputs, step)[output]), 4)
+        return f"prediction, {self._name(output)}{label}{when}: {value}{_TIMINGS[timing]}"
+
+    def _name(self, output: int) -> str:
+        classes = self._source.state.preview.session.sources.classes
+        return classes[output] if len(classes) == len(self.order) > output else f"output {output}"
+
+
+class PredictionCurves(CurveLane):
+    """The model's last output value, in each run. Of two scores, that is the positive class's."""
+
+    def __init__(self, source: PredictionSource, weight: float) -> None:
+        super().__init__("prediction", weight)
+        self._source = source
+        self._subject: Prediction | None = None
+
+    def pull(self, window: Window) -> None:
+        source, colors, found = self._source, self.look.colors, self._source.predictions()
+        self.message, self._subject = source.demand.failure, found.get("subject")
+        looks = {
+            "reference": ("reference", colors.reference),
+            "pinned": ("run A", colors.pinned),
+            "subject": (source.state.subject_name, colors.quantized),
+        }
+        whole = {
+            side: replace(found[side].outputs, values=found[side].outputs.values[:, -1])
+            for side in looks
+            if side in found
+        }
+        curves = [
+            Curve(*looks[side], _within(data, window), is_backdrop=side == "reference")
+            for side, data in whole.items()
+        ]
+        extent = covering(*(data.values for data in whole.values())) if whole else self.value_range
+        self.show_curves(curves, extent)
+
+    def notes(self, step: int) -> list[Note]:
+        if self._subject is None:
+            return []
+        value = float(_column(self._subject.outputs, step)[-1])
+        return [
+            Note(("final: " if self._subject.timing == "final" else "") + number(value, 4)),
+            Note(f"output {self._source.outputs - 1}"),
+        ]
+
+    def readout(self, step: int, y: float) -> str:
+        text = super().readout(step, y)
+        return text + _TIMINGS[self._subject.timing] if text and self._subject else text
+
+
+def _column(data: Pooled, step: int) -> Array:
+    return np.asarray(data.values[min(int(step / data.span), len(data.values) - 1)])
+
+
+def _within(data: Pooled, window: Window) -> Pooled:
+    """The columns in a window, averaged where there are more than it can show."""
+    factor = max(int((window.stop - window.start) / data.span / window.columns), 1)
+    first = min(int(window.start / data.span), len(data.values) - 1) // factor * factor
+    values = data.values[first : int(window.stop / data.span) + 1]
+    stop = min((first + len(values)) * data.span, data.stop)
+    firsts = np.arange(0, len(values), factor)
+    means = (np.add.reduceat(values, firsts).T / np.diff(firsts, append=len(values))).T
+    return Pooled(means, first * data.span, stop, factor * data.span)
+
+
+def _highest_rows(data: Pooled, rows: int) -> Pooled:
+    """At most `rows` rows, each its highest output, so that the winning class is never lost."""
+    outputs = -(-data.values.shape[1] // rows)
+    firsts = np.arange(0, data.values.shape[1], outputs)
+    return replace(data, values=np.maximum.reduceat(data.values, firsts, axis=1), units=outputs)

@@ -1,0 +1,108 @@
+"""The Saturation view: which units reach a limit, when, and in which of the four ways."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from gatescope.layers import Saturation
+from gatescope.recording import Recording
+from gatescope.run.saturation import EVENTS, KIND_NAMES, KINDS
+from gatescope_app.controllers.controller import Controller
+from gatescope_app.views.signals.controls import Segments, SignalTable
+from gatescope_app.views.signals.maps import KIND_WORDS, SaturationMap, Source
+from gatescope_app.views.signals.series import SaturationBars
+from gatescope_app.views.signals.time_view import TimeView
+from gatescope_app.views.signals.wording import SATURATION_FORMS, percent, signal_title
+from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import tooltip
+from gatescope_app.widgets.plot_stack import Lane, Note
+
+_ALL_KINDS = EVENTS | Saturation.FLAT
+_FLAGS_NAME = "flags: " + " + ".join(f"{kind.value} {KIND_WORDS[kind]}" for kind in KINDS)
+_IDLE_ROW = 1 + len(KIND_WORDS)
+_MOST_LISTED = 24
+
+
+class SaturationView(TimeView):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller, "Saturation")
+        state = self.state
+        self.form = Segments("Show", SATURATION_FORMS, lambda value: state.set(saturation=value))
+        self.table = SignalTable("Share of values saturated")
+        self.table.chosen.connect(self.select_signal)
+        self.table.cellClicked.connect(self._visit_idle_unit)
+        self._idle: dict[str, list[int]] = {}
+        self.arrange([self.form, None], self.table)
+
+    def recordings(self) -> Sequence[Recording | None]:
+        return [self.state.preview.recording]
+
+    def layout_key(self) -> object:
+        is_map = self.state.options.saturation == "where"
+        return self.signals(), is_map or self.controller.selection.signal
+
+    def make_lanes(self) -> list[Lane]:
+        """Each signal in the chosen form, and the selected one in the other."""
+        state = self.state
+        if state.options.saturation == "where":
+            maps: list[Lane] = [SaturationMap(state, name, self._source) for name in self.signals()]
+            share = SaturationBars(state, "how many", self._selected, _ALL_KINDS, 1.6)
+            return [*maps, share]
+        where = SaturationMap(state, self.controller.selection.signal, self._source, 1.6)
+        return [*map(self._bars, self.signals()), where]
+
+    def refresh(self) -> None:
+        super().refresh()
+        self.form.show_value(self.state.options.saturation)
+        recording, signals, colors = self.state.preview.recording, self.signals(), theme.current()
+
+        def share(signal: str, kind: Saturation) -> Note:
+            count = recording.overview.saturated(signal, kind)
+            if not count:
+                return Note("–", colors.disabled)
+            text = percent(count / (max(recording.filled, 1) * recording.widths[signal]))
+            return Note(text, colors.danger if kind & EVENTS else "")
+
+        rows = {KIND_NAMES[kind]: [share(name, kind) for name in signals] for kind in KIND_WORDS}
+        by_state: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for idle in recording.idle_units():
+            by_state[idle.signal][idle.state].append(idle.unit)
+        self._idle = {
+            name: sorted({unit for units in by_state[name].values() for unit in units})
+            for name in signals
+        }
+        rows["dead or stuck units"] = [
+            Note(str(len(units)), colors.warning) if units else Note("–", colors.disabled)
+            for units in self._idle.values()
+        ]
+        self.table.show_rows("share of values", signals, rows, self.controller.selection.signal)
+        for place, signal in enumerate(signals, 1):
+            if item := self.table.item(_IDLE_ROW, place):
+                item.setToolTip(tooltip(_idle_text(by_state[signal])))
+
+    def _source(self) -> Source:
+        sides = self.state.subject_name, "reference"
+        return Source(self.state.preview.recording, "flags", _FLAGS_NAME, sides)
+
+    def _selected(self) -> list[str]:
+        return [self.controller.selection.signal]
+
+    def _bars(self, signal: str) -> Lane:
+        lane = SaturationBars(self.state, signal_title(signal), lambda: [signal], _ALL_KINDS, 1)
+        lane.signal = signal
+        return lane
+
+    def _visit_idle_unit(self, line: int, place: int) -> None:
+        """Each click on a count selects the next of its units."""
+        signal = self.signals()[place - 1]
+        if line == _IDLE_ROW and place and (units := self._idle[signal]):
+            later = [unit for unit in units if unit > self.controller.selection.unit]
+            self.controller.select(signal=signal, unit=(later or units)[0])
+
+
+def _idle_text(by_state: dict[str, list[int]]) -> str:
+    lines = [
+        f"{state.capitalize()}: {', '.join(map(str, units[:_MOST_LISTED]))}"
+        + (" and more" if len(units) > _MOST_LISTED else "")
+        for state, units in by_state.items()
+    ]
+    return "\n".join([*lines, "Click to select the next one."]) if lines else ""

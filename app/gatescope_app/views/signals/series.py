@@ -1,0 +1,171 @@
+"""Curves and bars of a recording, step by step."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gatescope.layers import Saturation
+from gatescope.recording import Measure, Recording, Window
+from gatescope_app.views.signals.maps import KIND_WORDS, kind_colors, reading_text
+from gatescope_app.views.signals.state import PlotState
+from gatescope_app.views.signals.wording import number, percent, round_up, signal_title, unit_name
+from gatescope_app.widgets.plot_stack import BarLane, Curve, CurveLane, Note, coarser, covering
+from gatescope_app.widgets.plot_stack.style import Style
+
+MEASURE_NAMES: dict[Measure, str] = {"sqnr": "SQNR", "rms": "RMS error", "max": "max error"}
+
+#: A curve of errors: its name and colour, and the recording and signal that it is of.
+ErrorOf = tuple[str, str, Recording | None, str]
+
+
+class UnitCurves(CurveLane):
+    """The selected unit of the selected signal, in each run."""
+
+    def __init__(self, state: PlotState, weight: float) -> None:
+        super().__init__("", weight)
+        self.state = state
+
+    def pull(self, window: Window) -> None:
+        state, colors = self.state, self.look.colors
+        recording, selection = state.preview.recording, state.controller.selection
+        signal, unit = selection.signal, selection.unit
+        self.title, self.color = f"{unit_name(signal)} {unit}", colors.signal_color(signal)
+        summary, pinned = recording.summary(window), state.pinned()
+        reference = summary.curve(signal, "reference", window, unit)
+        curves = [
+            Curve("reference", colors.reference, reference, is_backdrop=True),
+            Curve(
+                state.subject_name, colors.quantized, summary.curve(signal, "subject", window, unit)
+            ),
+        ]
+        sides = [recording.extremes(signal), recording.extremes(signal, reference=True)]
+        if pinned is not None:
+            earlier = pinned.summary(window).curve(signal, "subject", window, unit)
+            curves.insert(1, Curve("run A", colors.pinned, earlier))
+            sides.append(pinned.extremes(signal))
+        # The whole run's range holds still during a pan, but means would be lost in it.
+        ends = [end[unit : unit + 1] for side in sides for end in side]
+        if reference.span > 1:
+            ends = [curve.data.values for curve in curves]
+        if signal.endswith("_gate"):
+            ends.append(np.array([0, 1]))
+        self.show_curves(curves, covering(*ends))
+
+    def notes(self, step: int) -> list[Note]:
+        selection, colors = self.state.controller.selection, self.look.colors
+        notes = [Note(signal_title(selection.signal))]
+        if reading := self.state.preview.recording.reading(selection.signal, step, selection.unit):
+            notes.append(Note(number(reading.reference, 4), colors.reference))
+            notes.append(Note(number(reading.subject, 4), colors.quantized))
+        pinned = self.state.pinned()
+        if pinned and (earlier := pinned.reading(selection.signal, step, selection.unit)):
+            notes.append(Note(number(earlier.subject, 4), colors.pinned))
+        span = self.curves[0].data.span if self.curves else 1
+        return [*notes, Note(f"means of {span:g}")] if span > 1 else notes
+
+    def readout(self, step: int, y: float) -> str:
+        selection = self.state.controller.selection
+        reading = self.state.preview.recording.reading(selection.signal, step, selection.unit)
+        if reading is None:
+            return super().readout(step, y)
+        values = reading_text(reading, self.state.subject_name, "reference")
+        return f"{signal_title(selection.signal)}, {self.title}, step {step:,}: {values}"
+
+
+class ErrorCurves(CurveLane):
+    """One measure of error, over all the units of each step."""
+
+    def __init__(
+        self,
+        subtitle: Callable[[], str],
+        measure: Callable[[], Measure],
+        wanted: Callable[[], Sequence[ErrorOf]],
+        weight: float,
+    ) -> None:
+        super().__init__("", weight)
+        self._subtitle, self._measure, self._wanted = subtitle, measure, wanted
+
+    def pull(self, window: Window) -> None:
+        measure = self._measure()
+        self.title = MEASURE_NAMES[measure] + (", dB" if measure == "sqnr" else "")
+        curves = [
+            Curve(name, color, recording.summary(window).error_series(signal, measure, window))
+            for name, color, recording, signal in self._wanted()
+            if recording is not None
+        ]
+        values = np.concatenate([curve.data.values for curve in curves])
+        finite = values[np.isfinite(values)]
+        is_exact = len(values) > 0 and (values == (np.inf if measure == "sqnr" else 0)).all()
+        self.message = "no error" if is_exact else ""
+        if measure != "sqnr":
+            self.show_curves(curves, (0.0, round_up(float(finite.max(initial=0)))))
+        elif len(finite):
+            low, high = np.floor(finite.min() / 10), np.floor(finite.max() / 10) + 1
+            self.show_curves(curves, (10 * float(low), 10 * float(high)))
+        else:
+            self.show_curves(curves, (0.0, 100.0))
+
+    def value_text(self, value: float) -> str:
+        if self._measure() != "sqnr":
+            return number(value)
+        return "exact" if value == np.inf else f"{number(value)} dB"
+
+    def notes(self, step: int) -> list[Note]:
+        """Values only where a column is one step: a pooled one is not the cursor's."""
+        exact = [(c.at(step), c.color) for c in self.curves if c.data.span == 1]
+        values = [Note(self.value_text(at), color) for at, color in exact if at is not None]
+        return [Note(self._subtitle()), *values]
+
+
+class SaturationBars(BarLane):
+    """The share of units saturated, by kind: in one signal, or in the worst of several."""
+
+    def __init__(
+        self,
+        state: PlotState,
+        title: str,
+        signals: Callable[[], Sequence[str]],
+        kinds: Saturation,
+        weight: float,
+    ) -> None:
+        super().__init__(title, weight)
+        self.state, self._signals, self._kinds = state, signals, kinds
+
+    def restyle(self, look: Style) -> None:
+        super().restyle(look)
+        self.color = look.colors.signal_color(self.signal) if self.signal else ""
+
+    def pull(self, window: Window) -> None:
+        recording, signals = self.state.preview.recording, self._signals()
+        summary, wide = recording.summary(window), coarser(window, 2 * self.density)
+        self.is_selected = self.signal == self.state.controller.selection.signal
+        curves = []
+        for kind, color in reversed(kind_colors(self.look.colors).items()):
+            seen = [
+                name for name in signals if kind in self._kinds and summary.saturated(name, kind)
+            ]
+            if seen:
+                series = [summary.saturation_series(name, kind, wide) for name in seen]
+                curves.append(Curve(KIND_WORDS[kind], color, series[0]))
+                for other in series[1:]:  # a later one may be longer, while the run fills in
+                    worst = curves[-1].data.values
+                    np.maximum(worst, other.values[: len(worst)], out=worst)
+        shortest = min((len(curve.data.values) for curve in curves), default=0)
+        curves = [replace(c, data=replace(c.data, values=c.data.values[:shortest])) for c in curves]
+        nothing = (
+            "not saturated" if Saturation.FLAT in self._kinds else "nothing clipped or clamped"
+        )
+        top = max((float(curve.data.values.max(initial=0)) for curve in curves), default=0)
+        self.message = "" if top else nothing
+        self.show_bars(curves, min(round_up(max(top, 0.01)), 1.0) if top else 1.0)
+
+    def value_text(self, value: float) -> str:
+        return percent(value)
+
+    def notes(self, step: int) -> list[Note]:
+        signals = self._signals()
+        whose = signal_title(signals[0]) if len(signals) == 1 else "worst signal"
+        exact = [(curve, curve.at(step)) for curve in self.curves if curve.data.span == 1]
+        values = [Note(f"{curve.name} {percent(at)}") for curve, at in exact if at]
+        return values if self.signal else [Note(whose), *values]

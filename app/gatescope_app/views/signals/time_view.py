@@ -1,0 +1,221 @@
+"""The base of the views that plot a recording against time."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QPoint, QTimer
+from PySide6.QtWidgets import QBoxLayout, QFrame, QMenu, QWidget
+
+from gatescope.recording import Recording
+from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.tasks import Task
+from gatescope_app.views.base import View
+from gatescope_app.views.signals import export, probes
+from gatescope_app.views.signals.controls import Chooser, SignalTable
+from gatescope_app.views.signals.state import PlotState
+from gatescope_app.views.signals.wording import ORDERINGS, main_signals, number, unit_name
+from gatescope_app.widgets.basic import column, row, set_role
+from gatescope_app.widgets.plot_stack import Lane, Note, PlotStack, Pointer
+from gatescope_app.widgets.theme import GAP, SPACE
+
+#: A pan or zoom must rest this long before a long run is replayed for it.
+_REST_MILLISECONDS = 80
+
+
+class TimeView(View):
+    """A row of controls, a plot stack, and the table of the two cursors.
+
+    A subclass names its lanes in `layout_key` and `make_lanes`; they pull their own data.
+    """
+
+    def __init__(self, controller: Controller, name: str) -> None:
+        super().__init__(controller)
+        self.setAccessibleName(name)
+        self.state = state = PlotState.of(controller)
+        self.figure = PlotStack(controller)
+        self.figure.setAccessibleName(f"{name} plots")
+        self.cursor_table = SignalTable("Values at the two cursors")
+        self.cursor_table.hide()
+        self.cursor_table.chosen.connect(self.select_signal)
+        self.ordering = Chooser("Order of the units", lambda value: state.set(ordering=value))
+        self._layout_key: object = None
+        self._rest = QTimer(self, singleShot=True, interval=_REST_MILLISECONDS)
+        self._rest.timeout.connect(self._replay)
+        self.figure.pulled.connect(self._check_detail)
+
+        self.pointer = pointer = Pointer(self.figure)
+        pointer.selected.connect(self._select)
+        pointer.read_out.connect(controller.show_readout)
+        pointer.menu_wanted.connect(self._show_menu)
+        pointer.units_zoomed.connect(state.zoom_units)
+        pointer.units_panned.connect(state.pan_units)
+        for signal in (
+            controller.selection_changed,
+            controller.unit_order_changed,
+            controller.pinned_changed,
+            state.options_changed,
+            state.arrived,
+        ):
+            self.watch(signal, self.refresh)
+        self.watch(controller.time_range_changed, self.figure.invalidate)
+        self.watch(controller.cursor_changed, self._move_cursors)
+        self._was_dragging = False
+        self.watch(controller.workspace_changed, self._follow_drag)
+        controller.preview_changed.connect(self._empty_if_gone)
+
+    def arrange(self, controls: Sequence[QWidget | None], *below: QWidget) -> None:
+        """Lay out the view; None in `controls` is the space between left and right."""
+        page = QFrame()
+        set_role(page, "page")
+        bar = row(*controls, self.ordering)
+        bar.setContentsMargins(GAP + 2, GAP, SPACE, 0)
+        box: QBoxLayout = column(bar, self.figure, *below, self.cursor_table, spacing=GAP)
+        box.setStretchFactor(self.figure, 1)
+        page.setLayout(box)
+        self.setLayout(column(page))
+
+    def layout_key(self) -> object:
+        """Changes whenever `make_lanes` would give other lanes."""
+        raise NotImplementedError
+
+    def make_lanes(self) -> list[Lane]:
+        raise NotImplementedError
+
+    def recordings(self) -> Sequence[Recording | None]:
+        """Those on show, which are replayed when the plots zoom in on a long run."""
+        return self.state.preview.recording, self.state.pinned()
+
+    def signals(self) -> tuple[str, ...]:
+        return main_signals(self.state.preview.layer)
+
+    def select_signal(self, signal: str) -> None:
+        self.controller.select(signal=signal)
+
+    def toggle_enlarged(self) -> None:
+        """Give the selected signal's lane most of the height, or share it out again."""
+        selected = self.controller.selection.signal
+        lanes = (lane for lane in self.figure.lanes if lane.signal == selected)
+        if lane := self.figure.enlarged or next(lanes, None):
+            self.figure.toggle_enlarged(lane)
+
+    def restyle(self) -> None:
+        self.figure.restyle()
+
+    def refresh(self) -> None:
+        key = self.layout_key()
+        if key != self._layout_key:
+            self._layout_key = key
+            self.figure.set_lanes(self.make_lanes())
+        self.ordering.show_value(self.state.options.ordering, ORDERINGS)
+        self.figure.invalidate()
+        self._fill_cursor_table()
+
+    def _empty_if_gone(self) -> None:
+        if self.controller.preview is None:
+            self._layout_key = None
+            self.figure.set_lanes([])
+
+    def _follow_drag(self) -> None:
+        """What was put off during a drag is asked for when it ends."""
+        if self._was_dragging and not self.controller.is_dragging:
+            self.refresh()
+        self._was_dragging = self.controller.is_dragging
+
+    def _move_cursors(self) -> None:
+        self.figure.move_cursors()
+        self._fill_cursor_table()
+        self._load_cursors()
+
+    def _fill_cursor_table(self) -> None:
+        controller, recording = self.controller, self.state.preview.recording
+        first, second = controller.cursor, controller.second_cursor
+        self.cursor_table.setVisible(second is not None)
+        if second is None:
+            return
+        signals, use_reference = self.signals(), self.state.options.showing == "reference"
+
+        def value(signal: str, step: int) -> float | None:
+            unit = self.state.unit_in(signal)
+            reading = None if unit is None else recording.reading(signal, step, unit)
+            if reading is None:
+                return None
+            return reading.reference if use_reference else reading.subject
+
+        here, there = ([value(signal, step) for signal in signals] for step in (first, second))
+        changes = [
+            None if a is None or b is None else b - a for a, b in zip(here, there, strict=True)
+        ]
+        names = f"cursor: {first:,}", f"second: {second:,}", f"change: {second - first:+,}"
+        rows = {
+            name.replace("-", "−"): [Note("" if v is None else number(v, 4)) for v in values]
+            for name, values in zip(names, (here, there, changes), strict=True)
+        }
+        whose = "reference" if use_reference else self.state.subject_name
+        selection = controller.selection
+        self.cursor_table.show_rows(
+            f"{whose}, {unit_name(selection.signal)} {selection.unit}",
+            signals,
+            rows,
+            selection.signal,
+        )
+
+    def _check_detail(self) -> None:
+        if self.figure.lanes:
+            self._load_cursors()
+            window = self.figure.window_shown
+            if any(shown and shown.is_coarse(window) for shown in self.recordings()):
+                self._rest.start()
+
+    def _replay(self) -> None:
+        if not self.isVisible() or self.controller.preview is None:
+            return
+        window = self.figure.window_shown
+        coarse = [shown for shown in self.recordings() if shown and shown.is_coarse(window)]
+        is_filling = not self.state.preview.recording.complete
+        if not coarse or (is_filling and "detail" in self.controller.previews.tasks):
+            return
+
+        def refine(task: Task) -> None:
+            for recording in coarse:
+                recording.refine(window, task)
+
+        self.controller.previews.submit("detail", refine, lambda _: self.state.arrived.emit())
+
+    def _load_cursors(self) -> None:
+        """On a long run, have the steps under the cursors replayed, for their exact values."""
+        controller = self.controller
+        steps = [step for step in (controller.second_cursor, controller.cursor) if step is not None]
+        missing = [
+            (shown, step)
+            for shown in self.recordings()
+            for step in steps
+            if shown and step < shown.filled and not shown.is_at_hand(step)
+        ]
+
+        def load(task: Task) -> None:
+            for shown, step in missing:
+                shown.load(step)
+
+        if missing and "cursor" not in controller.previews.tasks:
+            controller.previews.submit("cursor", load, lambda _: self.state.arrived.emit())
+
+    def _select(self, lane: Lane, unit: int | None) -> None:
+        if lane.signal is not None:
+            chosen = self.controller.selection.unit if unit is None else unit
+            self.controller.select(signal=lane.signal, unit=chosen)
+
+    def _show_menu(self, lane: Lane | None, unit: int | None, at: QPoint) -> None:
+        if lane is not None:
+            self._select(lane, unit)
+        menu = QMenu(self)
+        menu.aboutToHide.connect(menu.deleteLater)
+        probes.fill_menu(menu, self.controller)
+        menu.addSeparator()
+        if lane is not None:
+            text = "Restore Height" if lane is self.figure.enlarged else "Enlarge This Plot"
+            menu.addAction(text, lambda: self.figure.toggle_enlarged(lane))
+        menu.addAction("Zoom to Fit", self.state.zoom_to_fit)
+        if self.controller.second_cursor is not None:
+            menu.addAction("Remove Second Cursor", lambda: self.controller.set_second_cursor(None))
+        menu.addSeparator()
+        export.fill_menu(menu, self)
+        menu.popup(at)

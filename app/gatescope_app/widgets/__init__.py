@@ -1,0 +1,1 @@
+"""Widgets that know nothing of the open model: the theme, tables, charts and the plot stack."""

@@ -1,0 +1,154 @@
+"""Small widgets in the house style. All of them show users' text as text, never as markup."""
+
+import html
+from collections.abc import Callable
+from typing import Literal, TypeVar
+
+from PySide6.QtCore import QBuffer, QSize, Qt
+from PySide6.QtGui import QAction, QImage, QPainter, QPaintEvent
+from PySide6.QtWidgets import QBoxLayout, QLabel, QPushButton, QSizePolicy, QWidget
+
+from gatescope_app.widgets.theme import SPACE
+
+W = TypeVar("W", bound=QWidget)
+
+#: The looks that resources/themes/widgets.qss defines.
+Role = Literal[
+    "",
+    "title",
+    "heading",
+    "prose",
+    "strong",
+    "muted",
+    "caption",
+    "error",
+    "good",
+    "warning",
+    "danger",
+    "shipped",
+    "what-if",
+    "primary",
+    "invalid",
+    "inline",
+    "close",
+    "link",
+    "section",
+    "flat",
+    "page",
+    "rule",
+    "banner",
+    "alert",
+]
+
+
+def set_role(widget: QWidget, role: Role) -> None:
+    if (widget.property("role") or "") != role:
+        widget.setProperty("role", role)
+        widget.style().unpolish(widget)
+        widget.style().polish(widget)
+
+
+def named(widget: W, name: str) -> W:
+    """The widget, with the name that a screen reader says."""
+    widget.setAccessibleName(name)
+    return widget
+
+
+def tooltip(text: str) -> str:
+    """`text` made safe for `setToolTip`, which would otherwise guess at markup."""
+    return text and f"<qt>{html.escape(text).replace(chr(10), '<br>')}</qt>"
+
+
+def menu_text(text: str) -> str:
+    """`text` made safe for a menu, tab or button, where & marks a key."""
+    return text.replace("&", "&&")
+
+
+def label(text: str = "", role: Role = "", *, wrap: bool = False) -> QLabel:
+    result = QLabel(text)
+    result.setTextFormat(Qt.TextFormat.PlainText)
+    result.setProperty("role", role)
+    result.setWordWrap(wrap)
+    if wrap:
+        result.setMinimumWidth(1)  # else one long file name widens the whole panel
+    return result
+
+
+def button(text: str, on_click: Callable[[], object], role: Role = "") -> QPushButton:
+    """A click leaves the focus where it was, so that Space still plays."""
+    result = QPushButton(text)
+    result.setProperty("role", role)
+    result.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    result.setAutoDefault(False)
+    result.clicked.connect(lambda: on_click())
+    return result
+
+
+def action_button(text: str, action: QAction, role: Role = "") -> QPushButton:
+    """A button that triggers an action, and shares its tooltip and whether it is enabled."""
+    result = button(text, action.trigger, role)
+
+    def follow() -> None:
+        result.setEnabled(action.isEnabled())
+        result.setToolTip(action.toolTip())
+
+    follow()
+    action.changed.connect(follow)
+    return result
+
+
+def row(*items: QWidget | QBoxLayout | None, margin: int = 0, spacing: int = SPACE) -> QBoxLayout:
+    """Side by side; None is empty space that stretches."""
+    return _box(QBoxLayout.Direction.LeftToRight, items, margin, spacing)
+
+
+def column(
+    *items: QWidget | QBoxLayout | None, margin: int = 0, spacing: int = SPACE
+) -> QBoxLayout:
+    """One above the other; None is empty space that stretches."""
+    return _box(QBoxLayout.Direction.TopToBottom, items, margin, spacing)
+
+
+def _box(
+    direction: QBoxLayout.Direction,
+    items: tuple[QWidget | QBoxLayout | None, ...],
+    margin: int,
+    spacing: int,
+) -> QBoxLayout:
+    box = QBoxLayout(direction)
+    box.setContentsMargins(margin, margin, margin, margin)
+    box.setSpacing(spacing)
+    for item in items:
+        if item is None:
+            box.addStretch(1)
+        elif isinstance(item, QWidget):
+            box.addWidget(item)
+        else:
+            box.addLayout(item)
+    return box
+
+
+class ElidedLabel(QLabel):
+    """One line that shortens with an ellipsis, and never makes its parent wider."""
+
+    def __init__(self, text: str = "", role: Role = "") -> None:
+        super().__init__(text)
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setProperty("role", role)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(0, super().minimumSizeHint().height())
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        area = self.contentsRect()
+        text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, area.width())
+        with QPainter(self) as painter:
+            painter.drawText(area, self.alignment(), text)
+
+
+def png_bytes(image: QImage) -> bytes:
+    """For `write_atomically`. Qt's own saving hides why it failed, and refuses some paths."""
+    buffer = QBuffer()
+    image.save(buffer, "PNG")  # type: ignore[call-overload]
+    return bytes(buffer.data().data())

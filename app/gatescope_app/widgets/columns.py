@@ -1,0 +1,139 @@
+"""A table's columns, as arrays. Only the rows in sight are ever turned into text."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import (
+    QAbstractTableModel,
+    QModelIndex,
+    QPersistentModelIndex,
+    QRect,
+    Qt,
+)
+from PySide6.QtGui import QColor, QFontMetrics, QPaintEngine, QPainter
+from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem, QTableView
+
+from gatescope.layers import Array
+from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import tooltip
+from gatescope_app.widgets.theme import GAP, SPACE
+
+_Index = QModelIndex | QPersistentModelIndex
+_Role, _Align = Qt.ItemDataRole, Qt.AlignmentFlag
+_ROOT = QModelIndex()
+_MEASURED_ROWS = 40
+_LEAST_BAR = 24
+
+
+def share_text(share: float) -> str:
+    """With one decimal, so that a column lines up. It never rounds something to nothing."""
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    title: str
+    values: Array  # what sorting and CSV use; NaN where there is none
+    text: Callable[[Any], str] = str
+    tip: str = ""
+    is_words: bool = False  # aligned to the left
+    stretches: bool = False
+    is_optional: bool = False  # left out where the table is too narrow
+    full_bar: float = 0.0  # if given, a bar stands beside the text, and is full at this value
+    color: Callable[[int], str] | None = None  # of a row's bar if it has one, else of its text
+
+    def text_at(self, row: int) -> str:
+        value = self.values[row]
+        return "–" if value != value else self.text(value)
+
+    def least_width(self, metrics: QFontMetrics, is_sortable: bool) -> int:
+        """Judged by some of its rows, and by the first and last in sorted order."""
+        count, title = len(self.values), metrics.horizontalAdvance(self.title)
+        rows = np.linspace(0, count - 1, min(count, _MEASURED_ROWS)).astype(int).tolist()
+        rows += [int(self.values.argmin()), int(self.values.argmax())] if count else []
+        widest = max((metrics.horizontalAdvance(self.text_at(row)) for row in rows), default=0)
+        if self.full_bar:
+            widest = _figure_width(metrics) + _LEAST_BAR
+        return max(widest, title + metrics.height() * is_sortable) + 2 * SPACE
+
+
+def _figure_width(metrics: QFontMetrics) -> int:
+    """The room beside a bar."""
+    return metrics.horizontalAdvance("100.0%") + GAP
+
+
+class ColumnModel(QAbstractTableModel):
+    def __init__(self, parent: QTableView) -> None:
+        super().__init__(parent)
+        self.columns: Sequence[Column] = ()
+        self.order: Array = np.zeros(0, int)  # the row of the data on each line
+
+    def reset(self, columns: Sequence[Column], order: Array) -> None:
+        self.beginResetModel()
+        self.columns, self.order = columns, order
+        self.endResetModel()
+
+    def rowCount(self, parent: _Index = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.order)
+
+    def columnCount(self, parent: _Index = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.columns)
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
+        if orientation == Qt.Orientation.Vertical or section >= len(self.columns):
+            return None
+        column = self.columns[section]
+        if role == _Role.TextAlignmentRole:
+            return _alignment(column.is_words or bool(column.full_bar))
+        if role == _Role.ToolTipRole:
+            return tooltip(column.tip) or None
+        return column.title if role == _Role.DisplayRole else None
+
+    def data(self, index: _Index, role: int = 0) -> Any:
+        column, row = self.columns[index.column()], int(self.order[index.row()])
+        if role == _Role.DisplayRole:
+            return column.text_at(row)
+        if role == _Role.TextAlignmentRole:
+            return _alignment(column.is_words)
+        if role == _Role.ToolTipRole and column.is_words:
+            return tooltip(column.text_at(row))
+        if role == _Role.ForegroundRole and column.color and not column.full_bar:
+            return QColor(column.color(row) or theme.current().text)
+        return None
+
+
+def _alignment(is_left: bool) -> Qt.AlignmentFlag:
+    return (_Align.AlignLeft if is_left else _Align.AlignRight) | _Align.AlignVCenter
+
+
+class CellPainter(QStyledItemDelegate):
+    """Draws cells itself: quicker than the style sheet, and a column may have bars."""
+
+    def __init__(self, parent: QTableView, model: ColumnModel) -> None:
+        super().__init__(parent)
+        self._table, self._model = parent, model
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
+        column, row = self._model.columns[index.column()], int(self._model.order[index.row()])
+        colors, cell = theme.current(), option.rect
+        is_cut = cell.bottom() > self._table.viewport().height()
+        if is_cut and painter.paintEngine().type() == QPaintEngine.Type.SVG:
+            return  # an SVG file keeps no clipping
+        if self._table.selectionModel().isSelected(index):
+            painter.fillRect(cell, colors.selection)
+        area, color = cell.adjusted(GAP + 2, 0, -GAP - 2, 0), column.color and column.color(row)
+        if column.full_bar:
+            room = _figure_width(option.fontMetrics)
+            track = QRect(area.left(), area.center().y() - 3, area.width() - room, 8)
+            painter.fillRect(track, colors.grid)
+            share = min(float(np.nan_to_num(column.values[row])) / column.full_bar, 1.0)
+            track.setWidth(max(round(track.width() * share), int(share > 0)))
+            painter.fillRect(track, color or colors.quantized)
+        text = option.fontMetrics.elidedText(
+            column.text_at(row), Qt.TextElideMode.ElideMiddle, area.width()
+        )
+        painter.setFont(option.font)
+        painter.setPen((not column.full_bar and color) or colors.text)
+        painter.drawText(area, _alignment(column.is_words), text)

@@ -1,0 +1,253 @@
+"""Lanes with a value axis: curves, and bars."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QColor, QPaintEngine, QPainter, QPen
+
+from gatescope.layers import Array
+from gatescope.recording import Pooled
+from gatescope_app.views.signals.wording import number
+from gatescope_app.widgets.plot_stack.colors import draw_legend, pixel
+from gatescope_app.widgets.plot_stack.lane import Lane, Sample
+from gatescope_app.widgets.plot_stack.style import Style
+
+ValueRange = tuple[float, float]
+
+#: Wide smooth lines cost three times as much to draw, so only short curves get them.
+_WIDE_UP_TO = 250
+#: The strength of a backdrop's colour.
+_PALE = 0.45
+#: No bar is lower than this many pixels, so that a single unit's event shows.
+_LOWEST_BAR = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    name: str
+    color: str
+    data: Pooled
+    is_backdrop: bool = False  # drawn broad and pale, so that it shows behind an equal curve
+
+    def at(self, step: int) -> float | None:
+        data = self.data
+        is_inside = data.start <= step < data.stop
+        return float(data.values[int((step - data.start) // data.span)]) if is_inside else None
+
+
+class AxisLane(Lane):
+    """Holds named series, and an axis whose end labels stay inside the lane."""
+
+    #: Follows each tick's number.
+    suffix = ""
+
+    def __init__(self, title: str, weight: float = 1.0) -> None:
+        super().__init__(title, weight)
+        self.curves: Sequence[Curve] = ()
+        self.value_range: ValueRange = (0.0, 1.0)
+        self.axis = pg.AxisItem("left", parent=self, maxTickLength=0, showValues=True)
+        self._ticks: list[float] = []
+        self._shown: object = None
+
+    def restyle(self, look: Style) -> None:
+        super().restyle(look)
+        self.axis.setPen(pg.mkPen(None))
+        self.axis.setTickPen(look.colors.grid)
+        self.axis.setTextPen(look.colors.muted)
+        self.axis.setStyle(
+            tickFont=look.small_font, tickTextOffset=6, hideOverlappingLabels=False, tickLength=0
+        )
+        self.axis.setWidth(look.left - look.names)
+
+    def show_range(self, value_range: ValueRange, scale: float = 1.0) -> None:
+        """Ticks show the values times `scale`."""
+        self.value_range = low, high = value_range
+        plot = self.value_area()
+        if self._shown == (value_range, plot, self.look):
+            return
+        self._shown = (value_range, plot, self.look)
+        self._ticks = _ticks(low, high, int(plot.height() // (2 * self.look.line)))
+        if plot.height() < self.look.line - 2:
+            self._ticks = self._ticks[-1:]
+        self.axis.setGeometry(self.look.names, plot.top(), plot.left(), plot.height())
+        self.axis.setRange(low, high)
+        self.axis.setTicks([[(at, number(at * scale) + self.suffix) for at in self._ticks]])
+
+    def value_area(self) -> QRectF:
+        """The part of the plot that the value range spans."""
+        inset = min(self.look.line // 2 - 1, self.area.height() // 4)
+        return self.area.adjusted(0, inset, 0, -inset)
+
+    def draw_plot(self, painter: QPainter) -> None:
+        (low, high), plot = self.value_range, self.value_area()
+        for at in self._ticks:
+            y = round(plot.bottom() - (at - low) / (high - low) * plot.height())
+            painter.fillRect(QRectF(plot.left(), y, plot.width(), 1), self.look.colors.grid)
+
+    def value_text(self, value: float) -> str:
+        return number(value)
+
+    def readout(self, step: int, y: float) -> str:
+        found = [(curve, value) for curve in self.curves if (value := curve.at(step)) is not None]
+        if not found:
+            return ""
+        values = ", ".join(f"{curve.name} {self.value_text(value)}" for curve, value in found)
+        return f"{self.title}, {steps_text(found[0][0].data, step)}: {values}"
+
+    def samples(self) -> Iterator[Sample]:
+        curves = self.curves
+        return (
+            Sample(curve.name, step, stop - step, None, None, value)
+            for curve in curves
+            for edges in [curve.data.edges.tolist()]
+            for step, stop, value in zip(edges, edges[1:], curve.data.values, strict=False)
+        )
+
+
+class _CurveItem(pg.PlotCurveItem):  # type: ignore[misc]
+    def boundingRect(self) -> QRectF:
+        """It is drawn whenever its lane is, so its own extent is not worth measuring."""
+        box: QRectF = self.getViewBox().viewRect() if self.getViewBox() else QRectF()
+        return box
+
+    def paint(self, painter: QPainter, *rest: object) -> None:
+        """On screen, a wide line is drawn ten times sooner as separate segments than as a path."""
+        is_raster = painter.paintEngine().type() == QPaintEngine.Type.Raster
+        self.setSegmentedLineMode("on" if is_raster and self.opts["pen"].widthF() > 1 else "off")
+        super().paint(painter, *rest)
+
+
+class CurveLane(AxisLane):
+    """A subclass's `pull` calls `show_curves`. Later curves lie on top."""
+
+    def __init__(self, title: str, weight: float = 1.0) -> None:
+        super().__init__(title, weight)
+        self.box = pg.ViewBox(self, enableMouse=False, enableMenu=False, defaultPadding=0)
+        self.box.disableAutoRange()
+        self.box.setZValue(1)
+        self.items: list[_CurveItem] = []
+
+    def place(self, top: int, width: int, height: int) -> None:
+        super().place(top, width, height)
+        self.box.setGeometry(self.area)
+
+    def show_curves(self, curves: Sequence[Curve], value_range: ValueRange) -> None:
+        """Infinite values are drawn at the ends of the range."""
+        self.curves = curves
+        self.show_range(value_range)
+        low, high = value_range
+        margin = (high - low) * self.value_area().top() / max(self.value_area().height(), 1)
+        self.box.setRange(xRange=self.time_range, yRange=(low - margin, high + margin), padding=0)
+        while len(self.items) < len(curves):
+            self.items.append(_CurveItem(antialias=True, skipFiniteCheck=True))
+            self.box.addItem(self.items[-1], ignoreBounds=True)
+        for place, item in enumerate(self.items):
+            item.setVisible(place < len(curves))
+        for item, curve in zip(self.items, curves, strict=False):
+            y = np.fmax(np.fmin(curve.data.values, high + margin / 2), low - margin / 2)
+            x, y = _points(curve.data.edges, y, *self.time_range)
+            item.setData(x, y, pen=self._pen(curve), antialias=True, skipFiniteCheck=True)
+
+    def draw_key(self, painter: QPainter, area: QRectF) -> None:
+        entries = [(curve.name, self._pen(curve).color().name()) for curve in self.curves]
+        draw_legend(painter, area, self.look, entries)
+
+    def _pen(self, curve: Curve) -> QPen:
+        color, width = QColor(curve.color), 1.0
+        if len(curve.data.values) <= _WIDE_UP_TO:
+            width = (4 if curve.is_backdrop else 1.5) * self.density * self.look.colors.font_scale
+            color = _paled(color, QColor(self.look.colors.surface)) if curve.is_backdrop else color
+        pen: QPen = pg.mkPen(color, width=width)
+        if not curve.is_backdrop:
+            pen.setCapStyle(Qt.PenCapStyle.FlatCap)  # overlapping ends would look like beads
+        return pen
+
+
+class BarLane(AxisLane):
+    """Shares of one, as bars. The shortest of a column is in front, so that none is hidden."""
+
+    suffix = "%"
+
+    def __init__(self, title: str, weight: float = 1.0) -> None:
+        super().__init__(title, weight)
+        self.pixels: Array = np.zeros((0, 0), np.uint32)
+
+    def show_bars(self, curves: Sequence[Curve], top: float) -> None:
+        """The curves share their columns. Of equal bars, the first shows."""
+        self.curves = curves
+        self.show_range((0.0, top), scale=100)
+        rows = max(int(self.value_area().bottom()), 1)
+        if not curves:
+            self.pixels = np.zeros((rows, 0), np.uint32)
+            return
+        shares = np.stack([curve.data.values for curve in curves], axis=1)
+        heights = np.ceil(shares / top * self.value_area().height()).astype(np.intp)
+        heights = np.minimum(np.where(heights > 0, np.maximum(heights, _LOWEST_BAR), 0), rows)
+        front_first = np.argsort(heights, axis=1, kind="stable")
+        tops = np.take_along_axis(heights, front_first, axis=1)
+        lengths = np.diff(tops, axis=1, prepend=0, append=rows)
+        palette = [pixel(curve.color) for curve in curves] + [pixel(self.look.colors.surface)]
+        layers = np.pad(front_first, ((0, 0), (0, 1)), constant_values=len(curves))
+        columns = np.repeat(np.array(palette, np.uint32)[layers].ravel(), lengths.ravel())
+        self.pixels = np.ascontiguousarray(columns.reshape(-1, rows).T[::-1])
+
+    def draw_plot(self, painter: QPainter) -> None:
+        if self.curves:
+            self.draw_picture(painter, self.pixels, self.curves[0].data, len(self.pixels))
+        floor = QRectF(self.area.left(), len(self.pixels), self.area.width(), 1)
+        painter.fillRect(floor, self.look.colors.grid)
+
+    def draw_key(self, painter: QPainter, area: QRectF) -> None:
+        entries = [(curve.name, curve.color) for curve in self.curves]
+        draw_legend(painter, area, self.look, entries, thickness=7)
+
+
+def covering(*arrays: Array) -> ValueRange:
+    """A range with round ends around the finite values."""
+    values = np.concatenate([[], *(array.ravel() for array in arrays)])
+    finite = values[np.isfinite(values)]
+    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
+    spread = max(high - low, 0.1 * max(abs(low), abs(high))) or 1.0
+    grain = 10.0 ** math.floor(math.log10(spread / 2))
+    low, high = math.floor(low / grain + 1e-3) * grain, math.ceil(high / grain - 1e-3) * grain
+    return (low, high) if high > low else (low - grain, high + grain)
+
+
+def steps_text(data: Pooled, step: int) -> str:
+    """The steps of the column that holds `step`."""
+    if data.span <= 1:
+        return f"step {step:,}"
+    first = int(step - (step - data.start) % data.span)
+    return f"steps {first:,} to {int(min(first + data.span, data.stop)) - 1:,}"
+
+
+def _paled(color: QColor, ground: QColor) -> QColor:
+    """Opaque, so that the segments of a line do not show where they overlap."""
+    ours, theirs = (np.array([c.red(), c.green(), c.blue()]) for c in (color, ground))
+    return QColor(*(round(part) for part in _PALE * ours + (1 - _PALE) * theirs))
+
+
+def _points(edges: Array, values: Array, start: float, stop: float) -> tuple[Array, Array]:
+    """The middle of each column in view, and two ends, so that even one step makes a line."""
+    start, stop = max(start, edges[0]), min(stop, edges[-1])
+    if start >= stop:
+        return values[:0], values[:0]
+    middles = (edges[:-1] + edges[1:]) / 2
+    x = np.concatenate([[start], middles[(middles > start) & (middles < stop)], [stop]])
+    return x, np.interp(x, middles, values)
+
+
+def _ticks(low: float, high: float, most_gaps: int) -> list[float]:
+    """Round values, or the two ends where round ones would be too few."""
+    least = (high - low) / max(most_gaps, 1)
+    power = 10.0 ** math.floor(math.log10(least))
+    gap = power * next(m for m in (1, 2, 5, 10) if m * power >= least * 0.999)
+    first, last = math.ceil(low / gap - 1e-6), math.floor(high / gap + 1e-6)
+    if last > first:
+        return [k * gap for k in range(first, last + 1)]
+    has_middle_zero = most_gaps > 1 and min(-low, high) > (high - low) / 3
+    return [low, 0.0, high] if has_middle_zero else [low, high]

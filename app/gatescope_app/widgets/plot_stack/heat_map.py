@@ -1,0 +1,95 @@
+"""A unit-by-time map, never larger than the screen that shows it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from PySide6.QtCore import QRectF
+from PySide6.QtGui import QPainter
+
+from gatescope.layers import Array
+from gatescope.recording import Pooled, Window
+from gatescope_app.widgets.plot_stack.colors import ColorScale, FlagColors
+from gatescope_app.widgets.plot_stack.lane import Lane, Sample
+from gatescope_app.widgets.plot_stack.style import RIGHT
+
+_NOTHING = Pooled(np.zeros((0, 0), np.float32), 0, 0, 1)
+
+
+class MapLane(Lane):
+    """A subclass's `pull` calls `show_map`."""
+
+    #: The name of the vertical axis.
+    axis_name = "unit"
+
+    def __init__(self, title: str, weight: float = 1.0) -> None:
+        super().__init__(title, weight)
+        self.picture = _NOTHING
+        self.order: Array = np.arange(1)  # the units from top to bottom
+        self.colors: ColorScale | FlagColors = ColorScale("sequential", 0, 1)
+        self.pixels: Array = np.zeros((0, 0), np.uint32)
+
+    @property
+    def most_rows(self) -> int:
+        return max(int(self.area.height() * self.density), 1)
+
+    def show_map(self, picture: Pooled, order: Array, scale: ColorScale | FlagColors) -> None:
+        self.picture, self.order, self.colors = picture, order, scale
+        self.pixels = scale.paint(picture, self.look)
+
+    def show_nothing(self) -> None:
+        """Keep the axis and the colour bar, so that they do not flicker while data is awaited."""
+        self.show_map(_NOTHING, self.order, self.colors)
+
+    def tick_text(self, unit: int) -> str:
+        return str(unit)
+
+    def unit_at(self, y: float) -> int | None:
+        place = int(y / self.area.height() * len(self.order))
+        return int(self.order[min(max(place, 0), len(self.order) - 1)])
+
+    def column_at(self, step: int) -> Array | None:
+        """The plotted values at a step, from top to bottom."""
+        picture = self.picture
+        if not picture.start <= step < picture.stop:
+            return None
+        return np.asarray(picture.values[int((step - picture.start) // picture.span)])
+
+    def row_of(self, unit: int) -> float | None:
+        """The height of the middle of a unit's row, if it is shown."""
+        places = np.flatnonzero(self.order == unit)
+        return (
+            float(places[0] + 0.5) / len(self.order) * self.area.height() if len(places) else None
+        )
+
+    def draw_plot(self, painter: QPainter) -> None:
+        self.draw_picture(painter, self.pixels, self.picture, self.area.height())
+        look, height = self.look, self.area.height()
+        labels = {0.5: self.axis_name}
+        if height >= 3 * look.line - 6 and len(self.order) > 1:
+            labels |= {0.0: self.tick_text(self.order[0]), 1.0: self.tick_text(self.order[-1])}
+        for place, text in labels.items():
+            top = place * (height + 2 - look.line) - 1
+            area = QRectF(look.names, top, look.left - look.names - 7, look.line)
+            look.text(painter, area, text, align=RIGHT)
+
+    def draw_key(self, painter: QPainter, area: QRectF) -> None:
+        self.colors.draw_key(painter, area, self.look)
+
+    def samples(self) -> Iterator[Sample]:
+        picture, order, name = self.picture, self.order, self.series_name()
+        edges, units = picture.edges.tolist(), picture.units
+        return (
+            Sample(name, step, stop - step, int(pooled[0]), len(pooled), value)
+            for step, stop, column in zip(edges, edges[1:], picture.values, strict=False)
+            for row, value in enumerate(column)
+            for pooled in [order[row * units : (row + 1) * units]]
+        )
+
+    def series_name(self) -> str:
+        """What the values are, for a table of them."""
+        return self.title
+
+
+def coarser(window: Window, pixels: float) -> Window:
+    """The same steps, in columns that are at least `pixels` wide."""
+    return Window(window.start, window.stop, max(int(window.columns / pixels), 1))

@@ -1,0 +1,46 @@
+"""Tells apart files that arrive together, as when they are dropped on the window."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gatescope import data, loading
+from gatescope.errors import DataError
+from gatescope_app.models.workspace_file import is_workspace
+
+
+@dataclass(frozen=True)
+class Files:
+    model: Path | None = None  # or a workspace
+    reference: Path | None = None
+    data: Path | None = None
+    labels: Path | None = None
+
+
+def sort_files(paths: Sequence[Path]) -> Files:
+    """Of two models, the quantized one is the smaller. A file of labels says so in its name."""
+    inputs = [path for path in paths if _is_data(path)]
+    models = sorted((path for path in paths if path not in inputs), key=_size)
+    labels = [path for path in inputs if "label" in path.stem.lower()]
+    if len(inputs) > 1 and labels == inputs:  # "labelled.csv" beside "labelled_labels.csv"
+        labels = [max(inputs, key=lambda path: path.stem.lower().count("label"))]
+    inputs = [path for path in inputs if path not in labels]
+    if labels and not inputs and models:
+        inputs, labels = labels, []
+    if len(models) > 2 or len(inputs) > 1 or len(labels) > 1:
+        raise DataError(
+            "Open one model, one input, and at most a reference model and a file of labels. "
+            "For several input files, open the folder that holds them."
+        )
+    if len(paths) > 1 and any(map(is_workspace, paths)):
+        raise DataError("A workspace names its own files, so open it alone.")
+    return Files(*(next(iter(found), None) for found in (models, models[1:], inputs, labels)))
+
+
+def _is_data(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return path.is_dir() or (suffix in data.SUFFIXES and suffix not in loading.SUFFIXES)
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else 0

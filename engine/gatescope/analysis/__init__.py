@@ -1,1 +1,0 @@
-"""Error, saturation, causes, findings and comparisons."""

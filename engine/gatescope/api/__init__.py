@@ -1,0 +1,1 @@
+"""What Python programs, the commands and the window call."""

@@ -1,0 +1,98 @@
+"""The float truth with any choice of a variant's error sources switched on."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from gatescope.diagnosis.hybrid_rounding import DynamicRounding, DynamicRunner
+from gatescope.diagnosis.results import SOURCE_TITLES, Switch
+from gatescope.diagnosis.sources import CellPair, Part
+from gatescope.edits.settings import Settings
+from gatescope.edits.stack import producer_of
+from gatescope.graph.program import Program
+from gatescope.run.experiment import Experiment
+from gatescope.run.variant import Variant
+from gatescope.runtimes.layer_runner import LayerRunner
+from gatescope.util.memo import Memo
+
+REST = Switch(None, "rest_of_model")
+_INPUT: Part = ("input", None)
+_STATE: Part = ("hidden", None)
+
+
+class Simulation:
+    def __init__(self, experiment: Experiment, settings: Settings) -> None:
+        self.experiment = experiment
+        self.subject, self.truth = experiment.variant(settings), experiment.reference(settings)
+        self.pairs = [
+            [CellPair.of(layer, truth, direction) for direction in range(len(layer.cells))]
+            for layer, truth in zip(self.subject.layers, self.truth.layers, strict=True)
+        ]
+        self._parts = [self._parts_of(k) for k in range(len(self.pairs))]
+        self._rest = self._simulated_rest()
+        self._runners = Memo(4 * len(self.pairs) + 8)
+
+    @property
+    def switches(self) -> list[Switch]:
+        """The sources that the variant has, in the order in which a value meets them."""
+        in_layers = [
+            Switch(k, source)
+            for k, parts in enumerate(self._parts)
+            for source in SOURCE_TITLES
+            if any(source == present for present, _ in parts)
+        ]
+        return in_layers + [REST] * (self._rest is not self.truth.program)
+
+    def gates(self, switch: Switch) -> list[str]:
+        """The gates that a source can be switched in separately."""
+        parts = () if switch.layer is None else self._parts[switch.layer]
+        return sorted(gate for source, gate in parts if gate and source == switch.source)
+
+    def variant(self, on: Iterable[Switch], gate: str | None = None) -> Variant:
+        """With these sources on; with `gate`, only in that gate."""
+        switches = set(on)
+        runners = []
+        for k, parts in enumerate(self._parts):
+            chosen = (p for p in parts if Switch(k, p[0]) in switches and gate in (None, p[1]))
+            runners.append(self._runner(k, frozenset(chosen)))
+        resolved = tuple(
+            replace(part, layer=runner.layer)
+            for part, runner in zip(self.truth.resolved, runners, strict=True)
+        )
+        program = self._rest if REST in switches else self.truth.program
+        return Variant(resolved, tuple(runners), program)
+
+    def _parts_of(self, k: int) -> frozenset[Part]:
+        layer = self.subject.layers[k]
+        parts = {part for pair in self.pairs[k] for part in pair.parts()}
+        if layer.precision == "hybrid":
+            parts |= {_INPUT, _STATE}
+        if producer_of(layer, self.subject.layers) is not None:
+            parts.discard(_INPUT)  # it is the producer's output, rounded once
+        return frozenset(parts)
+
+    def _runner(self, k: int, on: frozenset[Part]) -> LayerRunner:
+        if not on:
+            return self.truth.runners[k]
+        runner: LayerRunner = self._runners.get((k, on), lambda: self._make_runner(k, on))
+        return runner
+
+    def _make_runner(self, k: int, on: Collection[Part]) -> LayerRunner:
+        layer = replace(self.truth.layers[k], cells=tuple(p.mixed(on) for p in self.pairs[k]))
+        subject = self.subject.resolved[k]
+        if subject.layer.precision != "hybrid":
+            return LayerRunner(layer, "textbook")
+        by_call = subject.runtime == "onnxruntime"
+        asymmetric = by_call or subject.layer.origin.asymmetric_inputs
+        return DynamicRunner(
+            layer, DynamicRounding(_INPUT in on, _STATE in on, asymmetric, by_call)
+        )
+
+    def _simulated_rest(self) -> Program:
+        """The model's own graph, rounded as the variant rounds it."""
+        graph, layers = self.experiment.model.graph, self.truth.layers
+        in_float = graph.program(layers, "float", {})
+        if self.subject.program is in_float:
+            return in_float
+        shipped = self.experiment.shipped_formats
+        edited = {name: q for name, q in self.subject.program.formats.items() if q != shipped[name]}
+        return graph.program(layers, "simulated", edited)

@@ -1,0 +1,79 @@
+"""Findings that no edit can fix, because they lie outside the layers or in the reference too."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gatescope.diagnosis.findings.evidence import WARNING_DB, Evidence
+from gatescope.diagnosis.findings.range_suspects import RANGE_REMEDIES, misfit_of
+from gatescope.diagnosis.ranges import Distribution, SignalRange, signal_ranges
+from gatescope.diagnosis.results import finite_db
+from gatescope.diagnosis.sources import signal_formats
+from gatescope.diagnosis.wording import FLOAT_DB, HEALTHY_DB, price_sentence
+from gatescope.findings import Finding, Place
+from gatescope.layers.metrics import format_db
+from gatescope.run.scoring import Scorer
+from gatescope.util.progress import Progress
+
+_SAMPLED_EPISODES = 256
+_SAMPLED_CALLS = 4096  # of one episode
+
+
+def input_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
+    """A model's input that other operators read first, so that no layer's range stands for it.
+
+    The cost is what the SQNR gains when the reference is given the same rounded input.
+    """
+    experiment, subject = evidence.experiment, evidence.simulation.subject
+    own = {signal_formats(layer, 0).get("input") for layer in subject.layers}
+    count = min(experiment.episodes, _SAMPLED_EPISODES)
+    episodes = np.linspace(0, experiment.episodes, count, endpoint=False).astype(int).tolist()
+    for port, shipped in zip(subject.program.inputs, experiment.model.graph.inputs, strict=True):
+        rounding, name = port.quantization, shipped.name
+        if rounding is None or rounding in own or experiment.data.groups[0][name].dtype.kind != "f":
+            continue
+        pieces = experiment.data.pieces(episodes, experiment.carry)
+        groups = [{key: x[:_SAMPLED_CALLS] for key, x in piece.items()} for piece in pieces]
+        values = Distribution.of(np.concatenate([group[name].ravel() for group in groups]))
+        misfit = misfit_of(SignalRange("input", values, rounding), f"the model's input '{name}'")
+        if misfit is None:
+            continue
+        rounded = [{**g, name: rounding.dequantize(rounding.quantize(g[name]))} for g in groups]
+        samples = (replace(experiment.data, groups=g, labels=None) for g in (groups, rounded))
+        scorers = (Scorer(experiment.on(data), evidence.simulation.truth) for data in samples)
+        before, after = (finite_db(scorer.score(subject, progress).sqnr_db) for scorer in scorers)
+        if (severity := evidence.severity(cost := after - before)) != "info":
+            code, problem = misfit
+            remedy = f"{RANGE_REMEDIES[code]} This takes a new conversion."
+            place = Place("sequences", int(evidence.ranking.order[0]))
+            message = f"{problem}. {price_sentence(cost)}"
+            yield Finding(code, severity, None, message, remedy, cost, place)
+
+
+def shared_clip_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
+    """A clip that the model's own weights in float keep, so that no error figure shows it."""
+    experiment, truth = evidence.experiment, evidence.simulation.truth
+    if experiment.reference_model is not None:
+        return
+    for layer, part in zip(evidence.simulation.subject.layers, truth.resolved, strict=True):
+        clip = part.layer.cells[0].cell_clip
+        ranges = signal_ranges(experiment, evidence.settings, layer.index)
+        cells = [found.distribution for found in ranges if found.signal == "cell"]
+        if not 0 < clip == layer.cells[0].cell_clip or max(-cells[0].low, cells[0].high) < clip:
+            continue
+        free = replace(part.layer, cells=tuple(replace(c, cell_clip=0.0) for c in part.layer.cells))
+        parts = [replace(part, layer=free) if other is part else other for other in truth.resolved]
+        bench = evidence.bench.against(experiment.compose(parts))
+        (score,) = bench.scores([evidence.simulation.subject], progress, "Lifting the clip")
+        if score.sqnr_db < min(HEALTHY_DB, evidence.sqnr_db - WARNING_DB):
+            yield Finding(
+                "cell-clip-assumed-trained",
+                "warning",
+                layer.index,
+                f"The cell clip of {clip:g} in {layer.id} is taken to be part of the model. If it "
+                f"was trained without one, its SQNR is only {format_db(score.sqnr_db)}.",
+                "Give the float source as the reference to settle it.",
+                min(evidence.sqnr_db, FLOAT_DB) - finite_db(score.sqnr_db),
+                Place("saturation", int(score.error_energy.argmax()), signal="cell"),
+            )

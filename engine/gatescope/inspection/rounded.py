@@ -1,0 +1,63 @@
+"""The stages of Arm NN's QLstm, read from its kernel's working rows."""
+
+from gatescope.inspection.moment import Moment
+from gatescope.inspection.stage import Stage
+from gatescope.kernels.integer import rounded
+from gatescope.layers import Saturation, sum_of
+from gatescope.runtimes.integer.rounded import RoundedPlan
+from gatescope.runtimes.integer.tape import GATE_NUMBERS
+
+
+def walk_rounded(moment: Moment, plan: RoundedPlan) -> None:
+    """A stage's saturation includes that of the earlier stages of its signal."""
+    cell, work = moment.cell, plan.last_step(moment.x[None, None], moment.state)
+
+    def add(row: int, key: str, signal: str, step: str, operation: str) -> None:
+        index, quantization = moment.index(signal), plan.row_formats[row]
+        value = float(work.values[row, index])
+        code = round(value / quantization.scale) + quantization.zero_point
+        saturation = Saturation(int(work.events[row, index]))
+        moment.stages.append(
+            Stage(key, signal, step, operation, value, code, quantization, saturation)
+        )
+
+    def gate(name: str) -> None:
+        k, signal = GATE_NUMBERS[name], sum_of(name)
+        each = "rounded after each term"
+        add(rounded.AFTER_INPUT + k, f"{name}.input", signal, "accumulate", f"W·x, {each}")
+        add(rounded.AFTER_STATE + k, f"{name}.linear", signal, "accumulate", f"+ R·h, {each}")
+        if cell.gates[name].peephole is not None:
+            key = f"{name}.raw_sum" if cell.layer_norm else signal
+            add(rounded.AFTER_PEEPHOLE + k, key, signal, "add", "+ p·c")
+        if cell.layer_norm:
+            operation = "less the mean, over the deviation"
+            add(rounded.NORMALIZED + k, f"{name}.normalized", signal, "normalize", operation)
+            add(rounded.GAINED + k, f"{name}.gained", signal, "multiply", "× the gain")
+            moment.add_recorded(signal, "add", "+ the bias")
+        else:
+            moment.add_recorded(signal, "read", "the bias is dropped")
+        moment.add_recorded(name, "activate", "tanh" if name == "candidate" else "sigmoid")
+
+    for name in ("input_gate", "forget_gate", "candidate")[cell.cifg :]:
+        gate(name)
+    if cell.cifg:
+        moment.add_recorded("input_gate_sum", "tie", "the forget sum, negated")
+        moment.add_recorded("input_gate", "tie", "1 − f")
+    add(rounded.KEPT, "cell.kept", "cell", "multiply", "f·c")
+    if cell.cell_clip:
+        add(rounded.UNCLIPPED_CELL, "cell.unclipped", "cell", "add", "+ i·g")
+        moment.add_recorded("cell", "clip", f"clip to ±{cell.cell_clip:g}")
+    else:
+        moment.add_recorded("cell", "add", "+ i·g")
+    gate("output_gate")
+    add(rounded.CELL_TANH, "cell.activated", "hidden", "activate", "tanh")
+    moment.add_recorded("hidden", "multiply", "o·tanh(c)")
+    if moment.output is None:
+        return
+    if cell.projection is not None:
+        operation = "b + P·m, rounded after each term"
+        add(rounded.PROJECTED, "output.unclipped", "output", "accumulate", operation)
+    clip = (
+        f", clip to ±{cell.projection_clip:g}" if cell.projection and cell.projection_clip else ""
+    )
+    moment.add_recorded("output", "clamp", f"round to the output's format{clip}")

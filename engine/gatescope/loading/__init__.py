@@ -1,0 +1,119 @@
+"""Model files. Each reader is a module with `read(path, assume) -> Model`, imported on demand."""
+
+import zipfile
+from collections.abc import Mapping
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+
+from gatescope.errors import GatescopeError, ModelError
+from gatescope.formats.limits import MAX_FILE_BYTES
+from gatescope.graph.model import Model
+from gatescope.layers.validation import validate
+
+#: The reader that each file name ending suggests.
+SUFFIXES = {
+    ".tflite": "tflite",
+    ".lite": "tflite",
+    ".onnx": "onnx",
+    ".keras": "keras",
+    ".h5": "keras",
+    ".hdf5": "keras",
+    ".pt": "pytorch",
+    ".pth": "pytorch",
+    ".ckpt": "pytorch",
+    ".safetensors": "pytorch",
+    ".json": "nnapi_json",
+}
+_CONTENTS = {
+    "tflite": "a TFLite model",
+    "onnx": "an ONNX model",
+    "keras": "a Keras model",
+    "pytorch": "PyTorch weights",
+    "nnapi_json": "an operator description",
+}
+
+
+def load(path: str | PathLike[str], assume: Mapping[str, str] | None = None) -> Model:
+    """Open a model file. `assume` overrides `Model.assumptions`."""
+    path, assume = Path(path), dict(assume or {})
+    try:
+        model: Model = import_module(f"gatescope.formats.{_reader_for(path)}").read(path, assume)
+        _check(model, assume)
+    except GatescopeError as error:
+        raise ModelError(f"{path}: {error}") from error
+    except OSError as error:
+        raise ModelError(f"{path}: {error.strerror or error}") from error
+    except Exception as error:
+        # Parsers fail on damaged bytes in more ways than can be listed.
+        detail = f"{type(error).__name__}: {str(error)[:200]}"
+        raise ModelError(f"{path}: the file is damaged or truncated ({detail})") from error
+    return model
+
+
+def _check(model: Model, assume: Mapping[str, str]) -> None:
+    if not model.layers:
+        raise ModelError(" ".join(("it has no recurrent layer (LSTM, GRU or RNN).", *model.notes)))
+    for layer in model.layers:
+        validate(layer)
+    known = {assumption.key: assumption.choices for assumption in model.assumptions}
+    for key, value in assume.items():
+        if key not in known:
+            raise ModelError(
+                f"nothing is assumed about '{key}'; known: {', '.join(known) or 'none'}"
+            )
+        if known[key] and value not in known[key]:
+            raise ModelError(f"'{key}' is one of {', '.join(known[key])}; not '{value}'")
+
+
+def _reader_for(path: Path) -> str:
+    """The content decides. A name that promises another format is refused: its runtime would."""
+    reader = _reader_by_content(path)
+    if SUFFIXES.get(path.suffix.lower(), reader) != reader:
+        fitting = " or ".join(suffix for suffix in SUFFIXES if SUFFIXES[suffix] == reader)
+        raise ModelError(
+            f"the content is not that of a {path.suffix} model but looks like {_CONTENTS[reader]}; "
+            f"if so, rename the file to end in {fitting}"
+        )
+    return reader
+
+
+def _reader_by_content(path: Path) -> str:
+    if path.is_dir():
+        raise ModelError("this is a folder, not a model file")
+    size = path.stat().st_size
+    if size == 0:
+        raise ModelError("the file is empty")
+    if size > MAX_FILE_BYTES:
+        raise ModelError(f"the file has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}")
+    with path.open("rb") as file:
+        head = file.read(256)
+    if head.startswith(b"version https://git-lfs"):
+        raise ModelError("this is a Git LFS pointer, not the model; fetch it with 'git lfs pull'")
+    if head[4:8] == b"TFL3":
+        return "tflite"
+    if head.startswith(b"\x89HDF"):
+        return "keras"
+    if head.startswith(b"PK\x03\x04"):
+        return _reader_for_archive(path)
+    if head[8:9] == b"{" and int.from_bytes(head[:8], "little") < size:
+        return "pytorch"
+    if head[:1] == b"\x80" and head[1:2] in b"\x02\x03\x04\x05":
+        return "pytorch"
+    if head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
+        return "nnapi_json"
+    if head.startswith(b"\x08"):  # an ONNX file opens with its IR version
+        return "onnx"
+    if path.suffix.lower() in SUFFIXES:
+        raise ModelError(f"the content is not that of a {path.suffix} model, nor of another format")
+    raise ModelError(f"this is not a model file; supported are {', '.join(SUFFIXES)}")
+
+
+def _reader_for_archive(path: Path) -> str:
+    with zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+    if "config.json" in names:
+        return "keras"
+    if any(name.endswith("data.pkl") for name in names):
+        return "pytorch"
+    raise ModelError("this archive holds neither a Keras nor a PyTorch model")

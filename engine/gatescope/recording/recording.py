@@ -1,0 +1,205 @@
+"""One layer on one sequence, in two arithmetics."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gatescope.errors import UnsupportedError
+from gatescope.layers import Array, Layer, Saturation, signals_of
+from gatescope.layers.metrics import ErrorStats
+from gatescope.recording.stretch import Stretch, stretches
+from gatescope.recording.summary import Summary, Window, load_kernels
+from gatescope.recording.track import OneStepTrack, Passage, Track
+from gatescope.run import saturation
+from gatescope.util.progress import Progress, silent
+
+#: Bins times units of one signal's overview. At 13 bytes each, an LSTM takes about 150 MB.
+OVERVIEW_CELLS = 1 << 20
+_MOST_BINS = 1 << 14
+#: Past this many steps the input itself is large, so the overview makes do with half the bins.
+_VERY_LONG = 1 << 19
+#: A window is replayed once a bin is wider than this many of its columns.
+_COARSEST = 3
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One unit of one signal at one step."""
+
+    subject: float
+    reference: float
+    code: int | None  # the subject's, where it is an integer
+    flags: Saturation
+
+    @property
+    def error(self) -> float:
+        return self.subject - self.reference
+
+
+class _Moment:
+    """One step's readings, each worked out once: every repaint asks for the cursor's."""
+
+    def __init__(self, layer: Layer, subject: Passage, reference: Passage, step: int) -> None:
+        self.step = step
+        self._layer, self._subject, self._reference = layer, subject, reference
+        self._readings: dict[tuple[str, int], Reading] = {}
+
+    @cached_property
+    def _stretch(self) -> Stretch:
+        return Stretch(self._layer, self._subject, self._reference, self.step, self.step + 1)
+
+    def reading(self, name: str, unit: int, overview: Summary) -> Reading:
+        if (name, unit) not in self._readings:
+            if overview.span == 1 and self.step < overview.filled:  # quicker, and the same
+                maps, at = overview.signals[name].maps, self.step
+                ours, theirs, flags = maps["subject"], maps["reference"], maps["flags"]
+            else:
+                ours, flags = self._stretch.subject_values(name)
+                theirs, at = self._stretch.reference_values(name), 0
+            self._readings[name, unit] = Reading(
+                ours.item(at, unit),
+                theirs.item(at, unit),
+                self._subject.code(name, self.step, unit),
+                Saturation(flags.item(at, unit)),
+            )
+        return self._readings[name, unit]
+
+
+def signal_widths(layer: Layer) -> dict[str, int]:
+    """The units of each signal, over both directions."""
+    widths = dict.fromkeys(signals_of(layer.kind), layer.units * len(layer.cells))
+    return widths | {"input": layer.inputs, "output": layer.outputs}
+
+
+class Recording:
+    """An overview of the whole sequence, and the detail of the window last refined.
+
+    `fill`, `refine`, `load` and `replay` compute, and belong on a worker. Everything else is
+    cheap and may be read from another thread meanwhile.
+    """
+
+    def __init__(self, subject: Track, reference: Track, cells: int = OVERVIEW_CELLS) -> None:
+        self.subject, self.reference = subject, reference
+        self.layer = subject.layer
+        self.widths = signal_widths(self.layer)
+        if signal_widths(reference.layer) != self.widths:
+            raise UnsupportedError("the two runs' signals differ in size, so they do not compare")
+        self.complete = False
+        self.overview = Summary(self.widths, 0, 0, 1)
+        self._detail = self.overview
+        self._moment: _Moment | None = None
+        self._most_bins = int(np.clip(cells // max(self.widths.values()), 16, _MOST_BINS))
+
+    @property
+    def steps(self) -> int:
+        """Known so far: it grows while filling, if the input comes in several feeds."""
+        return self.subject.steps
+
+    @property
+    def filled(self) -> int:
+        return self.overview.filled
+
+    def fill(self, progress: Progress = silent) -> "Recording":
+        """Run the sequence. `progress` is called after every block, and may cancel."""
+        load_kernels()
+
+        def report(share: float = 0.0, activity: str = "Running") -> None:
+            progress(self.filled / max(self.steps, 1), activity)
+
+        passes = self.subject.passages(report), self.reference.passages(report)
+        for stretch in stretches(self.layer, *passes):
+            if stretch.stop > self.overview.capacity:
+                steps = max(self.steps, 2 * self.overview.capacity)
+                bins = self._most_bins // 2 if steps > _VERY_LONG else self._most_bins
+                self.overview = self.overview.grown(steps, _span_for(steps, bins))
+            self.overview.add(stretch)
+            report()
+        self.complete = True
+        return self
+
+    def one_step(self) -> "Recording":
+        """An unfilled twin of a complete recording, with only the error that each step makes.
+
+        Its subject takes every step from the reference's input and state.
+        """
+        subject = OneStepTrack(self.subject.runner, self.reference)
+        return Recording(subject, self.reference, OVERVIEW_CELLS // 4)
+
+    def summary(self, window: Window) -> Summary:
+        """The finest summary at hand that covers a window."""
+        detail, overview = self._detail, self.overview
+        stop = min(window.stop, overview.filled)
+        covers = detail.start <= max(window.start, 0) and stop <= detail.filled
+        return detail if covers and detail.span < overview.span else overview
+
+    def is_coarse(self, window: Window) -> bool:
+        """Whether `refine` would show more of a window."""
+        span = self.summary(window).span
+        visible = max(window.start, 0) < min(window.stop, self.filled)
+        is_wide = span * window.columns > _COARSEST * (window.stop - window.start)
+        return visible and span > 1 and is_wide
+
+    def refine(self, window: Window, progress: Progress = silent) -> None:
+        """Replay a window, and a margin to pan into."""
+        steps = window.stop - window.start
+        span = _span_for(steps, window.columns)
+        margin = max(steps // 4, 64)
+        start = max(window.start - margin, 0) // span * span
+        stop = min(window.stop + margin, self.filled)
+        detail = Summary(self.widths, start, stop - start, span)
+        for stretch in self.replay(start, stop):
+            progress((stretch.start - start) / (stop - start), "Replaying")
+            detail.add(stretch)
+        self._detail = detail
+
+    def replay(self, start: int, stop: int) -> Iterator[Stretch]:
+        """Every value of some filled steps."""
+        passes = self.subject.between(start, stop), self.reference.between(start, stop)
+        return stretches(self.layer, *passes, start, stop)
+
+    def load(self, step: int) -> None:
+        """Bring a filled step to hand, for `reading`."""
+        self.subject.at(step)
+        self.reference.at(step)
+
+    def is_at_hand(self, step: int) -> bool:
+        return all(track.at_hand(step) for track in (self.subject, self.reference))
+
+    def reading(self, name: str, step: int, unit: int) -> Reading | None:
+        """None where the step is not at hand, or the unit does not exist."""
+        if not 0 <= unit < self.widths[name]:
+            return None
+        moment = self._moment
+        if moment is None or moment.step != step:
+            ours, theirs = self.subject.at_hand(step), self.reference.at_hand(step)
+            if ours is None or theirs is None:
+                return None
+            moment = self._moment = _Moment(self.layer, ours, theirs, step)
+        return moment.reading(name, unit, self.overview)
+
+    def stats(self, name: str = "output") -> ErrorStats:
+        return self.overview.stats(name)
+
+    def saturated_share(self, kinds: Saturation = saturation.EVENTS) -> float:
+        """Over the input, the gates and the states. Each of a value's kinds counts once."""
+        overview = self.overview
+        names = [name for name in self.widths if not name.endswith("sum")]
+        count = sum(overview.saturated(name, kind) for name in names for kind in kinds)
+        return count / max(overview.filled * sum(self.widths[name] for name in names), 1)
+
+    def extremes(self, name: str, reference: bool = False) -> tuple[Array, Array]:
+        """Each unit's lowest and highest value so far."""
+        extremes = self.overview.signals[name].extremes
+        return (extremes[2], extremes[3]) if reference else (extremes[0], extremes[1])
+
+    def idle_units(self) -> list[saturation.IdleUnit]:
+        """Dead and stuck units. One step is too few to tell."""
+        extremes = {name: self.extremes(name) for name in self.widths}
+        return saturation.idle_units(self.layer, extremes) if self.filled > 1 else []
+
+
+def _span_for(steps: int, bins: int) -> int:
+    """The least power of two that fits the steps into the bins."""
+    return 1 << max(-(-steps // max(bins, 1)) - 1, 0).bit_length()

@@ -1,0 +1,296 @@
+"""A model with its data and its reference: what the window and every command work on."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+
+from gatescope.data.dataset import Dataset
+from gatescope.edits.keys import checked_edits, group_of
+from gatescope.edits.resolve import Resolved, resolve_reference
+from gatescope.edits.settings import Settings, StateMode
+from gatescope.edits.stack import resolve_stack
+from gatescope.errors import DataError, EditError
+from gatescope.graph.model import Model
+from gatescope.graph.program import Program, Rest, Values, calls_in
+from gatescope.host.execution import Execution, Run, is_one_sequence, join_runs
+from gatescope.layers import Array, Quantization
+from gatescope.layers.trace import Feed, join_feeds
+from gatescope.quantize.calibration import Calibration, CalibrationData
+from gatescope.run.source_match import check_same_model, computes_the_same, stand_in
+from gatescope.run.variant import Variant
+from gatescope.runtimes.layer_runner import LayerRunner
+from gatescope.util.memo import Memo
+from gatescope.util.progress import Progress, checkpoint, portion, silent
+
+_CHUNK_VALUES = 1 << 20  # unit-steps of a layer that one chunk of calls aims for
+_CHUNK_CALLS = 512
+_TRIAL_VALUES = 1 << 15  # unit-steps on which a reference's graph is tried
+_LAYERS_ONLY = (
+    "Only the reference's recurrent layers are used, inside the model's own graph in float: "
+    "the rest of it has other inputs or outputs, or computes something else."
+)
+_SHARED_GROUPS = ("options", "probes")  # the edits that a reference takes too
+#: Past this many unit-steps, calibration takes evenly spaced episodes, or the start of a long one.
+CALIBRATION_VALUES = 1 << 24
+
+
+def opening_settings(model: Model) -> Settings:
+    """A float file opens with an int8 what-if beside it; any other as it is shipped."""
+    is_float = all(layer.precision == "float32" for layer in model.layers)
+    return Settings(precision="int8" if is_float else "shipped")
+
+
+class Experiment:
+    """Holds only caches besides its arguments, so threads may share it."""
+
+    def __init__(
+        self,
+        model: Model,
+        data: Dataset,
+        reference: Model | None = None,
+        state: StateMode | None = None,
+    ) -> None:
+        if reference is not None:
+            check_same_model(model, reference)
+        self.model, self.data, self.reference_model = model, data, reference
+        self.carry = model.graph.streaming if state is None else state == "carry"
+        self.episodes = data.episodes(self.carry)
+        self.sequences = self.episodes * data.rows
+        if data.labels is not None and len(data.labels) != self.sequences:
+            note = f"Labels left out: there are {len(data.labels)} for {self.sequences} sequences."
+            self.data = replace(data, labels=None, notes=(*data.notes, note))
+        sources = reference.layers if reference else (None,) * len(model.layers)
+        self.calibrations = tuple(
+            Calibration(partial(self._calibration_data, k), source)
+            for k, source in enumerate(sources)
+        )
+        #: As `Program.formats`, in the file.
+        self.shipped_formats = model.graph.program(model.layers, "shipped", {}).formats
+        outputs = (f"output{j}" for j in range(len(model.graph.outputs)))
+        self._format_owners = list(dict.fromkeys((*self.shipped_formats, *outputs)))
+        self._variants, self._references, self._runners = Memo(6), Memo(3), Memo(32)
+        self._resolved, self._sample, self._graph_trial = Memo(6), Memo(1), Memo(1)
+
+    @property
+    def unit_steps(self) -> int:
+        """Roughly how much work the data is: its steps times the widest layer's units."""
+        return sum(calls_in(group) * self._values_per_call(group) for group in self.data.groups)
+
+    def on(self, data: Dataset) -> "Experiment":
+        """The same experiment on other data. It can run this one's variants too."""
+        return Experiment(
+            self.model, data, self.reference_model, "carry" if self.carry else "reset"
+        )
+
+    def part(self, share: float) -> tuple["Experiment", list[int]]:
+        """On evenly spaced episodes, or the start of one, and those episodes' numbers here.
+
+        It keeps this one's calibration, so the same settings give the same layers.
+        """
+        count = max(int(share * self.episodes), 1)
+        chosen = np.linspace(0, self.episodes, count, endpoint=False).astype(int).tolist()
+        data = self.data.subset(chosen, self.carry)
+        if share * self.episodes < 1:
+            data = replace(data, groups=[self._start_of(data.groups[0], share * self.unit_steps)])
+        part = self.on(data)
+        part.calibrations, part._graph_trial = self.calibrations, self._graph_trial
+        return part, chosen
+
+    def checked(self, settings: Settings) -> Settings:
+        """The settings with their edits converted. Raises `EditError`; computes nothing."""
+        edits = checked_edits(settings.edits, self.model.layers, self._format_owners)
+        return replace(settings, edits=edits)
+
+    def resolved(self, settings: Settings) -> tuple[Resolved, ...]:
+        """The layers under these settings, whether or not their runtime can run them."""
+        settings = self.checked(settings)
+        return self._resolved.get(
+            settings, lambda: resolve_stack(self.model.layers, settings, self.calibrations)
+        )
+
+    def variant(self, settings: Settings) -> Variant:
+        """The model under these settings, or a `GatescopeError` that says why there is none."""
+        settings = self.checked(settings)
+        return self._variants.get(settings, lambda: self._make_variant(settings))
+
+    def reference(self, settings: Settings | None = None) -> Variant:
+        """The float truth, with the toggles and probes of `settings` and no other edit."""
+        edits = self.checked(settings).edits if settings else {}
+        kept = {k: v for k, v in edits.items() if group_of(k.partition(".")[2]) in _SHARED_GROUPS}
+        toggled = any(group_of(k.partition(".")[2]) == "options" for k in kept)
+        kept |= {k: v for k, v in edits.items() if toggled and k.endswith(".weights")}
+        return self._references.get(
+            frozenset(kept.items()), lambda: self._make_reference(Settings(edits=kept))
+        )
+
+    def compose(self, resolved: Sequence[Resolved], rest: Rest | None = None) -> Variant:
+        """Any layers inside the model's graph, or inside the reference's if `rest` is None."""
+        layers = [part.layer for part in resolved]
+        program = None
+        if rest is None and self.reference_model and self._uses_reference_graph():
+            program = stand_in(self.model, self.reference_model, layers)
+        program = program or self.model.graph.program(layers, rest or "float", {})
+        return Variant(tuple(resolved), tuple(map(self._runner, resolved)), program)
+
+    def chunks(
+        self,
+        variant: Variant,
+        episodes: Sequence[int] | None = None,
+        traced: bool = False,
+        until: int | None = None,
+        progress: Progress = silent,
+    ) -> Iterator[Run]:
+        """Run in bounded memory. Every variant is cut into the same chunks."""
+        wanted = range(self.episodes) if episodes is None else episodes
+        total = sum(map(calls_in, self.data.pieces(wanted, True))) if self.carry else len(wanted)
+        done = 0
+        for number, piece in enumerate(self.data.pieces(wanted, self.carry)):
+            size = self._calls_per_chunk(piece)
+            within = portion(progress, done / total, (done + calls_in(piece)) / total)
+            run = Execution(variant.program, variant.runners, self.carry, traced, until, within)
+            for first in range(0, calls_in(piece), size):
+                progress(done / total, "Running the model")
+                calls = {name: values[first : first + size] for name, values in piece.items()}
+                result, count = run.advance(self._encoded(calls, variant.program)), calls_in(calls)
+                if self.carry:
+                    yield replace(result, episodes=(wanted[number],), first_call=first)
+                else:
+                    yield replace(result, episodes=tuple(wanted[done : done + count]))
+                done += count
+
+    def run(
+        self, variant: Variant, episodes: Sequence[int] | None = None, traced: bool = True
+    ) -> Run:
+        """The chunks joined in memory. The episodes must be equally long."""
+        runs = list(self.chunks(variant, episodes, traced))
+        if self.carry:
+            by_episode = groupby(runs, lambda run: run.episodes)
+            runs = [join_runs(list(parts), variant.runners, True) for _, parts in by_episode]
+        if len({tuple(feed.steps for feed in run.feeds.values()) for run in runs}) > 1:
+            raise DataError(f"{self.data.name}: sequences of unequal length cannot be joined")
+        return join_runs(runs, variant.runners, False)
+
+    def feeds(
+        self, variant: Variant, layer: int, episode: int, progress: Progress = silent
+    ) -> Iterator[Feed]:
+        """A layer's input for one episode, in pieces that follow one another in time.
+
+        A later piece without a state continues from the one before.
+        """
+        rows = []
+        for run in self.chunks(variant, [episode], until=layer, progress=progress):
+            if layer in run.along_time and is_one_sequence(variant.runners[layer]):
+                yield run.feeds[layer]
+            else:
+                rows.append(run.feeds[layer])
+        if rows:
+            yield join_feeds(rows, 0)
+
+    def _runner(self, part: Resolved) -> LayerRunner:
+        key = part.layer, part.runtime
+        return self._runners.get(key, lambda: LayerRunner(*key))
+
+    def _make_variant(self, settings: Settings) -> Variant:
+        model = self.model
+        resolved = self.resolved(settings)
+        keeps_precision = settings.precision == "shipped" or all(
+            layer.precision == settings.precision for layer in model.layers
+        )
+        formats = self._edited_formats(settings) if keeps_precision else {}
+        rest: Rest = "shipped" if keeps_precision else "float"
+        program = model.graph.program([part.layer for part in resolved], rest, formats)
+        notes = [f"The format of {owner} was changed." for owner in formats]
+        if not keeps_precision and any(port.quantization for port in model.graph.outputs):
+            notes.append("The rest of the model runs in float.")
+        return Variant(
+            resolved, tuple(map(self._runner, resolved)), program, tuple(notes), settings
+        )
+
+    def _make_reference(self, settings: Settings) -> Variant:
+        first, *others = self._reference_layers(settings)
+        if self.reference_model and not self._uses_reference_graph():
+            first = replace(first, notes=(*first.notes, _LAYERS_ONLY))
+        return self.compose([first, *others])
+
+    def _reference_layers(self, settings: Settings) -> list[Resolved]:
+        pairs = zip(self.model.layers, self.calibrations, strict=True)
+        return [resolve_reference(layer, settings, own) for layer, own in pairs]
+
+    def _uses_reference_graph(self) -> bool:
+        return self._graph_trial.get(None, self._try_reference_graph)
+
+    def _try_reference_graph(self) -> bool:
+        """Whether it computes what the model's own graph does, around the same float layers."""
+        own = self.compose(self._reference_layers(Settings()), "float")
+        source = self.reference_model
+        program = stand_in(self.model, source, own.layers) if source else None
+        if program is None:
+            return False
+        sample, _ = self.part(min(_TRIAL_VALUES / self.unit_steps, 1.0))
+        ours, theirs = (next(sample.chunks(v)) for v in (own, replace(own, program=program)))
+        return computes_the_same(ours.outputs, theirs.outputs)
+
+    def _edited_formats(self, settings: Settings) -> dict[str, Quantization]:
+        """The formats outside the layers that the settings change."""
+        formats = {}
+        for owner in self._format_owners:
+            if not (edits := settings.edits_of(owner)):
+                continue
+            if (shipped := self.shipped_formats.get(owner)) is None:
+                raise EditError(f"{owner}.{next(iter(edits))}", "this output is not quantized")
+            scale = float(edits.get("scale", shipped.scale))
+            zero_point = int(edits.get("zero_point", shipped.zero_point))
+            lowest, highest = (0, 0) if shipped.bits == 16 else shipped.limits
+            if not lowest <= zero_point <= highest:
+                raise EditError(f"{owner}.zero_point", f"must be from {lowest} to {highest}")
+            edited = replace(shipped, scale=scale, zero_point=zero_point)
+            if edited != shipped:
+                formats[owner] = edited
+        return formats
+
+    def _encoded(self, calls: Values, program: Program) -> dict[str, Array]:
+        """The data in a program's own input formats; its inputs pair with the model's in order."""
+        pairs = zip(program.inputs, self.model.graph.inputs, strict=True)
+        return {port.name: port.encoded(np.asarray(calls[own.name]), own) for port, own in pairs}
+
+    def _values_per_call(self, piece: Values) -> int:
+        """Roughly how many unit-steps of the widest layer one call takes."""
+        port = self.model.graph.inputs[0]
+        shape = piece[port.name].shape[1:]
+        steps = math.prod(shape[:-1])
+        if port.time_axis is not None:
+            steps = shape[port.time_axis] * self.data.rows
+        return steps * max(max(layer.units, layer.outputs) for layer in self.model.layers)
+
+    def _calls_per_chunk(self, piece: Values) -> int:
+        return min(max(_CHUNK_VALUES // self._values_per_call(piece), 1), _CHUNK_CALLS)
+
+    def _calibration_data(self, layer: int) -> CalibrationData:
+        feeds, complete = self._sample.get(None, self._run_sample)
+        return CalibrationData(feeds[layer], complete)
+
+    def _run_sample(self) -> tuple[Mapping[int, list[Feed]], bool]:
+        """Every layer's input in the float reference, and whether that is all of the data."""
+        share = min(CALIBRATION_VALUES / self.unit_steps, 1.0)
+        sample, _ = self.part(share)
+        feeds: dict[int, list[Feed]] = {layer.index: [] for layer in self.model.layers}
+        for run in sample.chunks(self.reference(), progress=checkpoint):
+            for k, feed in run.feeds.items():
+                feeds[k].append(feed)
+        return feeds, share == 1
+
+    def _start_of(self, episode: Values, unit_steps: float) -> Values:
+        share = min(unit_steps / (calls_in(episode) * self._values_per_call(episode)), 1.0)
+        if calls_in(episode) > 1:
+            return {name: x[: math.ceil(share * len(x))] for name, x in episode.items()}
+        cut = dict(episode)
+        for port in self.model.graph.inputs:
+            if port.time_axis is not None and port.shape[port.time_axis] is None:
+                x = episode[port.name]
+                steps = np.arange(math.ceil(share * x.shape[port.time_axis + 1]))
+                cut[port.name] = x.take(steps, port.time_axis + 1)
+        return cut

@@ -1,0 +1,160 @@
+"""The four kinds of saturation, and units that never move."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from gatescope.layers import (
+    GATES,
+    Activation,
+    Array,
+    Cell,
+    Function,
+    Layer,
+    Quantization,
+    Saturation,
+    sum_of,
+)
+from gatescope.layers.trace import Trace
+
+#: In the order of their bits.
+KINDS = (Saturation.CLIP, Saturation.CLAMP, Saturation.WRAP, Saturation.FLAT)
+#: The kinds that change a value. A flat activation is how a gate is meant to work.
+EVENTS = Saturation.CLIP | Saturation.CLAMP | Saturation.WRAP
+KIND_NAMES = {
+    Saturation.CLIP: "configured clip",
+    Saturation.CLAMP: "integer clamp",
+    Saturation.WRAP: "wraparound",
+    Saturation.FLAT: "flat activation",
+}
+
+#: A unit whose output spans less than this share of its layer's widest span is dead.
+DEAD_SPAN = 1e-3
+
+Bounds = tuple[float, float]
+_NEVER: Bounds = (-math.inf, math.inf)
+
+
+def _flat_parts(activation: Activation) -> tuple[Bounds, Bounds]:
+    """The arguments, and the results, at or beyond which the slope is under 4% of its steepest."""
+    alpha, beta, inf = activation.alpha, activation.beta, math.inf
+    knee = math.atanh(0.98)
+    match activation.function:
+        case Function.SIGMOID:
+            return (-2 * knee, 2 * knee), (0.01, 0.99)
+        case Function.TANH:
+            return (-knee, knee), (-0.98, 0.98)
+        case Function.SCALED_TANH if beta:
+            return (-knee / abs(beta), knee / abs(beta)), (-0.98 * abs(alpha), 0.98 * abs(alpha))
+        case Function.RELU:
+            return (0, inf), (0, inf)
+        case Function.LEAKY_RELU if 0 <= alpha < 0.04:
+            return (0, inf), (0, inf)
+        case Function.THRESHOLDED_RELU:
+            return (alpha, inf), (0, inf)
+        case Function.CLAMP:
+            return (alpha, beta), (alpha, beta)
+        case Function.HARD_SIGMOID if alpha:
+            ends = -beta / alpha, (1 - beta) / alpha
+            return (min(ends), max(ends)), (0, 1)
+        case Function.SIGN_BIT:
+            return (0, 0), (0, 1)
+        case Function.ELU:
+            return (math.log(0.04), inf), (-0.96 * alpha, inf)
+        case Function.SOFTSIGN:
+            return (-4, 4), (-0.8, 0.8)
+        case Function.SOFTPLUS:
+            return (math.log(0.04 / 0.96), inf), (-math.log(0.96), inf)
+    return _NEVER, _NEVER
+
+
+def flat_bounds(cell: Cell, name: str) -> Bounds:
+    """The values of a signal at or beyond which it counts as flat.
+
+    A gate is flat on its own activation; an LSTM's cell, on the activation that reads it.
+    """
+    if name == "cell":
+        return _flat_parts(cell.cell_activation)[0]
+    if name not in GATES[cell.kind]:
+        return _NEVER
+    # A coupled gate is one minus the other, so it is flat where that one is.
+    gate = cell.gates.get(name) or cell.gates.get("forget_gate") or cell.gates["input_gate"]
+    return _flat_parts(gate.activation)[1]
+
+
+def flat(layer: Layer, name: str, values: Array) -> Array:
+    """Where real values [..., units of all directions] of a signal are flat."""
+    found, width = np.empty(values.shape, bool), values.shape[-1] // len(layer.cells)
+    for k, cell in enumerate(layer.cells):
+        (low, high), units = flat_bounds(cell, name), np.s_[..., k * width : (k + 1) * width]
+        np.logical_or(values[units] <= low, values[units] >= high, out=found[units])
+    return found
+
+
+def out_of_range(layer: Layer, trace: Trace, reference_input: Array) -> Array:
+    """Where the reference's input does not fit the format of the traced input.
+
+    An input that arrives as codes was clamped upstream, where the trace could not see it.
+    """
+    rounding = trace.signals["input"].quantization or layer.cells[0].simulated.get("input")
+    if not isinstance(rounding, Quantization):
+        return np.zeros(reference_input.shape, bool)
+    (low, high), margin = rounding.real_range, rounding.scale / 2
+    outside: Array = (reference_input < low - margin) | (reference_input > high + margin)
+    return outside
+
+
+def flags(
+    layer: Layer,
+    trace: Trace,
+    name: str,
+    reference_input: Array | None = None,
+    values: Array | None = None,
+) -> Array:
+    """uint8 `Saturation` flags [batch, time, unit]. A gate includes the events of its sum.
+
+    `values` is `trace.real(name)`, for a caller that already has it.
+    """
+    found = trace.events(name)
+    if name in GATES[layer.kind]:
+        found |= trace.events(sum_of(name))
+    if name == "input" and reference_input is not None:
+        found |= out_of_range(layer, trace, reference_input) * np.uint8(Saturation.CLAMP)
+    if name == "cell" or name in GATES[layer.kind]:
+        is_flat = flat(layer, name, trace.real(name) if values is None else values)
+        found |= is_flat.view(np.uint8) * np.uint8(Saturation.FLAT)
+    if trace.mask is not None:
+        found *= trace.mask[:, :, None]
+    return found
+
+
+def describe(found: int) -> str:
+    """The kinds in a set of flags, as in "integer clamp, flat activation"."""
+    return ", ".join(KIND_NAMES[kind] for kind in KINDS if found & kind)
+
+
+@dataclass(frozen=True)
+class IdleUnit:
+    signal: str
+    unit: int
+    state: str  # "dead", "stuck low" or "stuck high"
+
+
+def idle_units(layer: Layer, extremes: Mapping[str, tuple[Array, Array]]) -> list[IdleUnit]:
+    """Dead outputs, and gates that never leave one flat end.
+
+    `extremes` holds each unit's lowest and highest real value, for "output" and each gate.
+    """
+    lowest, highest = extremes["output"]
+    span = highest - lowest
+    dead = np.flatnonzero(span <= DEAD_SPAN * span[np.isfinite(span)].max(initial=0.0))
+    idle = [IdleUnit("output", int(unit), "dead") for unit in dead if np.isfinite(span[unit])]
+    for gate in GATES[layer.kind]:
+        lowest, highest = extremes[gate]
+        low, high = np.repeat([flat_bounds(cell, gate) for cell in layer.cells], layer.units, 0).T
+        for state, stuck in (("stuck low", highest <= low), ("stuck high", lowest >= high)):
+            seen = stuck & (lowest <= highest)
+            idle += [IdleUnit(gate, int(unit), state) for unit in np.flatnonzero(seen)]
+    return idle

@@ -1,0 +1,131 @@
+"""The effect on the model's own outputs, sequence by sequence."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gatescope.errors import ModelError
+from gatescope.graph.chain import Chain
+from gatescope.layers import Array
+from gatescope.layers.metrics import energies, sqnr_db
+from gatescope.run.experiment import Experiment
+from gatescope.run.variant import Variant
+from gatescope.util.progress import Progress, silent
+
+#: The truth's outputs are kept up to this size; past it they are computed afresh for each score.
+_KEPT_BYTES = 1 << 26
+
+_Outputs = tuple[Array, ...]  # real values, each [calls, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """Every array has one entry for each sequence. Classes come from the first output."""
+
+    truth_energy: Array
+    error_energy: Array
+    agreeing: Array  # the share of its score vectors whose top class is the truth's
+    predictions: Array | None  # the top class of its last score vector; None without classes
+    truth_predictions: Array | None
+    labels: Array | None
+
+    @property
+    def sqnr_db(self) -> float:
+        """Pooled over all outputs and sequences."""
+        return float(sqnr_db(self.truth_energy.sum(), self.error_energy.sum()))
+
+    @property
+    def sequence_sqnr_db(self) -> Array:
+        return sqnr_db(self.truth_energy, self.error_energy)
+
+    @property
+    def agreement(self) -> float | None:
+        return None if self.predictions is None else float(self.agreeing.mean())
+
+    @property
+    def accuracy(self) -> float | None:
+        return self._accuracy(self.predictions)
+
+    @property
+    def truth_accuracy(self) -> float | None:
+        return self._accuracy(self.truth_predictions)
+
+    def _accuracy(self, predictions: Array | None) -> float | None:
+        if predictions is None or self.labels is None:
+            return None
+        return float(np.mean(predictions == self.labels))
+
+
+class Scorer:
+    """Scores variants against one truth, by default the float reference. Threads may share it."""
+
+    def __init__(self, experiment: Experiment, truth: Variant | None = None) -> None:
+        self.experiment = experiment
+        self.truth = truth or experiment.reference()
+        self._kept: list[_Outputs] | None = None
+
+    def score(self, variant: Variant, progress: Progress = silent) -> Score:
+        experiment, rows = self.experiment, self.experiment.data.rows
+        totals = np.zeros((4, experiment.episodes, rows))  # truth, error, agreeing, vectors
+        classes = np.zeros((2, experiment.episodes, rows), np.int64)
+        has_classes = False
+        runs = experiment.chunks(variant, progress=progress)
+        for truths, run in zip(self._truth_outputs(), runs, strict=True):
+            owners = np.broadcast_to(run.episodes, len(truths[0]))  # each call's episode
+            for j, (truth, output) in enumerate(zip(truths, run.outputs, strict=True)):
+                pair = self._by_row(j, truth, output.real)
+                for total, part in zip(totals[:2], energies(*pair, keep=(0, 1)), strict=True):
+                    np.add.at(total, owners, part * part.shape[1] / rows)
+                if j == 0 and (top := self._top_classes(*pair)) is not None:
+                    has_classes = True
+                    np.add.at(totals[2], owners, (top[0] == top[1]).sum(axis=2))
+                    np.add.at(totals[3], owners, top.shape[3])
+                    classes[:, owners] = top[..., -1]  # a later call overwrites an earlier one
+        truth_energy, error_energy, agreeing, vectors = totals.reshape(4, -1)
+        wanted, found = classes.reshape(2, -1) if has_classes else (None, None)
+        share = agreeing / np.maximum(vectors, 1)
+        return Score(truth_energy, error_energy, share, found, wanted, experiment.data.labels)
+
+    def _truth_outputs(self) -> Iterable[_Outputs]:
+        return self._kept if self._kept is not None else self._run_truth()
+
+    def _run_truth(self) -> Iterator[_Outputs]:
+        kept, size = [], 0
+        for run in self.experiment.chunks(self.truth):
+            outputs = tuple(output.real for output in run.outputs)
+            size += sum(output.nbytes for output in outputs)
+            if size <= _KEPT_BYTES:
+                kept.append(outputs)
+            yield outputs
+        self._kept = kept if size <= _KEPT_BYTES else None
+
+    def _by_row(self, j: int, truth: Array, found: Array) -> tuple[Array, Array]:
+        """Both as [calls, rows, vectors, width]; one row if the output's rows are unknown."""
+        if truth.size != found.size:
+            raise ModelError(
+                f"output {j} has the shape {list(found.shape[1:])}, "
+                f"but the reference's has {list(truth.shape[1:])}"
+            )
+        rows, axis = self.experiment.data.rows, self.experiment.model.graph.outputs[j].batch_axis
+        pair = np.stack([truth.reshape(found.shape), found])
+        width = found.shape[-1] if found.ndim > 1 else 1
+        if rows == 1 or axis is None or found.shape[axis + 1] != rows:
+            pair = pair.reshape(2, len(found), 1, -1, width)
+        else:
+            width = 1 if axis + 2 == found.ndim else width
+            pair = np.moveaxis(pair, axis + 2, 2).reshape(2, len(found), rows, -1, width)
+        return pair[0], pair[1]
+
+    def _top_classes(self, truth: Array, found: Array) -> Array | None:
+        """[2, calls, rows, vectors]. A single score counts only as a labelled probability."""
+        pair, labels = np.stack([truth, found]), self.experiment.data.labels
+        # A top class means nothing for a bare layer or for a stream, unless labels say it does.
+        is_signal = self.experiment.carry or isinstance(self.experiment.model.graph, Chain)
+        if truth.shape[1] != self.experiment.data.rows or (is_signal and labels is None):
+            return None
+        if truth.shape[3] > 1:
+            top: Array = pair.argmax(axis=4)
+            return top
+        is_probability = labels is not None and truth.min() >= 0 and truth.max() <= 1
+        return pair[..., 0] > 0.5 if is_probability else None

@@ -1,0 +1,171 @@
+"""Runs a layer's plans: directions, masks, input conversion and long sequences."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gatescope.errors import DataError
+from gatescope.layers import Array, Cell, Layer, Plan, Record, Runtime, State, Tensor, signals_of
+from gatescope.layers.tensor import concatenate
+from gatescope.layers.trace import Feed, Trace
+from gatescope.runtimes import plan_layer
+from gatescope.util.progress import Progress, silent
+
+States = tuple[State | None, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A stretch of a long run. `runner.trace(block.feed)` replays it exactly."""
+
+    start: int
+    feed: Feed  # a view of the input, with the states in which the stretch is entered
+    trace: Trace
+
+
+class LayerRunner:
+    """A layer in one runtime's arithmetic. It holds no state, so threads may share it."""
+
+    def __init__(self, layer: Layer, runtime: Runtime) -> None:
+        self.layer = layer
+        self.runtime = runtime
+        self.plans: tuple[Plan, ...] = plan_layer(layer, runtime)
+
+    @property
+    def needs_whole_calls(self) -> bool:
+        """ONNX Runtime's hybrid LSTM takes its input's scale from all of a call's steps."""
+        return self.layer.precision == "hybrid" and self.runtime == "onnxruntime"
+
+    def trace(self, feed: Feed, out: Trace | None = None) -> Trace:
+        """Run the feed. `out` is an earlier trace whose buffers may be overwritten."""
+        layer = self.layer
+        check_feed(layer, feed)
+        states = feed.state or (None,) * len(layer.cells)
+        spare = out.records if out is not None and len(out.records) == len(states) else None
+        encoded = [_encode(feed, *pair) for pair in zip(layer.cells, self.plans, strict=True)]
+        records = tuple(
+            self._direction(k, encoded[k], feed, states[k], spare[k] if spare else None)
+            for k in range(len(states))
+        )
+        input_format = self.plans[0].input_format
+        signals = {"input": Tensor(encoded[0][:, :, : layer.inputs], input_format)}
+        for name in signals_of(layer.kind)[1:]:
+            signals[name] = concatenate([record.signals[name] for record in records], 2)
+        rounding = input_format or layer.cells[0].simulated.get("input")
+        clamped = None
+        if rounding is not None and rounding != feed.input.quantization:
+            low, high = rounding.real_range
+            real, margin = feed.input.real, rounding.scale / 2
+            clamped = (real < low - margin) | (real > high + margin)
+            if input_format is None:
+                signals["input"] = Tensor(rounding.dequantize(rounding.quantize(real)))
+        return Trace(
+            layer.kind,
+            signals,
+            tuple(record.events for record in records),
+            tuple(record.state for record in records),
+            clamped,
+            feed.mask,
+            records,
+        )
+
+    def blocks(self, feed: Feed, steps: int, progress: Progress = silent) -> Iterator[Block]:
+        """Run a long feed in bounded memory, in time order. Each block reuses the last's buffers.
+
+        A backward cell needs a first pass from the end to find the state at each boundary.
+        """
+        cells = self.layer.cells
+        starts = range(0, feed.steps, steps)
+        initial: States = feed.state or (None,) * len(cells)
+        from_end = {starts[-1]: initial}
+        trace = None
+        if any(cell.reverse for cell in cells):
+            for start in reversed(starts[1:]):
+                progress(0.0, "Running the backward direction")
+                trace = self.trace(feed.between(start, start + steps, from_end[start]), trace)
+                from_end[start - steps] = trace.state
+        from_start = initial
+        for start in starts:
+            state = tuple(
+                from_end[start][k] if cell.reverse else from_start[k]
+                for k, cell in enumerate(cells)
+            )
+            stretch = feed.between(start, start + steps, state)
+            trace = self.trace(stretch, trace)
+            from_start = trace.state
+            yield Block(start, stretch, trace)
+
+    def _direction(
+        self, k: int, x: Array, feed: Feed, state: State | None, reuse: Record | None
+    ) -> Record:
+        """One cell's record, in input order."""
+        plan, reverse = self.plans[k], self.layer.cells[k].reverse
+        order = np.s_[:, ::-1] if reverse else np.s_[:, :]
+        if feed.mask is not None and not feed.mask.all():
+            held = self.layer.masked_output == "held"
+            record = _run_masked(plan, x[order], feed.mask[order], state, held)
+        else:
+            rows = feed.call_rows or feed.batch
+            record = plan.run(np.require(x[order], requirements=["C", "W"]), state, rows, reuse)
+        if not reverse:
+            return record
+        signals = {name: tensor[order] for name, tensor in record.signals.items()}
+        return Record(signals, record.events[order], record.state, record.storage)
+
+
+def check_feed(layer: Layer, feed: Feed) -> None:
+    """Raise `DataError` unless the shapes fit; kernels do no bounds checking."""
+    shape = feed.input.shape
+    if feed.input.data.dtype.kind not in "fiub":
+        raise DataError(f"{layer.id} takes numbers, not {feed.input.data.dtype}")
+    if len(shape) != 3 or shape[2] != layer.inputs or 0 in shape:
+        raise DataError(f"{layer.id} takes [batch, time, {layer.inputs}], not {list(shape)}")
+    if feed.state is not None and len(feed.state) != len(layer.cells):
+        raise DataError(f"{layer.id} takes one state for each of its directions")
+    if feed.mask is not None and feed.mask.shape != shape[:2]:
+        raise DataError(f"{layer.id} takes a mask of shape {list(shape[:2])}")
+    for k, cell in enumerate(layer.cells):
+        aux = (*shape[:2], cell.inputs if cell.reads_aux else cell.aux_inputs)
+        if aux[2] and (feed.aux is None or feed.aux.shape != aux):
+            raise DataError(f"{layer.id} needs an auxiliary input of shape {list(aux)}")
+        state = feed.state and feed.state[k]
+        parts = ((state.output, cell.outputs), (state.cell, cell.units)) if state else ()
+        for tensor, width in parts:
+            if tensor is not None and tensor.shape != (feed.batch, width):
+                raise DataError(
+                    f"{layer.id} takes a state of shape {[feed.batch, width]}, "
+                    f"not {list(tensor.shape)}"
+                )
+
+
+def _encode(feed: Feed, cell: Cell, plan: Plan) -> Array:
+    """The features that a cell reads, in its plan's input format."""
+    main = feed.aux if cell.reads_aux and feed.aux else feed.input
+    x = main.encoded(plan.input_format)
+    if cell.aux_inputs and feed.aux:
+        return np.concatenate([x, feed.aux.encoded(plan.input_format)], axis=2)
+    return x
+
+
+def _run_masked(plan: Plan, x: Array, mask: Array, state: State | None, held: bool) -> Record:
+    """Run each row's real steps, then spread them out. Skipped steps keep the cell; gates are 0."""
+    batch, steps = mask.shape
+    # Real steps go first, so that the state after a row's last one is in the record.
+    packed_order = np.argsort(~mask, axis=1, kind="stable")
+    packed = plan.run(np.take_along_axis(x, packed_order[:, :, None], 1), state, batch)
+    seen = np.cumsum(mask, axis=1)  # real steps up to and including each step
+    rows = np.arange(batch)[:, None]
+    signals, last = {}, {}
+    for name, tensor in packed.signals.items():
+        quantization = tensor.quantization
+        zero = Tensor(np.zeros((batch, tensor.shape[2]), np.float32))
+        before = (state and {"output": state.output, "cell": state.cell}.get(name)) or zero
+        first = before.encoded(quantization).astype(tensor.data.dtype)[:, None]
+        data = np.concatenate([first, tensor.data], axis=1)[rows, seen]
+        last[name] = Tensor(data[:, steps - 1].copy(), quantization)
+        if name != "cell" and not (held and name == "output"):
+            data[~mask] = zero[:1].encoded(quantization)
+        signals[name] = Tensor(data, quantization)
+    events = packed.events[rows, np.maximum(seen - 1, 0)] * mask[:, :, None]
+    return Record(signals, events, State(last["output"], last.get("cell")))

@@ -1,0 +1,149 @@
+"""Searches on one part of the data, and lets the other part decide."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gatescope.edits.settings import Settings
+from gatescope.errors import DataError, GatescopeError, UnsupportedError
+from gatescope.graph.program import Program
+from gatescope.layers.metrics import format_db
+from gatescope.run.experiment import Experiment, opening_settings
+from gatescope.run.scoring import Score, Scorer
+from gatescope.run.variant import Variant
+from gatescope.tuning.holdout import MIN_EPISODES, confidence, split, with_enough_episodes
+from gatescope.tuning.knobs import Knob, Position, find_knobs
+from gatescope.tuning.search import Objective, Search, Trial
+from gatescope.util.progress import Progress, portion, silent
+
+#: A gain is clear if it is this large on the held-out data, and holds in this share of resamplings.
+CLEAR_GAIN_DB = 0.5
+CLEAR_CONFIDENCE = 0.9
+MAX_TRIALS = 300
+_SEARCH_VALUES = 1 << 20  # unit-steps in one trial; more data is thinned out
+
+
+@dataclass(frozen=True)
+class Repair:
+    """One entry of the edit list."""
+
+    title: str
+    edits: Position
+    before: str
+    after: str
+    worth_db: float  # the held-out SQNR that is lost by leaving out this entry alone
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    original: Settings
+    start: Settings  # the original, made tunable: int8 for a float or spelled-out model
+    repairs: tuple[Repair, ...]
+    before: Score  # both on the held-out data
+    after: Score
+    accepted: bool  # whether the gain is clear
+    verdict: str
+    trials: int
+    searched_sequences: int
+    held_out: Scorer  # for judging another choice of repairs
+
+    @property
+    def settings(self) -> Settings:
+        """What to keep: the repairs if their gain is clear, else the original."""
+        return self.with_repairs(self.repairs) if self.accepted else self.original
+
+    def with_repairs(self, repairs: Iterable[Repair]) -> Settings:
+        settings = self.start
+        for repair in repairs:
+            settings = settings.edited(repair.edits)
+        return settings
+
+
+def tune(
+    experiment: Experiment,
+    settings: Settings,
+    lock_interface: bool = False,
+    progress: Progress = silent,
+    watch: Callable[[Trial], None] = lambda trial: None,
+) -> Tuning:
+    """Optimise the model's outputs against the reference, in the exact arithmetic of `settings`.
+
+    `lock_interface` keeps the quantization of the model's inputs and outputs.
+    """
+    if experiment.data.generated:
+        raise DataError("tuning needs real input: ranges fitted to a generated signal would harm")
+    original, start = starting_points(experiment, experiment.checked(settings))
+    truth, unedited = experiment.reference(start), experiment.variant(original)
+    whole = with_enough_episodes(experiment)
+    ranking = Scorer(whole, truth).score(unedited, portion(progress, 0.0, 0.05))
+    most = max(_SEARCH_VALUES * whole.episodes // whole.unit_steps, MIN_EPISODES)
+    searched, held = (Scorer(whole.on(data), truth) for data in split(whole, ranking, most))
+    knobs = find_knobs(searched.experiment, truth, experiment.variant(start))
+    if not knobs:
+        raise UnsupportedError(f"there is nothing to tune in {unedited.label}; choose int8")
+
+    def score(variant: Variant) -> Score | None:
+        moves_interface = _interface(variant.program) != _interface(unedited.program)
+        return None if lock_interface and moves_interface else searched.score(variant)
+
+    def report(trial: Trial) -> None:
+        progress(0.05 + 0.85 * min(trial.number / MAX_TRIALS, 1.0), f"Tuning: {trial.knob}")
+        trials.append(trial)
+        watch(trial)
+
+    trials: list[Trial] = []
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        search = Search(Objective(experiment.variant, score), start, MAX_TRIALS, pool, report)
+        search.run(knobs)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    before = held.score(unedited)
+    after = held.score(experiment.variant(search.settings(search.positions)))
+    repairs: list[Repair] = []
+    for knob in (knob for knob in knobs if knob in search.positions):
+        progress(0.9 + 0.1 * len(repairs) / len(search.positions), "Checking on held-out data")
+        repairs.append(_repair(experiment, search, knob, held, after))
+    accepted, verdict = _verdict(before, after)
+    counts = len(trials), searched.experiment.sequences
+    return Tuning(original, start, tuple(repairs), before, after, accepted, verdict, *counts, held)
+
+
+def starting_points(experiment: Experiment, settings: Settings) -> tuple[Settings, Settings]:
+    """What the result must beat, and where the search starts."""
+    if settings.precision != "shipped":
+        return settings, settings
+    original = replace(settings, precision=opening_settings(experiment.model).precision)
+    spelled_out = any(layer.own_operators for layer in experiment.model.layers)
+    return original, replace(original, precision="int8") if spelled_out else original
+
+
+def _interface(program: Program) -> list[object]:
+    return [port.quantization for port in (*program.inputs, *program.outputs)]
+
+
+def _repair(
+    experiment: Experiment, search: Search, knob: Knob, held: Scorer, after: Score
+) -> Repair:
+    others = {other: p for other, p in search.positions.items() if other is not knob}
+    try:
+        worth = after.sqnr_db - held.score(experiment.variant(search.settings(others))).sqnr_db
+    except GatescopeError:
+        worth = np.inf  # the other entries do not run without this one
+    readings = (
+        knob.reading(experiment.variant(search.settings(p))) for p in ({}, search.positions)
+    )
+    return Repair(knob.title, search.positions[knob], next(readings), next(readings), worth)
+
+
+def _verdict(before: Score, after: Score) -> tuple[bool, str]:
+    change = f"{format_db(before.sqnr_db)} to {format_db(after.sqnr_db)}"
+    on = f"{len(before.error_energy)} held-out sequences"
+    if not after.sqnr_db >= before.sqnr_db + CLEAR_GAIN_DB:
+        return False, f"Kept the original: the best edits only go from {change} on {on}."
+    if confidence(before, after) < CLEAR_CONFIDENCE:
+        return False, f"Kept the original: the gain from {change} rests on too few of the {on}."
+    return True, f"The edits raise the output SQNR from {change} on {on}."

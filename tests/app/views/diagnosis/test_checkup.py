@@ -1,0 +1,202 @@
+import numpy as np
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+
+from gatescope.diagnosis import find_divergence, rank_sequences
+from gatescope.edits.settings import Settings
+from gatescope.errors import DataError
+from gatescope_app.models.workspace import Sources
+from gatescope_app.views.diagnosis import checkup as checkup_module
+from gatescope_app.views.diagnosis.checkup import Checkup
+from gatescope_app.views.diagnosis.report import save_report
+from tests.support.diagnosis_views import cells, diagnosed, open_part_of_sample, panel_of, view_of
+from tests.support.shared import SHARED, needs_shared
+from tests.support.window import open_layer, opened, press
+
+CLIP = {"layer0.cell_clip": 0.05}
+
+
+@pytest.fixture
+def automatic(window):
+    checkup = Checkup.of(window.controller)
+    checkup.set_automatic(True)
+    return checkup
+
+
+def test_it_runs_by_itself_but_not_during_a_drag(window, automatic, qtbot):
+    controller = open_layer(window)
+    qtbot.waitUntil(lambda: automatic.is_current(automatic.diagnosed), timeout=60_000)
+    controller.edit(CLIP, dragging=True)
+    controller.wait_until_idle()
+    automatic.want(at_once=True)
+    assert automatic.task is None
+    assert panel_of(window, "findings").standing.text.text().startswith("Out of date")
+    controller.end_drag()
+    qtbot.waitUntil(lambda: automatic.is_current(automatic.diagnosed), timeout=60_000)
+    assert automatic.diagnosed.diagnosis.causes[0].source == "cell_clip"
+
+
+def test_views_share_one_run_and_undo_needs_none(window, automatic):
+    controller = open_layer(window)
+    first = view_of(window, "causes").results
+    assert view_of(window, "sequences").results is first
+    controller.edit(CLIP)
+    assert window.view("sequences").figure.graphicsEffect() is not None
+    controller.undo()
+    assert automatic.diagnosed is first
+    assert window.view("sequences").figure.graphicsEffect() is None
+
+
+def test_a_cancelled_run_waits_to_be_asked(window):
+    controller, checkup = open_layer(window), Checkup.of(window.controller)
+    checkup.set_automatic(True)
+    controller.show_view("causes")
+    view = window.view("causes")
+    view.standing.offer.click()
+    controller.wait_until_idle()
+    checkup.want(at_once=True)
+    assert (checkup.task, checkup.diagnosed) == (None, None)
+    assert "Choose Diagnose" in view.message.text()
+    view.standing.offer.click()
+    controller.wait_until_idle()
+    assert view.figure.isVisible()
+
+
+def test_a_model_of_many_layers_waits_for_its_view(window, automatic, monkeypatch):
+    monkeypatch.setattr(checkup_module, "MOST_LAYERS_UNASKED", 0)
+    open_layer(window)
+    assert panel_of(window, "findings").standing.offer.text() == "Diagnose"
+    assert view_of(window, "causes").results is not None
+
+
+def test_it_gives_way_to_the_cursor(window, qtbot):
+    controller, checkup = open_layer(window), Checkup.of(window.controller)
+    controller.set_cursor(1)
+    checkup.run()
+    qtbot.waitUntil(
+        lambda: controller.set_cursor(1 - controller.cursor) or "plots" in checkup.task.activity
+    )
+    controller.wait_until_idle()
+    assert checkup.diagnosed is not None
+
+
+def test_a_failure_is_told_in_the_view(window, monkeypatch):
+    def fail(*_):
+        raise DataError("the disk has gone")
+
+    monkeypatch.setattr("gatescope.diagnosis.rank_sequences", fail)
+    controller = open_layer(window)
+    Checkup.of(controller).run()
+    assert "the disk has gone" in view_of(window, "causes").message.text()
+    assert "the disk has gone" in panel_of(window, "findings").summary.text()
+
+
+def test_large_data_is_sampled_and_can_be_run_whole(window, monkeypatch):
+    monkeypatch.setattr(checkup_module, "DIAGNOSIS_BUDGET", 5000)
+    open_layer(window, sequences=40)
+    diagnosed(window)
+    standing = view_of(window, "causes").standing
+    assert standing.text.text() == "On 5 of 40 sequences"
+    standing.offer.click()
+    window.controller.wait_until_idle()
+    assert standing.text.text() == "On all 40 sequences"
+
+
+def test_worst_opens_where_the_worst_sequence_diverges(window):
+    controller = open_layer(window, sequences=6)
+    controller.edit({"layer0.input_scale": 0.004})
+    controller.show_view("weights")
+    controller.wait_until_idle()
+    press(window, Qt.Key.Key_W)
+    experiment, settings = controller.session.experiment, controller.settings
+    worst = int(rank_sequences(experiment, settings).order[0])
+    start = find_divergence(experiment, settings, worst)
+    selection = controller.selection
+    assert (selection.sequence, controller.cursor) == (worst, start.step)
+    assert (selection.signal, selection.unit) == (start.signal, start.unit)
+    assert controller.workspace.view == "gates"
+
+
+def test_a_finding_is_shown_fixed_and_undone(window, tmp_path):
+    controller = open_part_of_sample(window, "clipped", tmp_path)
+    before, panel = diagnosed(window), panel_of(window, "findings")
+    card, note = panel.cards[0], panel.cards[-1]
+    assert (note.finding.severity, note.isVisible()) == ("info", False)
+    panel.information.header.setFocus()
+    press(window, Qt.Key.Key_Space)
+    assert note.isVisible()
+    assert card.isVisible()
+    assert card.finding.code == "converter-cell-clip"
+    assert f"{card.finding.cost_db:.1f} dB" in card.title.text()
+    assert "dB" not in card.message.text()
+    card.show_button.click()
+    controller.wait_until_idle()
+    place = card.finding.place
+    assert (controller.workspace.view, controller.cursor) == (place.view, place.step)
+    card.fix_button.click()
+    assert not card.fix_button.isEnabled()
+    assert diagnosed(window).sqnr_db == pytest.approx(before.sqnr_db + card.finding.cost_db)
+    controller.undo()
+    assert not controller.settings.edits
+
+
+def test_carried_state_is_fixed_by_resetting_it(window):
+    controller = open_layer(window, steps=4, sequences=8)
+    controller.change_sources("State", state="carry")
+    controller.wait_until_idle()
+    diagnosed(window)
+    cards = {card.finding.code: card for card in panel_of(window, "findings").cards}
+    cards["state-not-reset"].fix_button.click()
+    controller.wait_until_idle()
+    assert not controller.session.experiment.carry
+
+
+def test_a_refused_layer_still_has_its_findings(window):
+    controller = open_layer(window, cifg=True)
+    controller.set_settings(Settings("litert", "int8", {"layer0.cell_exponent": -8}), "Exponent")
+    controller.wait_until_idle()
+    assert controller.preview is None
+    card = panel_of(window, "findings").cards[0]
+    assert card.finding.code == "cell-scale-without-tanh"
+    assert not panel_of(window, "support").supports[0].runs
+    card.fix_button.click()
+    controller.wait_until_idle()
+    assert controller.preview is not None
+
+
+def test_support_follows_the_toggles(window):
+    controller = open_layer(window)
+    panel = panel_of(window, "support")
+    rows = {row.name.text(): row for row in panel.rows}
+    micro = rows["TFLite Micro"]
+    assert micro.answer.text() == "Yes"
+    assert not micro.basis.isVisible()
+    assert rows["ONE cpu"].basis.isVisible()
+    controller.edit({"layer0.cifg": True})
+    controller.wait_until_idle()
+    assert micro.answer.text() == "No"
+    assert "CIFG" in micro.reason.text()
+
+
+def test_the_report_is_saved(window, tmp_path):
+    controller = open_layer(window)
+    save_report(window, tmp_path / "report.html")
+    controller.wait_until_idle()
+    assert "on 3 sequences" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    save_report(window, tmp_path / "missing" / "report.html")
+    controller.wait_until_idle()
+    assert window.stage.banner.property("role") == "alert"
+
+
+@needs_shared
+def test_the_clip_is_seen_as_the_cause_in_one_click(window, automatic, tmp_path):
+    tuning = SHARED / "tuning"
+    np.save(tmp_path / "x.npy", np.load(tuning / "data" / "accum_test.npy")[:60])
+    opened(window, Sources(model=tuning / "accum0_clipped/int8.tflite", data=tmp_path / "x.npy"))
+    tabs = window.tabs.tabBar()
+    tab = tabs.tabRect(window.view_names.index("causes"))
+    QTest.mouseClick(tabs, Qt.MouseButton.LeftButton, pos=tab.center())
+    window.controller.wait_until_idle()
+    assert cells(window.view("causes").table, "Source")[0] == "cell clip"
+    assert "cell clip" in panel_of(window, "findings").cards[0].message.text()

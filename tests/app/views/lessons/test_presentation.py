@@ -1,0 +1,91 @@
+import pytest
+from PIL import Image
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QCheckBox
+
+from gatescope_app.views.lessons.library import lesson
+from gatescope_app.views.lessons.player import Player
+from gatescope_app.views.lessons.presentation import Presentation
+from gatescope_app.widgets import theme
+from tests.support.cli import run_cli
+from tests.support.window import open_layer, press, shown_docks
+
+
+def test_a_key_enters_and_escape_leaves(window):
+    controller, presentation = open_layer(window), window.part(Presentation)
+    before = shown_docks(window)
+    press(window, Qt.Key.Key_F11)
+    assert window.isFullScreen()
+    assert theme.current().font_scale > 1
+    assert shown_docks(window) == set()
+
+    boxes = {box.text(): box for box in presentation.options.findChildren(QCheckBox)}
+    assert [box.isVisible() for box in boxes.values()] == [True] * 4
+    boxes["Peephole"].click()
+    press(window, Qt.Key.Key_C, Qt.KeyboardModifier.AltModifier)
+    assert controller.settings.edits == {"layer0.peephole": True, "layer0.cifg": True}
+    assert boxes["CIFG"].isChecked()
+
+    press(window, Qt.Key.Key_Escape)
+    assert not window.isFullScreen()
+    assert not presentation.options.isVisible()
+    assert theme.current().font_scale == 1
+    assert shown_docks(window) == before
+
+
+def test_a_maximized_window_is_maximized_again(window):
+    window.showMaximized()
+    press(window, Qt.Key.Key_F11)
+    press(window, Qt.Key.Key_Escape)
+    assert window.windowState() == Qt.WindowState.WindowMaximized
+
+
+@pytest.mark.parametrize("size", [(1280, 720), (1920, 1080)])
+def test_large_type_fits_the_window(window, size):
+    window.resize(*size)
+    window.part(Presentation).enter(window.size())
+    player = window.part(Player)
+    player.go_to(lesson("calibration"), 3)  # with a panel, so the least room
+    window.controller.wait_until_idle()
+    assert window.size().toTuple() == size
+    assert shown_docks(window) == {"findings"}
+    for paragraph in (player.bar.text, player.bar.exercise):
+        assert paragraph.height() >= paragraph.heightForWidth(paragraph.width())
+    assert window.toolbar.sizeHint().width() <= window.width()
+    assert window.menuBar().sizeHint().width() <= window.width()
+
+
+def test_the_users_own_layout_is_the_one_remembered(make_window):
+    first = make_window()
+    before = shown_docks(first)
+    first.part(Player).go_to(lesson("gates"))
+    first.part(Presentation).enter(first.size())
+    first.part(Player).close()
+    assert shown_docks(first) == set()
+    first.part(Player).go_to(lesson("gates"))
+    first.close()
+    assert shown_docks(make_window(first.preferences)) == before
+
+
+def test_screenshot_of_a_lesson(qapp, tmp_path):
+    out = tmp_path / "lesson.png"
+    options = ("--lesson", "gates", "--lesson-step", "2", "--present", "--size", "1280x720")
+    assert run_cli("screenshot", "--out", out, *options)[0] == 0
+    with Image.open(out) as picture:
+        assert picture.size == (1280, 720)
+    assert theme.current().font_scale == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (("--lesson", "attention"), "there is no lesson"),
+        (("--lesson", "gates", "--lesson-step", "40"), "past the last"),
+        (("--lesson-step", "2"), "needs --lesson"),
+        (("--lesson", "gates", "--precision", "int8"), "brings its own"),
+    ],
+)
+def test_screenshot_refuses(tmp_path, options, message):
+    status, _, errors = run_cli("screenshot", "--out", tmp_path / "lesson.png", *options)
+    assert status != 0
+    assert message in errors

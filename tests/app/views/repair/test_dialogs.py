@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from PySide6.QtCore import Qt
+
+import gatescope
+from gatescope.api.samples import sample
+from gatescope_app.models.workspace import Sources
+from gatescope_app.views.lessons.presentation import Presentation
+from gatescope_app.views.repair.export_dialog import ExportDialog, ExportedDialog
+from gatescope_app.views.repair.tune_dialog import TuneDialog
+from tests.support.window import answer, dialog, open_layer, opened, recorded
+
+
+@pytest.fixture
+def controller(window, tmp_path, monkeypatch):
+    """A copy of the miscalibrated sample, with little data and a short search."""
+    monkeypatch.setattr("gatescope.tuning.procedure.MAX_TRIALS", 40)
+    files = sample("miscalibrated")
+    (tmp_path / "model.tflite").write_bytes(files.model.read_bytes())
+    np.save(tmp_path / "digits.npy", np.load(files.input)[:45])
+    return opened(window, Sources(tmp_path / "model.tflite", data=tmp_path / "digits.npy"))
+
+
+def start(window, command, kind):
+    window.commands[command].trigger()
+    window.controller.wait_until_idle()
+    return dialog(window, kind)
+
+
+def test_tuning_plots_its_trials_and_applies_the_ticked_edits_in_one_step(window, controller):
+    original = recorded(controller)
+    tuner = start(window, "Tune", TuneDialog)
+    assert len(tuner.plot.best.getData()[0]) == tuner.tuning.trials
+    assert tuner.edits.topLevelItem(0).text(0) == "layer0 input range"
+    assert not tuner.progress.isVisible()
+    with_all = tuner.figures.text()
+    tuner.edits.topLevelItem(0).setCheckState(0, Qt.CheckState.Unchecked)
+    controller.wait_until_idle()
+    assert "→" in tuner.figures.text() != with_all
+
+    tuner.confirm.click()
+    controller.wait_until_idle()
+    assert controller.settings.edits
+    assert "layer0.input_scale" not in controller.settings.edits
+    controller.undo()
+    controller.wait_until_idle()
+    np.testing.assert_array_equal(recorded(controller), original)
+
+
+def test_the_dialog_fits_the_window_in_large_type(window, controller):
+    window.part(Presentation).enter(window.size())
+    window.commands["Tune"].trigger()
+    assert dialog(window, TuneDialog).height() < window.height() == 720
+
+
+def test_cancelling_a_search_changes_nothing(window, controller):
+    window.commands["Tune"].trigger()
+    assert dialog(window, TuneDialog).progress.isVisible()
+    dialog(window, TuneDialog).reject()
+    assert not controller.jobs.tasks.keys() & {"tune"}
+    controller.wait_until_idle()
+    assert not controller.settings.edits
+
+
+def test_tuning_is_disabled_on_a_generated_signal(window):
+    open_layer(window)
+    assert not window.commands["Tune"].isEnabled()
+    assert "real input" in window.commands["Tune"].toolTip()
+
+
+@pytest.mark.parametrize("lock", [False, True])
+def test_export_warns_of_a_changed_input_and_can_lock_it(window, controller, tmp_path, lock):
+    shipped = controller.session.model.graph.inputs[0].quantization
+    controller.edit({"layer0.input_scale": 0.004, "layer0.cell_clip": 5.0}, "Edit")
+    controller.wait_until_idle()
+    exporter = start(window, "Export Model", ExportDialog)
+    assert "Firmware" in exporter.notice.text()
+    exporter.lock.setChecked(lock)
+    exporter.write(tmp_path / "out.tflite")
+    controller.wait_until_idle()
+    assert dialog(window, ExportedDialog).report.checks
+    written = gatescope.load(tmp_path / "out.tflite")
+    assert written.layers[0].cells[0].cell_clip == 5
+    assert (written.graph.inputs[0].quantization == shipped) == lock
+
+
+def test_the_source_is_overwritten_only_after_asking(window, controller, tmp_path):
+    source, before = tmp_path / "model.tflite", (tmp_path / "model.tflite").read_bytes()
+    controller.edit({"layer0.cell_clip": 5.0}, "Edit")
+    exporter = start(window, "Export Model", ExportDialog)
+    exporter.write(source)
+    answer(window, "Cancel")
+    assert source.read_bytes() == before
+    exporter.write(source)
+    answer(window, "Overwrite")
+    assert source.read_bytes() != before
+
+
+def test_a_failed_export_says_why_and_stays_open(window, controller, tmp_path):
+    exporter = start(window, "Export Model", ExportDialog)
+    exporter.write(tmp_path / "missing" / "out.tflite")
+    controller.wait_until_idle()
+    assert exporter.isVisible()
+    assert "does not exist" in exporter.notice.text()

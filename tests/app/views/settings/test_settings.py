@@ -1,0 +1,137 @@
+import numpy as np
+import pytest
+from PySide6.QtCore import QPoint, Qt
+
+from gatescope_app.views.settings.form import OPTIONS, has_option
+from gatescope_app.views.settings.model import ModelPanel
+from tests.support.window import field, open_layer, open_sample, press, recorded
+
+
+def type_into(window, qtbot, name, text):
+    entry = field(window, name).entry
+    entry.selectAll()
+    qtbot.keyClicks(entry, text)
+    qtbot.keyClick(entry, Qt.Key.Key_Return)
+    window.controller.wait_until_idle()
+
+
+def choose(window, name, value):
+    box = field(window, name).choices
+    box.setCurrentIndex(box.findData(value))
+    window.controller.wait_until_idle()
+
+
+@pytest.mark.parametrize("key", ["lstm_int8", "four_options"])
+def test_each_toggle_is_a_what_if_and_switching_back_restores_the_original(window, key):
+    controller = open_sample(window, key)
+    original, status = recorded(controller, "cell"), window.status.status.label.text()
+    notes = window.findChild(ModelPanel).notes.text
+    for option in OPTIONS:
+        row, was_on = (
+            field(window, f"layer0.{option}"),
+            has_option(controller.preview.layer, option),
+        )
+        row.switch.click()
+        controller.wait_until_idle()
+        assert has_option(controller.preview.layer, option) != was_on
+        assert window.status.status.label.text() == "what-if"
+        assert "changed cell" in notes.text()
+        assert row.reset.isVisible()
+        if not was_on:
+            assert not np.array_equal(recorded(controller, "cell"), original)
+        row.switch.click()
+        controller.wait_until_idle()
+        np.testing.assert_array_equal(recorded(controller, "cell"), original)
+        assert (controller.settings.edits, window.status.status.label.text()) == ({}, status)
+
+
+def test_a_typed_scale_runs_shows_its_range_and_is_undone(window, qtbot):
+    controller = open_layer(window)
+    original, sqnr = recorded(controller), window.status.sqnr.label.text()
+    type_into(window, qtbot, "layer0.hidden_zero_point", "0")
+    type_into(window, qtbot, "layer0.hidden_scale", "0.0625")
+    assert controller.preview.layer.cells[0].formats.output.scale == 0.0625
+    assert field(window, "layer0.hidden_scale").range.text() == "−8 … 7.94"
+    assert np.abs(recorded(controller)).max() <= 16
+    assert window.status.sqnr.label.text() != sqnr
+    for _ in range(2):
+        press(window, Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
+    np.testing.assert_array_equal(recorded(controller), original)
+    assert window.status.sqnr.label.text() == sqnr
+
+
+def test_dragging_a_scale_runs_before_release_and_reset_removes_it(window, qtbot):
+    controller = open_layer(window)
+    row = field(window, "layer0.input_scale")
+    scales, handle = [row.field.value], row.slider.rect().center()
+    qtbot.mousePress(row.slider, Qt.MouseButton.LeftButton, pos=handle)
+    for distance in (15, 30):
+        qtbot.mouseMove(row.slider, handle + QPoint(distance, 0))
+        controller.wait_until_idle()
+        scales.append(controller.preview.layer.cells[0].formats.input.scale)
+    qtbot.mouseRelease(row.slider, Qt.MouseButton.LeftButton, pos=handle + QPoint(30, 0))
+    assert scales[0] < scales[1] < scales[2]
+    assert not controller.is_dragging
+    row.reset.click()
+    controller.wait_until_idle()
+    assert row.field.value == scales[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "reason"),
+    [
+        ("layer0.input_scale", "-1", "Must be from"),
+        ("layer0.input_scale", "<b>x", "Must be a number, not '<b>x'"),
+        ("layer0.input_zero_point", "300", "Must be from -128 to 127"),
+    ],
+)
+def test_an_invalid_value_is_refused_beside_its_field(window, qtbot, name, text, reason):
+    controller = open_layer(window)
+    row = field(window, name)
+    before = row.entry.text()
+    type_into(window, qtbot, name, text)
+    assert row.problem.isVisible()
+    assert row.problem.text().startswith(reason)
+    assert (controller.settings.edits, row.entry.text()) == ({}, before)
+
+
+def test_a_gru_says_why_it_has_no_toggles_and_offers_bit_widths(window, qtbot):
+    controller = open_layer(window, kind="gru")
+    row = field(window, "layer0.cifg")
+    assert not row.switch.isEnabled()
+    assert "Only an LSTM" in row.toolTip()
+    type_into(window, qtbot, "layer0.output_bits", "3")
+    assert len(np.unique(recorded(controller))) <= 8
+
+
+def test_precision_runtime_and_state_reach_the_run(window):
+    controller = open_layer(window)
+    choose(window, "runtime", "tflm")
+    assert window.status.arithmetic.label.text() == "int8, TFLite Micro arithmetic"
+    choose(window, "state", "carry")
+    assert controller.steps == 3 * 30
+    choose(window, "runtime", "own")
+    choose(window, "precision", "shipped")
+    assert recorded(controller).dtype == np.float32
+    assert window.status.status.label.text() == "as shipped"
+
+
+def test_a_refused_combination_says_why_and_can_be_changed_back(window):
+    controller = open_layer(window)
+    choose(window, "precision", "int16x8")
+    choose(window, "runtime", "nnapi")
+    assert "NNAPI" in window.stage.state_page.detail.text()
+    assert not window.tabs.isVisible()
+    field(window, "runtime").reset.click()
+    controller.wait_until_idle()
+    assert window.tabs.isVisible()
+
+
+def test_calibrating_replaces_a_bad_range(window, qtbot):
+    controller = open_sample(window, "lstm_int8")
+    type_into(window, qtbot, "layer0.hidden_scale", "0.5")
+    damaged = controller.preview.recording.stats().sqnr_db
+    window.commands["Calibrate on the Input"].trigger()
+    controller.wait_until_idle()
+    assert controller.settings.edits == {"layer0.calibration": "minmax"}
+    assert controller.preview.recording.stats().sqnr_db > damaged + 6

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+import gatescope
+from gatescope.layers.metrics import measure
+from tests.support.layers import noise
+
+X = noise(2, 20, 4)
+
+
+@pytest.fixture(scope="module")
+def int8_layer():
+    return gatescope.prepare(gatescope.build_layer(), None, "int8", calibration=X).layer
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64])
+@pytest.mark.parametrize(
+    "settings", [{}, {"precision": "float32"}, {"edits": {"input_scale": 0.04}}], ids=str
+)
+def test_integers_are_the_files_codes_under_any_settings(int8_layer, settings, dtype):
+    shipped = gatescope.prepare(int8_layer).run(X)
+    trace = gatescope.prepare(int8_layer, **settings).run(shipped["input"].astype(dtype))
+    assert measure(shipped.real("output"), trace.real("output")).sqnr_db > 25
+
+
+def test_wrong_arguments_are_named(int8_layer):
+    runner = gatescope.prepare(int8_layer)
+    for mistake, complaint in (
+        (lambda: runner.run(np.full(X.shape, 200)), "codes from -128 to 127"),
+        (lambda: runner.run(X, out=X), "earlier trace"),
+        (lambda: gatescope.prepare([int8_layer]), "takes a layer"),
+        (lambda: gatescope.prepare(int8_layer, edits=["cifg=true"]), "names to values"),
+    ):
+        with pytest.raises(gatescope.GatescopeError, match=complaint):
+            mistake()

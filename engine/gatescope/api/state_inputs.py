@@ -17,7 +17,7 @@ def states_given_by(data: Path, model: Model) -> dict[str, str]:
     paired = [
         a.key for a in model.assumptions if a.key.startswith(_PAIRING) and a.value != _UNPAIRED
     ]
-    if not paired or model.path is None or data.suffix.lower() != ".npz":
+    if not paired or model.file is None or data.suffix.lower() != ".npz":
         return {}
     try:
         with reading(data):
@@ -25,7 +25,7 @@ def states_given_by(data: Path, model: Model) -> dict[str, str]:
         unpaired = {key: _UNPAIRED for key in paired if key.removeprefix(_PAIRING) in arrays}
         if not unpaired:
             return {}
-        plain = load(model.path, {a.key: a.value for a in model.assumptions} | unpaired)
+        plain = load(model.file, {a.key: a.value for a in model.assumptions} | unpaired)
         calls = calls_for(assign(arrays, plain)[0], plain).values()
     except GatescopeError:
         return {}  # reading the data for real reports the problem

@@ -14,6 +14,7 @@ from gatescope.host.litert_interpreters import Target
 from gatescope.layers import Array, Runtime, Tensor
 from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
+from gatescope.util.files import content_of
 from gatescope.util.progress import Progress
 
 _CALLS_A_TRIP = 256
@@ -42,21 +43,21 @@ def running_file(
 ) -> WholeFile | None:
     """None where no whole file holds what the settings show."""
     model, variant = experiment.model, experiment.variant(settings)
-    if model.path is None or model.format not in ("tflite", "onnx"):
+    if model.file is None or model.format not in ("tflite", "onnx"):
         return None
     if model.format == "tflite":
-        return _tflite_file(experiment, settings, model.path, progress)
+        return _tflite_file(experiment, settings, model.file, progress)
     from gatescope.formats.onnx.graph import OnnxGraph
 
     if variant.what_if or settings.runtime or not isinstance(model.graph, OnnxGraph):
         return None
     note = f"{model.name} ran as shipped, with graph optimisation off. It shows its outputs only."
-    stretches = _onnx_stretches(experiment, variant, model.path, progress)
+    stretches = _onnx_stretches(experiment, variant, model.file, progress)
     return WholeFile("onnxruntime", variant, stretches, (note,))
 
 
 def _tflite_file(
-    experiment: Experiment, settings: Settings, path: Path, progress: Progress
+    experiment: Experiment, settings: Settings, file: Path | bytes, progress: Progress
 ) -> WholeFile | None:
     from gatescope.export.preflight import target_of
     from gatescope.export.whole_model import whole_model
@@ -71,7 +72,7 @@ def _tflite_file(
         why = "This is a what-if" if variant.what_if else "The file needs Flex operators"
         note = f"{why}, so the file that an export would write was run."
     else:
-        content, note = _content(path), f"{path.name} ran as shipped."
+        content, note = _content(file), f"{experiment.model.name} ran as shipped."
     if not any(layer.own_operators for layer in variant.layers):
         variant = experiment.variant(replace(settings, runtime=target))
     notes = [note, "A runtime shows no gates: only what enters and leaves the layers."]
@@ -81,11 +82,11 @@ def _tflite_file(
     return WholeFile(target, variant, stretches, tuple(notes))
 
 
-def _content(path: Path) -> bytes:
+def _content(file: Path | bytes) -> bytes:
     try:
-        return path.read_bytes()
+        return content_of(file)
     except OSError as error:
-        raise ModelError(f"{path}: {error.strerror or error}") from error
+        raise ModelError(f"{error.filename}: {error.strerror or error}") from error
 
 
 def _tflite_stretches(
@@ -105,14 +106,14 @@ def _tflite_stretches(
 
 
 def _onnx_stretches(
-    experiment: Experiment, variant: Variant, path: Path, progress: Progress
+    experiment: Experiment, variant: Variant, file: Path | bytes, progress: Progress
 ) -> Iterator[Stretch]:
     from gatescope.data.readers import reading
     from gatescope.formats.onnx.network import Part
     from gatescope.formats.onnx.parsing import parse
 
-    with reading(path):
-        network = parse(path)
+    with reading(experiment.model.path or experiment.model.name):
+        network = parse(file)
     program, carry = variant.program, experiment.carry
     names = [port.name for port in network.outputs]
     whole = Part(network, names, [port.name for port in network.inputs])

@@ -37,20 +37,20 @@ class Contents:
         return entries
 
 
-def read_hdf5(path: Path, member: str | None = None) -> Contents:
-    """The file itself, or that member of the archive at `path`."""
+def read_hdf5(file: Path | bytes, member: str | None = None) -> Contents:
+    """The file itself, or that member if it is an archive."""
     try:
-        return native.call(_read, path.resolve(), member)
+        return native.call(_read, file.resolve() if isinstance(file, Path) else file, member)
     except HostError as error:
         raise ModelError(f"the file is damaged or truncated (HDF5: {error})") from error
 
 
-def _read(path: Path, member: str | None) -> Contents:
+def _read(given: Path | bytes, member: str | None) -> Contents:
     import h5py
 
-    source: Path | io.BytesIO = path
+    source = given if isinstance(given, Path) else io.BytesIO(given)
     if member is not None:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(source) as archive:
             source = io.BytesIO(archive.read(member))
     contents = Contents()
     with h5py.File(source, "r", locking=False) as file:

@@ -73,6 +73,9 @@ class Layer:
     #: operators. Any edit drops it.
     own_operators: Callable[[], tuple[Plan, ...]] | None = None
 
+    def __repr__(self) -> str:
+        return f"<Layer {self.index}: {self.title}, {self.precision}>"
+
     @property
     def id(self) -> str:
         """The prefix of this layer's edits and trace keys."""

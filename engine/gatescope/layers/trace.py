@@ -65,6 +65,10 @@ class Trace(Mapping[str, Array]):
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
+    def __repr__(self) -> str:
+        size = f"batch {self.batch}, {self.steps} steps"
+        return f"<Trace of {self.kind.upper()}, {size}: {', '.join(self)}>"
+
     def __getitem__(self, name: str) -> Array:
         return self.signals[name].data
 

@@ -1,7 +1,8 @@
-"""Model files. Each reader is a module with `read(path, assume) -> Model`, imported on demand."""
+"""Model files. Each reader is a module with `read(file, assume) -> Model`, imported on demand."""
 
 import zipfile
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -10,6 +11,7 @@ from gatescope.errors import GatescopeError, ModelError
 from gatescope.formats.limits import MAX_FILE_BYTES
 from gatescope.graph.model import Model
 from gatescope.layers.validation import validate
+from gatescope.util.files import opened, size_of
 
 #: The reader that each file name ending suggests.
 SUFFIXES = {
@@ -34,21 +36,24 @@ _CONTENTS = {
 }
 
 
-def load(path: str | PathLike[str], assume: Mapping[str, str] | None = None) -> Model:
-    """Open a model file. `assume` overrides `Model.assumptions`."""
-    path, assume = Path(path), dict(assume or {})
+def load(path: str | PathLike[str] | bytes, assume: Mapping[str, str] | None = None) -> Model:
+    """Open a model file, given by its path or as bytes. `assume` overrides `Model.assumptions`."""
+    if not isinstance(path, str | PathLike | bytes | bytearray | memoryview):
+        raise ModelError(f"a model file is a path or bytes, not {type(path).__name__}")
+    file = Path(path) if isinstance(path, str | PathLike) else bytes(path)
+    name, assume = file if isinstance(file, Path) else "the model's bytes", dict(assume or {})
     try:
-        model: Model = import_module(f"gatescope.formats.{_reader_for(path)}").read(path, assume)
+        model: Model = import_module(f"gatescope.formats.{_reader_for(file)}").read(file, assume)
         _check(model, assume)
     except GatescopeError as error:
-        raise ModelError(f"{path}: {error}") from error
+        raise ModelError(f"{name}: {error}") from error
     except OSError as error:
-        raise ModelError(f"{path}: {error.strerror or error}") from error
+        raise ModelError(f"{name}: {error.strerror or error}") from error
     except Exception as error:
         # Parsers fail on damaged bytes in more ways than can be listed.
         detail = f"{type(error).__name__}: {str(error)[:200]}"
-        raise ModelError(f"{path}: the file is damaged or truncated ({detail})") from error
-    return model
+        raise ModelError(f"{name}: the file is damaged or truncated ({detail})") from error
+    return replace(model, path=file) if isinstance(file, Path) else replace(model, content=file)
 
 
 def _check(model: Model, assume: Mapping[str, str]) -> None:
@@ -66,28 +71,29 @@ def _check(model: Model, assume: Mapping[str, str]) -> None:
             raise ModelError(f"'{key}' is one of {', '.join(known[key])}; not '{value}'")
 
 
-def _reader_for(path: Path) -> str:
+def _reader_for(file: Path | bytes) -> str:
     """The content decides. A name that promises another format is refused: its runtime would."""
-    reader = _reader_by_content(path)
-    if SUFFIXES.get(path.suffix.lower(), reader) != reader:
-        fitting = " or ".join(suffix for suffix in SUFFIXES if SUFFIXES[suffix] == reader)
+    suffix = file.suffix if isinstance(file, Path) else ""
+    reader = _reader_by_content(file, suffix)
+    if SUFFIXES.get(suffix.lower(), reader) != reader:
+        fitting = " or ".join(ending for ending in SUFFIXES if SUFFIXES[ending] == reader)
         raise ModelError(
-            f"the content is not that of a {path.suffix} model but looks like {_CONTENTS[reader]}; "
+            f"the content is not that of a {suffix} model but looks like {_CONTENTS[reader]}; "
             f"if so, rename the file to end in {fitting}"
         )
     return reader
 
 
-def _reader_by_content(path: Path) -> str:
-    if path.is_dir():
+def _reader_by_content(file: Path | bytes, suffix: str) -> str:
+    if isinstance(file, Path) and file.is_dir():
         raise ModelError("this is a folder, not a model file")
-    size = path.stat().st_size
+    size = size_of(file)
     if size == 0:
         raise ModelError("the file is empty")
     if size > MAX_FILE_BYTES:
         raise ModelError(f"the file has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}")
-    with path.open("rb") as file:
-        head = file.read(256)
+    with opened(file) as stream:
+        head = stream.read(256)
     if head.startswith(b"version https://git-lfs"):
         raise ModelError("this is a Git LFS pointer, not the model; fetch it with 'git lfs pull'")
     if head[4:8] == b"TFL3":
@@ -95,7 +101,7 @@ def _reader_by_content(path: Path) -> str:
     if head.startswith(b"\x89HDF"):
         return "keras"
     if head.startswith(b"PK\x03\x04"):
-        return _reader_for_archive(path)
+        return _reader_for_archive(file)
     if head[8:9] == b"{" and int.from_bytes(head[:8], "little") < size:
         return "pytorch"
     if head[:1] == b"\x80" and head[1:2] in b"\x02\x03\x04\x05":
@@ -104,13 +110,13 @@ def _reader_by_content(path: Path) -> str:
         return "nnapi_json"
     if head.startswith(b"\x08"):  # an ONNX file opens with its IR version
         return "onnx"
-    if path.suffix.lower() in SUFFIXES:
-        raise ModelError(f"the content is not that of a {path.suffix} model, nor of another format")
+    if suffix.lower() in SUFFIXES:
+        raise ModelError(f"the content is not that of a {suffix} model, nor of another format")
     raise ModelError(f"this is not a model file; supported are {', '.join(SUFFIXES)}")
 
 
-def _reader_for_archive(path: Path) -> str:
-    with zipfile.ZipFile(path) as archive:
+def _reader_for_archive(file: Path | bytes) -> str:
+    with opened(file) as stream, zipfile.ZipFile(stream) as archive:
         names = archive.namelist()
     if "config.json" in names:
         return "keras"

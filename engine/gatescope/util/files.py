@@ -1,11 +1,12 @@
 """Atomic writes, and the folders that ship with the program."""
 
+import io
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 from gatescope.errors import WriteError
 
@@ -14,6 +15,19 @@ def bundled(name: Literal["resources", "sample_models"]) -> Path:
     """A shipped folder: inside the package when installed, else at the checkout's root."""
     package = Path(__file__).parents[1]
     return package / name if (package / name).is_dir() else package.parents[1] / name
+
+
+def opened(file: Path | bytes) -> IO[bytes]:
+    """A file for reading, whether it lies on disk or in memory."""
+    return io.BytesIO(file) if isinstance(file, bytes) else file.open("rb")
+
+
+def content_of(file: Path | bytes) -> bytes:
+    return file if isinstance(file, bytes) else file.read_bytes()
+
+
+def size_of(file: Path | bytes) -> int:
+    return len(file) if isinstance(file, bytes) else file.stat().st_size
 
 
 @contextmanager

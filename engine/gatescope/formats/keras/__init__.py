@@ -15,18 +15,18 @@ from gatescope.graph.model import Model
 from gatescope.layers import Layer
 
 
-def read(path: Path, assume: Mapping[str, str]) -> Model:
-    spec, contents = open_saved(path)
+def read(file: Path | bytes, assume: Mapping[str, str]) -> Model:
+    spec, contents = open_saved(file)
     if spec is None:
-        return read_weights(path, contents, assume, "The file holds only weights")
+        return read_weights(contents, assume, "The file holds only weights")
     if not any(_recurrent(spec)) and (custom := unknown_layers(spec)):
         reason = f"The file does not describe what is inside {', '.join(s.label for s in custom)}"
-        return read_weights(path, contents, assume, reason)
+        return read_weights(contents, assume, reason)
     try:
         network, cuts, notes = translate(spec)
     except UnsupportedError as error:
-        return _without_the_rest(path, spec, str(error))
-    model = assemble(path, "keras", network, cuts, assume)
+        return _without_the_rest(spec, str(error))
+    model = assemble("keras", network, cuts, assume)
     return replace(model, notes=(*model.notes, *notes, *_precision_notes(spec)))
 
 
@@ -38,7 +38,7 @@ def _recurrent(spec: Spec) -> Iterator[Spec]:
             yield from _recurrent(child)
 
 
-def _without_the_rest(path: Path, spec: Spec, reason: str) -> Model:
+def _without_the_rest(spec: Spec, reason: str) -> Model:
     layers: list[Layer] = []
     notes = []
     for own in _recurrent(spec):
@@ -46,7 +46,7 @@ def _without_the_rest(path: Path, spec: Spec, reason: str) -> Model:
             layers += layers_of(own)
         except UnsupportedError as error:
             notes.append(f"The layer {own.label} is not shown: {error}.")
-    model = layers_alone(path, "keras", layers, reason)
+    model = layers_alone("keras", layers, reason)
     return replace(model, notes=(*model.notes, *notes))
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
 from gatescope.formats.hdf5 import Contents
 from gatescope.formats.keras.activations import cell_activation
@@ -27,7 +26,7 @@ QUESTIONS = {
 DIRECTION = re.compile(r"/(forward|backward)_[^/]*")
 
 
-def read_weights(path: Path, contents: Contents, assume: Mapping[str, str], reason: str) -> Model:
+def read_weights(contents: Contents, assume: Mapping[str, str], reason: str) -> Model:
     chosen = {
         key: assume[key] if assume.get(key) in choices else choices[0]
         for key, (_, choices) in QUESTIONS.items()
@@ -49,7 +48,7 @@ def read_weights(path: Path, contents: Contents, assume: Mapping[str, str], reas
         Assumption(key, chosen[key], choices, label) for key, (label, choices) in QUESTIONS.items()
     )
     outcome = ", so the recurrent layers take direct input and their settings are assumed"
-    return Model(path, "keras", layers, graph, assumptions, (f"{reason}{outcome * bool(layers)}.",))
+    return Model(None, "keras", layers, graph, assumptions, (f"{reason}{outcome * bool(layers)}.",))
 
 
 def _listed(contents: Contents) -> list[tuple[str, list[Array]]]:

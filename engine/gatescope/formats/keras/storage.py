@@ -13,6 +13,7 @@ from gatescope.formats.keras.spec import Spec, parse_spec
 from gatescope.formats.keras.version import Version
 from gatescope.formats.limits import check_unpacked
 from gatescope.layers import Array
+from gatescope.util.files import opened
 
 MAX_CONFIG_BYTES = 2**26
 WEIGHTS_MEMBER = "model.weights.h5"
@@ -29,18 +30,18 @@ OWN_GROUPS = ("", "cell/", *(f"{p}{part}_dense/" for part in ATTENTION_PARTS for
 Named = tuple[str, Array]
 
 
-def open_saved(path: Path) -> tuple[Spec | None, Contents]:
+def open_saved(file: Path | bytes) -> tuple[Spec | None, Contents]:
     """The model, unless the file holds only weights, and everything in its HDF5 part."""
-    with path.open("rb") as file:
-        is_archive = file.read(2) == b"PK"
+    with opened(file) as stream:
+        is_archive = stream.read(2) == b"PK"
     if is_archive:
-        return _open_archive(path)
-    contents = read_hdf5(path)
+        return _open_archive(file)
+    contents = read_hdf5(file)
     return _open_legacy(contents), contents
 
 
-def _open_archive(path: Path) -> tuple[Spec, Contents]:
-    with zipfile.ZipFile(path) as archive:
+def _open_archive(file: Path | bytes) -> tuple[Spec, Contents]:
+    with opened(file) as stream, zipfile.ZipFile(stream) as archive:
         sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
         check_unpacked(sum(sizes.values()))
         for member in ("config.json", "metadata.json", WEIGHTS_MEMBER):
@@ -50,7 +51,7 @@ def _open_archive(path: Path) -> tuple[Spec, Contents]:
                 raise ModelError(f"{member} is larger than {MAX_CONFIG_BYTES:,} bytes")
         version = Version.parse(json.loads(archive.read("metadata.json"))["keras_version"])
         model = parse_spec(json.loads(archive.read("config.json")), version)
-    contents = read_hdf5(path, WEIGHTS_MEMBER)
+    contents = read_hdf5(file, WEIGHTS_MEMBER)
     _bind_by_path(model, "", arrays_by_path(contents))
     return model, contents
 

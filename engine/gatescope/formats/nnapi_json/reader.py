@@ -14,6 +14,7 @@ from gatescope.graph.model import Model
 from gatescope.layers import Cell, Gate, IntegerFormats, Layer, Origin, Quantization, State, Tensor
 from gatescope.layers.activation import SIGMOID, TANH
 from gatescope.layers.validation import validate
+from gatescope.util.files import content_of, size_of
 
 MAX_BYTES = 1 << 28  # numbers as text take many times their size to parse
 
@@ -24,13 +25,13 @@ _SCRATCH_NOTE = (
 Tensors = Mapping[str, Tensor]
 
 
-def read(path: Path, assume: Mapping[str, str]) -> Model:
-    if (size := path.stat().st_size) > MAX_BYTES:
+def read(file: Path | bytes, assume: Mapping[str, str]) -> Model:
+    if (size := size_of(file)) > MAX_BYTES:
         raise ModelError(f"it has {size:,} bytes; an operator description may have {MAX_BYTES:,}")
-    return model_of(decode(path.read_text("utf-8-sig")), path)
+    return model_of(decode(content_of(file).decode("utf-8-sig")))
 
 
-def model_of(description: Description, path: Path | None = None) -> Model:
+def model_of(description: Description) -> Model:
     op, operands = description.op, _named_inputs(description)
     precision = checked_precision(description, operands)
     tensors = {name: operand.tensor() for name, operand in operands.items()}
@@ -61,7 +62,7 @@ def model_of(description: Description, path: Path | None = None) -> Model:
     graph = OperatorGraph(Frame(layer, axes, initial, widths, outputs))
     notes = tuple(filter(None, (description.note, _SCRATCH_NOTE * (op == "LSTM"))))
     own_input = {name: tensor.data for name, tensor in given.items()}
-    return Model(path, "operator", (layer,), graph, notes=notes, own_input=own_input)
+    return Model(None, "operator", (layer,), graph, notes=notes, own_input=own_input)
 
 
 def _named_inputs(description: Description) -> Operands:

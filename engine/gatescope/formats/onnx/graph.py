@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -59,18 +58,17 @@ def numbered(layers: Sequence[Layer]) -> tuple[Layer, ...]:
     return tuple(replace(layer, index=index) for index, layer in enumerate(layers))
 
 
-def layers_alone(path: Path, format: str, layers: Sequence[Layer], reason: str) -> Model:
+def layers_alone(format: str, layers: Sequence[Layer], reason: str) -> Model:
     """The model of a file whose other operators cannot run."""
     layers = numbered(layers)
     note = (
         f"The rest of the model cannot run: {reason.rstrip('.')}. "
         "The recurrent layers take direct input."
     )
-    return Model(path, format, layers, Chain(layers), notes=(note,))
+    return Model(None, format, layers, Chain(layers), notes=(note,))
 
 
 def assemble(
-    path: Path,
     format: str,
     network: Network,
     cuts: Sequence[Cut],
@@ -80,7 +78,7 @@ def assemble(
     """`cuts` are in graph order."""
     layers = numbered([cut.layer for cut in cuts])
     if not layers:
-        return Model(path, format, (), Chain(()))
+        return Model(None, format, (), Chain(()))
     for layer in layers:
         validate(layer)
     network = _with_lengths(_with_token_counts(network), cuts)
@@ -88,7 +86,7 @@ def assemble(
         steps = schedule(network, cuts, guards)
         probe = Probe(network, steps)
     except (HostError, DataError, ModelError) as error:
-        return layers_alone(path, format, layers, str(error))
+        return layers_alone(format, layers, str(error))
     pairing = pair_states(network, cuts, probe.inputs | probe.base.outputs, assume)
     fed_back = {feedback.target for feedback in pairing.feedback}
     explicit = bool(fed_back) or any(cut.stateful for cut in cuts)
@@ -102,7 +100,7 @@ def assemble(
         port.time_axis is not None and port.shape[port.time_axis] is None for port in inputs
     )
     graph = OnnxGraph(program, explicit or one_step, network, guards)
-    return Model(path, format, layers, graph, pairing.assumptions)
+    return Model(None, format, layers, graph, pairing.assumptions)
 
 
 def _for_data(port: Port, is_state: bool) -> Port:

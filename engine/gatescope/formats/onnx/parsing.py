@@ -24,13 +24,14 @@ from gatescope.formats.onnx.network import Network
 from gatescope.formats.onnx.nodes import nested, reads, subgraphs
 from gatescope.graph.program import Port
 from gatescope.host import native
+from gatescope.util.files import content_of
 
 OLDEST_RUNNABLE_OPSET = 7
 
 
-def parse(path: Path) -> Network:
+def parse(file: Path | bytes) -> Network:
     try:
-        model = ModelProto.FromString(path.read_bytes())
+        model = ModelProto.FromString(content_of(file))
     except DecodeError as error:
         raise ModelError("the file is damaged or truncated: it does not parse as ONNX") from error
     if not (model.graph.output and model.opset_import):
@@ -38,7 +39,7 @@ def parse(path: Path) -> Network:
     tensors = list(_tensors(model))
     for tensor in tensors:
         check_shape(tensor.name, tensor.dims)
-    _load_side_files(tensors, path.parent)
+    _load_side_files(tensors, file.parent if isinstance(file, Path) else None)
     return network_of(_modernised(model))
 
 
@@ -102,7 +103,7 @@ def _tensors(model: ModelProto) -> Iterator[TensorProto]:
         yield from (tensor.values, tensor.indices)
 
 
-def _load_side_files(tensors: Sequence[TensorProto], folder: Path) -> None:
+def _load_side_files(tensors: Sequence[TensorProto], folder: Path | None) -> None:
     """Move external weights into the tensors, so that ONNX Runtime never opens a file."""
     external = [tensor for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL]
     places = [_place(tensor, folder) for tensor in external]
@@ -116,10 +117,12 @@ def _load_side_files(tensors: Sequence[TensorProto], folder: Path) -> None:
         del tensor.external_data[:]
 
 
-def _place(tensor: TensorProto, folder: Path) -> tuple[Path, int, int]:
+def _place(tensor: TensorProto, folder: Path | None) -> tuple[Path, int, int]:
     """The file, offset and length of an external tensor."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     name = entries.get("location", "")
+    if folder is None:
+        raise ModelError(f"it has weights in the side file '{name}', so open it by its path")
     path = (folder / name).resolve()
     if not path.is_relative_to(folder.resolve()):
         raise ModelError(f"its side file '{name}' lies outside the model's folder, so is not read")

@@ -35,9 +35,9 @@ class _Assumptions:
         return value
 
 
-def read(path: Path, assume: Mapping[str, str]) -> Model:
+def read(file: Path | bytes, assume: Mapping[str, str]) -> Model:
     assumptions = _Assumptions(assume)
-    states = read_state_dicts(path)
+    states = read_state_dicts(file)
     modules = _chosen_modules(states, assumptions)
     if not modules:
         raise ModelError(
@@ -68,7 +68,7 @@ def read(path: Path, assume: Mapping[str, str]) -> Model:
         "wired as assumed."
     )
     graph = Chain(layers, sources, time_major)
-    return Model(path, "pytorch", tuple(layers), graph, tuple(assumptions.made), (note,))
+    return Model(None, "pytorch", tuple(layers), graph, tuple(assumptions.made), (note,))
 
 
 def _chosen_modules(states: Mapping[str, StateDict], assumptions: _Assumptions) -> list[Module]:

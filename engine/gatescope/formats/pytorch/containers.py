@@ -16,6 +16,7 @@ from gatescope.errors import ModelError
 from gatescope.formats.limits import check_shape, check_unpacked
 from gatescope.formats.pytorch.pickles import Instance, read_pickle
 from gatescope.layers import Array
+from gatescope.util.files import content_of
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _MAX_DEPTH = 64
@@ -46,9 +47,9 @@ class StateDict:
     ordered: bool = True  # whether the names come in the order of the modules' definition
 
 
-def read_state_dicts(path: Path) -> dict[str, StateDict]:
+def read_state_dicts(file: Path | bytes) -> dict[str, StateDict]:
     """Each state dict or module in the file, by its place in a checkpoint."""
-    content = path.read_bytes()
+    content = content_of(file)
     if content[8:9] == b"{":
         return {"": _read_safetensors(content)}
     root, storage = (_open_zip if content.startswith(b"PK") else _open_legacy)(content)

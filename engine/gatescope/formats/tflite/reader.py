@@ -19,10 +19,11 @@ from gatescope.formats.tflite.structure import File
 from gatescope.graph.chain import Chain
 from gatescope.graph.model import Assumption, Model
 from gatescope.layers import Layer
+from gatescope.util.files import content_of
 
 
-def read(path: Path, assume: Mapping[str, str]) -> Model:
-    return replace(read_bytes(path.read_bytes(), assume), path=path)
+def read(file: Path | bytes, assume: Mapping[str, str]) -> Model:
+    return read_bytes(content_of(file), assume)
 
 
 def read_bytes(content: bytes, assume: Mapping[str, str]) -> Model:

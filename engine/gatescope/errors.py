@@ -1,5 +1,8 @@
 """The errors a user can cause. Their messages are written to be shown as they are."""
 
+#: What no input can cause. Code that turns a parser's failure into a message lets these pass.
+DEFECTS = (NameError, ImportError, AssertionError)
+
 
 class GatescopeError(Exception):
     """Base of every error that bad input raises."""

@@ -15,7 +15,7 @@ from PySide6.QtCore import QEvent
 from gatescope.api.samples import samples
 from gatescope.data import Signal
 from gatescope.edits.settings import Settings
-from gatescope.host import native
+from gatescope.util import child
 from gatescope.util.progress import stoppable
 from gatescope_app.models.session import open_session
 from gatescope_app.models.workspace import Recipe, Sources
@@ -46,7 +46,7 @@ def loads():
             window.controller.wait_until_idle()
             app.sendPostedEvents(None, QEvent.Type.DeferredDelete)
             release_memory()  # as the program does after each load
-            sizes.append((megabytes(os.getpid()), megabytes(native.start())))
+            sizes.append((megabytes(os.getpid()), megabytes(child.start())))
         window.close_without_asking()
         window.controller.wait_until_idle()
     for name, series in zip(("window", "child"), zip(*sizes, strict=True), strict=True):

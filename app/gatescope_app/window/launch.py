@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn
 
 from gatescope.errors import GatescopeError
-from gatescope.host import native
+from gatescope.util import child
 from gatescope.util.files import bundled
 from gatescope_app.cli.exit_status import BAD_INPUT
 from gatescope_app.models.preferences import read_preferences
@@ -65,7 +65,7 @@ def run_window(open_first: Callable[[MainWindow], None]) -> NoReturn:
     """Paint the window, start opening, and only then load the plots."""
     share_one_heap()
     app = start_qt()
-    native.start()  # the child loads its libraries while this process loads its own
+    child.start()  # the child loads its libraries while this process loads its own
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # Each Qt call may hand over the GIL; the UI thread must get it back well within a frame.
     sys.setswitchinterval(0.0005)
@@ -73,7 +73,7 @@ def run_window(open_first: Callable[[MainWindow], None]) -> NoReturn:
         window = _new_window(open_first)
         status = app.exec()
         window.controller.jobs.join(QUIT_SECONDS)
-        native.stop()
+        child.stop()
         # All is saved. Python's own ending is slow, and may crash under a compiler that still runs.
         sys.stdout.flush()
         os._exit(status)

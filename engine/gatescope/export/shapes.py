@@ -6,8 +6,8 @@ from dataclasses import replace
 from gatescope.formats.tflite.pack import pack
 from gatescope.formats.tflite.structure import File
 from gatescope.graph.program import Port
-from gatescope.host import native
 from gatescope.host.litert_interpreters import inferred_shapes
+from gatescope.util import child
 
 
 def with_fixed_batch(file: File, ports: Sequence[Port]) -> tuple[File, list[str]]:
@@ -33,7 +33,7 @@ def with_fixed_batch(file: File, ports: Sequence[Port]) -> tuple[File, list[str]
 def with_inferred_shapes(file: File) -> File:
     """Every computed tensor declared with the shape that LiteRT works out for it."""
     main = file.main
-    shapes = native.call(inferred_shapes, pack(file))
+    shapes = child.call(inferred_shapes, pack(file))
     operands = tuple(
         replace(operand, shape=shapes[k])
         if k in main.producers and len(shapes.get(k, ())) == len(operand.shape) > 0

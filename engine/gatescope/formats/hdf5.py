@@ -13,8 +13,8 @@ import numpy as np
 
 from gatescope.errors import HostError, ModelError
 from gatescope.formats.limits import check_shape, check_unpacked
-from gatescope.host import native
 from gatescope.layers import Array
+from gatescope.util import child
 
 #: The attributes that Keras writes; long lists continue under the same name with a number.
 ATTRIBUTES = ("model_config", "keras_version", "layer_names", "weight_names")
@@ -40,7 +40,7 @@ class Contents:
 def read_hdf5(file: Path | bytes, member: str | None = None) -> Contents:
     """The file itself, or that member if it is an archive."""
     try:
-        return native.call(_read, file.resolve() if isinstance(file, Path) else file, member)
+        return child.call(_read, file.resolve() if isinstance(file, Path) else file, member)
     except HostError as error:
         raise ModelError(f"the file is damaged or truncated (HDF5: {error})") from error
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from gatescope.host.litert_interpreters import Interpreter, LiteRT, Tensors
 from gatescope.layers import Array, Quantization, Tensor
+from gatescope.util.child import still_working
 
 MAX_INTERPRETERS = 32
 MAX_CACHED_BYTES = 1 << 28
@@ -89,6 +90,7 @@ def run_calls(interpreter: Interpreter, calls: Calls) -> Reply:
         while carried:
             interpreter.write(*carried.popitem())
         interpreter.invoke()
+        still_working()
         for results, tensor in zip(fetched, calls.fetch, strict=True):
             results.append(interpreter.read(tensor))
         carried = {target: source.read(interpreter) for target, source in calls.feedback.items()}

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from gatescope.errors import HostError
-from gatescope.host import native
 from gatescope.layers import Array
+from gatescope.util import child
 
 MAX_SESSIONS = 128
 MAX_SESSION_BYTES = 2**29
@@ -29,9 +29,9 @@ class Session:
     def run(self, inputs: Mapping[str, Array], calls: int) -> list[Array]:
         """The outputs in order. They and the inputs have a leading axis of calls."""
         try:
-            outputs = native.call(_run, self._digest, None, inputs, calls)
+            outputs = child.call(_run, self._digest, None, inputs, calls)
             if outputs is None:
-                outputs = native.call(_run, self._digest, self._model, inputs, calls)
+                outputs = child.call(_run, self._digest, self._model, inputs, calls)
         except HostError as error:
             raise HostError(f"ONNX Runtime: {_plain(str(error))}") from error
         assert outputs is not None
@@ -55,10 +55,10 @@ def _run(
         _remember(digest, model)
     _sessions.move_to_end(digest)
     session = _sessions[digest][0]
-    results = [
-        session.run(None, {name: array[call, ...] for name, array in inputs.items()})
-        for call in range(calls)
-    ]
+    results = []
+    for call in range(calls):
+        results.append(session.run(None, {name: x[call, ...] for name, x in inputs.items()}))
+        child.still_working()
     names = [output.name for output in session.get_outputs()]
     return [_stacked(*pair) for pair in zip(names, zip(*results, strict=True), strict=True)]
 

@@ -11,7 +11,7 @@ import pytest
 from PySide6.QtGui import QGuiApplication
 
 from gatescope.api.samples import sample
-from gatescope.host import native
+from gatescope.util import child
 from gatescope_app.dialogs.crash import CrashDialog, CrashReporter
 from tests.support.cli import run_cli
 from tests.support.freshness import assert_fresh
@@ -21,23 +21,23 @@ from tests.support.window import banner, dialog, open_layer, open_sample
 
 def kill_child_during_calls(patch, times=10**6):
     """It dies after the check that it is alive, as it would in the middle of a call."""
-    exchange, calls = native._exchange, count()
+    exchange, calls = child._Child.exchange, count()
 
-    def killing(child, request):
+    def killing(self, request):
         if next(calls) < times:
-            child.kill()
-        return exchange(child, request)
+            self.process.kill()
+        return exchange(self, request)
 
-    patch.setattr(native, "_exchange", killing)
+    patch.setattr(child._Child, "exchange", killing)
 
 
 @posix_only
 @pytest.mark.parametrize("key", ["lstm_int8", "gru"])
 def test_a_child_killed_at_rest_is_replaced_unnoticed(window, key):
     controller = open_sample(window, key)
-    child = native.start()
-    os.kill(child, signal.SIGKILL)
-    os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+    process = child.start()
+    os.kill(process, signal.SIGKILL)
+    os.waitid(os.P_PID, process, os.WEXITED | os.WNOWAIT)
     controller.edit({"layer0.input_scale": 0.01})
     assert assert_fresh(window)
     assert (banner(window), window.effects.failure) == ("", "")

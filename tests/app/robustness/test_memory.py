@@ -6,7 +6,7 @@ from PySide6.QtCore import QEvent, QObject
 from PySide6.QtWidgets import QApplication
 
 from gatescope.api.samples import samples
-from gatescope.host import native
+from gatescope.util import child
 from tests.support.samples import small_copy
 
 
@@ -23,14 +23,14 @@ def census(window):
 def child_caches():
     """How many models the child holds. It cannot import tests, so the question goes as text."""
     caches = "gatescope.host.litert:_interpreters", "gatescope.host.onnx_session:_sessions"
-    return [native.call(eval, f"len(__import__('pkgutil').resolve_name('{c}'))") for c in caches]
+    return [child.call(eval, f"len(__import__('pkgutil').resolve_name('{c}'))") for c in caches]
 
 
 def test_objects_do_not_pile_up_over_100_loads(window, tmp_path):
     controller, views = window.controller, window.view_names
     models = [small_copy(sample, tmp_path) for sample in samples()][-4:]
     round_trip = len(models) * len(views)  # every model in every view
-    native.stop()
+    child.stop()
     counts, sessions = [], weakref.WeakSet()
     for load in range(1, 101):
         window.files.open_paths(models[load % len(models)])

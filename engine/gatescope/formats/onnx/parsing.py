@@ -23,7 +23,7 @@ from gatescope.formats.limits import MAX_FILE_BYTES, check_shape
 from gatescope.formats.onnx.network import Network
 from gatescope.formats.onnx.nodes import nested, reads, subgraphs
 from gatescope.graph.program import Port
-from gatescope.host import native
+from gatescope.util import child
 from gatescope.util.files import content_of
 
 OLDEST_RUNNABLE_OPSET = 7
@@ -138,11 +138,11 @@ def _place(tensor: TensorProto, folder: Path | None) -> tuple[Path, int, int]:
 def _modernised(model: ModelProto) -> ModelProto:
     """Without local functions, and in an opset that runs. Native code does both, in the child."""
     if model.functions:
-        model = native.call(inliner.inline_local_functions, model, convert_version=True)
+        model = child.call(inliner.inline_local_functions, model, convert_version=True)
     if _opsets(model).get("", OLDEST_RUNNABLE_OPSET) < OLDEST_RUNNABLE_OPSET:
         # Without the conversion the layers can still be read, and the rest may still run.
         with suppress(HostError):
-            model = native.call(version_converter.convert_version, model, OLDEST_RUNNABLE_OPSET)
+            model = child.call(version_converter.convert_version, model, OLDEST_RUNNABLE_OPSET)
     return model
 
 

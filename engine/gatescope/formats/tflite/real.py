@@ -15,10 +15,11 @@ from gatescope.formats.tflite.reader import read_bytes
 from gatescope.formats.tflite.structure import File, Operand
 from gatescope.graph.links import Link, as_sequences
 from gatescope.graph.program import Port, Values, calls_in
-from gatescope.host import litert, native
+from gatescope.host import litert
 from gatescope.host.litert_interpreters import Target, installed
 from gatescope.layers import RUNTIME_NAMES, Array, Tensor
 from gatescope.layers.tensor import concatenate
+from gatescope.util import child
 from gatescope.util.progress import Progress, silent
 
 _CALLS_A_TRIP = 256
@@ -64,7 +65,7 @@ def run_real(
             progress(done / total, f"Running {RUNTIME_NAMES[target]}")
             piece = {name: values[first : first + size] for name, values in group.items()}
             calls = _calls(graph, piece, ports or graph.inputs, carry)
-            reply = native.call(run_whole, content, graph.file, target, calls)
+            reply = child.call(run_whole, content, graph.file, target, calls)
             yield _named(graph, dict(zip(calls.fetch, reply.fetched, strict=True)), carry)
             done += calls.count
 

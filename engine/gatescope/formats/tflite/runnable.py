@@ -9,8 +9,9 @@ from typing import Any
 from gatescope.formats.tflite.pack import pack
 from gatescope.formats.tflite.structure import File
 from gatescope.graph.program import Values
-from gatescope.host import litert, native
+from gatescope.host import litert
 from gatescope.layers import Array
+from gatescope.util import child
 
 
 class Runnable:
@@ -46,8 +47,8 @@ class Runnable:
         )
         reply = None
         if litert.sent(self.key):
-            reply = native.call(litert.run_cached, self.key, None, batch)
-        reply = reply or native.call(litert.run_cached, self.key, pack(self.file), batch)
+            reply = child.call(litert.run_cached, self.key, None, batch)
+        reply = reply or child.call(litert.run_cached, self.key, pack(self.file), batch)
         assert reply is not None
         if memory is not None and variables:
             memory[self.key] = reply.state

@@ -8,7 +8,7 @@ import pytest
 
 import gatescope
 from gatescope.errors import ModelError
-from gatescope.host import native
+from gatescope.util import child
 from tests.support.damage import assert_survives_damage
 from tests.support.keras_files import (
     bidirectional,
@@ -116,7 +116,7 @@ def test_an_archive_without_weights(tmp_path):
 
 
 def test_damage_to_an_h5_file_ends_in_a_result_or_a_message(tmp_path, monkeypatch):
-    monkeypatch.setattr(native, "TIMEOUT_SECONDS", 10.0)  # some damage makes HDF5 loop for ever
+    monkeypatch.setattr(child, "TIMEOUT_SECONDS", 10.0)  # some damage makes HDF5 loop for ever
     assert_survives_damage(save_h5(tmp_path, *LAYERS))
 
 

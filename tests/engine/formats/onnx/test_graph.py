@@ -6,7 +6,7 @@ from onnx import TensorProto, helper
 
 import gatescope
 from gatescope.errors import DataError, ModelError
-from gatescope.host import native
+from gatescope.util import child
 from tests.support.onnx_models import (
     assert_same,
     classifier,
@@ -200,5 +200,5 @@ def test_weights_that_are_inputs_are_named(tmp_path):
 def test_a_model_outlives_the_child_process(tmp_path):
     opened, given = gatescope.load(saved(classifier(), tmp_path)), {"x": noise(2, 6, 3)}
     before = own_outputs(opened, given)
-    native.stop()
+    child.stop()
     assert_same(own_outputs(opened, given), before, 0)

@@ -13,9 +13,9 @@ from gatescope.edits.settings import Settings
 from gatescope.export import adapter_ops
 from gatescope.formats.tflite.pack import pack
 from gatescope.formats.tflite.structure import Operand, Operator, options
-from gatescope.host import native
 from gatescope.layers.metrics import measure
 from gatescope.run.experiment import Experiment
+from gatescope.util import child
 from tests.support.litert import as_operator
 from tests.support.tflite_graphs import (
     BATCH,
@@ -50,7 +50,7 @@ def test_a_stacked_int8_model_gives_the_runtimes_codes(stack):
 def test_a_restarted_child_is_sent_its_models_again(stack):
     variant = stack.variant(Settings())
     before = shown_outputs(stack, variant)
-    native.stop()
+    child.stop()
     np.testing.assert_array_equal(shown_outputs(stack, variant), before)
 
 

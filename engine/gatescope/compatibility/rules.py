@@ -4,8 +4,12 @@ from collections.abc import Iterator
 
 from gatescope.layers import Layer, VaryingQuantization
 from gatescope.layers.activation import IDENTITY, RELU, RELU1, RELU6, SIGMOID, SIGN_BIT, TANH
-from gatescope.runtimes.cell_scale import CELL_EXPONENTS, cell_exponent
-from gatescope.runtimes.fused import activation_of, is_bidirectional_operator
+from gatescope.runtimes.fused import (
+    CELL_EXPONENTS,
+    activation_of,
+    cell_exponent,
+    is_bidirectional_operator,
+)
 
 Reasons = Iterator[str]
 

@@ -5,8 +5,13 @@ import numpy as np
 from gatescope.compatibility.defect import Defect, Fix, integer, nearest_exponent, weight_formats
 from gatescope.layers import Cell, IntegerFormats, Layer, VaryingQuantization
 from gatescope.layers.activation import IDENTITY, TANH
-from gatescope.runtimes.cell_scale import CELL_EXPONENTS, cell_exponent
-from gatescope.runtimes.fused import activation_of, is_bidirectional_operator, is_fused
+from gatescope.runtimes.fused import (
+    CELL_EXPONENTS,
+    activation_of,
+    cell_exponent,
+    is_bidirectional_operator,
+    is_fused,
+)
 
 _CELL_REMEDY = f"Set a cell exponent from {CELL_EXPONENTS[0]} to {CELL_EXPONENTS[-1]}."
 _TANH_REMEDY = "Train the layer with tanh, or keep it in float in LiteRT."

@@ -7,9 +7,8 @@ import numpy as np
 from gatescope.diagnosis.sources import signal_formats
 from gatescope.edits.keys import words
 from gatescope.edits.settings import Settings
-from gatescope.layers import GATES, Array, Quantization, sum_of
+from gatescope.layers import GATES, Array, Quantization, raw_sum_of, sum_of
 from gatescope.layers.metrics import sqnr_db
-from gatescope.quantize.calibration import raw_sum_of
 from gatescope.run.experiment import Experiment
 
 _BINS = 128

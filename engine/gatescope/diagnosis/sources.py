@@ -7,13 +7,20 @@ import numpy as np
 
 from gatescope.diagnosis.results import Source
 from gatescope.edits.toggles import coupled, uncoupled
-from gatescope.layers import GATES, Cell, Layer, Quantization, Tensor, signals_of, sum_of
-from gatescope.layers.cell import GATE_SUM_FORMAT
-from gatescope.quantize.calibration import raw_sum_of
+from gatescope.layers import (
+    GATES,
+    Cell,
+    Layer,
+    Quantization,
+    Tensor,
+    raw_sum_of,
+    signals_of,
+    sum_of,
+)
+from gatescope.layers.cell import GATE_FORMAT, GATE_SUM_FORMAT
 from gatescope.quantize.floats import map_tensors, with_true_bias_scales
 from gatescope.recognition.own_operators import OwnOperatorsPlan
 
-_GATE_FORMAT = Quantization(2.0**-15, bits=16)  # Q0.15
 _ROLE_SOURCES: dict[str, Source] = {
     "input_weights": "input_weights",
     "aux_weights": "input_weights",
@@ -41,7 +48,7 @@ def signal_formats(layer: Layer, direction: int) -> Mapping[str, Quantization]:
     if cell.projection is not None and formats.hidden is not None:
         found["hidden"] = formats.hidden
     for gate in cell.gates:
-        found |= {sum_of(gate): GATE_SUM_FORMAT, gate: _GATE_FORMAT}
+        found |= {sum_of(gate): GATE_SUM_FORMAT, gate: GATE_FORMAT}
         if cell.layer_norm and gate in formats.sums:
             found[raw_sum_of(gate)] = replace(formats.sums[gate], bits=16)
     return {name: rounding for name, rounding in found.items() if rounding.scale > 0}

@@ -10,8 +10,7 @@ from gatescope.edits.keys import OUTPUT_KEYS, Key, keys_of
 from gatescope.edits.options import DEFAULT_PERCENTILE, has_effect, missing_part
 from gatescope.edits.settings import Edits, EditValue, Settings
 from gatescope.edits.toggles import DEFAULT_PEEPHOLE_STRENGTH, default_rank
-from gatescope.layers import Cell, Layer, Quantization, sum_of
-from gatescope.quantize.calibration import raw_sum_of
+from gatescope.layers import Cell, Layer, Quantization, raw_sum_of, sum_of
 
 
 @dataclass(frozen=True)

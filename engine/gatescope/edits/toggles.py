@@ -22,7 +22,8 @@ from gatescope.layers import (
     Quantization,
     Tensor,
 )
-from gatescope.quantize.calibration import Calibration, Statistics, raw_sum
+from gatescope.layers.numpy_cell import NumpyCell
+from gatescope.quantize.calibration import Calibration, Statistics
 from gatescope.quantize.floats import as_float
 
 DEFAULT_PEEPHOLE_STRENGTH = 0.1
@@ -223,7 +224,7 @@ def _refit_gates(
 def _add_norm(layer: Layer, calibration: Calibration) -> Toggled:
     def fitted(name: str, gate: Gate, cell: Cell, measured: Statistics) -> Gate:
         """Least squares, for each unit, of the original sum on the normalized one."""
-        raw = raw_sum(name, gate, measured.samples).astype(np.float64)
+        raw = NumpyCell(cell, np.float32).raw_sum(name, measured.samples).astype(np.float64)
         deviation = np.sqrt(raw.var(axis=1, keepdims=True) + cell.norm_epsilon)
         normal = (raw - raw.mean(axis=1, keepdims=True)) / deviation
         centred = normal - normal.mean(axis=0)
@@ -240,7 +241,7 @@ def _add_norm(layer: Layer, calibration: Calibration) -> Toggled:
 def _remove_norm(layer: Layer, calibration: Calibration) -> Toggled:
     def folded(name: str, gate: Gate, cell: Cell, measured: Statistics) -> Gate:
         assert gate.norm_gain is not None
-        raw = raw_sum(name, gate, measured.samples).astype(np.float64)
+        raw = NumpyCell(cell, np.float32).raw_sum(name, measured.samples).astype(np.float64)
         gain = gate.norm_gain.real / np.sqrt(raw.var(axis=1) + cell.norm_epsilon).mean()
 
         def matrix(tensor: Tensor) -> Tensor:

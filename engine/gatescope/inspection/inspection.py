@@ -5,9 +5,8 @@ from dataclasses import replace
 from gatescope.errors import DataError
 from gatescope.inspection.floating import FloatWalk
 from gatescope.inspection.integer import IntegerWalk
-from gatescope.inspection.moment import Moment
 from gatescope.inspection.rounded import walk_rounded
-from gatescope.inspection.stage import Stage
+from gatescope.inspection.stage import RecordedStep, Stage
 from gatescope.layers import GATES, Saturation, signals_of
 from gatescope.layers.trace import Feed
 from gatescope.run.saturation import flat_bounds
@@ -48,25 +47,25 @@ def inspect_step(
     aux = call.aux[row, 0].real if call.aux else None
     own_state = state[row : row + 1] if state else None
     shown = output if 0 <= output < cell.outputs else None
-    moment = Moment(cell, x, aux, own_state, record, row, unit, shown)
+    recorded = RecordedStep(cell, x, aux, own_state, record, row, unit, shown)
     if isinstance(plan, IntegerPlan):
-        IntegerWalk(moment, plan).walk()
+        IntegerWalk(recorded, plan).walk()
     elif isinstance(plan, RoundedPlan):
-        walk_rounded(moment, plan)
+        walk_rounded(recorded, plan)
     elif isinstance(plan, FloatPlan):
-        FloatWalk(moment, plan, is_hybrid=layer.precision == "hybrid").walk()
+        FloatWalk(recorded, plan, is_hybrid=layer.precision == "hybrid").walk()
     else:  # the file's own operators, which show only their results
         for signal in signals_of(cell.kind)[1 : None if shown is not None else -1]:
-            moment.add_recorded(signal, "run", "the file's own operators")
-    return _with_flatness(moment)
+            recorded.add_signal(signal, "run", "the file's own operators")
+    return _with_flatness(recorded)
 
 
-def _with_flatness(moment: Moment) -> list[Stage]:
+def _with_flatness(recorded: RecordedStep) -> list[Stage]:
     """Mark the gates, and the cell, that sit on a flat part of their activation."""
-    stages = moment.stages
+    stages = recorded.stages
     last = {stage.key: position for position, stage in enumerate(stages)}
-    for signal in last.keys() & {"cell", *GATES[moment.cell.kind]}:
-        stage, (low, high) = stages[last[signal]], flat_bounds(moment.cell, signal)
+    for signal in last.keys() & {"cell", *GATES[recorded.cell.kind]}:
+        stage, (low, high) = stages[last[signal]], flat_bounds(recorded.cell, signal)
         if stage.value <= low or stage.value >= high:
             stages[last[signal]] = replace(stage, saturation=stage.saturation | Saturation.FLAT)
     return stages

@@ -7,30 +7,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gatescope.inspection.moment import Moment
-from gatescope.inspection.stage import UNSATURATED, Stage
+from gatescope.inspection.stage import UNSATURATED, RecordedStep, Stage
 from gatescope.kernels.integer import fixed_point as fixed
 from gatescope.kernels.integer.fixed_point import INT16_MAX, INT16_MIN, NORM_BITS, Integers, Rescale
 from gatescope.kernels.integer.layout import INT16, Bounds
 from gatescope.layers import Array, Quantization, Saturation, sum_of
-from gatescope.layers.cell import GATE_SUM_FORMAT
+from gatescope.layers.cell import GATE_FORMAT, GATE_SUM_FORMAT
 from gatescope.runtimes.integer import tables
 from gatescope.runtimes.integer.multipliers import ratio_of
 from gatescope.runtimes.integer.plan import IntegerPlan
-from gatescope.runtimes.integer.recipe import (
-    GATE_FORMAT,
-    UNBOUNDED,
-    GateRecipe,
-    Norm,
-    Product,
-)
+from gatescope.runtimes.integer.recipe import UNBOUNDED, GateRecipe, Norm, Product
 
 
 @dataclass(frozen=True)
 class _Chain:
     """Adds stages under one key. Codes are the unit's own integer, or an array of every unit's."""
 
-    moment: Moment
+    recorded: RecordedStep
     key: str
     signal: str
 
@@ -47,10 +40,10 @@ class _Chain:
         value = quantization.scale * (code - quantization.zero_point)
         saturation = Saturation(event) if self._own(saturated) else UNSATURATED
         stage = Stage(self.key, self.signal, step, operation, value, code, quantization, saturation)
-        self.moment.stages.append(stage)
+        self.recorded.stages.append(stage)
 
     def _own(self, values: Integers) -> Integers:
-        return values[self.moment.unit] if isinstance(values, np.ndarray) else values
+        return values[self.recorded.unit] if isinstance(values, np.ndarray) else values
 
     def rescaled(
         self, formula: str, codes: Integers, by: Rescale, scale: float, away: Integers = -1
@@ -101,11 +94,11 @@ def _accumulators(product: Product, vector: Array, rows: int | slice) -> Integer
 
 
 class IntegerWalk:
-    def __init__(self, moment: Moment, plan: IntegerPlan) -> None:
-        self._moment, self._recipe, self._formats = moment, plan.recipe, plan.formats
-        output, cell = plan.state_codes(moment.state)
-        self._state = np.broadcast_to(output, (1, moment.cell.outputs))[0]
-        self._previous_cell = np.broadcast_to(cell, (1, moment.cell.units))[0].astype(np.int64)
+    def __init__(self, recorded: RecordedStep, plan: IntegerPlan) -> None:
+        self._recorded, self._recipe, self._formats = recorded, plan.recipe, plan.formats
+        output, cell = plan.state_codes(recorded.state)
+        self._state = np.broadcast_to(output, (1, recorded.cell.outputs))[0]
+        self._previous_cell = np.broadcast_to(cell, (1, recorded.cell.units))[0].astype(np.int64)
 
     def walk(self) -> None:
         gates = self._recipe.gates
@@ -115,31 +108,31 @@ class IntegerWalk:
         if "input_gate" not in gates:
             self._tied_gate()
         self._cell()
-        self._gate("output_gate", self._moment.recorded("cell").data.astype(np.int64))
+        self._gate("output_gate", self._recorded.signal("cell").data.astype(np.int64))
         self._hidden()
-        if self._moment.output is not None:
-            self._output(self._moment.output)
+        if self._recorded.output is not None:
+            self._output(self._recorded.output)
 
     def _chain(self, key: str, signal: str | None = None) -> _Chain:
-        return _Chain(self._moment, key, signal or key)
+        return _Chain(self._recorded, key, signal or key)
 
     def _code(self, signal: str) -> int:
-        return int(self._moment.recorded(signal).data[self._moment.unit])
+        return int(self._recorded.signal(signal).data[self._recorded.unit])
 
     def _force(self, signal: str) -> None:
-        if self._moment.is_forced(signal):
-            self._moment.add_recorded(signal, "force", "forced")
-            self._moment.stages[-1] = replace(self._moment.stages[-1], saturation=UNSATURATED)
+        if self._recorded.is_forced(signal):
+            self._recorded.add_signal(signal, "force", "forced")
+            self._recorded.stages[-1] = replace(self._recorded.stages[-1], saturation=UNSATURATED)
 
     def _gate(self, name: str, cell: Array) -> None:
         gate, signal = self._recipe.gates[name], sum_of(name)
-        rows = slice(None) if gate.norm else self._moment.unit
+        rows = slice(None) if gate.norm else self._recorded.unit
         raw_format = Quantization(gate.sum_scale, bits=16)
         codes = self._linear(name, gate, rows, raw_format)
         total = self._chain(f"{name}.raw_sum" if gate.norm else signal, signal)
         if gate.peephole is not None:
-            index, ties_up = self._recipe.peephole_layout(self._moment.call_rows)
-            place = self._moment.row % len(index)
+            index, ties_up = self._recipe.peephole_layout(self._recorded.call_rows)
+            place = self._recorded.row % len(index)
             weights = np.where(index[place] >= 0, gate.peephole.weights[index[place]], 0)
             products, away = (weights * cell)[rows], ties_up[place, rows] - np.int64(1)
             chain = self._chain(f"{name}.peephole", signal)
@@ -161,7 +154,7 @@ class IntegerWalk:
         self, name: str, gate: GateRecipe, rows: int | slice, raw_format: Quantization
     ) -> Integers:
         recipe, signal, scale = self._recipe, sum_of(name), gate.sum_scale
-        from_input = _accumulators(gate.input, self._moment.x, rows)
+        from_input = _accumulators(gate.input, self._recorded.x, rows)
         from_state = _accumulators(gate.recurrent, self._state, rows)
         linear, away = self._chain(f"{name}.linear", signal), 0 if recipe.recurrent_ties_up else -1
         if recipe.one_accumulator:
@@ -179,7 +172,7 @@ class IntegerWalk:
         return linear.cut(from_input + from_state, INT16, raw_format, "add both")
 
     def _normalized(self, name: str, norm: Norm, sums: Array) -> int:
-        units, unit, signal = len(sums), self._moment.unit, sum_of(name)
+        units, unit, signal = len(sums), self._recorded.unit, sum_of(name)
         total = int(sums.sum()) << NORM_BITS
         mean = total // units if total >= 0 else -(-total // units)
         variance = fixed.norm_variance(int(sums @ sums), mean, (1 << 2 * NORM_BITS) // units)
@@ -211,7 +204,7 @@ class IntegerWalk:
         self._force("input_gate")
 
     def _cell(self) -> None:
-        recipe, previous = self._recipe, int(self._previous_cell[self._moment.unit])
+        recipe, previous = self._recipe, int(self._previous_cell[self._recorded.unit])
         i, f, g = (self._code(name) for name in ("input_gate", "forget_gate", "candidate"))
         total = self._cell_term("cell.kept", "f·c", f * previous, recipe.forget)
         total += self._cell_term("cell.admitted", "i·g", i * g, recipe.admit)
@@ -256,7 +249,7 @@ class IntegerWalk:
         else:
             has_clip = recipe.projection_clip != UNBOUNDED
             chain = self._chain("output.unclipped", "output") if has_clip else final
-            total = _accumulators(recipe.projection, self._moment.recorded("hidden").data, output)
+            total = _accumulators(recipe.projection, self._recorded.signal("hidden").data, output)
             total = chain.rescaled("P·m + b", total, recipe.projection.rescale, state_format.scale)
             codes = self._to_codes(chain, total, state_format)
             if has_clip:

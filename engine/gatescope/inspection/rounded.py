@@ -1,23 +1,22 @@
 """The stages of Arm NN's QLstm, read from its kernel's working rows."""
 
-from gatescope.inspection.moment import Moment
-from gatescope.inspection.stage import Stage
+from gatescope.inspection.stage import RecordedStep, Stage
 from gatescope.kernels.integer import rounded
 from gatescope.layers import Saturation, sum_of
 from gatescope.runtimes.integer.rounded import RoundedPlan
 from gatescope.runtimes.integer.tape import GATE_NUMBERS
 
 
-def walk_rounded(moment: Moment, plan: RoundedPlan) -> None:
+def walk_rounded(recorded: RecordedStep, plan: RoundedPlan) -> None:
     """A stage's saturation includes that of the earlier stages of its signal."""
-    cell, work = moment.cell, plan.last_step(moment.x[None, None], moment.state)
+    cell, work = recorded.cell, plan.last_step(recorded.x[None, None], recorded.state)
 
     def add(row: int, key: str, signal: str, step: str, operation: str) -> None:
-        index, quantization = moment.index(signal), plan.row_formats[row]
+        index, quantization = recorded.index(signal), plan.row_formats[row]
         value = float(work.values[row, index])
         code = round(value / quantization.scale) + quantization.zero_point
         saturation = Saturation(int(work.events[row, index]))
-        moment.stages.append(
+        recorded.stages.append(
             Stage(key, signal, step, operation, value, code, quantization, saturation)
         )
 
@@ -33,26 +32,26 @@ def walk_rounded(moment: Moment, plan: RoundedPlan) -> None:
             operation = "less the mean, over the deviation"
             add(rounded.NORMALIZED + k, f"{name}.normalized", signal, "normalize", operation)
             add(rounded.GAINED + k, f"{name}.gained", signal, "multiply", "× the gain")
-            moment.add_recorded(signal, "add", "+ the bias")
+            recorded.add_signal(signal, "add", "+ the bias")
         else:
-            moment.add_recorded(signal, "read", "the bias is dropped")
-        moment.add_recorded(name, "activate", "tanh" if name == "candidate" else "sigmoid")
+            recorded.add_signal(signal, "read", "the bias is dropped")
+        recorded.add_signal(name, "activate", "tanh" if name == "candidate" else "sigmoid")
 
     for name in ("input_gate", "forget_gate", "candidate")[cell.cifg :]:
         gate(name)
     if cell.cifg:
-        moment.add_recorded("input_gate_sum", "tie", "the forget sum, negated")
-        moment.add_recorded("input_gate", "tie", "1 − f")
+        recorded.add_signal("input_gate_sum", "tie", "the forget sum, negated")
+        recorded.add_signal("input_gate", "tie", "1 − f")
     add(rounded.KEPT, "cell.kept", "cell", "multiply", "f·c")
     if cell.cell_clip:
         add(rounded.UNCLIPPED_CELL, "cell.unclipped", "cell", "add", "+ i·g")
-        moment.add_recorded("cell", "clip", f"clip to ±{cell.cell_clip:g}")
+        recorded.add_signal("cell", "clip", f"clip to ±{cell.cell_clip:g}")
     else:
-        moment.add_recorded("cell", "add", "+ i·g")
+        recorded.add_signal("cell", "add", "+ i·g")
     gate("output_gate")
     add(rounded.CELL_TANH, "cell.activated", "hidden", "activate", "tanh")
-    moment.add_recorded("hidden", "multiply", "o·tanh(c)")
-    if moment.output is None:
+    recorded.add_signal("hidden", "multiply", "o·tanh(c)")
+    if recorded.output is None:
         return
     if cell.projection is not None:
         operation = "b + P·m, rounded after each term"
@@ -60,4 +59,4 @@ def walk_rounded(moment: Moment, plan: RoundedPlan) -> None:
     clip = (
         f", clip to ±{cell.projection_clip:g}" if cell.projection and cell.projection_clip else ""
     )
-    moment.add_recorded("output", "clamp", f"round to the output's format{clip}")
+    recorded.add_signal("output", "clamp", f"round to the output's format{clip}")

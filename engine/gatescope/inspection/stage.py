@@ -2,34 +2,30 @@
 
 A stage's key names the quantity that it stands for, the same in every arithmetic. An integer
 kernel reaches one quantity in several steps, which share its key. A signal's name is a key, and
-the last stage with that key holds the trace's value. The other keys are:
+the last stage with that key holds the trace's value. The other keys are the names in
+`layers.numpy_cell`, and these:
 
     {gate}.input        W x, with the bias unless layer norm follows
-    {gate}.recurrent    R h
-    {gate}.reset        a GRU candidate's recurrent term, after the reset gate
-    {gate}.linear       the terms so far, added
-    {gate}.peephole     p * c
+    {gate}.linear       that and the recurrent term, added
     {gate}.raw_sum      the sum that enters layer norm
-    {gate}.normalized   less the mean, over the deviation
-    {gate}.gained       times the gain
-    cell.kept           f * c, or a GRU's z * h
-    cell.admitted       i * g, or a GRU's (1 - z) * candidate
-    cell.unclipped      their sum
-    cell.activated      tanh(c)
-    output.unclipped    the projection
 """
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from gatescope.layers import Quantization, Saturation
+import numpy as np
+
+from gatescope.layers import Array, Cell, Quantization, Record, Saturation, State, Tensor
+from gatescope.layers.signals import EVENT_BITS, event_slots
 
 UNSATURATED = Saturation(0)
 
 
 @dataclass(frozen=True)
 class Stage:
+    """One operation on the way through a cell, and its result for one unit."""
+
     key: str
     signal: str  # the signal of the trace that this stage is on the way to
     step: str  # one word: "accumulate", "multiply", "shift", "add", "clamp", "activate", ...
@@ -38,6 +34,55 @@ class Stage:
     code: int | None = None  # None in float arithmetic, as is `format`
     format: Quantization | None = None
     saturation: Saturation = UNSATURATED
+
+
+@dataclass(eq=False)
+class RecordedStep:
+    """What one direction read and recorded for one row at one step, and one unit's stages."""
+
+    cell: Cell
+    x: Array  # [features], as the plan takes them
+    aux: Array | None
+    state: State | None  # the row's own, with a batch of one
+    record: Record  # of the row's whole call
+    row: int
+    unit: int
+    output: int | None  # None where a projection has no output with the unit's number
+    stages: list[Stage] = field(default_factory=list)
+
+    @property
+    def call_rows(self) -> int:
+        return len(self.record.events)
+
+    def signal(self, name: str) -> Tensor:
+        """A signal's values in all units."""
+        return self.record.signals[name][self.row, 0]
+
+    def index(self, signal: str) -> int:
+        """The inspected unit's place in a signal."""
+        return self.output if signal == "output" and self.output is not None else self.unit
+
+    def is_forced(self, signal: str) -> bool:
+        values = self.cell.forced.get(signal)
+        return values is not None and not np.isnan(values[self.index(signal)])
+
+    def add_signal(self, signal: str, step: str, operation: str) -> None:
+        """A signal's stage, straight from the trace."""
+        index = self.index(signal)
+        tensor = self.record.signals[signal][self.row, 0, index : index + 1]
+        saturation = UNSATURATED
+        if (slot := event_slots(self.cell.kind).get(signal)) is not None:
+            word = int(self.record.events[self.row, 0, index])
+            saturation = Saturation((word >> EVENT_BITS * slot) & ((1 << EVENT_BITS) - 1))
+        if self.is_forced(signal):
+            step, operation = "force", "forced"
+        stated = tensor.quantization or self.cell.simulated.get(signal)
+        quantization = stated if isinstance(stated, Quantization) else None
+        code = int(tensor.encoded(quantization)[0]) if quantization else None
+        value = float(tensor.real[0])
+        self.stages.append(
+            Stage(signal, signal, step, operation, value, code, quantization, saturation)
+        )
 
 
 def by_key(stages: Iterable[Stage]) -> dict[str, Stage]:

@@ -12,7 +12,7 @@ from gatescope.layers.layer import (
     Runtime,
 )
 from gatescope.layers.plan import Plan, Record
-from gatescope.layers.signals import GATES, Kind, Saturation, signals_of, sum_of
+from gatescope.layers.signals import GATES, Kind, Saturation, raw_sum_of, signals_of, sum_of
 from gatescope.layers.tensor import (
     AnyQuantization,
     Array,
@@ -45,6 +45,7 @@ __all__ = [
     "State",
     "Tensor",
     "VaryingQuantization",
+    "raw_sum_of",
     "signals_of",
     "sum_of",
 ]

@@ -12,6 +12,7 @@ from gatescope.layers.signals import GATES, Kind
 from gatescope.layers.tensor import Array, Quantization, Tensor
 
 GATE_SUM_FORMAT = Quantization(2.0**-12, bits=16)  # Q3.12, as a sum enters its activation
+GATE_FORMAT = Quantization(2.0**-15, bits=16)  # Q0.15, as a gate leaves it
 
 Role = Literal[
     "input_weights",

@@ -18,6 +18,11 @@ def sum_of(gate: str) -> str:
     return "sum" if gate == "output" else f"{gate}_sum"
 
 
+def raw_sum_of(gate: str) -> str:
+    """The name of a gate's sum before layer norm and bias. No trace holds it."""
+    return f"{gate}_raw_sum"
+
+
 def signals_of(kind: Kind) -> tuple[str, ...]:
     """Every signal of a trace, in the order one step computes them."""
     gates = [name for gate in GATES[kind] for name in (sum_of(gate), gate)]

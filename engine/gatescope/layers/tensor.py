@@ -94,6 +94,12 @@ class Quantization(_Codes):
     def dequantize(self, codes: Array) -> Array:
         return _decode(codes, self.scale, self.zero_point)
 
+    def rounded(self, real: Array) -> Array:
+        """The nearest real values that have a code. Unlike with `quantize`, NaN stays NaN."""
+        lowest, highest = (end - self.zero_point for end in self.limits)
+        with np.errstate(all="ignore"):
+            return round_half_away(np.clip(real / self.scale, lowest, highest)) * self.scale
+
 
 @dataclass(frozen=True, eq=False)
 class VaryingQuantization(_Codes):

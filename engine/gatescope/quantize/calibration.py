@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatescope.layers import Array, Cell, Gate, Layer, State, signals_of
+from gatescope.layers import Array, Cell, Layer, State, raw_sum_of, signals_of
+from gatescope.layers.numpy_cell import NumpyCell
 from gatescope.layers.output_map import adapted_feed
 from gatescope.layers.trace import Feed, Trace
 from gatescope.runtimes.layer_runner import LayerRunner
@@ -14,11 +15,6 @@ from gatescope.util.progress import checkpoint
 
 _BLOCK_VALUES = 1 << 19  # of one signal, held at a time
 _SAMPLE_VALUES = 1 << 20  # of one signal, kept for percentiles and fits
-
-
-def raw_sum_of(gate: str) -> str:
-    """The name of an LSTM gate's sum before layer norm and bias."""
-    return f"{gate}_raw_sum"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,17 +36,6 @@ class Statistics:
 
     def peak(self, signal: str, percentile: float = 100.0) -> float:
         return max(map(abs, self.range(signal, percentile)))
-
-
-def raw_sum(name: str, gate: Gate, steps: Mapping[str, Array]) -> Array:
-    """W x + R h + p * c for rows of signals, as in `Statistics.samples`."""
-    total: Array = steps["input"] @ gate.input_weights.real.T
-    total += steps["previous_output"] @ gate.recurrent_weights.real.T
-    if gate.aux_weights is not None:
-        total += steps["aux"] @ gate.aux_weights.real.T
-    if gate.peephole is not None:
-        total += gate.peephole.real * steps["cell" if name == "output_gate" else "previous_cell"]
-    return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,5 +116,6 @@ def _steps_of(cell: Cell, direction: int, feed: Feed, trace: Trace) -> dict[str,
     mask = np.ones((feed.batch, feed.steps), bool) if feed.mask is None else feed.mask
     steps = {name: values[mask] for name, values in signals.items()}
     if cell.layer_norm:
-        steps |= {raw_sum_of(n): raw_sum(n, gate, steps) for n, gate in cell.gates.items()}
+        maths = NumpyCell(cell, np.float32)
+        steps |= {raw_sum_of(gate): maths.raw_sum(gate, steps) for gate in cell.gates}
     return steps

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gatescope.errors import UnsupportedError
-from gatescope.layers import Cell, IntegerFormats, Quantization, sum_of
+from gatescope.layers import Cell, IntegerFormats, Quantization, raw_sum_of, sum_of
 from gatescope.layers.cell import GATE_SUM_FORMAT
-from gatescope.quantize.calibration import Statistics, raw_sum_of
+from gatescope.quantize.calibration import Statistics
 from gatescope.quantize.options import Options
-from gatescope.runtimes.cell_scale import CELL_EXPONENTS
+from gatescope.runtimes.fused import CELL_EXPONENTS
 
 
 def cell_exponent_for(peak: float) -> int:

@@ -4,10 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from gatescope.layers import Activation, Cell, Function, Quantization, Tensor, signals_of, sum_of
+from gatescope.layers import (
+    Activation,
+    Cell,
+    Function,
+    Quantization,
+    Tensor,
+    raw_sum_of,
+    signals_of,
+    sum_of,
+)
 from gatescope.layers.activation import SIGMOID, TANH
 from gatescope.layers.cell import GATE_SUM_FORMAT
-from gatescope.quantize.calibration import raw_sum_of
 from gatescope.quantize.floats import bias_format, map_tensors
 from gatescope.quantize.formats import FormatChooser
 from gatescope.quantize.weights import round_matrices, round_nearest

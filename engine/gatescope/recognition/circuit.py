@@ -15,8 +15,22 @@ import numpy as np
 
 from gatescope.layers import Activation, Array, Tensor
 from gatescope.recognition.constants import Constants
-from gatescope.recognition.functions import ELEMENTWISE, activate
 from gatescope.recognition.wires import MAX_IDS, Shape, UntraceableError, Value, Wires
+
+ELEMENTWISE: dict[str, Callable[..., Array]] = {
+    "copy": np.copy,  # the same real value, perhaps in another number format
+    "add": np.add,
+    "subtract": np.subtract,
+    "multiply": np.multiply,
+    "minimum": np.minimum,
+    "maximum": np.maximum,
+    "reciprocal": np.reciprocal,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    "exp": np.exp,
+    "log": np.log,
+    "select": np.where,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +72,7 @@ class Node:
 
     def compute(self, operands: Sequence[Array]) -> Array:
         if self.activation is not None:
-            return activate(self.activation, operands[0])
+            return self.activation(operands[0])
         if self.kind == "product":
             return np.asarray(operands[0] @ operands[1].T)
         if self.kind == "mean":

@@ -16,10 +16,10 @@ from gatescope.layers import (
     Tensor,
     signals_of,
 )
+from gatescope.layers.numpy_cell import NumpyCell
 from gatescope.layers.signals import EVENT_BITS, event_slots
 from gatescope.layers.tensor import concatenate
 from gatescope.recognition.graph import Excerpt
-from gatescope.recognition.reference import ReferenceCell
 
 #: The tap for the output as the next step reads it, which may have another scale than the layer's.
 FED_BACK = "fed_back"
@@ -89,7 +89,7 @@ class OwnOperatorsPlan:
 
     def _steps(self, x: Array, h: Array, c: Array) -> Iterator[tuple[dict[str, Tensor], Array]]:
         """Each step's signals and events, [rows, 1, width]."""
-        reference = ReferenceCell(self.cell, np.float32)
+        maths = NumpyCell(self.cell, np.float32)
         span, calls = len(self.taps), len(x) // self.batch
         for start in range(0, x.shape[1], span):
             parts = (_padded(x[:, start : start + span], 1, span), h, c)
@@ -97,7 +97,8 @@ class OwnOperatorsPlan:
             outputs = self.excerpt([inlet.fill(given) for inlet in self.inlets], calls)
             for t, taps in zip(range(start, x.shape[1]), self.taps, strict=False):
                 # Float arithmetic stands in for the signals that have no tensor in the file.
-                floats = {n: Tensor(v[:, None]) for n, v in reference.step(x[:, t], h, c).items()}
+                values = maths.step({"input": x[:, t], "previous_output": h, "previous_cell": c})
+                floats = {n: Tensor(values[n][:, None]) for n in signals_of(self.cell.kind)[1:]}
                 step = floats | {name: tap.read(outputs) for name, tap in taps.items()}
                 h = step[FED_BACK].real[:, 0]
                 c = step["cell"].real[:, 0] if "cell" in step else c

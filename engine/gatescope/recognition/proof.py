@@ -7,10 +7,10 @@ from numpy.typing import DTypeLike
 
 from gatescope.errors import GatescopeError
 from gatescope.layers import Array, signals_of
+from gatescope.layers.numpy_cell import NumpyCell
 from gatescope.recognition.polynomial import MismatchError
 from gatescope.recognition.probe import Probe
 from gatescope.recognition.recurrence import Recurrence
-from gatescope.recognition.reference import ReferenceCell
 from gatescope.recognition.region import region_of
 from gatescope.recognition.tracer import Scope, Tracer
 from gatescope.recognition.wires import Wires
@@ -28,10 +28,12 @@ _DISAGREES = "gives other numbers than the cell that it resembles"
 def prove_steps(recurrence: Recurrence, tolerance: float) -> None:
     """Compare every signal of every traced step, each from the graph's own state."""
     circuit, cell = recurrence.circuit, recurrence.cell
-    probe, reference = _computed(recurrence), ReferenceCell(cell)
+    probe, maths = _computed(recurrence), NumpyCell(cell)
     for step in recurrence.steps:
-        state = _state(probe, recurrence, step.previous, step.previous_cell)
-        expected = reference.step(probe[step.input], *state)
+        h, c = _state(probe, recurrence, step.previous, step.previous_cell)
+        expected = maths.step(
+            {"input": probe[step.input], "previous_output": h, "previous_cell": c}
+        )
         for name in (name for name in signals_of(cell.kind) if name in step.signals):
             block = step.signals[name]
             if not _agree(probe[block], expected[name], tolerance):
@@ -126,12 +128,12 @@ def _run_cells(recurrences: Sequence[Recurrence], dtype: DTypeLike) -> Probe:
     if recurrences[0].mask is not None:
         probe.draw_mask(recurrences[0].mask)
     for found in recurrences:
-        reference, x = ReferenceCell(found.cell, dtype), probe[found.input]
+        maths, x = NumpyCell(found.cell, dtype), probe[found.input]
         real = np.ones((*x.shape[:2], 1), bool) if found.mask is None else probe[found.mask] > 0
         h, c = _state(probe, found, found.initial_output, found.initial_cell)
         outputs, cells = [], []
         for t in range(x.shape[1]):
-            signals = reference.step(x[:, t], h, c)
+            signals = maths.step({"input": x[:, t], "previous_output": h, "previous_cell": c})
             h = np.where(real[:, t], signals["output"], h)
             c = np.where(real[:, t], signals.get("cell", c), c)
             outputs.append(h if found.masked_output == "held" else h * real[:, t])

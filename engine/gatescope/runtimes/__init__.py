@@ -10,7 +10,6 @@ def plan_layer(layer: Layer, runtime: Runtime) -> tuple[Plan, ...]:
     if layer.own_operators is not None:
         return layer.own_operators()
     # Imported on demand: the kernels pull in Numba, which loading and the first paint do without.
-    module = import_module(
-        f"{__name__}.{'textbook' if layer.precision == 'simulated' else runtime}"
-    )
+    is_ideal = runtime == "textbook" or layer.precision == "simulated"
+    module = import_module(f"{__name__}.{'floating' if is_ideal else runtime}")
     return tuple(module.plan(layer, cell) for cell in layer.cells)

@@ -8,7 +8,6 @@ from gatescope.kernels.floating import layout
 from gatescope.kernels.floating.entries import KERNELS, Kernel
 from gatescope.kernels.floating.layout import PANEL, TILE_ROWS, Recording, Workspace
 from gatescope.layers import Array, Cell, Layer, Plan, Record, State, Tensor
-from gatescope.layers.tensor import round_half_away
 from gatescope.runtimes.float_packing import (
     MatrixPacker,
     Quirks,
@@ -19,7 +18,7 @@ from gatescope.runtimes.float_packing import (
     signal_numbers,
 )
 
-__all__ = ["NO_QUIRKS", "FloatPlan", "Quirks", "plan"]
+__all__ = ["NO_QUIRKS", "FloatPlan", "Quirks", "plan", "to_half"]
 
 #: The input's product is computed ahead for about this many steps of all rows in a group.
 _ROWS_AHEAD = 48
@@ -28,6 +27,7 @@ NO_QUIRKS = Quirks()
 
 
 def plan(layer: Layer, cell: Cell, quirks: Quirks = NO_QUIRKS) -> Plan:
+    """Without quirks, the textbook's arithmetic. Quantized weights count as their real values."""
     special = {"rnn": quirks.half_sums and "half_rnn", "gru": quirks.onnx_gru and "onnx_gru"}
     kernel = KERNELS[special.get(cell.kind) or f"float_{cell.kind}"]
     return FloatPlan(cell, kernel, float_matrix, quirks, _band(cell))
@@ -95,14 +95,9 @@ class FloatPlan:
 
     def _rounded(self, x: Array) -> Array:
         if self.quirks.half_signals:
-            x = _to_half(x)
-        if rounding := self.cell.simulated.get("input"):
-            # Not `Quantization.quantize`, which would turn NaN into a number.
-            scale = np.float32(rounding.scale)
-            lowest, highest = (end - rounding.zero_point for end in rounding.limits)
-            with np.errstate(all="ignore"):
-                x = round_half_away(np.clip(x / scale, lowest, highest)) * scale
-        return x
+            x = to_half(x)
+        rounding = self.cell.simulated.get("input")
+        return rounding.rounded(x) if rounding else x
 
     def _storage(self, batch: int, steps: int, group: int, reuse: Record | None) -> _Storage:
         sizes = (batch, steps, group, *self._sizes)
@@ -142,7 +137,7 @@ class FloatPlan:
         units, outputs, work = self._units, self._outputs, storage.work
         signals = storage.signals.copy()
         if self.quirks.half_signals:
-            signals["output"] = Tensor(_to_half(signals["output"].data))
+            signals["output"] = Tensor(to_half(signals["output"].data))
         cell = Tensor(work.cells[:, :units].copy()) if "cell" in signals else None
         state = State(Tensor(work.outputs[0, :, :outputs].copy()), cell)
         return Record(signals, events[..., : max(units, outputs)], state, storage)
@@ -154,6 +149,7 @@ def _fill(rows: Array, values: Tensor | None) -> None:
         rows[:, : values.shape[1]] = values.real
 
 
-def _to_half(values: Array) -> Array:
+def to_half(values: Array) -> Array:
+    """The nearest float16 values, as float32."""
     with np.errstate(over="ignore"):
         return values.astype(np.float16).astype(np.float32)

@@ -1,8 +1,13 @@
 """What the fused recurrent operators of LiteRT, TFLite Micro, NNAPI and Arm NN have in common."""
 
+import math
+
 from gatescope.errors import UnsupportedError
-from gatescope.layers import RUNTIME_NAMES, Activation, Cell, Layer, Runtime
+from gatescope.layers import RUNTIME_NAMES, Activation, Cell, IntegerFormats, Layer, Runtime
 from gatescope.layers.activation import IDENTITY, SIGMOID
+
+#: The cell exponents for which the integer LSTM has a tanh: Q0.15 to Q6.9, or ±1 to ±64.
+CELL_EXPONENTS = range(-15, -8)
 
 
 def refusal(layer: Layer, runtime: Runtime, reason: str) -> UnsupportedError:
@@ -48,6 +53,12 @@ def runs_spelled_out(layer: Layer, cell: Cell, activations: tuple[Activation, ..
     # No fused LSTM computes a linear activation properly, so no converter chooses one for it.
     is_linear_lstm = cell.kind == "lstm" and activation_of(cell) == IDENTITY
     return not is_fused(layer) and (is_linear_lstm or activation_of(cell) not in activations)
+
+
+def cell_exponent(formats: IntegerFormats) -> int | None:
+    """The cell's scale as a power of two, to the runtimes' tolerance; None if it is not one."""
+    exponent = math.log2(formats.cell.scale)
+    return round(exponent) if abs(exponent - round(exponent)) < 1e-3 else None
 
 
 def check_integer_lstm(layer: Layer, cell: Cell, runtime: Runtime) -> None:

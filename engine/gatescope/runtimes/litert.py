@@ -6,7 +6,7 @@ from gatescope.layers import Cell, Layer, Plan, Quantization, Tensor
 from gatescope.layers.activation import IDENTITY
 from gatescope.layers.cell import GATE_SUM_FORMAT
 from gatescope.runtimes import floating, fused, hybrid
-from gatescope.runtimes.cell_scale import CELL_EXPONENTS, cell_exponent
+from gatescope.runtimes.fused import CELL_EXPONENTS, cell_exponent
 from gatescope.runtimes.integer import scheme_8x8_16, scheme_uint8
 from gatescope.runtimes.integer.multipliers import ZERO, power_of_two
 from gatescope.runtimes.integer.plan import IntegerPlan

@@ -7,7 +7,7 @@ import numpy as np
 from gatescope.layers import Cell, Layer, Plan
 from gatescope.layers.activation import IDENTITY, RELU, RELU1, RELU6, SIGMOID, TANH
 from gatescope.runtimes import floating, fused
-from gatescope.runtimes.cell_scale import CELL_EXPONENTS, cell_exponent
+from gatescope.runtimes.fused import CELL_EXPONENTS, cell_exponent
 from gatescope.runtimes.integer import qlstm, scheme_8x8_16, scheme_uint8
 from gatescope.runtimes.integer.plan import IntegerPlan
 from gatescope.runtimes.integer.recipe import GateRecipe, Recipe, formats_of, tflite_format

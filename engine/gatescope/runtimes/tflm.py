@@ -9,7 +9,7 @@ from gatescope.kernels.integer.fixed_point import INT16_MAX
 from gatescope.kernels.integer.layout import Tables
 from gatescope.layers import Cell, Layer, Plan, Quantization, Tensor, VaryingQuantization
 from gatescope.layers.activation import IDENTITY, TANH
-from gatescope.layers.cell import GATE_SUM_FORMAT
+from gatescope.layers.cell import GATE_FORMAT, GATE_SUM_FORMAT
 from gatescope.runtimes import floating, fused
 from gatescope.runtimes.integer import tables
 from gatescope.runtimes.integer.multipliers import multiplier, wide_multiplier
@@ -102,9 +102,9 @@ def _integer(layer: Layer, cell: Cell) -> Recipe:
         formats,
         gates,
         Tables(tables.micro_sigmoid(), candidate_table, tables.micro_tanh(exponent)),
-        forget=multiplier(2.0**-15),
-        admit=multiplier(2.0**-30 / formats.cell.scale),
-        hidden=multiplier(2.0**-30 / formats.state.scale),
+        forget=multiplier(GATE_FORMAT.scale),
+        admit=multiplier(GATE_FORMAT.scale**2 / formats.cell.scale),
+        hidden=multiplier(GATE_FORMAT.scale**2 / formats.state.scale),
         hidden_format=formats.state,
         cell_clip=symmetric_clip(limit) if cell.cell_clip else UNBOUNDED,
         clamps_terms=True,

@@ -13,12 +13,12 @@ from gatescope.edits.options import has_effect
 from gatescope.edits.settings import EditValue
 from gatescope.edits.stack import producer_of
 from gatescope.formats.tflite.graph import TfliteGraph
-from gatescope.layers import Array, Cell, Layer, Quantization, sum_of
-from gatescope.quantize.calibration import Statistics, raw_sum_of
+from gatescope.layers import Array, Cell, Layer, Quantization, raw_sum_of, sum_of
+from gatescope.quantize.calibration import Statistics
 from gatescope.quantize.formats import cell_exponent_for
 from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
-from gatescope.runtimes.cell_scale import CELL_EXPONENTS
+from gatescope.runtimes.fused import CELL_EXPONENTS
 from gatescope.tuning.ranges import nearby_formats, promising_formats, safe_format
 
 #: A value for each of a knob's edits; None removes one.

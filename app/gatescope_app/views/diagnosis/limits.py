@@ -9,7 +9,7 @@ from gatescope.diagnosis import SignalRange
 from gatescope.edits.fields import Field
 from gatescope.edits.settings import EditValue
 from gatescope.layers import Layer, Quantization
-from gatescope.runtimes.cell_scale import CELL_EXPONENTS
+from gatescope.runtimes.fused import CELL_EXPONENTS
 
 Changes = Mapping[str, EditValue | None]
 

@@ -8,12 +8,11 @@ from gatescope.diagnosis.findings.evidence import Evidence, Fix, Suspect
 from gatescope.diagnosis.ranges import Distribution, SignalRange
 from gatescope.diagnosis.results import Switch
 from gatescope.diagnosis.wording import percent
-from gatescope.layers import Layer, Quantization, sum_of
-from gatescope.quantize.calibration import raw_sum_of
+from gatescope.layers import Layer, Quantization, raw_sum_of, sum_of
 from gatescope.quantize.floats import has_converter_clip
 from gatescope.quantize.formats import cell_exponent_for
 from gatescope.recognition.findings import narrow_cell_finding
-from gatescope.runtimes.cell_scale import CELL_EXPONENTS
+from gatescope.runtimes.fused import CELL_EXPONENTS
 
 _SPARE_CELL_BITS = 3
 _CLAMPED_SUMS_SHARE = 0.01

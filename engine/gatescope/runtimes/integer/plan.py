@@ -9,8 +9,8 @@ from gatescope.kernels.integer.fixed_point import Rescale
 from gatescope.kernels.integer.layout import Tape
 from gatescope.kernels.integer.product import Matrix, pack
 from gatescope.layers import Array, Cell
-from gatescope.layers.cell import GATE_SUM_FORMAT
-from gatescope.runtimes.integer.recipe import GATE_FORMAT, Product, Recipe
+from gatescope.layers.cell import GATE_FORMAT, GATE_SUM_FORMAT
+from gatescope.runtimes.integer.recipe import Product, Recipe
 from gatescope.runtimes.integer.tape import GATE_NUMBERS, TapedPlan, padded
 
 

@@ -11,8 +11,6 @@ from gatescope.kernels.integer.layout import INT16, Bounds, Tables
 from gatescope.layers import Array, Cell, IntegerFormats, Quantization, Saturation, Tensor
 from gatescope.layers.cell import GATE_SUM_FORMAT
 
-GATE_FORMAT = Quantization(2.0**-15, bits=16)  # Q0.15
-
 UNBOUNDED = Bounds(INT32_MIN, INT32_MAX, 0)
 
 

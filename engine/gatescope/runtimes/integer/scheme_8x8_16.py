@@ -8,8 +8,8 @@ import numpy as np
 from gatescope.kernels.integer.fixed_point import INT16_MAX, INT32_MAX
 from gatescope.kernels.integer.layout import Bounds, Tables
 from gatescope.layers import Cell, Gate, IntegerFormats, Quantization, Tensor
-from gatescope.layers.cell import GATE_SUM_FORMAT
-from gatescope.runtimes.cell_scale import CELL_EXPONENTS
+from gatescope.layers.cell import GATE_FORMAT, GATE_SUM_FORMAT
+from gatescope.runtimes.fused import CELL_EXPONENTS
 from gatescope.runtimes.integer import tables
 from gatescope.runtimes.integer.multipliers import float32_ratio, multiplier, power_of_two
 from gatescope.runtimes.integer.recipe import (
@@ -56,7 +56,7 @@ def recipe(
         Tables(tables.gemmlowp_sigmoid(), tables.gemmlowp_tanh(3), cell_table),
         forget=power_of_two(15),
         admit=power_of_two(30 + exponent),
-        hidden=multiplier(float32_ratio(2.0**-30, 1.0, hidden.scale)),
+        hidden=multiplier(float32_ratio(GATE_FORMAT.scale**2, 1.0, hidden.scale)),
         hidden_format=hidden_format,
         projection=projection,
         cell_clip=clip_bounds(cell.cell_clip, formats.cell.scale),

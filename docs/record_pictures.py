@@ -12,12 +12,12 @@ from PySide6.QtWidgets import QAbstractButton, QWidget
 
 from gatescope.api.samples import sample
 from gatescope_app.models.workspace import Sources
-from gatescope_app.views.diagnosis.checkup import Checkup
 from gatescope_app.views.diagnosis.findings import FindingsView
+from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.views.lessons.library import lesson
 from gatescope_app.views.lessons.player import Player
 from gatescope_app.views.repair.tune_dialog import TuneDialog
-from gatescope_app.views.settings.model import ModelPanel
+from gatescope_app.views.settings.panel import ModelPanel
 from gatescope_app.widgets import theme
 from gatescope_app.window.launch import collect_garbage_on_ui_thread, start_qt
 from gatescope_app.window.main import MainWindow
@@ -58,7 +58,7 @@ class Studio:
     def picture(self, widget: QWidget | None = None) -> Image.Image:
         widget = widget or self.window
         self.controller.wait_until_idle()
-        Checkup.of(self.controller).want(at_once=True)
+        DiagnosisService.of(self.controller).want(at_once=True)
         for _ in range(3):  # a view learns its size when painted, and may then ask for more
             self.controller.wait_until_idle()
             pixmap = widget.grab()

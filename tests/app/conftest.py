@@ -2,7 +2,7 @@ import pytest
 from PySide6.QtCore import QEvent
 
 from gatescope_app.models.preferences import Preferences
-from gatescope_app.views.diagnosis.checkup import Checkup
+from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.widgets import theme
 from gatescope_app.window.launch import collect_garbage_on_ui_thread
 from gatescope_app.window.main import MainWindow
@@ -26,7 +26,7 @@ def make_window(qapp, qtbot):
         windows.append(window)
         window.resize(1280, 720)
         window.install_features()
-        Checkup.of(window.controller).set_automatic(False)  # its own tests switch it on
+        DiagnosisService.of(window.controller).set_automatic(False)  # its own tests switch it on
         window.show()
         window.activateWindow()
         qtbot.waitUntil(window.isActiveWindow)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import product
 
 from gatescope.layers.build import build_layer
-from gatescope_app.views.cell.wiring import Wiring
+from gatescope_app.views.cell.wiring import CellDesign
 
 OPTIONS = ("cifg", "peephole", "projection", "layer_norm")
 
@@ -19,7 +19,7 @@ def tie_forget_gate(cell):
     return replace(cell, gates=gates)
 
 
-def all_wirings():
+def all_designs():
     """By name: the 16 combinations, also with clips and with a tied forget gate, and the rest."""
     cells = {}
     for switches in product((False, True), repeat=len(OPTIONS)):
@@ -33,7 +33,7 @@ def all_wirings():
     cells["gru-before"] = build_layer("gru", reset_after=False).cells[0]
     cells["rnn"] = build_layer("rnn").cells[0]
     cells["backward"] = build_layer(bidirectional=True).cells[1]
-    return {name: Wiring.of(cell) for name, cell in cells.items()}
+    return {name: CellDesign.of(cell) for name, cell in cells.items()}
 
 
 def docked(window, name):
@@ -45,7 +45,7 @@ def docked(window, name):
 
 def node(canvas, key):
     """The card of a value, or failing that its first node."""
-    nodes = [node for node in canvas.page.sheet.nodes if node.key == key]
+    nodes = [node for node in canvas.page.schematic.nodes if node.key == key]
     return next((node for node in nodes if node.shape == "value"), nodes[0])
 
 

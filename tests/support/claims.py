@@ -3,8 +3,8 @@
 import re
 
 from gatescope.layers import Saturation
-from gatescope_app.views.diagnosis.checkup import Checkup
-from gatescope_app.views.settings.form import form_fields
+from gatescope_app.views.diagnosis.service import DiagnosisService
+from gatescope_app.views.settings.fields import form_fields
 from gatescope_app.views.signals.state import PlotState
 
 _FIGURE = re.compile(r"(−?[\d,]+(?:\.(\d+))?)(%| dB|)")
@@ -127,7 +127,7 @@ class Gauge:
         return found
 
     def _score(self):
-        score = self._window.effects.of_arithmetic
+        score = self._window.scores.of_arithmetic
         assert len(score.error_energy) == self.sequences()
         return score
 
@@ -135,11 +135,11 @@ class Gauge:
         return self._preview.session.sources.classes[classes[self._preview.sequence]]
 
     def _diagnosis(self):
-        checkup = Checkup.of(self._controller)
-        if not checkup.is_current(checkup.diagnosed):
-            checkup.run()
+        service = DiagnosisService.of(self._controller)
+        if not service.is_current(service.diagnosed):
+            service.run()
             self._controller.wait_until_idle()
-        return checkup.diagnosed.diagnosis
+        return service.diagnosed.diagnosis
 
 
 def measure(window, claim):

@@ -6,7 +6,7 @@ from PySide6.QtTest import QTest
 
 from gatescope.api.samples import sample
 from gatescope_app.models.workspace import Sources
-from gatescope_app.views.diagnosis.checkup import Checkup
+from gatescope_app.views.diagnosis.service import DiagnosisService
 from tests.support.window import opened
 
 
@@ -20,11 +20,11 @@ def open_part_of_sample(window, key, folder, count=40):
 
 def diagnosed(window):
     """The diagnosis of what is open, run now."""
-    checkup = Checkup.of(window.controller)
-    checkup.run()
+    service = DiagnosisService.of(window.controller)
+    service.run()
     window.controller.wait_until_idle()
-    assert checkup.is_current(checkup.diagnosed), checkup.failure
-    return checkup.diagnosed.diagnosis
+    assert service.is_current(service.diagnosed), service.failure
+    return service.diagnosed.diagnosis
 
 
 def view_of(window, name):

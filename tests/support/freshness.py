@@ -3,7 +3,7 @@
 import numpy as np
 
 from gatescope.run.experiment import Experiment
-from gatescope_app.views.base import View
+from gatescope_app.shell.view import View
 from gatescope_app.views.signals.maps import SignalMap
 from gatescope_app.views.signals.state import PlotState
 

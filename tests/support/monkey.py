@@ -27,10 +27,10 @@ from PySide6.QtWidgets import (
 
 from gatescope.api.samples import samples
 from gatescope.data import Signal
-from gatescope_app.controllers import output_scores as effects
+from gatescope_app.controllers import output_scores
 from gatescope_app.models.workspace import Recipe, Sources
-from gatescope_app.views.diagnosis import checkup
-from gatescope_app.views.settings.form import OPTIONS
+from gatescope_app.views.diagnosis import service
+from gatescope_app.views.settings.fields import OPTIONS
 from gatescope_app.views.settings.rows import ChoiceRow
 from tests.support.freshness import assert_fresh
 from tests.support.samples import small_copy
@@ -190,7 +190,7 @@ class Monkey:
     def _new_window(self):
         window = self._make_window()
         window.resize(1000, 620)  # painting is most of the cost
-        checkup.Checkup.of(window.controller).set_automatic(True)
+        service.DiagnosisService.of(window.controller).set_automatic(True)
         return window
 
     def _act(self):
@@ -209,7 +209,7 @@ class Monkey:
     def _check(self):
         self.log.append("check")
         self.window.transport.pause()
-        diagnosis = checkup.Checkup.of(self.controller)
+        diagnosis = service.DiagnosisService.of(self.controller)
         diagnosis.set_automatic(False)  # it would start by a timer, between two looks
         self.controller.jobs.cancel()
         self._wait_for_previews()
@@ -303,8 +303,8 @@ class Monkey:
         guard.start()
         try:
             with (
-                patch.object(effects, "MAX_EPISODES", 4),
-                patch.multiple(checkup, RANKING_BUDGET=1 << 14, DIAGNOSIS_BUDGET=1 << 12),
+                patch.object(output_scores, "MAX_EPISODES", 4),
+                patch.multiple(service, RANKING_BUDGET=1 << 14, DIAGNOSIS_BUDGET=1 << 12),
                 patch.object(sys, "excepthook", collect),
                 patch.object(threading, "excepthook", lambda raised: collect(*raised[:3])),
             ):

@@ -9,7 +9,7 @@ from gatescope.api.samples import sample
 from gatescope.data import Signal
 from gatescope_app.dialogs.prompts import Question
 from gatescope_app.models.workspace import Recipe, Sources
-from gatescope_app.views.settings.model import ModelPanel
+from gatescope_app.views.settings.panel import ModelPanel
 
 
 def opened(window, sources, *arguments):

@@ -13,11 +13,11 @@ from gatescope.errors import EditError, GatescopeError
 from gatescope.findings import Place
 from gatescope.graph.model import Model
 from gatescope.run.experiment import opening_settings
-from gatescope_app.controllers.tasks import Lane, Task
-from gatescope_app.controllers.timeline import Timeline
+from gatescope_app.controllers.tasks import Task, TaskQueue
 from gatescope_app.models.history import History
 from gatescope_app.models.preview import Preview, run_preview
 from gatescope_app.models.session import Session, open_session
+from gatescope_app.models.timeline import Timeline
 from gatescope_app.models.workspace import Selection, Sources, Workspace, replace
 
 _OPEN, _RUN = "open", "run"
@@ -48,10 +48,10 @@ class Controller(Timeline):
         self.is_dragging = False
         self.history: History[tuple[Session, Settings]] = History()
         #: Short work that follows the workspace, and long work that the user asks for.
-        self.previews, self.jobs = Lane(self), Lane(self)
+        self.previews, self.jobs = TaskQueue(self), TaskQueue(self)
         self._target: tuple[Selection, int | None] | None = None  # to select once it has run
-        for lane in (self.previews, self.jobs):
-            lane.failed.connect(self.report)
+        for queue in (self.previews, self.jobs):
+            queue.failed.connect(self.report)
 
     @property
     def selection(self) -> Selection:
@@ -215,15 +215,15 @@ class Controller(Timeline):
     def cancel(self, task: Task) -> None:
         """Stop a task at the user's request, leaving no outdated result on show."""
         is_run = self.previews.tasks.get(_RUN) is task
-        for lane in (self.previews, self.jobs):
-            for key in [key for key, other in lane.tasks.items() if other is task]:
-                lane.cancel(key)
+        for queue in (self.previews, self.jobs):
+            for key in [key for key, other in queue.tasks.items() if other is task]:
+                queue.cancel(key)
         shown = self.preview and (self.preview.settings, self.preview.place)
         if is_run and shown != (self.settings, self.selection.place):
             self._clear_preview("The run was cancelled.")
 
     def wait_until_idle(self, seconds: float = 300.0) -> None:
-        """For tests and screenshots: handle events until both lanes are empty."""
+        """For tests and screenshots: handle events until both queues are empty."""
         deadline = time.monotonic() + seconds
         alarm = QTimer(interval=100)
         alarm.start()

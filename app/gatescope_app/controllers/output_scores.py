@@ -15,11 +15,11 @@ from gatescope_app.models.session import Session
 #: The figures are for a glance, so they take evenly spaced episodes up to both these limits.
 MAX_EPISODES, MAX_UNIT_STEPS = 500, 1 << 23
 
-_KEY = "effects"
+_KEY = "scores"
 _Pair = tuple[Score | None, Score | None]
 
 
-class Effects(QObject):
+class OutputScores(QObject):
     """Both figures are None until they are known for the present settings."""
 
     changed = Signal()

@@ -70,7 +70,7 @@ class _Request:
     failed: Callable[[GatescopeError], None]
 
 
-class Lane(QObject):
+class TaskQueue(QObject):
     """Runs one task at a time for each key; a newer task replaces the older one.
 
     A replaced or cancelled task calls nothing back. An exception that is not a `GatescopeError`

@@ -41,7 +41,7 @@ class Dialog(QDialog):
         super().setVisible(visible)
 
 
-class Form(QFormLayout):
+class FieldForm(QFormLayout):
     """Labelled fields, each named for screen readers."""
 
     def __init__(self, within: QBoxLayout) -> None:

@@ -9,7 +9,7 @@ from gatescope.data import SIGNAL_SHAPES, Signal
 from gatescope.graph.model import Assumption
 from gatescope.layers import Kind
 from gatescope.layers.build import MAX_BUILT_WIDTH
-from gatescope_app.dialogs.base import Dialog, Form, number_box, switch
+from gatescope_app.dialogs.base import Dialog, FieldForm, number_box, switch
 from gatescope_app.models.workspace import Recipe
 from gatescope_app.widgets.basic import column, label, row
 from gatescope_app.widgets.theme import SPACE
@@ -19,7 +19,7 @@ _KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 class SignalFields:
-    def __init__(self, form: Form, signal: Signal) -> None:
+    def __init__(self, form: FieldForm, signal: Signal) -> None:
         self.shape = form.add("Shape", QComboBox())
         self.shape.addItems([shape.capitalize() for shape in SIGNAL_SHAPES])
         self.shape.setCurrentIndex(SIGNAL_SHAPES.index(signal.shape))
@@ -44,7 +44,7 @@ class SignalDialog(Dialog):
     def __init__(self, parent: QWidget, signal: Signal) -> None:
         sentence = "A test signal shows how the layer behaves. Judge quantization on real input."
         super().__init__(parent, "Generate a signal", sentence, "Generate")
-        self.signal = SignalFields(Form(self.content), signal)
+        self.signal = SignalFields(FieldForm(self.content), signal)
 
 
 class NewLayerDialog(Dialog):
@@ -53,7 +53,7 @@ class NewLayerDialog(Dialog):
         super().__init__(parent, "New layer", sentence, "Create")
         layer, signal_side = column(label("Layer", "heading")), column(label("Signal", "heading"))
         self.content.addLayout(row(layer, signal_side, spacing=3 * SPACE))
-        form = Form(layer)
+        form = FieldForm(layer)
         self.kind = form.add("Kind", QComboBox())
         self.kind.addItems([kind.upper() for kind in _KINDS])
         self.inputs = form.add("Inputs", number_box(recipe.inputs, 1, MAX_BUILT_WIDTH))
@@ -66,7 +66,7 @@ class NewLayerDialog(Dialog):
         self.layer_norm = form.add("", switch("Layer norm", recipe.layer_norm))
         self.reset_after = form.add("", switch("Reset after", recipe.reset_after))
         self.bidirectional = form.add("", switch("Bidirectional", recipe.bidirectional))
-        self.signal = SignalFields(Form(signal_side), signal)
+        self.signal = SignalFields(FieldForm(signal_side), signal)
         signal_side.addStretch()
         self.kind.currentIndexChanged.connect(self._offer_options)
         self.kind.setCurrentIndex(_KINDS.index(recipe.kind))
@@ -98,7 +98,7 @@ class AssumptionsDialog(Dialog):
     def __init__(self, parent: QWidget, assumptions: Sequence[Assumption]) -> None:
         sentence = "The file does not record these. Correct them to match how the model is used."
         super().__init__(parent, "Assumptions about the model", sentence, "Apply")
-        form = Form(self.content)
+        form = FieldForm(self.content)
         self.fields = {item.key: form.add(item.question, _field_for(item)) for item in assumptions}
         self._before = {item.key: item.value for item in assumptions}
 

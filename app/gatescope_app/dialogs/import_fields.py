@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QWidget
 
 from gatescope.data import ImportOptions, Preview
 from gatescope.errors import DataError
-from gatescope_app.dialogs.base import Form
+from gatescope_app.dialogs.base import FieldForm
 from gatescope_app.widgets.basic import column, label
 from gatescope_app.widgets.theme import GAP, SPACE
 
@@ -32,12 +32,12 @@ class OptionFields(QWidget):
         super().__init__()
         self.editors: dict[str, Editor] = {}
         self._groups: dict[str, QWidget] = {}
-        forms: dict[str, Form] = {}
+        forms: dict[str, FieldForm] = {}
         for option in fields(ImportOptions):
             group = option.metadata["group"]
             if group not in forms:
                 layout = column(label(group.capitalize(), "heading"), spacing=GAP)
-                forms[group], self._groups[group] = Form(layout), QWidget()
+                forms[group], self._groups[group] = FieldForm(layout), QWidget()
                 self._groups[group].hide()
                 self._groups[group].setLayout(layout)
             editor = self.editors[option.name] = self._editor(option, getattr(options, option.name))

@@ -16,8 +16,8 @@ from PySide6.QtWidgets import (
 from gatescope.data import ImportOptions, Preview, preview
 from gatescope.errors import DataError
 from gatescope.graph.model import Model
-from gatescope_app.controllers.tasks import Lane
-from gatescope_app.dialogs.base import Dialog, Form
+from gatescope_app.controllers.tasks import TaskQueue
+from gatescope_app.dialogs.base import Dialog, FieldForm
 from gatescope_app.dialogs.import_fields import OptionFields, option_label
 from gatescope_app.dialogs.sparkline import Sparkline
 from gatescope_app.widgets import theme
@@ -34,7 +34,7 @@ class ImportDialog(Dialog):
     def __init__(
         self,
         parent: QWidget,
-        lane: Lane,
+        queue: TaskQueue,
         model: Model,
         path: Path,
         options: ImportOptions,
@@ -42,7 +42,7 @@ class ImportDialog(Dialog):
     ) -> None:
         super().__init__(parent, f"Import {path.name}", verb="Import")
         self.options, self.labels = options, labels
-        self._lane, self._model, self._path = lane, model, path
+        self._queue, self._model, self._path = queue, model, path
         self.fields = OptionFields(options)
         self.table = named(QTableWidget(), "The first rows")
         self.table.setTabKeyNavigation(False)
@@ -74,7 +74,7 @@ class ImportDialog(Dialog):
             self._judge(str(error), fits=False)
             return
         request = (self._path, self._model, self.options, self.labels)
-        self._lane.submit(
+        self._queue.submit(
             _KEY,
             lambda _: preview(*request),
             self._show,
@@ -83,7 +83,7 @@ class ImportDialog(Dialog):
 
     def _arrange(self) -> None:
         shown = column()
-        form = Form(shown)
+        form = FieldForm(shown)
         self.expected = form.add("The model takes", label(role="strong", wrap=True))
         self.found = form.add("The file holds", label(role="strong", wrap=True))
         for widget in (self.table, self.plot, self.verdict):
@@ -98,7 +98,7 @@ class ImportDialog(Dialog):
 
     def _outdate(self) -> None:
         self._settle.stop()
-        self._lane.cancel(_KEY)
+        self._queue.cancel(_KEY)
         self.confirm.setEnabled(False)
 
     def _leave_out_labels(self) -> None:

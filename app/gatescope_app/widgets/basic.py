@@ -1,8 +1,8 @@
 """Small widgets in the house style. All of them show users' text as text, never as markup."""
 
 import html
-from collections.abc import Callable
-from typing import Literal, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeVar
 
 from PySide6.QtCore import QBuffer, QSize, Qt
 from PySide6.QtGui import QAction, QImage, QPainter, QPaintEvent
@@ -11,6 +11,8 @@ from PySide6.QtWidgets import QBoxLayout, QLabel, QPushButton, QSizePolicy, QWid
 from gatescope_app.widgets.theme import SPACE
 
 W = TypeVar("W", bound=QWidget)
+#: A line of the data that a widget shows, as `plotted_rows` gives it.
+Row = Sequence[Any]
 
 #: The looks that resources/themes/widgets.qss defines.
 Role = Literal[

@@ -8,8 +8,8 @@ from PySide6.QtGui import QFontMetrics, QKeyEvent, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from gatescope.layers import Array
-from gatescope_app.views.signals.export import Row
 from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import Row
 from gatescope_app.widgets.columns import CellPainter, Column, ColumnModel
 
 _ROW_HEIGHT = 22

@@ -5,9 +5,9 @@ from dataclasses import replace
 from PySide6.QtGui import QActionGroup
 
 from gatescope_app.dialogs.help import AboutDialog, ShortcutsDialog
+from gatescope_app.shell.frame import Shell, always
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import menu_text
-from gatescope_app.window.shell import Shell, always
 
 THEMES: dict[theme.Mode, str] = {"system": "Follow the &System", "light": "&Light", "dark": "&Dark"}
 

@@ -19,11 +19,11 @@ from gatescope_app.dialogs.prompts import choose_path
 from gatescope_app.models.preferences import Preferences, Recent
 from gatescope_app.models.workspace import Recipe, Sources, replace
 from gatescope_app.models.workspace_file import SUFFIX, is_sample, is_workspace
+from gatescope_app.shell.document import WORKSPACE_FILTER, Document, Then
+from gatescope_app.shell.frame import Shell, always
 from gatescope_app.widgets.basic import menu_text, tooltip
 from gatescope_app.window.classify_files import sort_files
-from gatescope_app.window.document import WORKSPACE_FILTER, Document, Then
 from gatescope_app.window.inputs import MODEL_FILTER, Inputs
-from gatescope_app.window.shell import Shell, always
 
 
 class FileCommands:

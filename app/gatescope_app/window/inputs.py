@@ -13,7 +13,7 @@ from gatescope_app.dialogs.building import AssumptionsDialog, SignalDialog
 from gatescope_app.dialogs.importing import ImportDialog
 from gatescope_app.dialogs.prompts import choose_path
 from gatescope_app.models.workspace_file import is_sample
-from gatescope_app.window.shell import Obstacle, Shell
+from gatescope_app.shell.frame import Obstacle, Shell
 
 MODEL_FILTER = {"Models": tuple(loading.SUFFIXES)}
 DATA_FILTER = {"Data": tuple(data.SUFFIXES)}

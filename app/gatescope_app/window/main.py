@@ -1,31 +1,62 @@
 """The main window: the shell with its own parts, and its life from first paint to closing."""
 
 import sys
-from importlib import import_module
 from pathlib import Path
 
 from PySide6.QtCore import QEvent, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeyEvent
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QAbstractItemView,
+    QAbstractSlider,
+    QAbstractSpinBox,
+    QComboBox,
+    QLineEdit,
+    QScrollArea,
+    QTabBar,
+    QWidget,
+)
 
 from gatescope.api.samples import default_sample
 from gatescope.errors import WriteError
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.controllers.output_scores import Effects
+from gatescope_app.controllers.output_scores import OutputScores
 from gatescope_app.models.preferences import Preferences, write_preferences
-from gatescope_app.views.settings.model import add_model_panel
+from gatescope_app.shell.document import Document
+from gatescope_app.shell.frame import Shell, always
+from gatescope_app.shell.transport import Transport
+from gatescope_app.views.settings.panel import add_model_panel
 from gatescope_app.widgets import theme
 from gatescope_app.window import commands
-from gatescope_app.window.document import Document
-from gatescope_app.window.features import FEATURES
 from gatescope_app.window.files import FileCommands
-from gatescope_app.window.keys import belongs_to_control
-from gatescope_app.window.shell import Shell, always
 from gatescope_app.window.status import StatusBar
-from gatescope_app.window.transport import Transport
 
 DEFAULT_SIZE = (1440, 860)
 #: Room for the title bar and borders, whose true size is unknown until the window shows.
 _FRAME_SIZE = (8, 40)
+
+
+_Key = Qt.Key
+_ACROSS = {_Key.Key_Left, _Key.Key_Right}
+_UP_DOWN = {_Key.Key_Up, _Key.Key_Down}
+_SCROLLING = _UP_DOWN | {_Key.Key_PageUp, _Key.Key_PageDown, _Key.Key_Home, _Key.Key_End}
+_OWN_KEYS: dict[type[QWidget], set[Qt.Key]] = {
+    QAbstractButton: {_Key.Key_Space},
+    QComboBox: _SCROLLING | {_Key.Key_Space},
+    QAbstractItemView: _SCROLLING,
+    QScrollArea: _SCROLLING,
+    QAbstractSlider: _SCROLLING | _ACROSS,
+    QAbstractSpinBox: _SCROLLING,
+    QLineEdit: _UP_DOWN,
+    QTabBar: _ACROSS,
+}
+
+
+def belongs_to_control(event: QKeyEvent, focused: QWidget | None) -> bool:
+    chords = Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.AltModifier
+    return not event.modifiers() & chords and any(
+        isinstance(focused, kind) and event.key() in keys for kind, keys in _OWN_KEYS.items()
+    )
 
 
 class MainWindow(Shell):
@@ -46,8 +77,8 @@ class MainWindow(Shell):
         commands.add_history_actions(self)
         self.toolbar.addSeparator()
         self.transport = Transport(self)
-        self.effects = Effects(self.controller)
-        self.status = StatusBar(self.controller, self.effects)
+        self.scores = OutputScores(self.controller)
+        self.status = StatusBar(self.controller, self.scores)
         self.setStatusBar(self.status)
         self._add_actions()
         self.setAcceptDrops(True)
@@ -60,9 +91,8 @@ class MainWindow(Shell):
 
     def install_features(self) -> None:
         self.draw_icons()
-        add_model_panel(self, self.effects, self.files.inputs.menus)
-        for name in FEATURES:
-            import_module(name).install(self)
+        add_model_panel(self, self.scores, self.files.inputs.menus)
+        _install_features(self)
         original = self.saveState()
         self.add_action(
             "View/look",
@@ -145,3 +175,24 @@ class MainWindow(Shell):
                 self._is_remembered = False
                 print(f"gatescope: settings will not be remembered: {error}", file=sys.stderr)
                 self.stage.banner.tell(f"Settings will not be remembered. {error}")
+
+
+def _install_features(shell: Shell) -> None:
+    """Add everything that the window holds, in the order of its tabs, docks and menu entries.
+
+    This runs after the first paint, on the UI thread, so features import heavy libraries on demand.
+    """
+    from gatescope_app.views.cell import feature as cell
+    from gatescope_app.views.compare import feature as compare
+    from gatescope_app.views.diagnosis import feature as diagnosis
+    from gatescope_app.views.lessons import feature as lessons
+    from gatescope_app.views.repair import feature as repair
+    from gatescope_app.views.signals import feature as signals
+
+    signals.install(shell)
+    diagnosis.install(shell)
+    cell.install(shell)
+    diagnosis.install_panels(shell)
+    compare.install(shell)
+    repair.install(shell)
+    lessons.install(shell)

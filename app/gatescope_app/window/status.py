@@ -14,7 +14,7 @@ from gatescope.data.source import counted
 from gatescope.layers.metrics import format_db
 from gatescope.run.scoring import Score
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.controllers.output_scores import Effects
+from gatescope_app.controllers.output_scores import OutputScores
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.views.signals.wording import percent
 from gatescope_app.widgets.basic import (
@@ -58,9 +58,9 @@ class Figure(QWidget):
 
 
 class StatusBar(QStatusBar):
-    def __init__(self, controller: Controller, effects: Effects) -> None:
+    def __init__(self, controller: Controller, scores: OutputScores) -> None:
         super().__init__(sizeGripEnabled=False)
-        self._controller, self._effects = controller, effects
+        self._controller, self._scores = controller, scores
         self.status, self.generated = Figure("Status", False), Figure("Input", False)
         self.arithmetic = Figure("Arithmetic", False)
         self.sqnr, self.clamped = Figure("SQNR"), Figure("Share clamped")
@@ -80,7 +80,7 @@ class StatusBar(QStatusBar):
         self.addPermanentWidget(holder, 1)
         controller.preview_changed.connect(self._show_preview)
         controller.readout_changed.connect(self._read_out)
-        effects.changed.connect(self._show_outputs)
+        scores.changed.connect(self._show_outputs)
 
     def _read_out(self, text: str) -> None:
         """Where both do not fit, the model's figure gives way to the value under the pointer."""
@@ -119,7 +119,7 @@ class StatusBar(QStatusBar):
         )
 
     def _show_outputs(self) -> None:
-        found, failure = self._effects.of_arithmetic, self._effects.failure
+        found, failure = self._scores.of_arithmetic, self._scores.failure
         session = self._controller.session
         if failure:
             self.outputs.present("no model output", failure, "danger")

@@ -40,8 +40,8 @@ def test_a_child_killed_at_rest_is_replaced_unnoticed(window, key):
     os.waitid(os.P_PID, process, os.WEXITED | os.WNOWAIT)
     controller.edit({"layer0.input_scale": 0.01})
     assert assert_fresh(window)
-    assert (banner(window), window.effects.failure) == ("", "")
-    assert window.effects.of_arithmetic is not None
+    assert (banner(window), window.scores.failure) == ("", "")
+    assert window.scores.of_arithmetic is not None
 
 
 @pytest.mark.parametrize("key", ["lstm_int8", "gru"])
@@ -51,11 +51,11 @@ def test_a_child_killed_at_work_is_reported_and_run_again_recovers(window, monke
         kill_child_during_calls(patch)
         controller.edit({"layer0.input_scale": 0.01})
         controller.wait_until_idle()
-    assert "the runtime crashed" in controller.failure + window.effects.failure
+    assert "the runtime crashed" in controller.failure + window.scores.failure
     window.commands["Run Again"].trigger()
     assert assert_fresh(window)
     assert controller.settings.edits == {"layer0.input_scale": 0.01}
-    assert (window.effects.failure, window.effects.of_arithmetic is None) == ("", False)
+    assert (window.scores.failure, window.scores.of_arithmetic is None) == ("", False)
 
 
 @pytest.mark.parametrize("key", ["lstm_int8", "gru", "rnn"])

@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAccessible, QAction, QShortcut
 from PySide6.QtWidgets import QDialog, QFileDialog, QMenu, QWidget
 
-from gatescope_app.window.mnemonics import mnemonic
+from gatescope_app.shell.mnemonics import mnemonic
 from tests.support.window import open_layer, open_sample
 
 

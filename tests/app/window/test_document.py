@@ -11,7 +11,7 @@ from gatescope.data import Signal
 from gatescope_app.dialogs.crash import CrashDialog, CrashReporter
 from gatescope_app.dialogs.prompts import Question
 from gatescope_app.models.workspace import Recipe, Sources
-from gatescope_app.window import recovery
+from gatescope_app.shell import recovery
 from tests.support.cli import run_cli
 from tests.support.window import answer, dialog, drop, open_layer, opened, recorded
 

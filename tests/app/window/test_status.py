@@ -1,11 +1,11 @@
 from threading import Event
 
-from gatescope_app.controllers import output_scores as effects
+from gatescope_app.controllers import output_scores
 from tests.support.window import open_layer, open_sample
 
 
 def test_figures_say_which_sequences_they_cover(window, monkeypatch):
-    monkeypatch.setattr(effects, "MAX_EPISODES", 3)
+    monkeypatch.setattr(output_scores, "MAX_EPISODES", 3)
     for sequences, layer, model in (
         (1, "SQNR", "model output"),
         (3, "this sequence: SQNR", "all 3: model output"),

@@ -18,14 +18,13 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from gatescope_app.views.cell.equations import equations
-from gatescope_app.views.cell.geometry import Node
+from gatescope_app.views.cell.geometry import Symbol
 from gatescope_app.views.cell.page import Page, draw_equations, draw_heading, fit_page
-from gatescope_app.views.cell.painting import SheetPainter
+from gatescope_app.views.cell.painting import SchematicPainter
 from gatescope_app.views.cell.readout import node_in_words
 from gatescope_app.views.cell.snapshot import Snapshot
 from gatescope_app.views.cell.typeset import spoken
-from gatescope_app.views.cell.wiring import Wiring, group_of
+from gatescope_app.views.cell.wiring import CellDesign, equations, group_of
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import tooltip
 
@@ -45,7 +44,7 @@ class Canvas(QWidget):
     def __init__(self, is_playing: Callable[[], bool]) -> None:
         super().__init__()
         self.snapshot: Snapshot | None = None
-        self._wiring: Wiring | None = None
+        self._design: CellDesign | None = None
         self._marked = ""
         self._pointer: QPointF | None = None
         self._focused = 0
@@ -61,19 +60,19 @@ class Canvas(QWidget):
 
     @property
     def page(self) -> Page | None:
-        if self._wiring is None:
+        if self._design is None:
             return None
-        return fit_page(self._wiring, self.width(), self.height(), theme.current().font_scale)
+        return fit_page(self._design, self.width(), self.height(), theme.current().font_scale)
 
     @property
     def is_animating(self) -> bool:
         return self._frames.isActive()
 
     def present(self, snapshot: Snapshot) -> None:
-        wiring, self.snapshot = Wiring.of(snapshot.cell), snapshot
-        if wiring != self._wiring:
-            self._wiring = wiring
-            lines = [spoken(f"{line.left} = {line.right}") for line in equations(wiring)]
+        design, self.snapshot = CellDesign.of(snapshot.cell), snapshot
+        if design != self._design:
+            self._design = design
+            lines = [spoken(f"{line.left} = {line.right}") for line in equations(design)]
             self.setAccessibleDescription("; ".join(lines) + f". {_HINT}")
         if self._is_playing():
             self._frames.start()  # afresh, so that a new step and a frame share one repaint
@@ -86,16 +85,16 @@ class Canvas(QWidget):
         self._marked = signal
         self.update()
 
-    def node_at(self, position: QPointF | None) -> Node | None:
+    def node_at(self, position: QPointF | None) -> Symbol | None:
         if position is None or (page := self.page) is None:
             return None
         at = page.transform.inverted()[0].map(position)
-        return next((n for n in page.sheet.nodes if n.signal and n.rect.contains(at)), None)
+        return next((n for n in page.schematic.nodes if n.signal and n.rect.contains(at)), None)
 
-    def focused_node(self) -> Node | None:
+    def focused_node(self) -> Symbol | None:
         if not self.hasFocus() or (page := self.page) is None:
             return None
-        stops = [n for n in page.sheet.nodes if n.shape == "value" or n.key == "input"]
+        stops = [n for n in page.schematic.nodes if n.shape == "value" or n.key == "input"]
         return stops[self._focused % len(stops)]
 
     def draw(self, painter: QPainter) -> None:
@@ -128,24 +127,29 @@ class Canvas(QWidget):
         if self.snapshot and (page := self.page):
             with page.painting(painter):
                 draw_equations(painter, page, group_of(signal))
-                SheetPainter(painter, page.form, self.snapshot).draw_fixed(page.sheet, self._marked)
+                SchematicPainter(painter, page.sizes, self.snapshot).draw_fixed(
+                    page.schematic, self._marked
+                )
 
     def _draw_live(
         self,
         painter: QPainter,
         flow: float | None,
-        hovered: Node | None = None,
-        focused: Node | None = None,
+        hovered: Symbol | None = None,
+        focused: Symbol | None = None,
     ) -> None:
         if self.snapshot and (page := self.page):
-            sheet, colors = SheetPainter(painter, page.form, self.snapshot), theme.current()
+            schematic, colors = (
+                SchematicPainter(painter, page.sizes, self.snapshot),
+                theme.current(),
+            )
             with page.painting(painter):
                 draw_heading(painter, page, self.snapshot)
-                sheet.draw_live(page.sheet, flow)
+                schematic.draw_live(page.schematic, flow)
                 if hovered:
-                    sheet.ring(hovered, colors.accent, Qt.PenStyle.SolidLine)
+                    schematic.ring(hovered, colors.accent, Qt.PenStyle.SolidLine)
                 if focused:
-                    sheet.ring(focused, colors.text, Qt.PenStyle.DotLine)
+                    schematic.ring(focused, colors.text, Qt.PenStyle.DotLine)
 
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.ShortcutOverride:
@@ -194,7 +198,7 @@ class Canvas(QWidget):
             self._read_out()
             self.update()
 
-    def _words(self, node: Node | None) -> str:
+    def _words(self, node: Symbol | None) -> str:
         return node_in_words(self.snapshot, node) if self.snapshot and node else ""
 
     def _read_out(self) -> None:

@@ -7,23 +7,23 @@ from PySide6.QtGui import QContextMenuEvent
 from PySide6.QtWidgets import QMenu
 
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.base import View
+from gatescope_app.shell import export
+from gatescope_app.shell.view import View
 from gatescope_app.views.cell.canvas import Canvas
-from gatescope_app.views.cell.follower import Follower, SnapshotView
 from gatescope_app.views.cell.readout import TABLE_HEADER, table_row
 from gatescope_app.views.cell.snapshot import Snapshot
-from gatescope_app.views.signals import export
-from gatescope_app.widgets.basic import column
+from gatescope_app.views.cell.snapshot_service import SnapshotService, SnapshotView
+from gatescope_app.widgets.basic import Row, column
 
 
 class Diagram(SnapshotView):
     def __init__(
         self,
         controller: Controller,
-        follower: Follower,
+        snapshots: SnapshotService,
         is_playing: Callable[[], bool],
     ) -> None:
-        super().__init__(controller, follower)
+        super().__init__(controller, snapshots)
         self.setAccessibleName("Cell")
         self.figure = Canvas(is_playing)
         self.figure.chosen.connect(self.plot)
@@ -48,7 +48,7 @@ class Diagram(SnapshotView):
     def reveal_plot(self) -> None:
         self.controller.show_view("gates")
 
-    def plotted_rows(self) -> list[export.Row]:
+    def plotted_rows(self) -> list[Row]:
         values = self.figure.snapshot.values if self.figure.snapshot else {}
         rows = [(key, *table_row(value)) for key, value in values.items()]
         return [("quantity", *TABLE_HEADER), *rows]

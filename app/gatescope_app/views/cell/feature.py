@@ -3,30 +3,30 @@
 from PySide6.QtCore import QObject, Qt
 
 from gatescope_app.controllers.controller import Controller
+from gatescope_app.shell.frame import DOCK_WIDTHS, Shell
+from gatescope_app.shell.transport import Transport
 from gatescope_app.views.cell.diagram import CellView, Diagram
-from gatescope_app.views.cell.follower import Follower
 from gatescope_app.views.cell.inspector import Inspector
+from gatescope_app.views.cell.snapshot_service import SnapshotService
 from gatescope_app.widgets.dock import Dock
-from gatescope_app.window.shell import DOCK_WIDTHS, Shell
-from gatescope_app.window.transport import Transport
 
 #: The docks share the column in these proportions, which fit the drawing at 1280x720.
 _HEIGHTS = [322, 300]
 
 
 def install(shell: Shell) -> None:
-    follower, transport = Follower(shell.controller), shell.findChild(Transport)
+    snapshots, transport = SnapshotService(shell.controller), shell.findChild(Transport)
 
     def is_playing() -> bool:
         return transport is not None and transport.is_playing
 
     def diagram(controller: Controller) -> Diagram:
-        return Diagram(controller, follower, is_playing)
+        return Diagram(controller, snapshots, is_playing)
 
     def inspector(controller: Controller) -> Inspector:
-        return Inspector(controller, follower)
+        return Inspector(controller, snapshots)
 
-    shell.add_view("cell", "Cell", lambda controller: CellView(controller, follower, is_playing))
+    shell.add_view("cell", "Cell", lambda controller: CellView(controller, snapshots, is_playing))
     docks = [
         shell.add_dock("cell", "Cell", diagram),
         shell.add_dock("arithmetic", "Arithmetic", inspector),

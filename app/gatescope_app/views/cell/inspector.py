@@ -4,11 +4,10 @@ from PySide6.QtCore import QModelIndex, Qt
 from PySide6.QtGui import QAction, QGuiApplication, QKeySequence
 
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.cell.follower import Follower, SnapshotView
 from gatescope_app.views.cell.readout import TABLE_HEADER, table_row
 from gatescope_app.views.cell.snapshot import Snapshot
-from gatescope_app.views.cell.stage_list import ListHead, StageList
-from gatescope_app.views.cell.stage_model import Entry
+from gatescope_app.views.cell.snapshot_service import SnapshotService, SnapshotView
+from gatescope_app.views.cell.stage_list import ListHead, StageList, StageRow
 from gatescope_app.views.cell.wiring import group_of
 from gatescope_app.views.signals.wording import signal_title
 from gatescope_app.widgets import theme
@@ -20,8 +19,8 @@ _LEAST_WIDTH = 270
 
 
 class Inspector(SnapshotView):
-    def __init__(self, controller: Controller, follower: Follower) -> None:
-        super().__init__(controller, follower)
+    def __init__(self, controller: Controller, snapshots: SnapshotService) -> None:
+        super().__init__(controller, snapshots)
         self.setAccessibleName("Arithmetic")
         self.list = self._make_list()
         self.head, self.note = ListHead(self.list), label(role="muted", wrap=True)
@@ -59,7 +58,7 @@ class Inspector(SnapshotView):
         groups = {entries[k].group for k in rows if entries[k].line is None}
         self._copy([e for k, e in enumerate(entries) if not rows or k in rows or e.group in groups])
 
-    def _copy(self, entries: list[Entry]) -> None:
+    def _copy(self, entries: list[StageRow]) -> None:
         """Separated by tabs, which spreadsheets paste as cells."""
         rows: list[tuple[object, ...]] = [("signal", "step", "operation", *TABLE_HEADER)]
         for entry in entries:

@@ -6,10 +6,9 @@ Nodes stand in five columns. Wires that skip rows run in the lanes halfway betwe
 from functools import lru_cache
 
 from gatescope.layers import sum_of
-from gatescope_app.views.cell.geometry import Node, Point, Shape, Sheet
-from gatescope_app.views.cell.sizes import Form
+from gatescope_app.views.cell.geometry import Point, Schematic, Shape, Sizes, Symbol
 from gatescope_app.views.cell.snapshot import PREVIOUS_CELL, PREVIOUS_OUTPUT
-from gatescope_app.views.cell.wiring import LETTERS, Wiring
+from gatescope_app.views.cell.wiring import LETTERS, CellDesign
 from gatescope_app.views.signals.wording import signal_title
 
 #: The key of a GRU's 1 − z, which no arithmetic keeps.
@@ -17,235 +16,241 @@ COMPLEMENT = "update_gate.complement"
 
 
 @lru_cache(maxsize=64)
-def lay_out(wiring: Wiring, form: Form) -> Sheet:
-    layout = {"lstm": _Lstm, "gru": _Gru, "rnn": _Rnn}[wiring.kind](wiring, form)
+def lay_out(design: CellDesign, sizes: Sizes) -> Schematic:
+    layout = {"lstm": _Lstm, "gru": _Gru, "rnn": _Rnn}[design.kind](design, sizes)
     layout.build()
-    return layout.sheet
+    return layout.schematic
 
 
 class _Layout:
-    def __init__(self, wiring: Wiring, form: Form) -> None:
-        self.wiring, self.form, self.y = wiring, form, form.rows
-        self.sheet = Sheet(form.bend)
-        self.weights: dict[str, Node] = {}
+    def __init__(self, design: CellDesign, sizes: Sizes) -> None:
+        self.design, self.sizes, self.y = design, sizes, sizes.rows
+        self.schematic = Schematic(sizes.bend)
+        self.weights: dict[str, Symbol] = {}
 
     def build(self) -> None:
         raise NotImplementedError
 
     def x(self, column: float) -> float:
-        return column * self.form.pitch
+        return column * self.sizes.pitch
 
-    def value(self, at: Point, text: str, key: str, signal: str, name: str = "") -> Node:
-        size = self.form.titled_value if text else self.form.value
-        return self.sheet.add("value", at, size, text, key, signal, name or signal_title(signal))
-
-    def detail(self, at: Point, text: str, key: str, signal: str, name: str = "") -> Node | None:
-        """A value that only the full form has room for."""
-        return self.value(at, text, key, signal, name) if self.form.is_full else None
-
-    def box(self, shape: Shape, at: Point, text: str, key: str, signal: str, name: str) -> Node:
-        return self.sheet.add(shape, at, self.form.box, text, key, signal, name)
-
-    def circle(self, shape: Shape, at: Point, key: str, signal: str, name: str) -> Node:
-        return self.sheet.add(shape, at, (self.form.circle,) * 2, "", key, signal, name)
-
-    def caption(self, at: Point, width: float, text: str) -> None:
-        if self.form.is_full:
-            self.sheet.add("caption", at, (width, 14), text, "", "", text)
-
-    def input(self, at: Point) -> Node:
-        if self.form.is_full:
-            return self.value(at, "x_t", "input", "input")
-        return self.sheet.add("box", at, (17, 15), "x_t", "input", "input", "input")
-
-    def previous_output(self, at: Point) -> Node:
-        return self.value(
-            at, f"h{self.wiring.before}", PREVIOUS_OUTPUT, "output", "previous output"
+    def value(self, at: Point, text: str, key: str, signal: str, name: str = "") -> Symbol:
+        size = self.sizes.titled_value if text else self.sizes.value
+        return self.schematic.add(
+            "value", at, size, text, key, signal, name or signal_title(signal)
         )
 
-    def weighted_sum(self, at: Point, gate: str, terms: str = "") -> Node:
-        signal, has_norm = sum_of(gate), self.wiring.layer_norm
+    def detail(self, at: Point, text: str, key: str, signal: str, name: str = "") -> Symbol | None:
+        """A value that only the full drawing has room for."""
+        return self.value(at, text, key, signal, name) if self.sizes.is_full else None
+
+    def box(self, shape: Shape, at: Point, text: str, key: str, signal: str, name: str) -> Symbol:
+        return self.schematic.add(shape, at, self.sizes.box, text, key, signal, name)
+
+    def circle(self, shape: Shape, at: Point, key: str, signal: str, name: str) -> Symbol:
+        return self.schematic.add(shape, at, (self.sizes.circle,) * 2, "", key, signal, name)
+
+    def caption(self, at: Point, width: float, text: str) -> None:
+        if self.sizes.is_full:
+            self.schematic.add("caption", at, (width, 14), text, "", "", text)
+
+    def input(self, at: Point) -> Symbol:
+        if self.sizes.is_full:
+            return self.value(at, "x_t", "input", "input")
+        return self.schematic.add("box", at, (17, 15), "x_t", "input", "input", "input")
+
+    def previous_output(self, at: Point) -> Symbol:
+        return self.value(
+            at, f"h{self.design.before}", PREVIOUS_OUTPUT, "output", "previous output"
+        )
+
+    def weighted_sum(self, at: Point, gate: str, terms: str = "") -> Symbol:
+        signal, has_norm = sum_of(gate), self.design.layer_norm
         if not terms:
-            peephole = " + p c" if gate in self.wiring.peepholes else ""
+            peephole = " + p c" if gate in self.design.peepholes else ""
             terms = f"W x + R h{peephole}{'' if has_norm else ' + b'}"
-        key, text = f"{gate}.raw_sum" if has_norm else signal, terms if self.form.is_full else "Σ"
+        key, text = f"{gate}.raw_sum" if has_norm else signal, terms if self.sizes.is_full else "Σ"
         name = signal_title(signal) + (" before layer norm" if has_norm else "")
-        self.weights[gate] = self.sheet.add("box", at, self.form.weights, text, key, signal, name)
+        self.weights[gate] = self.schematic.add(
+            "box", at, self.sizes.weights, text, key, signal, name
+        )
         return self.weights[gate]
 
-    def tank(self, at: Point, gate: str, text: str, key: str = "") -> Node:
+    def tank(self, at: Point, gate: str, text: str, key: str = "") -> Symbol:
         name = "one minus the update gate" if key else signal_title(gate)
-        return self.sheet.add("gate", at, self.form.gate, text, key or gate, gate, name)
+        return self.schematic.add("gate", at, self.sizes.gate, text, key or gate, gate, name)
 
-    def gate(self, column: int, gate: str, terms: str = "") -> tuple[Node, Node]:
+    def gate(self, column: int, gate: str, terms: str = "") -> tuple[Symbol, Symbol]:
         """A column from the weights upwards. Returns its tank and the value above that."""
-        x, y, wiring, is_full = self.x(column), self.y, self.wiring, self.form.is_full
+        x, y, design, is_full = self.x(column), self.y, self.design, self.sizes.is_full
         letter, signal = LETTERS[gate], sum_of(gate)
-        if wiring.has_weights(gate):
-            function, norm = wiring.function(gate), None
+        if design.has_weights(gate):
+            function, norm = design.function(gate), None
             weights = self.weighted_sum((x, y.weights), gate, terms)
-            if wiring.layer_norm:
-                text, size = "layer norm" if is_full else "LN", self.form.weights
+            if design.layer_norm:
+                text, size = "layer norm" if is_full else "LN", self.sizes.weights
                 name = f"{signal_title(signal)} after layer norm"
-                size = (size[0], self.form.box[1])
-                norm = self.sheet.add("option", (x, y.norm), size, text, signal, signal, name)
+                size = (size[0], self.sizes.box[1])
+                norm = self.schematic.add("option", (x, y.norm), size, text, signal, signal, name)
             below = [weights, norm, self.detail((x, y.sum), "sum", signal, signal)]
         else:
             function, below = "1 − f" if gate == "input_gate" else "1 − i", []
         tank = self.tank((x, y.gate), gate, function if is_full or not below else letter)
         value = self.value((x, y.value), f"{letter}_t" if is_full else "", gate, gate)
-        self.sheet.chain(*below, tank, value)
+        self.schematic.chain(*below, tank, value)
         return tank, value
 
-    def bus(self, start: Node | Point, risers: list[Node], end: Node | None = None) -> None:
+    def bus(self, start: Symbol | Point, risers: list[Symbol], end: Symbol | None = None) -> None:
         """The input and the previous output, which every weighted sum reads whole."""
-        sheet, y = self.sheet, self.y.bus
+        schematic, y = self.schematic, self.y.bus
         risers = sorted(risers, key=lambda node: node.at)
         for node in risers if end else risers[:-1]:
-            sheet.wire(sheet.junction((node.at[0], y)), node)
+            schematic.wire(schematic.junction((node.at[0], y)), node)
         corner = (risers[-1].at[0], y)
         if end:
-            sheet.wire(start, corner)
-            sheet.wire(end, corner)
+            schematic.wire(start, corner)
+            schematic.wire(end, corner)
         else:
-            sheet.wire(start, corner, risers[-1])
+            schematic.wire(start, corner, risers[-1])
 
-    def blend(self, previous: Node, keep: Node, admit: Node, candidate: Node, signal: str) -> Node:
+    def blend(
+        self, previous: Symbol, keep: Symbol, admit: Symbol, candidate: Symbol, signal: str
+    ) -> Symbol:
         """The new state: a share of the old one plus a share of the candidate."""
-        sheet, y, x = self.sheet, self.y, self.x(2)
+        schematic, y, x = self.schematic, self.y, self.x(2)
         kept, admitted = ("f ⊙ c", "i ⊙ g") if signal == "cell" else ("z ⊙ h", "(1 − z) ⊙ g")
-        left, old, new = self.x(0 if self.form.is_full else 1), "kept part", "admitted part"
+        left, old, new = self.x(0 if self.sizes.is_full else 1), "kept part", "admitted part"
         keeping = self.circle("times", (left, y.state), "cell.kept", signal, old)
         admitting = self.circle("times", (x, y.times), "cell.admitted", signal, new)
-        key = "cell.unclipped" if self.wiring.cell_clip else signal
+        key = "cell.unclipped" if self.design.cell_clip else signal
         total = self.circle("plus", (x, y.state), key, signal, "sum of both parts")
-        sheet.wire(keep, (self.x(0), y.product), (left, y.product), keeping)
-        sheet.wire(admit, (self.x(1), y.times), admitting)
+        schematic.wire(keep, (self.x(0), y.product), (left, y.product), keeping)
+        schematic.wire(admit, (self.x(1), y.times), admitting)
         kept_value = self.detail((self.x(1), y.state), kept, "cell.kept", signal, old)
-        sheet.chain(previous, keeping, kept_value, total)
+        schematic.chain(previous, keeping, kept_value, total)
         admitted_value = self.detail((x, y.product), admitted, "cell.admitted", signal, new)
-        sheet.chain(candidate, admitting, admitted_value, total)
+        schematic.chain(candidate, admitting, admitted_value, total)
         return total
 
 
 class _Lstm(_Layout):
     def build(self) -> None:
-        sheet, wiring, y, lead = self.sheet, self.wiring, self.y, self.form.lead
-        text = f"c{wiring.before}"
+        schematic, design, y, lead = self.schematic, self.design, self.y, self.sizes.lead
+        text = f"c{design.before}"
         previous = self.value((-lead, y.state), text, PREVIOUS_CELL, "cell", "previous cell")
         forget_tank, forget = self.gate(0, "forget_gate")
         input_tank, admit = self.gate(1, "input_gate")
-        if not wiring.has_weights("input_gate"):
-            sheet.wire(forget_tank, input_tank)
-        elif not wiring.has_weights("forget_gate"):
-            sheet.wire(input_tank, forget_tank)
+        if not design.has_weights("input_gate"):
+            schematic.wire(forget_tank, input_tank)
+        elif not design.has_weights("forget_gate"):
+            schematic.wire(input_tank, forget_tank)
         last = self.blend(previous, forget, admit, self.gate(2, "candidate")[1], "cell")
-        if wiring.cell_clip:
-            at, name = (self.x(2.57), y.state), f"cell, clipped to ±{wiring.cell_clip:g}"
+        if design.cell_clip:
+            at, name = (self.x(2.57), y.state), f"cell, clipped to ±{design.cell_clip:g}"
             total, last = last, self.box("option", at, "clip", "cell", "cell", name)
-            sheet.wire(total, last)
+            schematic.wire(total, last)
         cell = self.value((self.x(4), y.state), "c_t", "cell", "cell")
-        sheet.wire(last, cell)
+        schematic.wire(last, cell)
         fed_back = self._output(cell)
         source = self.input((-lead or self.x(-0.4), y.bus))
         self.bus(source, list(self.weights.values()), fed_back)
         self._peepholes(previous, cell)
 
-    def _output(self, cell: Node) -> Node:
+    def _output(self, cell: Symbol) -> Symbol:
         """From the cell to the output, and on to the next step. Returns the previous output."""
-        sheet, wiring, y, x, right = self.sheet, self.wiring, self.y, self.x(3), self.x(4)
-        function, key, name = wiring.function("cell"), "cell.activated", "activated cell"
+        schematic, design, y, x, right = self.schematic, self.design, self.y, self.x(3), self.x(4)
+        function, key, name = design.function("cell"), "cell.activated", "activated cell"
         squash = self.box("box", (x, y.squash), function, key, "cell", name)
-        sheet.wire(sheet.junction((x, y.state), cell), squash, like=cell)
+        schematic.wire(schematic.junction((x, y.state), cell), squash, like=cell)
         squashed = self.detail((x, y.product), f"{function}(c)", key, "cell", name)
-        signal = "hidden" if wiring.projection else "output"
+        signal = "hidden" if design.projection else "output"
         gate = self.gate(3, "output_gate")[1]
         times = self.circle("times", (x, y.times), signal, signal, signal)
         output = self.value((right, y.times), f"{LETTERS[signal]}_t", signal, signal)
-        sheet.chain(squash, squashed, times, output)
-        sheet.wire(gate, times)
-        if wiring.projection:
+        schematic.chain(squash, squashed, times, output)
+        schematic.wire(gate, times)
+        if design.projection:
             hidden, output = output, self.value((right, y.gate + 4), "h_t", "output", "output")
-            text, name = "projection" if self.form.is_full else "P", "projected output"
-            at, size = (right, y.value + 2), self.form.weights
-            sheet.chain(
-                hidden, sheet.add("option", at, size, text, "output", "output", name), output
+            text, name = "projection" if self.sizes.is_full else "P", "projected output"
+            at, size = (right, y.value + 2), self.sizes.weights
+            schematic.chain(
+                hidden, schematic.add("option", at, size, text, "output", "output", name), output
             )
         previous = self.previous_output((right, y.bus))
-        sheet.wire(output, previous, is_dashed=True)
+        schematic.wire(output, previous, is_dashed=True)
         self.caption((right + 31, y.norm), 52, "next step")
         return previous
 
-    def _peepholes(self, previous: Node, cell: Node) -> None:
-        sheet, y, peepholes, left = self.sheet, self.y, self.wiring.peepholes, self.x(-0.5)
+    def _peepholes(self, previous: Symbol, cell: Symbol) -> None:
+        schematic, y, peepholes, left = self.schematic, self.y, self.design.peepholes, self.x(-0.5)
         lane = previous, (left, y.state)
         if "input_gate" in peepholes:
             bridge = (self.x(0), y.rail) if "forget_gate" in self.weights else None
             route = (left, y.rail), (self.x(0.5), y.rail), (self.x(0.5), y.weights)
             target = self.weights["input_gate"]
-            sheet.wire(*lane, *route, target, is_dashed=True, bridge=bridge)
+            schematic.wire(*lane, *route, target, is_dashed=True, bridge=bridge)
         if "forget_gate" in peepholes:
             corner, target = (left, y.weights), self.weights["forget_gate"]
-            lead_in = (sheet.junction(corner, previous),) if "input_gate" in peepholes else lane
-            sheet.wire(*lead_in, corner, target, like=previous, is_dashed=True)
+            lead_in = (schematic.junction(corner, previous),) if "input_gate" in peepholes else lane
+            schematic.wire(*lead_in, corner, target, like=previous, is_dashed=True)
         if peepholes & {"forget_gate", "input_gate"}:
             self.caption((left - 33, y.times), 56, "peephole")
         if "output_gate" in peepholes:
-            start, x = sheet.junction((self.x(3), y.branch), cell), self.x(2.5)
+            start, x = schematic.junction((self.x(3), y.branch), cell), self.x(2.5)
             target = self.weights["output_gate"]
-            sheet.wire(start, (x, y.branch), (x, y.weights), target, like=cell, is_dashed=True)
+            schematic.wire(start, (x, y.branch), (x, y.weights), target, like=cell, is_dashed=True)
 
 
 class _Gru(_Layout):
     def build(self) -> None:
-        sheet, y, left = self.sheet, self.y, self.x(-0.5)
-        previous = self.previous_output((-self.form.lead, y.state))
+        schematic, y, left = self.schematic, self.y, self.x(-0.5)
+        previous = self.previous_output((-self.sizes.lead, y.state))
         tank, update = self.gate(0, "update_gate")
         complement = self.tank((self.x(1), y.gate), "update_gate", "1 − z", COMPLEMENT)
-        sheet.wire(tank, complement)
+        schematic.wire(tank, complement)
         candidate = self.gate(2, "candidate", "W x + b + reset")[1]
         total = self.blend(previous, update, complement, candidate, "output")
-        sheet.wire(total, self.value((self.x(4), y.state), "h_t", "output", "output"))
+        schematic.wire(total, self.value((self.x(4), y.state), "h_t", "output", "output"))
         recurrent = self._reset()
         start = (self.x(0), y.bus)
-        sheet.wire(previous, (left, y.state), (left, y.bus), start)
+        schematic.wire(previous, (left, y.state), (left, y.bus), start)
         self.bus(start, [*self.weights.values(), recurrent])
-        sheet.wire(self.input((self.x(1), y.norm)), sheet.junction((self.x(1), y.bus)))
+        schematic.wire(self.input((self.x(1), y.norm)), schematic.junction((self.x(1), y.bus)))
 
-    def _reset(self) -> Node:
+    def _reset(self) -> Symbol:
         """The candidate's recurrent term. Returns the node at which the state enters it."""
-        sheet, y, x, form = self.sheet, self.y, self.x(3), self.form
+        schematic, y, x, sizes = self.schematic, self.y, self.x(3), self.sizes
         signal, key, name = "candidate_sum", "candidate.reset", "recurrent term after the reset"
         gate = self.gate(4, "reset_gate")[1]
-        if self.wiring.reset_after:
+        if self.design.reset_after:
             inner, title = ("candidate.recurrent", signal, "recurrent term"), "r ⊙ (R h + b)"
-            text = "R h + b" if form.is_full else "R"
-            first = sheet.add("box", (x, y.weights), form.weights, text, *inner)
+            text = "R h + b" if sizes.is_full else "R"
+            first = schematic.add("box", (x, y.weights), sizes.weights, text, *inner)
             times = self.circle("times", (x, y.gate), key, signal, name)
             nodes = [first, self.detail((x, y.sum), "R h + b", *inner), times]
         else:
             title, state = "R (r ⊙ h)", (PREVIOUS_OUTPUT, "output", "previous output")
-            first = self.box("box", (x, y.weights), f"h{self.wiring.before}", *state)
+            first = self.box("box", (x, y.weights), f"h{self.design.before}", *state)
             times = self.circle("times", (x, y.gate), "", signal, "previous outputs, each reset")
             nodes = [first, times, self.box("box", (x, y.value), "R", key, signal, name)]
-        term = self.value((x, y.times), title if form.is_full else "", key, signal, name)
-        sheet.chain(*nodes, term)
-        sheet.wire(gate, (self.x(3.5), y.value), (self.x(3.5), y.gate), times)
+        term = self.value((x, y.times), title if sizes.is_full else "", key, signal, name)
+        schematic.chain(*nodes, term)
+        schematic.wire(gate, (self.x(3.5), y.value), (self.x(3.5), y.gate), times)
         lane = self.x(2.5)
-        sheet.wire(term, (lane, y.times), (lane, y.weights), self.weights["candidate"])
+        schematic.wire(term, (lane, y.times), (lane, y.weights), self.weights["candidate"])
         return first
 
 
 class _Rnn(_Layout):
     def build(self) -> None:
-        sheet, below = self.sheet, 1.8 * self.form.titled_value[1] + self.form.circle
+        schematic, below = self.schematic, 1.8 * self.sizes.titled_value[1] + self.sizes.circle
         source = self.input((self.x(0), 0))
         weights = self.weighted_sum((self.x(1), 0), "output")
         total = self.value((self.x(2), 0), "sum", "sum", "sum")
-        tank = self.tank((self.x(3), 0), "output", self.wiring.function("output"))
+        tank = self.tank((self.x(3), 0), "output", self.design.function("output"))
         output = self.value((self.x(4), 0), "h_t", "output", "output")
-        sheet.chain(source, weights, total, tank, output)
+        schematic.chain(source, weights, total, tank, output)
         previous = self.previous_output((self.x(1), below))
-        sheet.wire(previous, weights)
-        sheet.wire(output, (self.x(4), below), previous, is_dashed=True)
+        schematic.wire(previous, weights)
+        schematic.wire(output, (self.x(4), below), previous, is_dashed=True)
         self.caption((self.x(2.5), below - 12), 52, "next step")

@@ -8,17 +8,15 @@ from functools import lru_cache
 from PySide6.QtCore import QPointF, QRectF, QSizeF
 from PySide6.QtGui import QPainter, QTransform
 
-from gatescope_app.views.cell.equations import Equation, equations
-from gatescope_app.views.cell.geometry import Sheet
+from gatescope_app.views.cell.geometry import COMPACT, FULL, Schematic, Sizes
 from gatescope_app.views.cell.layouts import lay_out
 from gatescope_app.views.cell.painting import draw_warning, tinted
-from gatescope_app.views.cell.sizes import COMPACT, FULL, Form
 from gatescope_app.views.cell.snapshot import Snapshot
 from gatescope_app.views.cell.typeset import LEFT, RIGHT, formula, plain
-from gatescope_app.views.cell.wiring import LETTERS, Wiring
+from gatescope_app.views.cell.wiring import LETTERS, CellDesign, Equation, equations
 from gatescope_app.widgets import theme
 
-#: Below these scales the full form's type is too small for a screen, and for a presentation.
+#: Below these scales the full drawing's type is too small for a screen, and for a presentation.
 _LEAST_FULL_SCALE, _LEAST_PROJECTED_SCALE = 0.7, 1.0
 #: In ems: an equation's line, its left side, and the space around a block of them.
 _LINE, _LEFT_SIDE, _GUTTER = 1.7, 1.7, 1.3
@@ -26,10 +24,10 @@ _LINE, _LEFT_SIDE, _GUTTER = 1.7, 1.7, 1.3
 
 @dataclass(frozen=True, eq=False)
 class Page:
-    """Its rectangles are in the sheet's units; `transform` takes those to the widget's pixels."""
+    """A schematic placed in a widget. `transform` takes its rectangles to the widget's pixels."""
 
-    form: Form
-    sheet: Sheet
+    sizes: Sizes
+    schematic: Schematic
     heading: QRectF
     equations: tuple[tuple[Equation, QRectF], ...]
     transform: QTransform
@@ -40,7 +38,7 @@ class Page:
 
     @contextmanager
     def painting(self, painter: QPainter) -> Iterator[None]:
-        """Within this, the painter works in the sheet's units."""
+        """Within this, the painter works in the schematic's units."""
         painter.save()
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setTransform(self.transform, combine=True)
@@ -49,24 +47,24 @@ class Page:
 
 
 @lru_cache(maxsize=16)
-def fit_page(wiring: Wiring, width: int, height: int, font_scale: float) -> Page:
-    """The arrangement with the largest type. The compact form drops equations that cost size."""
+def fit_page(design: CellDesign, width: int, height: int, font_scale: float) -> Page:
+    """The arrangement with the largest type. The compact drawing drops equations that cost size."""
     size = QSizeF(max(width, 1), max(height, 1))
     choices = ((2, False), (1, False), (1, True))
-    pages = [_arrange(wiring, FULL, size, columns, beside) for columns, beside in choices]
+    pages = [_arrange(design, FULL, size, columns, beside) for columns, beside in choices]
     full = max(pages, key=lambda page: page.scale)
     if full.scale >= (_LEAST_PROJECTED_SCALE if font_scale > 1 else _LEAST_FULL_SCALE):
         return full
-    bare = _arrange(wiring, COMPACT, size, 0, False)
-    pages = [_arrange(wiring, COMPACT, size, 1, beside) for beside in (False, True)]
+    bare = _arrange(design, COMPACT, size, 0, False)
+    pages = [_arrange(design, COMPACT, size, 1, beside) for beside in (False, True)]
     best = max(pages, key=lambda page: page.scale)
     return best if best.scale >= min(0.97 * bare.scale, font_scale) else bare
 
 
-def _arrange(wiring: Wiring, form: Form, size: QSizeF, columns: int, beside: bool) -> Page:
-    sheet, em = lay_out(wiring, form), form.type_size
-    drawing = sheet.bounds
-    placed = _stack(equations(wiring), columns, em) if columns else []
+def _arrange(design: CellDesign, sizes: Sizes, size: QSizeF, columns: int, beside: bool) -> Page:
+    schematic, em = lay_out(design, sizes), sizes.type_size
+    drawing = schematic.bounds
+    placed = _stack(equations(design), columns, em) if columns else []
     block = _around([box for _, box in placed])
     if beside:
         corner = QPointF(drawing.right() + _GUTTER * em, drawing.center().y() - block.height() / 2)
@@ -77,12 +75,12 @@ def _arrange(wiring: Wiring, form: Form, size: QSizeF, columns: int, beside: boo
         corner = QPointF(left, drawing.bottom() + 0.7 * _GUTTER * em)
     placed = [(equation, box.translated(corner)) for equation, box in placed]
     body = _around([drawing, *(box for _, box in placed)])
-    heading = QRectF(body.left(), body.top() - 1.5 * em - form.margin, body.width(), 1.5 * em)
-    whole = body.united(heading).adjusted(-form.margin, -form.margin, form.margin, form.margin)
+    heading = QRectF(body.left(), body.top() - 1.5 * em - sizes.margin, body.width(), 1.5 * em)
+    whole = body.united(heading).adjusted(-sizes.margin, -sizes.margin, sizes.margin, sizes.margin)
     scale = min(size.width() / whole.width(), size.height() / whole.height())
     transform = QTransform.fromTranslate(size.width() / 2, size.height() / 2).scale(scale, scale)
     transform.translate(-whole.center().x(), -whole.center().y())
-    return Page(form, sheet, heading, tuple(placed), transform)
+    return Page(sizes, schematic, heading, tuple(placed), transform)
 
 
 def _around(boxes: list[QRectF]) -> QRectF:
@@ -106,7 +104,7 @@ def _stack(lines: list[Equation], columns: int, em: float) -> list[tuple[Equatio
 
 def draw_equations(painter: QPainter, page: Page, marked: str) -> None:
     """Aligned on their equals signs, with each signal's letter in its colour."""
-    colors, em = theme.current(), page.form.type_size
+    colors, em = theme.current(), page.sizes.type_size
     letters = {letter: colors.signal_color(signal) for signal, letter in LETTERS.items()}
     sides = [(formula(f" = {equation.right}"), box) for equation, box in page.equations]
     size = min([em, *(box.width() / (text.ems + _LEFT_SIDE + 0.5) for text, box in sides)])
@@ -120,17 +118,17 @@ def draw_equations(painter: QPainter, page: Page, marked: str) -> None:
 
 def draw_heading(painter: QPainter, page: Page, snapshot: Snapshot) -> None:
     """What is shown, on the left; the key to the numbers, or why there are none, on the right."""
-    colors, form, free = theme.current(), page.form, QRectF(page.heading)
-    size = form.small_type_size + 1
+    colors, sizes, free = theme.current(), page.sizes, QRectF(page.heading)
+    size = sizes.small_type_size + 1
     keys = [
-        ("float reference" if form.is_full else "float", False, colors.reference),
+        ("float reference" if sizes.is_full else "float", False, colors.reference),
         (snapshot.layer.precision, True, colors.quantized),
     ]
     if snapshot.is_plain_float:
         keys = [(snapshot.layer.precision, False, colors.muted)]
     if snapshot.note:
         keys = [(snapshot.note, False, colors.warning)]
-    elif form.is_full and any(value.events for value in snapshot.values.values()):
+    elif sizes.is_full and any(value.events for value in snapshot.values.values()):
         keys.append(("clipped or clamped", False, colors.danger))
     for words, bold, color in reversed(keys):
         text, box = plain(words, bold), free.adjusted(0.35 * page.heading.width(), 0, 0, 0)
@@ -139,5 +137,5 @@ def draw_heading(painter: QPainter, page: Page, snapshot: Snapshot) -> None:
         if color == colors.danger:
             draw_warning(painter, QPointF(free.right(), free.center().y()), size - 2)
             free.setRight(free.right() - 1.6 * size)
-    title = f"{snapshot.layer.title}, {snapshot.place}" if form.is_full else snapshot.place
-    plain(title, bold=True).draw(painter, free, form.type_size, colors.text, LEFT)
+    title = f"{snapshot.layer.title}, {snapshot.place}" if sizes.is_full else snapshot.place
+    plain(title, bold=True).draw(painter, free, sizes.type_size, colors.text, LEFT)

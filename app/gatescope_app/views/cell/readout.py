@@ -2,10 +2,10 @@
 
 from gatescope.layers import Saturation
 from gatescope.run.saturation import describe
-from gatescope_app.views.cell.geometry import Node
+from gatescope_app.views.cell.geometry import Symbol
 from gatescope_app.views.cell.layouts import COMPLEMENT
-from gatescope_app.views.cell.snapshot import Snapshot, Value
-from gatescope_app.views.signals.wording import number
+from gatescope_app.views.cell.snapshot import EdgeValue, Snapshot
+from gatescope_app.widgets.numbers import number
 
 ABSENT = "–"
 TABLE_HEADER = ("integer", "value", "float", "error", "format", "saturation")
@@ -28,32 +28,32 @@ def integer(code: int | None) -> str:
     return ABSENT if code is None else str(code).replace("-", "−")
 
 
-def error(value: Value) -> float | None:
+def error(value: EdgeValue) -> float | None:
     if value.subject is None or value.reference is None:
         return None
     return value.subject - value.reference
 
 
-def event_word(value: Value) -> str:
+def event_word(value: EdgeValue) -> str:
     if not value.events:
         return ""
     return next(word for kind, word in _EVENT_WORDS.items() if value.flags & kind)
 
 
-def short_format(value: Value) -> str:
+def short_format(value: EdgeValue) -> str:
     """Without the scale and zero point."""
     return value.format.partition(",")[0]
 
 
-def value_of(snapshot: Snapshot, key: str) -> Value:
+def value_of(snapshot: Snapshot, key: str) -> EdgeValue:
     if key == COMPLEMENT and (update := snapshot.values.get("update_gate")):
         numbers = update.subject, update.reference
         subject, reference = (None if z is None else 1 - z for z in numbers)
-        return Value(subject, reference)
-    return snapshot.values.get(key) or Value()
+        return EdgeValue(subject, reference)
+    return snapshot.values.get(key) or EdgeValue()
 
 
-def in_words(value: Value) -> str:
+def in_words(value: EdgeValue) -> str:
     """Every known fact, as in "0.5 (code 16384, Q0.15), float 0.4999, error 0.0001"."""
     code = "" if value.code is None else f"code {integer(value.code)}, "
     parts = [value.format]
@@ -66,12 +66,12 @@ def in_words(value: Value) -> str:
     return ", ".join(filter(None, (*parts, describe(value.flags))))
 
 
-def node_in_words(snapshot: Snapshot, node: Node) -> str:
+def node_in_words(snapshot: Snapshot, node: Symbol) -> str:
     facts = in_words(value_of(snapshot, node.key))
     return f"{node.name}: {facts}" if facts else node.name
 
 
-def table_row(value: Value) -> tuple[object, ...]:
+def table_row(value: EdgeValue) -> tuple[object, ...]:
     """The cells under `TABLE_HEADER`, with every digit."""
     numbers = value.code, value.subject, value.reference, error(value)
     return *("" if n is None else n for n in numbers), value.format, describe(value.flags)

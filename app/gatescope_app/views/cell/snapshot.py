@@ -22,7 +22,7 @@ _EVENTS = int(EVENTS)
 
 
 @dataclass(frozen=True)
-class Spot:
+class CellUnit:
     """A unit and an output, each counted within its direction."""
 
     direction: int
@@ -30,7 +30,7 @@ class Spot:
     output: int
 
     @classmethod
-    def selected(cls, layer: Layer, selection: Selection) -> Spot:
+    def selected(cls, layer: Layer, selection: Selection) -> CellUnit:
         """A projection makes units and outputs differ in number; the nearest one stands in."""
         width = layer.cells[0].outputs if selection.signal == "output" else layer.units
         direction = min(selection.unit // width, len(layer.cells) - 1)
@@ -45,15 +45,15 @@ class Spot:
 
 
 @dataclass(frozen=True)
-class Request:
+class SnapshotKey:
     preview: Preview
     step: int
-    spot: Spot
+    spot: CellUnit
     has_run: bool  # a long run fills in while it is shown
 
 
 @dataclass(frozen=True)
-class Value:
+class EdgeValue:
     """A quantity on an edge. Either number is None where that arithmetic does not form it."""
 
     subject: float | None = None
@@ -72,7 +72,7 @@ class Line:
     """A stage, with the reference's value of the same quantity."""
 
     stage: Stage
-    value: Value
+    value: EdgeValue
 
 
 @dataclass(frozen=True)
@@ -81,14 +81,14 @@ class Snapshot:
 
     layer: Layer
     step: int
-    spot: Spot
+    spot: CellUnit
     lines: tuple[Line, ...] = ()
-    values: Mapping[str, Value] = field(default_factory=dict)
+    values: Mapping[str, EdgeValue] = field(default_factory=dict)
     note: str = ""  # why there are no values
     caveat: str = ""  # why the lines are not quite the plotted values
 
     @classmethod
-    def empty(cls, request: Request, note: str = "") -> Snapshot:
+    def empty(cls, request: SnapshotKey, note: str = "") -> Snapshot:
         return cls(request.preview.layer, request.step, request.spot, note=note)
 
     @property

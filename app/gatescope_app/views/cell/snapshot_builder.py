@@ -22,11 +22,11 @@ from gatescope.run.saturation import flags
 from gatescope_app.views.cell.snapshot import (
     PREVIOUS_CELL,
     PREVIOUS_OUTPUT,
+    CellUnit,
+    EdgeValue,
     Line,
-    Request,
     Snapshot,
-    Spot,
-    Value,
+    SnapshotKey,
 )
 
 _LONE_STEP = (
@@ -36,7 +36,7 @@ _LONE_STEP = (
 _OWN_OPERATORS = "This layer runs through its file's own operators, which show only their results."
 
 
-def take_snapshot(request: Request) -> Snapshot:
+def take_snapshot(request: SnapshotKey) -> Snapshot:
     if not request.has_run:
         return Snapshot.empty(request, "This step has not run yet.")
     recording, step, spot = request.preview.recording, request.step, request.spot
@@ -53,7 +53,7 @@ def take_snapshot(request: Request) -> Snapshot:
     if layer.precision == "hybrid" and subject.runner.runtime == "onnxruntime":
         edges, caveat = stages + _recorded(subject, step, spot), _LONE_STEP
     lines = _lines(stages, reference)
-    values = {stage.key: Value(reference=stage.value) for stage in reference}
+    values = {stage.key: EdgeValue(reference=stage.value) for stage in reference}
     cell = layer.cells[spot.direction]
     values |= _edge_values(lines if edges is stages else _lines(edges, reference), cell)
     before = dict(_entering_state(recording.reference, step, spot))
@@ -63,12 +63,12 @@ def take_snapshot(request: Request) -> Snapshot:
     return Snapshot(layer, step, spot, lines, values, caveat=caveat)
 
 
-def _stages(track: Track, step: int, spot: Spot) -> list[Stage]:
+def _stages(track: Track, step: int, spot: CellUnit) -> list[Stage]:
     feed, row = track.step_feed(step)
     return inspect_step(track.runner, feed, row, spot.index(track.layer, "hidden"), spot.output)
 
 
-def _recorded(track: Track, step: int, spot: Spot) -> list[Stage]:
+def _recorded(track: Track, step: int, spot: CellUnit) -> list[Stage]:
     """The signals alone, as they are plotted."""
     layer, trace, stages = track.layer, track.at(step).excerpt(step, step + 1), []
     for signal in signals_of(layer.kind)[1:]:
@@ -98,14 +98,14 @@ def _format(quantization: Quantization | None) -> str:
 
 
 def _lines(stages: list[Stage], reference: list[Stage]) -> tuple[Line, ...]:
-    def value(stage: Stage, twin: Stage | None) -> Value:
+    def value(stage: Stage, twin: Stage | None) -> EdgeValue:
         label, found = _format(stage.format), int(stage.saturation)
-        return Value(stage.value, twin.value if twin else None, stage.code, label, found)
+        return EdgeValue(stage.value, twin.value if twin else None, stage.code, label, found)
 
     return tuple(Line(stage, value(stage, twin)) for stage, twin in paired(stages, reference))
 
 
-def _edge_values(lines: tuple[Line, ...], cell: Cell) -> dict[str, Value]:
+def _edge_values(lines: tuple[Line, ...], cell: Cell) -> dict[str, EdgeValue]:
     """Each quantity's last value, marked with whatever cut it on the way, as the plots are."""
     values = {line.stage.key: line.value for line in lines}
 
@@ -123,7 +123,7 @@ def _edge_values(lines: tuple[Line, ...], cell: Cell) -> dict[str, Value]:
     return values
 
 
-def _entering_state(track: Track, step: int, spot: Spot) -> Iterator[tuple[str, Value]]:
+def _entering_state(track: Track, step: int, spot: CellUnit) -> Iterator[tuple[str, EdgeValue]]:
     layer, passage = track.layer, track.at(step)
     cell = layer.cells[spot.direction]
     before = step + 1 if cell.reverse else step - 1
@@ -144,10 +144,10 @@ def _entering_state(track: Track, step: int, spot: Spot) -> Iterator[tuple[str, 
         index = spot.index(layer, signal)
         real, code, stated = _numbers(tensor[index : index + 1], cell, signal)
         key = PREVIOUS_CELL if signal == "cell" else PREVIOUS_OUTPUT
-        yield key, Value(real, None, code, _format(stated))
+        yield key, EdgeValue(real, None, code, _format(stated))
 
 
-def _input_value(request: Request) -> Value:
+def _input_value(request: SnapshotKey) -> EdgeValue:
     """Every feature reaches every unit, so the input has a format and flags but no one number."""
     recording, step = request.preview.recording, request.step
     tracks = recording.subject, recording.reference
@@ -155,4 +155,4 @@ def _input_value(request: Request) -> Value:
     found = flags(recording.layer, ours, "input", theirs.real("input"))
     cell = recording.layer.cells[request.spot.direction]
     *_, stated = _numbers(ours.signals["input"][0, 0, :1], cell, "input")
-    return Value(format=_format(stated), flags=int(np.bitwise_or.reduce(found, None)))
+    return EdgeValue(format=_format(stated), flags=int(np.bitwise_or.reduce(found, None)))

@@ -2,18 +2,31 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 
-from PySide6.QtCore import QPoint, QPointF, QRect, QSize, Qt
+from PySide6.QtCore import (
+    QAbstractListModel,
+    QModelIndex,
+    QPersistentModelIndex,
+    QPoint,
+    QPointF,
+    QRect,
+    QSize,
+    Qt,
+)
 from PySide6.QtGui import QColor, QFont, QFontMetrics, QPainter, QPaintEvent, QStaticText
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QWidget
 
 from gatescope_app.views.cell import readout
 from gatescope_app.views.cell.painting import draw_warning, tinted
-from gatescope_app.views.cell.snapshot import Line, Value
-from gatescope_app.views.cell.stage_model import Entry, Index, StageModel
-from gatescope_app.views.signals.wording import number, signal_title
+from gatescope_app.views.cell.snapshot import EdgeValue, Line
+from gatescope_app.views.cell.wiring import group_of
+from gatescope_app.views.signals.wording import signal_title
 from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import tooltip
+from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.theme import GAP, SPACE
 
 #: Each column of numbers, with the share of the width at which it ends.
@@ -27,6 +40,61 @@ _MOST_DIGITS = 11
 def _readable(operation: str) -> str:
     raised = re.sub(r"\^(-?\d+)", lambda match: match[1].translate(_SUPERSCRIPTS), operation)
     return raised.replace("-32768…32767", "16 bits").replace("-", "−").replace("…", " … ")
+
+
+Index = QModelIndex | QPersistentModelIndex
+
+
+@dataclass(frozen=True)
+class StageRow:
+    """A stage, or the heading of a gate's stages."""
+
+    group: str  # the signal that the stages lead to
+    line: Line | None
+    event: str  # what cut its value, or any value under the heading
+
+    @property
+    def words(self) -> str:
+        if self.line is None:
+            return ", ".join(filter(None, (signal_title(self.group), self.event)))
+        stage, facts = self.line.stage, readout.in_words(self.line.value)
+        return f"{stage.step}, {stage.operation}: {facts}"
+
+
+class StageModel(QAbstractListModel):
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.entries: list[StageRow] = []
+
+    def present(self, lines: tuple[Line, ...]) -> bool:
+        """Returns whether the rows are other ones, and not the same with new numbers."""
+        entries = []
+        for group, members in groupby(lines, lambda line: group_of(line.stage.signal)):
+            rows = [StageRow(group, line, readout.event_word(line.value)) for line in members]
+            entries += [StageRow(group, None, next((r.event for r in rows if r.event), "")), *rows]
+        is_new = [e.group for e in entries] != [e.group for e in self.entries]
+        if is_new:
+            self.beginResetModel()
+            self.entries = entries
+            self.endResetModel()
+        elif entries:
+            self.entries = entries
+            self.dataChanged.emit(self.index(0), self.index(len(entries) - 1))
+        return is_new
+
+    def heading(self, group: str) -> QModelIndex:
+        """Invalid if there is no such group."""
+        return self.index(next((k for k, e in enumerate(self.entries) if e.group == group), -1))
+
+    def rowCount(self, parent: Index | None = None) -> int:
+        return 0 if parent is not None and parent.isValid() else len(self.entries)
+
+    def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> str | None:
+        if role in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.AccessibleTextRole):
+            return self.entries[index.row()].words
+        if role == Qt.ItemDataRole.ToolTipRole:
+            return tooltip(self.entries[index.row()].words)
+        return None
 
 
 class _Type:
@@ -82,7 +150,7 @@ class StageDelegate(QStyledItemDelegate):
         is_selected = QStyle.StateFlag.State_Selected in option.state
         self.draw(painter, option.rect, self._model.entries[index.row()], is_selected)
 
-    def draw(self, painter: QPainter, rect: QRect, entry: Entry, is_selected: bool) -> None:
+    def draw(self, painter: QPainter, rect: QRect, entry: StageRow, is_selected: bool) -> None:
         colors, color = self._colors, self._colors.signal_color(entry.group)
         x, y, width, height = rect.x(), rect.y(), rect.width(), rect.height()
         if is_selected:
@@ -122,7 +190,7 @@ class StageDelegate(QStyledItemDelegate):
         if value.code is not None and plain.width(text) + SPACE + plain.width(tag) <= right - left:
             plain.draw_up_to(painter, right, top, tag, self._colors.muted)
 
-    def _numbers(self, painter: QPainter, row: QRect, top: int, value: Value) -> None:
+    def _numbers(self, painter: QPainter, row: QRect, top: int, value: EdgeValue) -> None:
         colors, digits = self._colors, readout.integer(value.code)
         ours = colors.danger if value.events else colors.quantized
         if len(digits) > _MOST_DIGITS:  # a 64-bit intermediate

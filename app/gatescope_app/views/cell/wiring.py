@@ -1,4 +1,4 @@
-"""The facts about a cell that decide its drawing and its equations."""
+"""The facts about a cell that decide its drawing, and its equations in the markup of `typeset`."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ def group_of(signal: str) -> str:
 
 
 @dataclass(frozen=True)
-class Wiring:
+class CellDesign:
     kind: Kind
     activations: tuple[tuple[str, Activation], ...]  # of the gates with weights, and of "cell"
     peepholes: frozenset[str]
@@ -47,7 +47,7 @@ class Wiring:
     aux: bool
 
     @classmethod
-    def of(cls, cell: Cell) -> "Wiring":
+    def of(cls, cell: Cell) -> "CellDesign":
         activations = [(name, gate.activation) for name, gate in cell.gates.items()]
         return cls(
             cell.kind,
@@ -78,3 +78,64 @@ class Wiring:
     def function_in_full(self, name: str) -> str:
         short = self.function(name)
         return str(dict(self.activations)[name]) if short == "φ" else short
+
+
+@dataclass(frozen=True)
+class Equation:
+    signal: str
+    right: str
+
+    @property
+    def left(self) -> str:
+        return f"{LETTERS[self.signal]}_t"
+
+
+def equations(design: CellDesign) -> list[Equation]:
+    if design.kind == "rnn":
+        return [_gate(design, "output")]
+    return _lstm(design) if design.kind == "lstm" else _gru(design)
+
+
+def _clipped(term: str, limit: float) -> str:
+    return f"clip({term}, ±{limit:.4g})" if limit else term
+
+
+def _gate(design: CellDesign, gate: str, recurrent: str = "") -> Equation:
+    if not design.has_weights(gate):
+        return Equation(gate, "1 − f_t" if gate == "input_gate" else "1 − i_t")
+    own = "" if gate == "output" else f"_{LETTERS[gate]}"
+    terms = [f"W{own} x_t", *([f"A{own} a_t"] if design.aux else [])]
+    terms.append(recurrent or f"R{own} h{design.before}")
+    if gate in design.peepholes:
+        terms.append(f"p{own} ⊙ c{'_t' if gate == 'output_gate' else design.before}")
+    total = " + ".join(terms)
+    if design.layer_norm:
+        total = f"γ{own} ⊙ norm({total})"
+    total = _clipped(f"{total} + b{own}", design.sum_clip)
+    return Equation(gate, f"{design.function_in_full(gate)}({total})")
+
+
+def _lstm(design: CellDesign) -> list[Equation]:
+    gates = sorted(("forget_gate", "input_gate"), key=design.has_weights, reverse=True)
+    hidden = f"o_t ⊙ {design.function_in_full('cell')}(c_t)"
+    outputs = [Equation("output", hidden)]
+    if design.projection:
+        projected = _clipped("P m_t + b_P", design.projection_clip)
+        outputs = [Equation("hidden", hidden), Equation("output", projected)]
+    return [
+        *(_gate(design, gate) for gate in (*gates, "candidate")),
+        Equation("cell", _clipped(f"f_t ⊙ c{design.before} + i_t ⊙ g_t", design.cell_clip)),
+        _gate(design, "output_gate"),
+        *outputs,
+    ]
+
+
+def _gru(design: CellDesign) -> list[Equation]:
+    state = f"h{design.before}"
+    reset = f"r_t ⊙ (R_g {state} + b_R)" if design.reset_after else f"R_g (r_t ⊙ {state})"
+    return [
+        _gate(design, "update_gate"),
+        _gate(design, "reset_gate"),
+        _gate(design, "candidate", reset),
+        Equation("output", f"z_t ⊙ {state} + (1 − z_t) ⊙ g_t"),
+    ]

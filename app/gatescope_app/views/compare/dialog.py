@@ -10,10 +10,10 @@ from gatescope.errors import GatescopeError
 from gatescope.util.progress import Progress
 from gatescope_app.dialogs.base import Dialog
 from gatescope_app.models.preview import Preview
+from gatescope_app.shell.frame import Shell
 from gatescope_app.views.compare.report import Report
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import button, column, named
-from gatescope_app.window.shell import Shell
 
 _JOB = "compare"
 _BAR_STEPS = 1000

@@ -11,11 +11,11 @@ from gatescope.comparison import Comparison, DumpOptions, compare_dump
 from gatescope.comparison.dump.options import Layout, Meaning, RawType
 from gatescope.comparison.results import Match
 from gatescope.layers import RUNTIME_NAMES, signals_of
-from gatescope_app.dialogs.base import Form, number_box
+from gatescope_app.dialogs.base import FieldForm, number_box
 from gatescope_app.models.preview import Preview
+from gatescope_app.shell.frame import Shell
 from gatescope_app.views.compare.dialog import ComparisonDialog
 from gatescope_app.widgets.basic import button, row
-from gatescope_app.window.shell import Shell
 
 
 class DumpDialog(ComparisonDialog):
@@ -25,7 +25,7 @@ class DumpDialog(ComparisonDialog):
         self._path = path
         model, fields = self.session.model, row(spacing=24)
         self.choices.addLayout(fields)
-        left, middle, right = Form(fields), Form(fields), Form(fields)
+        left, middle, right = FieldForm(fields), FieldForm(fields), FieldForm(fields)
         signals = [name for layer in model.layers for name in signals_of(layer.kind)]
         signals += [f"model_output{j}" for j in range(len(model.graph.outputs))]
         self.signal = left.add("Signal", _choice(dict.fromkeys(signals)))

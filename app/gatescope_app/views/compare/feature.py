@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gatescope_app.dialogs.prompts import choose_path
-from gatescope_app.window.shell import Shell
+from gatescope_app.shell.frame import Shell
 
 _DUMPS = {"Dumps": (".npz", ".npy", ".csv", ".tsv", ".txt", ".log", ".bin", ".raw", ".dat")}
 

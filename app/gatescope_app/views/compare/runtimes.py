@@ -8,11 +8,11 @@ from gatescope.comparison import RUNTIMES, Comparison, Divergence, compare_real,
 from gatescope.comparison.arithmetics import arithmetic_name
 from gatescope.host.litert_interpreters import installed
 from gatescope.layers import RUNTIME_NAMES
-from gatescope_app.dialogs.base import Form
+from gatescope_app.dialogs.base import FieldForm
 from gatescope_app.models.preview import Preview, run_preview
+from gatescope_app.shell.frame import Shell
 from gatescope_app.views.compare.dialog import ComparisonDialog, summary
 from gatescope_app.views.signals.state import PlotState
-from gatescope_app.window.shell import Shell
 
 
 class RuntimesDialog(ComparisonDialog):
@@ -22,7 +22,7 @@ class RuntimesDialog(ComparisonDialog):
         )
         super().__init__(shell, preview, "Compare runtimes", f"{about}and again in another's.")
         own = {part.runtime for part in preview.variant.resolved}
-        self.runtime = Form(self.choices).add("Against", QComboBox())
+        self.runtime = FieldForm(self.choices).add("Against", QComboBox())
         for runtime in RUNTIMES:
             if {runtime} != own:
                 self.runtime.addItem(RUNTIME_NAMES[runtime], runtime)
@@ -61,7 +61,7 @@ class RealDialog(ComparisonDialog):
     def __init__(self, shell: Shell, preview: Preview) -> None:
         about = "Runs all of the input through the runtime itself, and through Gatescope."
         super().__init__(shell, preview, "Check against the real runtime", about)
-        self.runtime = Form(self.choices).add("Runtime", QComboBox())
+        self.runtime = FieldForm(self.choices).add("Runtime", QComboBox())
         is_tflite = self.session.model.format == "tflite"
         if not is_tflite:
             self.runtime.addItem("The format's own, or one that runs its exported layers", None)

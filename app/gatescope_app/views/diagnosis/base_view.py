@@ -19,10 +19,10 @@ from PySide6.QtWidgets import (
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.preview import Preview
-from gatescope_app.views.base import View
-from gatescope_app.views.diagnosis.checkup import Checkup, Results
-from gatescope_app.views.diagnosis.status_line import Standing
-from gatescope_app.views.signals import export
+from gatescope_app.shell import export
+from gatescope_app.shell.view import View
+from gatescope_app.views.diagnosis.service import DiagnosisService, Results
+from gatescope_app.views.diagnosis.status_line import StatusLine
 from gatescope_app.views.signals.demand import Demand
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import column, label, named, set_role
@@ -63,7 +63,7 @@ class ResultView(View):
         menu.popup(event.globalPos())
 
 
-class Sheet(ResultView):
+class FigureView(ResultView):
     """A bar of controls above a figure, which gives way to a message while it is empty."""
 
     def __init__(self, controller: Controller, name: str) -> None:
@@ -105,16 +105,16 @@ class Sheet(ResultView):
         self._stack.setCurrentWidget(self.message if message else self.area)
 
 
-class CheckupSheet(Sheet):
+class DiagnosisView(FigureView):
     """Shows the shared diagnosis, and has it run while it can be seen."""
 
     of_ranking = False  # it needs only the ranking, which comes first
 
     def __init__(self, controller: Controller, name: str) -> None:
         super().__init__(controller, name)
-        self.checkup, self.standing = Checkup.of(controller), Standing(controller)
+        self.service, self.status_line = DiagnosisService.of(controller), StatusLine(controller)
         self.results: Results | None = None
-        self.watch(self.checkup.changed, self.refresh)
+        self.watch(self.service.changed, self.refresh)
 
     def present(self, results: Results) -> None:
         """Fill the figure with results that are new."""
@@ -127,27 +127,27 @@ class CheckupSheet(Sheet):
         self.results = None
 
     def refresh(self) -> None:
-        checkup = self.checkup
-        checkup.want()
-        results = checkup.ranked if self.of_ranking else checkup.diagnosed
-        is_stale = results is not None and not checkup.is_current(results)
+        service = self.service
+        service.want()
+        results = service.ranked if self.of_ranking else service.diagnosed
+        is_stale = results is not None and not service.is_current(results)
         is_new, self.results = results is not self.results, results
-        self.standing.present(results, of_ranking=self.of_ranking)
+        self.status_line.present(results, of_ranking=self.of_ranking)
         self.tell("" if results else self._why_empty())
         mark_stale(self.figure, is_stale)
-        self.setAccessibleDescription(f"{self.accessibleName()}. {self.standing.text.text()}")
+        self.setAccessibleDescription(f"{self.accessibleName()}. {self.status_line.text.text()}")
         if results and is_new:
             self.present(results)
 
     def showEvent(self, event: QShowEvent) -> None:
-        self.checkup.want(at_once=True)
+        self.service.want(at_once=True)
         super().showEvent(event)
 
     def _why_empty(self) -> str:
-        checkup = self.checkup
-        if checkup.failure:
-            return f"The diagnosis failed: {checkup.failure}\nChange the settings, or try again."
-        if checkup.task is None and (checkup.is_stopped or not checkup.is_automatic):
+        service = self.service
+        if service.failure:
+            return f"The diagnosis failed: {service.failure}\nChange the settings, or try again."
+        if service.task is None and (service.is_stopped or not service.is_automatic):
             return "Nothing has been diagnosed. Choose Diagnose, above or in the Tools menu."
         return "Running the model on the data. The other views stay usable meanwhile."
 
@@ -158,7 +158,7 @@ class LayerDemand(Generic[T]):
     After an edit the old value stays for the moment that the new one takes, lest a drag flicker.
     """
 
-    def __init__(self, view: Sheet, name: str) -> None:
+    def __init__(self, view: FigureView, name: str) -> None:
         self._view = view
         self._demand: Demand[T] = Demand(view.controller.previews, name, view.arrived.emit)
         self._subject: object = None

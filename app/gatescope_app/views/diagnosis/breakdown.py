@@ -11,7 +11,7 @@ from gatescope.diagnosis import SOURCE_TITLES, Breakdown, Cause, open_cause
 from gatescope.findings import Place
 from gatescope.layers.metrics import format_db
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.diagnosis.checkup import Results
+from gatescope_app.views.diagnosis.service import Results
 from gatescope_app.views.signals.demand import Demand
 from gatescope_app.views.signals.wording import signal_title, unit_name
 from gatescope_app.widgets import theme

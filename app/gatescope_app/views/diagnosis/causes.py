@@ -13,24 +13,23 @@ from gatescope.diagnosis.results import Switch, finite_db, shares_of
 from gatescope.diagnosis.wording import WEIGHTS_UNMEASURED
 from gatescope.layers.metrics import format_db
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.diagnosis.base_view import CheckupSheet
+from gatescope_app.views.diagnosis.base_view import DiagnosisView
 from gatescope_app.views.diagnosis.breakdown import BreakdownPanel
-from gatescope_app.views.diagnosis.checkup import Results
 from gatescope_app.views.diagnosis.jumps import show_divergence
-from gatescope_app.views.diagnosis.sqnr_by_step import CoursePlot
-from gatescope_app.views.signals.export import Row
+from gatescope_app.views.diagnosis.service import Results
+from gatescope_app.views.diagnosis.sqnr_by_step import SqnrByStepPlot
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import ElidedLabel, column, label, row, tooltip
+from gatescope_app.widgets.basic import ElidedLabel, Row, column, label, row, tooltip
 from gatescope_app.widgets.columns import Column, share_text
 from gatescope_app.widgets.table import Table
 from gatescope_app.widgets.theme import GAP, SPACE
 
 _SHARE = "Share"
 _LEAST_CAUSES, _MOST_LAYERS = 5, 4  # in sight at once
-_HEIGHT_FOR_COURSE = 720  # in a lower view the tables need all the room
+_HEIGHT_FOR_PLOT = 720  # in a lower view the tables need all the room
 
 
-class CausesView(CheckupSheet):
+class CausesView(DiagnosisView):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller, "Causes")
         self._causes: Sequence[Cause] = ()
@@ -50,8 +49,8 @@ class CausesView(CheckupSheet):
         self.stages, self.layers = Table("Stages of the conversion"), Table("Error by layer")
         self.layers.chosen.connect(lambda row: controller.select(layer=row))
         self.stages.setSelectionMode(Table.SelectionMode.NoSelection)
-        self.course, self._course_box = CoursePlot(), QWidget()
-        self._course_box.setLayout(_titled("SQNR along the sequence", self.course))
+        self.by_step, self._by_step_box = SqnrByStepPlot(), QWidget()
+        self._by_step_box.setLayout(_titled("SQNR along the sequence", self.by_step))
         self._lay_out()
         self.watch(controller.selection_changed, self._mark_layer)
 
@@ -73,18 +72,18 @@ class CausesView(CheckupSheet):
         content = column(
             column(headline, self.verdict, spacing=GAP), middle, bottom, spacing=3 * GAP
         )
-        content.addWidget(self._course_box, 2)
+        content.addWidget(self._by_step_box, 2)
         content.setStretchFactor(middle, 3)
-        self.arrange(row(self.standing), content)
+        self.arrange(row(self.status_line), content)
 
     def plotted_rows(self) -> Iterable[Row]:
         """Each table in turn, with an empty row between them."""
         tables = (self.table, *self.breakdown.tables, self.stages, self.layers)
         rows = [line for table in tables for line in (*table.plotted_rows(), ())]
-        return [*rows, *self.course.plotted_rows()]
+        return [*rows, *self.by_step.plotted_rows()]
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._course_box.setVisible(self.height() >= theme.current().scaled(_HEIGHT_FOR_COURSE))
+        self._by_step_box.setVisible(self.height() >= theme.current().scaled(_HEIGHT_FOR_PLOT))
 
     def restyle(self) -> None:
         super().restyle()
@@ -107,7 +106,7 @@ class CausesView(CheckupSheet):
         self._show_causes(diagnosis)
         self._show_stages(diagnosis)
         self._show_layers(diagnosis)
-        self.course.present(diagnosis.layers)
+        self.by_step.present(diagnosis.layers)
         self._mark_layer()
         switches = [cause.switch for cause in self._causes]
         self.table.select(switches.index(self._chosen) if self._chosen in switches else 0)
@@ -122,11 +121,11 @@ class CausesView(CheckupSheet):
 
     def _mark_layer(self) -> None:
         layer = self.controller.selection.layer
-        self.course.select(layer)
+        self.by_step.select(layer)
         self.layers.select(layer if len(self.layers.order) > 1 else None)
 
     def _open_cause(self, row: int | None) -> None:
-        results = self.results if self.checkup.is_current(self.results) else None
+        results = self.results if self.service.is_current(self.results) else None
         if results:
             self.breakdown.present(results, None if row is None else self._causes[row])
         else:

@@ -1,4 +1,4 @@
-"""Adds the four views of the diagnosis, and its commands."""
+"""Adds the four views of the diagnosis, its two panels and its commands."""
 
 from functools import partial
 from importlib import import_module
@@ -7,11 +7,13 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QToolButton
 
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.base import View
-from gatescope_app.views.diagnosis.checkup import Checkup
+from gatescope_app.shell.frame import DOCK_WIDTHS, Shell, always
+from gatescope_app.shell.view import View
+from gatescope_app.views.diagnosis.findings import FindingsView
 from gatescope_app.views.diagnosis.jumps import show_worst_sequence
 from gatescope_app.views.diagnosis.report import ask_and_save_report
-from gatescope_app.window.shell import Shell, always
+from gatescope_app.views.diagnosis.service import DiagnosisService
+from gatescope_app.views.diagnosis.support import SupportView
 
 
 def install(shell: Shell) -> None:
@@ -19,6 +21,14 @@ def install(shell: Shell) -> None:
         shell.add_view(name, name.capitalize(), partial(_make_view, name))
     _add_worst(shell)
     _add_tools(shell)
+
+
+def install_panels(shell: Shell) -> None:
+    """Add Findings and "Will it run there?", as tabs beside the arithmetic."""
+    findings = shell.add_dock("findings", "Findings", FindingsView, behind="arithmetic")
+    shell.add_dock("support", "Will it run there?", SupportView, behind="findings")
+    findings.raise_()
+    shell.resizeDocks([findings], [DOCK_WIDTHS["right"]], Qt.Orientation.Horizontal)
 
 
 def _make_view(name: str, controller: Controller) -> View:
@@ -41,22 +51,22 @@ def _add_worst(shell: Shell) -> None:
 
 
 def _add_tools(shell: Shell) -> None:
-    checkup, add = Checkup.of(shell.controller), partial(shell.add_action, "Tools/analyse")
+    service, add = DiagnosisService.of(shell.controller), partial(shell.add_action, "Tools/analyse")
 
     def diagnose_all() -> None:
-        checkup.run(whole=True)
+        service.run(whole=True)
         shell.controller.show_view("causes")
 
     add("&Diagnose on All the Data", diagnose_all, "Ctrl+D", tip="Find the causes of the error.")
     automatic = add(
         "Diagnose &Automatically",
-        lambda: checkup.set_automatic(not checkup.is_automatic),
+        lambda: service.set_automatic(not service.is_automatic),
         "Ctrl+Shift+D",
         tip="After each change, on a sample if the data is large.",
         obstacle=always,
         checkable=True,
     )
-    automatic.setChecked(checkup.is_automatic)
-    checkup.changed.connect(lambda: automatic.setChecked(checkup.is_automatic))
+    automatic.setChecked(service.is_automatic)
+    service.changed.connect(lambda: automatic.setChecked(service.is_automatic))
     tip = "One HTML page with the verdict, the findings and the plots."
     add("Save &Report…", partial(ask_and_save_report, shell), "Ctrl+Shift+H", tip=tip)

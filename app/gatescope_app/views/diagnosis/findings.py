@@ -13,13 +13,12 @@ from gatescope.run.experiment import Experiment
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.views.diagnosis.base_view import ResultView
-from gatescope_app.views.diagnosis.checkup import Checkup, has_answer
 from gatescope_app.views.diagnosis.finding_card import FindingCard
-from gatescope_app.views.diagnosis.status_line import Standing
-from gatescope_app.views.settings.section import Section
+from gatescope_app.views.diagnosis.service import DiagnosisService, has_answer
+from gatescope_app.views.diagnosis.status_line import StatusLine
 from gatescope_app.views.signals.demand import Demand
-from gatescope_app.views.signals.export import Row
-from gatescope_app.widgets.basic import column, label, named, set_role
+from gatescope_app.widgets.basic import Row, column, label, named, set_role
+from gatescope_app.widgets.controls import Section
 from gatescope_app.widgets.theme import GAP, SPACE
 
 _SEVERITIES = ("error", "warning", "info")
@@ -36,7 +35,7 @@ class FindingsView(ResultView):
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller, "Findings")
-        self.checkup, self.standing = Checkup.of(controller), Standing(controller)
+        self.service, self.status_line = DiagnosisService.of(controller), StatusLine(controller)
         self.cards: list[FindingCard] = []
         self._demand: Demand[list[Finding]] = Demand(
             controller.previews, "static findings", self.arrived.emit
@@ -53,8 +52,8 @@ class FindingsView(ResultView):
         self.area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.area.setFrameShape(QFrame.Shape.NoFrame)
         self.area.setWidget(holder)
-        self.setLayout(column(self.standing, self.area, spacing=0))
-        self.watch(self.checkup.changed, self.refresh)
+        self.setLayout(column(self.status_line, self.area, spacing=0))
+        self.watch(self.service.changed, self.refresh)
 
     def plotted_rows(self) -> Iterable[Row]:
         found = [card.finding for card in self.cards]
@@ -71,12 +70,12 @@ class FindingsView(ResultView):
         self._static = []
 
     def refresh(self) -> None:
-        checkup, results = self.checkup, self.checkup.diagnosed
-        if checkup.is_quick:
-            checkup.want()
-        self.standing.present(results)
+        service, results = self.service, self.service.diagnosed
+        if service.is_quick:
+            service.want()
+        self.status_line.present(results)
         static, is_static_current = self._static_findings()
-        is_current = checkup.is_current(results)
+        is_current = service.is_current(results)
         has_run = not self.controller.failure
         measured = results.diagnosis.findings if has_run and results and results.diagnosis else ()
         # A diagnosis holds the static findings too, with their costs. These stand in for it.
@@ -89,8 +88,8 @@ class FindingsView(ResultView):
         self._summarize(results.health if results and is_current else "")
 
     def showEvent(self, event: QShowEvent) -> None:
-        if self.checkup.is_quick:
-            self.checkup.want(at_once=True)
+        if self.service.is_quick:
+            self.service.want(at_once=True)
         super().showEvent(event)
 
     def _static_findings(self) -> tuple[list[Finding], bool]:
@@ -129,7 +128,7 @@ class FindingsView(ResultView):
     def _summarize(self, health: str) -> None:
         severities = {card.finding.severity for card in self.cards}
         self.information.setVisible("info" in severities)
-        session, failure = self.controller.session, self.checkup.failure or self._demand.failure
+        session, failure = self.controller.session, self.service.failure or self._demand.failure
         text, is_good = "", False
         if session is None:
             text = "Open a model to see what is wrong with it."

@@ -11,10 +11,11 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 from gatescope.diagnosis import Distribution
 from gatescope.diagnosis.report.charts import Axis
 from gatescope.layers import Array
-from gatescope_app.views.signals.export import Row
-from gatescope_app.views.signals.wording import number, percent
+from gatescope_app.views.signals.wording import percent
+from gatescope_app.widgets.basic import Row
+from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack import Note
-from gatescope_app.widgets.plot_stack.style import CENTER, RIGHT, Style, current_style
+from gatescope_app.widgets.plot_style import CENTER, RIGHT, Style, current_style
 from gatescope_app.widgets.theme import GAP, SPACE
 
 Span = tuple[float, float]

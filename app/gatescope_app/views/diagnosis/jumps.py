@@ -5,7 +5,7 @@ from typing import Any
 
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
-from gatescope_app.views.diagnosis.checkup import Checkup, Results
+from gatescope_app.views.diagnosis.service import DiagnosisService, Results
 
 _KEY = "jump"
 _TIMELESS_VIEWS = ("ranges", "weights", "sequences", "causes")
@@ -17,7 +17,7 @@ def show_worst_sequence(controller: Controller) -> None:
         if not results.ranked.is_whole:
             controller.show_readout(f"The worst of {results.ranked.title}")
 
-    Checkup.of(controller).with_ranking(jump)
+    DiagnosisService.of(controller).with_ranking(jump)
 
 
 def show_divergence(controller: Controller, sequence: int) -> None:

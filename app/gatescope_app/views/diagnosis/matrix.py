@@ -8,22 +8,22 @@ from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from gatescope.layers import Array
-from gatescope_app.views.signals.wording import number, round_up
+from gatescope_app.widgets.numbers import number, round_up
 from gatescope_app.widgets.plot_stack import ColorScale
-from gatescope_app.widgets.plot_stack.style import CENTER, RIGHT, Style, current_style
+from gatescope_app.widgets.plot_style import CENTER, RIGHT, Style, current_style
 from gatescope_app.widgets.theme import GAP, SPACE, MapName
 
 _MOST_PIXELS = 128  # on each side; no more than a map has on the screen, so that none is dropped
 
 
 @dataclass(frozen=True, eq=False)
-class Matrix:
+class WeightMap:
     values: Array  # [rows, columns]
     pooled: Array  # the value of largest magnitude in each block
     colors: MapName
 
     @classmethod
-    def of(cls, values: Array, colors: MapName) -> "Matrix":
+    def of(cls, values: Array, colors: MapName) -> "WeightMap":
         values = pooled = np.nan_to_num(values).reshape(len(values), -1)
         for axis, size in enumerate(values.shape):
             starts = np.linspace(0, size, min(size, _MOST_PIXELS), endpoint=False).astype(int)
@@ -37,13 +37,13 @@ class Matrix:
         return ColorScale(self.colors, -peak if self.colors == "diverging" else 0.0, peak)
 
 
-class MatrixPlot(QWidget):
+class WeightMapPlot(QWidget):
     read_out = Signal(str)
 
     def __init__(self, title: str) -> None:
         super().__init__(accessibleName=f"{title.capitalize()} of the selected tensor")
         self.title, self.message = title, ""
-        self.matrix: Matrix | None = None
+        self.matrix: WeightMap | None = None
         self._across = ""
         self._look: Style = current_style()
         self.setMouseTracking(True)
@@ -55,7 +55,9 @@ class MatrixPlot(QWidget):
         left, key = look.width_of("unit") + SPACE, look.width_of("−0.0005") + 3 * SPACE
         return QRectF(self.rect()).adjusted(left, look.line + GAP + 2, -key, -look.line - GAP)
 
-    def present(self, matrix: Matrix | None, across: str, look: Style, message: str = "") -> None:
+    def present(
+        self, matrix: WeightMap | None, across: str, look: Style, message: str = ""
+    ) -> None:
         """`across` names the columns; `message` says why there is no matrix."""
         self.matrix, self._across, self._look, self.message = matrix, across, look, message
         self.setAccessibleDescription(message)
@@ -90,7 +92,7 @@ class MatrixPlot(QWidget):
     def leaveEvent(self, event: QEvent) -> None:
         self.read_out.emit("")
 
-    def _draw_map(self, painter: QPainter, matrix: Matrix) -> None:
+    def _draw_map(self, painter: QPainter, matrix: WeightMap) -> None:
         look, area, scale = self._look, self.area, matrix.scale
         levels = np.interp(matrix.pooled, (scale.low, scale.high), (0, 255)).round().astype(int)
         pixels = np.ascontiguousarray(look.colors.color_map(matrix.colors)[levels])

@@ -20,9 +20,9 @@ from PySide6.QtWidgets import QWidget
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.diagnosis.histogram import Histogram, Picture
 from gatescope_app.views.diagnosis.limits import Limit, Move
-from gatescope_app.views.signals.wording import number
 from gatescope_app.widgets.basic import tooltip
-from gatescope_app.widgets.plot_stack.style import Style
+from gatescope_app.widgets.numbers import number
+from gatescope_app.widgets.plot_style import Style
 
 _WIDTH = 15
 _STRIDE = 5  # presses that Shift makes of one

@@ -13,17 +13,17 @@ from gatescope.layers.metrics import format_db
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.preview import Preview
-from gatescope_app.views.diagnosis.base_view import LayerDemand, Sheet
+from gatescope_app.views.diagnosis.base_view import FigureView, LayerDemand
 from gatescope_app.views.diagnosis.histogram import Picture
 from gatescope_app.views.diagnosis.limits import Limit, limits_of
 from gatescope_app.views.diagnosis.range_plot import RangePlot
-from gatescope_app.views.signals.controls import Segments
-from gatescope_app.views.signals.export import Row
-from gatescope_app.views.signals.wording import number, percent
+from gatescope_app.views.signals.wording import percent
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import ElidedLabel, row, tooltip
+from gatescope_app.widgets.basic import ElidedLabel, Row, row, tooltip
+from gatescope_app.widgets.controls import Segments
+from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack import Note
-from gatescope_app.widgets.plot_stack.style import current_style
+from gatescope_app.widgets.plot_style import current_style
 from gatescope_app.widgets.theme import GAP, SPACE
 
 _DIRECTIONS = {"0": ("Forward", "The forward cell"), "1": ("Backward", "The backward cell")}
@@ -42,7 +42,7 @@ class _Measured:
     sqnr_db: float
 
 
-class RangesView(Sheet):
+class RangesView(FigureView):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller, "Ranges")
         self.plots: dict[str, RangePlot] = {}

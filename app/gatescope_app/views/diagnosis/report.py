@@ -10,8 +10,8 @@ from gatescope.util.progress import portion
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.dialogs.prompts import choose_path
 from gatescope_app.models.session import Session
-from gatescope_app.views.diagnosis.checkup import Checkup
-from gatescope_app.window.shell import Shell
+from gatescope_app.shell.frame import Shell
+from gatescope_app.views.diagnosis.service import DiagnosisService
 
 if TYPE_CHECKING:
     from gatescope.diagnosis import Diagnosis
@@ -28,10 +28,10 @@ def ask_and_save_report(shell: Shell) -> None:
 
 def save_report(shell: Shell, path: Path) -> None:
     """A report covers all of the data, as that of `gatescope diagnose` does."""
-    controller, checkup = shell.controller, Checkup.of(shell.controller)
+    controller, service = shell.controller, DiagnosisService.of(shell.controller)
     if controller.session is None:
         return
-    results = checkup.diagnosed if checkup.is_current(checkup.diagnosed) else None
+    results = service.diagnosed if service.is_current(service.diagnosed) else None
     known = results.diagnosis if results and results.diagnosed.is_whole else None
     controller.jobs.submit(
         f"report {path}",

@@ -12,14 +12,13 @@ from gatescope.layers import Array
 from gatescope.layers.metrics import format_db
 from gatescope.run.scoring import Score
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.diagnosis.base_view import CheckupSheet
-from gatescope_app.views.diagnosis.checkup import Results
+from gatescope_app.views.diagnosis.base_view import DiagnosisView
 from gatescope_app.views.diagnosis.jumps import show_worst_step
-from gatescope_app.views.signals.controls import Segments
-from gatescope_app.views.signals.export import Row
+from gatescope_app.views.diagnosis.service import Results
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import ElidedLabel, column, label, row, tooltip
+from gatescope_app.widgets.basic import ElidedLabel, Row, column, label, row, tooltip
 from gatescope_app.widgets.columns import Column, share_text
+from gatescope_app.widgets.controls import Segments
 from gatescope_app.widgets.table import Table
 from gatescope_app.widgets.theme import GAP, SPACE
 
@@ -49,7 +48,7 @@ class Tile(QWidget):
         self.setAccessibleDescription(f"{value}, {detail}")
 
 
-class SequencesView(CheckupSheet):
+class SequencesView(DiagnosisView):
     of_ranking = True
 
     def __init__(self, controller: Controller) -> None:
@@ -67,7 +66,7 @@ class SequencesView(CheckupSheet):
         for place in range(tiles.count()):
             tiles.setStretch(place, 1)
         content = column(tiles, self.table, self.hint, spacing=SPACE)
-        self.arrange(row(self.standing, self.filter, spacing=GAP), content)
+        self.arrange(row(self.status_line, self.filter, spacing=GAP), content)
         self.watch(controller.selection_changed, self._mark_selected)
 
     def plotted_rows(self) -> Iterable[Row]:

@@ -9,12 +9,12 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from gatescope.diagnosis import LayerError
 from gatescope.diagnosis.report.charts import Axis
-from gatescope_app.views.signals.export import Row
-from gatescope_app.widgets.plot_stack.style import CENTER, RIGHT, Style, current_style
+from gatescope_app.widgets.basic import Row
+from gatescope_app.widgets.plot_style import CENTER, RIGHT, Style, current_style
 from gatescope_app.widgets.theme import GAP, SPACE
 
 
-class CoursePlot(QWidget):
+class SqnrByStepPlot(QWidget):
     """The selected layer stands out from the others."""
 
     def __init__(self) -> None:

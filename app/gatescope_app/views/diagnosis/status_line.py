@@ -7,7 +7,7 @@ from typing import NamedTuple
 from PySide6.QtWidgets import QProgressBar, QWidget
 
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.diagnosis.checkup import Checkup, Results
+from gatescope_app.views.diagnosis.service import DiagnosisService, Results
 from gatescope_app.widgets.basic import ElidedLabel, Role, button, named, row, set_role, tooltip
 from gatescope_app.widgets.theme import GAP, SPACE
 
@@ -19,12 +19,12 @@ class _State(NamedTuple):
     run: Callable[[], object] | None = None
 
 
-class Standing(QWidget):
+class StatusLine(QWidget):
     """It keeps its height, so that nothing moves when a run starts or ends."""
 
     def __init__(self, controller: Controller) -> None:
         super().__init__()
-        self._controller, self._checkup = controller, Checkup.of(controller)
+        self._controller, self._service = controller, DiagnosisService.of(controller)
         self._state = _State("")
         self.text = ElidedLabel()
         self.offer = button("", self._accept, "link")
@@ -34,7 +34,7 @@ class Standing(QWidget):
         layout.setStretch(0, 1)
         layout.setContentsMargins(SPACE + 1, 0, GAP, 0)
         self.setLayout(layout)
-        self._checkup.progressed.connect(self._show_progress)
+        self._service.progressed.connect(self._show_progress)
 
     def present(self, results: Results | None, *, of_ranking: bool = False) -> None:
         self._state = state = self._describe(results, of_ranking)
@@ -48,27 +48,27 @@ class Standing(QWidget):
         self._show_progress()
 
     def _describe(self, results: Results | None, of_ranking: bool) -> _State:
-        checkup, controller = self._checkup, self._controller
-        cancel = partial(controller.cancel, checkup.task) if checkup.task else None
-        if results and checkup.is_current(results):
+        service, controller = self._service, self._controller
+        cancel = partial(controller.cancel, service.task) if service.task else None
+        if results and service.is_current(results):
             sample = results.ranked if of_ranking else results.diagnosed
             if cancel and not sample.is_whole and results.diagnosis:
                 return _State("Running on all the data…", "muted", "Cancel", cancel)
             text = f"On {sample.title}"
             if sample.is_whole:
                 return _State(text)
-            return _State(text, "warning", "Run all", partial(checkup.run, whole=True))
+            return _State(text, "warning", "Run all", partial(service.run, whole=True))
         role: Role = "warning" if results else "muted"
         stale = "Out of date. " if results else ""
-        if checkup.failure:
-            return _State(f"{stale}{checkup.failure}", "danger", "Try again", checkup.run)
+        if service.failure:
+            return _State(f"{stale}{service.failure}", "danger", "Try again", service.run)
         if cancel:
             return _State(f"{stale}Diagnosing…", role, "Cancel", cancel)
         if controller.preview is None:
             return _State(f"{stale}Nothing has run.", role)
-        if not checkup.is_due:
-            why = "Cancelled." if checkup.is_stopped else "Not diagnosed."
-            return _State(stale or why, role, "Diagnose", checkup.run)
+        if not service.is_due:
+            why = "Cancelled." if service.is_stopped else "Not diagnosed."
+            return _State(stale or why, role, "Diagnose", service.run)
         return _State(f"{stale}Waiting to diagnose…", role)
 
     def _accept(self) -> None:
@@ -76,5 +76,5 @@ class Standing(QWidget):
             self._state.run()
 
     def _show_progress(self) -> None:
-        if task := self._checkup.task:
+        if task := self._service.task:
             self._bar.setValue(round(100 * task.share))

@@ -14,11 +14,19 @@ from gatescope.run.experiment import Experiment
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.views.diagnosis.base_view import ResultView
-from gatescope_app.views.diagnosis.checkup import has_answer
+from gatescope_app.views.diagnosis.service import has_answer
 from gatescope_app.views.signals.demand import Demand
-from gatescope_app.views.signals.export import Row
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import ElidedLabel, column, label, named, row, set_role, tooltip
+from gatescope_app.widgets.basic import (
+    ElidedLabel,
+    Row,
+    column,
+    label,
+    named,
+    row,
+    set_role,
+    tooltip,
+)
 from gatescope_app.widgets.theme import GAP, SPACE
 
 if TYPE_CHECKING:

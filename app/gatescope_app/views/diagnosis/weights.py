@@ -12,17 +12,17 @@ from gatescope.layers.metrics import absolute_error, format_db
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.preview import Preview
-from gatescope_app.views.diagnosis.base_view import LayerDemand, Sheet
+from gatescope_app.views.diagnosis.base_view import FigureView, LayerDemand
 from gatescope_app.views.diagnosis.histogram import Histogram, Picture
-from gatescope_app.views.diagnosis.matrix import Matrix, MatrixPlot
+from gatescope_app.views.diagnosis.matrix import WeightMap, WeightMapPlot
 from gatescope_app.views.signals.demand import Demand
-from gatescope_app.views.signals.export import Row
-from gatescope_app.views.signals.wording import number, signal_title
+from gatescope_app.views.signals.wording import signal_title
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import ElidedLabel, column, row, tooltip
+from gatescope_app.widgets.basic import ElidedLabel, Row, column, row, tooltip
 from gatescope_app.widgets.columns import Column, share_text
+from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack import Note
-from gatescope_app.widgets.plot_stack.style import current_style
+from gatescope_app.widgets.plot_style import current_style
 from gatescope_app.widgets.table import Table
 from gatescope_app.widgets.theme import GAP, SPACE
 
@@ -33,12 +33,12 @@ _NO_SOURCE = "The file holds only the rounded weights. Open its float source as 
 
 @dataclass(frozen=True, eq=False)
 class _Detail:
-    values: Matrix
-    error: Matrix | None
+    values: WeightMap
+    error: WeightMap | None
     distribution: Distribution
 
 
-class WeightsView(Sheet):
+class WeightsView(FigureView):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller, "Weights")
         self._demand: LayerDemand[tuple[Sequence[WeightStats], list[float]]]
@@ -49,7 +49,7 @@ class WeightsView(Sheet):
         self.hint.setContentsMargins(SPACE, 0, 0, 0)
         self.table = Table("Weight tensors", sorted_by="file order")
         self.table.chosen.connect(lambda _: self.refresh())
-        self.values, self.error = MatrixPlot("values"), MatrixPlot("rounding error")
+        self.values, self.error = WeightMapPlot("values"), WeightMapPlot("rounding error")
         self.histogram = Histogram()
         plots = row(spacing=SPACE)
         for plot in (self.values, self.error, self.histogram):
@@ -152,9 +152,9 @@ def _measure(preview: Preview, task: Task) -> tuple[Sequence[WeightStats], list[
 
 def _look_into(stats: WeightStats, task: Task) -> _Detail:
     real, exact = stats.tensor.real, stats.reference
-    error = None if exact is None else Matrix.of(absolute_error(exact, real), "error")
+    error = None if exact is None else WeightMap.of(absolute_error(exact, real), "error")
     unrounded = real if exact is None else exact
-    return _Detail(Matrix.of(real, "diverging"), error, Distribution.of(unrounded.ravel()))
+    return _Detail(WeightMap.of(real, "diverging"), error, Distribution.of(unrounded.ravel()))
 
 
 def _type_of(tensor: Tensor) -> str:

@@ -1,11 +1,14 @@
 """The lesson's text and buttons, above the plots."""
 
+import html
+from collections.abc import Mapping
+
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction
+from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QFrame, QLabel
 
-from gatescope_app.views.lessons.library import Lesson
-from gatescope_app.views.lessons.prose import rich_text
+from gatescope_app.shell.frame import Shell
+from gatescope_app.views.lessons.library import Lesson, LessonStep
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import (
     ElidedLabel,
@@ -17,7 +20,6 @@ from gatescope_app.widgets.basic import (
     set_role,
 )
 from gatescope_app.widgets.theme import GAP, SPACE
-from gatescope_app.window.shell import Shell
 
 
 class LessonBar(QFrame):
@@ -75,3 +77,30 @@ class LessonBar(QFrame):
         lead = f'<b style="color:{theme.current().good}">Try</b>&nbsp; '
         self.text.setText(rich_text(step.text, lesson, step, self._commands))
         self.exercise.setText(lead + rich_text(step.exercise, lesson, step, self._commands))
+
+
+SCENE_FIELDS = ("unit", "step", "second_step", "sequence")
+
+
+def rich_text(text: str, lesson: Lesson, step: LessonStep, commands: Mapping[str, QAction]) -> str:
+    """A lesson's text with its fields filled in.
+
+    `{name}` is a claim, `{unit}`, `{step}`, `{second_step}` and `{sequence}` are the scene's, and
+    `{do[Play]}` is a link that runs the window's command of that name.
+    """
+    places = {name: getattr(step.scene, name) for name in SCENE_FIELDS}
+    claims = {name: _figure(claim.says) for name, claim in lesson.claims.items()}
+    links = {name: _link(name, action) for name, action in commands.items()}
+    return html.escape(text, quote=False).format(**places, **claims, do=links)
+
+
+def _figure(says: str) -> str:
+    return f"<b>{html.escape(says).replace(' ', '&nbsp;')}</b>"
+
+
+def _link(name: str, action: QAction) -> str:
+    name = html.escape(name)
+    keys = html.escape(action.shortcut().toString(QKeySequence.SequenceFormat.NativeText))
+    colors = theme.current()
+    link = f'<a href="{name}" style="color:{colors.accent}">{name}</a>'
+    return link + (keys and f'&nbsp;<nobr style="color:{colors.muted}">({keys})</nobr>')

@@ -2,11 +2,11 @@
 
 from functools import partial
 
+from gatescope_app.shell.frame import Shell, always
 from gatescope_app.views.lessons.library import lessons
 from gatescope_app.views.lessons.panels import Panels
 from gatescope_app.views.lessons.player import Player
 from gatescope_app.views.lessons.presentation import Presentation
-from gatescope_app.window.shell import Shell, always
 
 
 def install(shell: Shell) -> None:

@@ -23,7 +23,7 @@ class LessonError(GatescopeError):
     pass
 
 
-class Run(Struct, frozen=True, forbid_unknown_fields=True):
+class SceneRun(Struct, frozen=True, forbid_unknown_fields=True):
     precision: Precision | Literal["shipped"] = "shipped"
     edits: dict[str, EditValue] = field(default_factory=dict)  # probes too, as on the command line
 
@@ -32,16 +32,16 @@ class Run(Struct, frozen=True, forbid_unknown_fields=True):
         return Settings(precision=self.precision, edits=self.edits)
 
 
-class Scene(Run, frozen=True, forbid_unknown_fields=True):
+class Scene(SceneRun, frozen=True, forbid_unknown_fields=True):
     """The whole state of the window, so that a step depends on none before it."""
 
     sample: str = "lstm"
     layer: Recipe | None = None  # in place of the sample
     input: Signal | None = None  # in place of the sample's own
-    pin: Run | None = None  # run A, on the same sequence
+    pin: SceneRun | None = None  # run A, on the same sequence
     view: str = "gates"
     panels: tuple[str, ...] = ()  # the docks on show
-    plots: dict[str, str | tuple[str, ...]] = field(default_factory=dict)  # of `plots.Options`
+    plots: dict[str, str | tuple[str, ...]] = field(default_factory=dict)  # of `PlotOptions`
     sequence: int = 0
     signal: str = "output"
     unit: int = 0
@@ -72,7 +72,7 @@ class Claim(Struct, frozen=True, forbid_unknown_fields=True):
     after: tuple[str, ...] = ()  # commands to run first, for what the reader is asked to try
 
 
-class Step(Struct, frozen=True, forbid_unknown_fields=True):
+class LessonStep(Struct, frozen=True, forbid_unknown_fields=True):
     title: str
     text: str
     exercise: str = field(name="try")
@@ -84,7 +84,7 @@ class Lesson(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     title: str
     summary: str
-    steps: tuple[Step, ...]
+    steps: tuple[LessonStep, ...]
 
     @property
     def claims(self) -> dict[str, Claim]:

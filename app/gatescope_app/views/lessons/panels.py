@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from PySide6.QtCore import QByteArray
 
-from gatescope_app.window.shell import Shell
+from gatescope_app.shell.frame import Shell
 
 
 class Panels:

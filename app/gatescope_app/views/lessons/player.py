@@ -4,14 +4,14 @@ from functools import partial
 
 from PySide6.QtCore import QObject
 
+from gatescope_app.shell.document import Document
+from gatescope_app.shell.frame import Shell
+from gatescope_app.shell.transport import Transport
 from gatescope_app.views.lessons.bar import LessonBar
-from gatescope_app.views.lessons.library import Lesson, Step, lessons
+from gatescope_app.views.lessons.library import Lesson, LessonStep, lessons
 from gatescope_app.views.lessons.panels import Panels
 from gatescope_app.views.lessons.staging import Staging
 from gatescope_app.views.signals.state import PlotState
-from gatescope_app.window.document import Document
-from gatescope_app.window.shell import Shell
-from gatescope_app.window.transport import Transport
 
 _Place = tuple[Lesson, int]
 
@@ -44,7 +44,7 @@ class Player(QObject):
         shell.closing.connect(self.close)
 
     @property
-    def step(self) -> Step | None:
+    def step(self) -> LessonStep | None:
         return self.place[0].steps[self.place[1]] if self.place else None
 
     def go_to(self, lesson: Lesson, index: int = 0) -> None:

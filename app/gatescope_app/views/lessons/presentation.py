@@ -5,12 +5,12 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QCheckBox, QWidget
 
 from gatescope.edits.keys import keys_of
+from gatescope_app.shell.frame import Shell, always
 from gatescope_app.views.lessons.panels import Panels
-from gatescope_app.views.settings.form import OPTIONS
+from gatescope_app.views.settings.fields import OPTIONS
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import action_button, row
 from gatescope_app.widgets.theme import GAP, SPACE
-from gatescope_app.window.shell import Shell, always
 
 #: The type is as large as lets the window hold what one of this size holds at the usual size.
 _ROOM = QSize(1024, 576)

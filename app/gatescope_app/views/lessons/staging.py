@@ -8,8 +8,8 @@ from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.preview import Preview, run_preview
 from gatescope_app.models.workspace import Selection, Sources, replace
-from gatescope_app.views.lessons.library import Run, Scene
-from gatescope_app.views.signals.state import Options, PlotState
+from gatescope_app.views.lessons.library import Scene, SceneRun
+from gatescope_app.views.signals.state import PlotOptions, PlotState
 
 _PIN = "lesson pin"
 
@@ -61,7 +61,7 @@ class Staging(QObject):
         if (preview.settings, preview.place) != (controller.settings, controller.selection.place):
             return
         self._wanted = None
-        PlotState.of(controller).set(**asdict(Options()) | scene.plots)
+        PlotState.of(controller).set(**asdict(PlotOptions()) | scene.plots)
         first, last = scene.zoom or (0, controller.steps - 1)
         controller.select(signal=scene.signal, unit=scene.unit, step=scene.step)
         controller.set_second_cursor(scene.second_step)
@@ -69,7 +69,7 @@ class Staging(QObject):
         if scene.pin is not None:
             self._pin(scene.pin, preview)
 
-    def _pin(self, run: Run, beside: Preview) -> None:
+    def _pin(self, run: SceneRun, beside: Preview) -> None:
         controller, selection = self._controller, self._controller.selection
 
         def work(task: Task) -> Preview:

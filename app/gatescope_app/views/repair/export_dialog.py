@@ -11,7 +11,7 @@ from gatescope.export import KINDS, ExportKind, ExportOptions, ExportReport, exp
 from gatescope.layers import Layer
 from gatescope.util.files import bundled
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.dialogs.base import Dialog, Form, switch
+from gatescope_app.dialogs.base import Dialog, FieldForm, switch
 from gatescope_app.dialogs.prompts import ask, choose_path
 from gatescope_app.models.session import Session
 from gatescope_app.widgets import theme
@@ -31,7 +31,7 @@ class ExportDialog(Dialog):
         self._parent, self._controller, self._session = parent, controller, session
         self._settings, self._selection = controller.settings, controller.selection
         self._changes: tuple[str, ...] = ()
-        form = Form(self.content)
+        form = FieldForm(self.content)
         self.shown = form.add("Model", label(session.name, wrap=True))
         self.kind = form.add("Write", QComboBox())
         for kind, (suffix, description) in KINDS.items():

@@ -1,8 +1,8 @@
 """Adds Tools > Tune and File > Export. Their dialogs are imported when first opened."""
 
-from gatescope_app.views.settings.model import ModelPanel
+from gatescope_app.shell.frame import Shell
+from gatescope_app.views.settings.panel import ModelPanel
 from gatescope_app.widgets.basic import action_button
-from gatescope_app.window.shell import Shell
 
 
 def install(shell: Shell) -> None:

@@ -9,12 +9,12 @@ from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
 from gatescope.layers.metrics import format_db
 from gatescope.run.scoring import Score
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.controllers.output_scores import Effects
+from gatescope_app.controllers.output_scores import OutputScores
 from gatescope_app.models.preview import Preview
-from gatescope_app.views.base import View
-from gatescope_app.views.settings.section import Section
+from gatescope_app.shell.view import View
 from gatescope_app.views.signals.wording import percent
 from gatescope_app.widgets.basic import column, label, named, set_role
+from gatescope_app.widgets.controls import Section
 from gatescope_app.widgets.theme import GAP
 
 #: The most of the window's height that notes take; the rest of them scrolls.
@@ -26,9 +26,9 @@ class NotesView(View):
 
     needs_preview = False
 
-    def __init__(self, controller: Controller, effects: Effects) -> None:
+    def __init__(self, controller: Controller, scores: OutputScores) -> None:
         super().__init__(controller)
-        self._effects = effects
+        self._scores = scores
         self._notes: list[str] | None = None
         self.text = label(role="caption", wrap=True)
         self.text.setTextFormat(Qt.TextFormat.RichText)
@@ -45,14 +45,14 @@ class NotesView(View):
         self._box = QWidget()
         self._box.setLayout(column(rule, column(self._section, margin=GAP), spacing=0))
         self.setLayout(column(self._box))
-        self.watch(effects.changed, self.refresh)
+        self.watch(scores.changed, self.refresh)
 
     def restyle(self) -> None:
         self._section.restyle()
         self._fit()
 
     def refresh(self) -> None:
-        preview, toggles = self.controller.preview, self._effects.of_toggles
+        preview, toggles = self.controller.preview, self._scores.of_toggles
         notes = [*([_toggle_effect(toggles)] if toggles else []), *_notes(preview)]
         if notes == self._notes:
             return  # laying them out again would slow every drag

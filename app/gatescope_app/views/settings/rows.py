@@ -6,16 +6,16 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSlider, QToolBut
 
 from gatescope.edits.fields import Field
 from gatescope.layers import RUNTIME_NAMES
-from gatescope_app.views.settings.form import OWN_RUNTIME
+from gatescope_app.views.settings.fields import OWN_RUNTIME
 from gatescope_app.views.settings.slider_scales import (
     TICKS_PER_OCTAVE,
     OctaveTrack,
     Track,
     track_for,
 )
-from gatescope_app.views.signals.wording import number
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import ElidedLabel, column, label, named, row, set_role, tooltip
+from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.theme import GAP
 
 CHOICE_NAMES = {

@@ -1,47 +1,14 @@
-"""A titled part of a panel that folds away."""
+"""A section of the settings form, with a row for each field."""
 
 from collections.abc import Callable, Sequence
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtWidgets import QSizePolicy, QToolButton, QWidget
+from PySide6.QtWidgets import QWidget
 
 from gatescope.edits.fields import Field
 from gatescope_app.views.settings.rows import FieldRow, row_for
-from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import column, label, named, row, set_role
+from gatescope_app.widgets.basic import label
+from gatescope_app.widgets.controls import Section
 from gatescope_app.widgets.theme import GAP
-
-
-class Section(QWidget):
-    def __init__(self, title: str, is_open: bool = True) -> None:
-        super().__init__()
-        self.title = title
-        self.header = named(QToolButton(), title)
-        self.header.setText(title)
-        self.header.setCheckable(True)
-        self.header.setChecked(is_open)
-        self.header.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        self.header.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.header.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
-        set_role(self.header, "section")
-        self.body = QWidget()
-        self.content = column(spacing=GAP - 1)
-        self.content.setContentsMargins(GAP, 0, 0, GAP)
-        self.body.setLayout(self.content)
-        self.heading = row(self.header, spacing=0)
-        self.setLayout(column(self.heading, self.body, spacing=GAP // 2))
-        self.body.setVisible(is_open)
-        self.header.toggled.connect(self._fold)
-
-    def restyle(self) -> None:
-        side = theme.current().scaled(14)
-        self.header.setIconSize(QSize(side, side))
-        name = "chevron-down" if self.header.isChecked() else "chevron-right"
-        self.header.setIcon(theme.icon(name, theme.current().muted))
-
-    def _fold(self, is_open: bool) -> None:
-        self.body.setVisible(is_open)
-        self.restyle()
 
 
 class FieldSection(Section):

@@ -16,7 +16,7 @@ from gatescope.data.source import counted
 from gatescope.layers import Layer
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.models.session import Session
-from gatescope_app.views.base import View
+from gatescope_app.shell.view import View
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import (
     ElidedLabel,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from gatescope.errors import GatescopeError
-from gatescope_app.controllers.tasks import Lane, Task
+from gatescope_app.controllers.tasks import Task, TaskQueue
 
 T = TypeVar("T")
 
@@ -12,8 +12,8 @@ T = TypeVar("T")
 class Demand(Generic[T]):
     """Holds the result for one key, and calls `arrived` when there is more to show."""
 
-    def __init__(self, lane: Lane, name: str, arrived: Callable[[], None]) -> None:
-        self._lane, self._name, self._arrived = lane, name, arrived
+    def __init__(self, queue: TaskQueue, name: str, arrived: Callable[[], None]) -> None:
+        self._queue, self._name, self._arrived = queue, name, arrived
         self._key: object = None
         self._result: T | None = None
         self.failure = ""
@@ -24,7 +24,7 @@ class Demand(Generic[T]):
             self.forget()
             if start:
                 self._key = key
-                self._lane.submit(
+                self._queue.submit(
                     self._name, work, self._keep, failed=self._fail, partial=self._keep
                 )
         return self._result
@@ -32,7 +32,7 @@ class Demand(Generic[T]):
     def forget(self) -> None:
         if self._key is not None:
             self._key, self._result, self.failure = None, None, ""
-            self._lane.cancel(self._name)
+            self._queue.cancel(self._name)
 
     def _keep(self, result: T) -> None:
         self._result = result

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from gatescope.layers.metrics import ErrorStats, format_db
 from gatescope.recording import Measure, Recording
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.signals.controls import Chooser, Segments, SignalTable
-from gatescope_app.views.signals.maps import ErrorMap, Source
+from gatescope_app.views.signals.maps import ErrorMap, MapSource
 from gatescope_app.views.signals.series import ErrorCurves, ErrorOf
+from gatescope_app.views.signals.signal_table import SignalTable
 from gatescope_app.views.signals.time_view import TimeView
-from gatescope_app.views.signals.wording import MEASURES, number, signal_title
+from gatescope_app.views.signals.wording import MEASURES, signal_title
+from gatescope_app.widgets.controls import Chooser, Segments
+from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack import Lane, Note
 
 
@@ -64,14 +66,14 @@ class ErrorView(TimeView):
     def _measure(self) -> Measure:
         return self.state.options.measure
 
-    def _accumulated(self) -> Source:
+    def _accumulated(self) -> MapSource:
         sides = self.state.subject_name, "reference"
-        return Source(self.state.preview.recording, "error", "accumulated error", sides)
+        return MapSource(self.state.preview.recording, "error", "accumulated error", sides)
 
-    def _own(self) -> Source:
+    def _own(self) -> MapSource:
         sides = "one step from the reference's state", "reference"
         own = self.state.one_step()
-        return Source(own, "error", "error of one step", sides, self.state.stepping.failure)
+        return MapSource(own, "error", "error of one step", sides, self.state.stepping.failure)
 
     def _by_run(self) -> list[ErrorOf]:
         state, signal, colors = (

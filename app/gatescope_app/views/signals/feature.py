@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, cast
 from PySide6.QtGui import QActionGroup
 
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.base import View
-from gatescope_app.views.signals import export, probes, wording
+from gatescope_app.shell import export
+from gatescope_app.shell.frame import Shell
+from gatescope_app.shell.view import View
+from gatescope_app.views.signals import probes, wording
 from gatescope_app.views.signals.run_until import Debugger
 from gatescope_app.views.signals.state import PlotState
-from gatescope_app.window.shell import Shell
 
 if TYPE_CHECKING:
     from gatescope_app.views.signals.time_view import TimeView

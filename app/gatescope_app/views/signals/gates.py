@@ -6,14 +6,14 @@ from functools import partial
 from gatescope.recording import Recording
 from gatescope.run.saturation import EVENTS
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.signals.controls import Chooser, Segments
 from gatescope_app.views.signals.input_lanes import InputPicture, InputSource, InputWaveform
-from gatescope_app.views.signals.maps import SignalMap, Source
+from gatescope_app.views.signals.maps import MapSource, SignalMap
 from gatescope_app.views.signals.prediction_lanes import PredictionSource
 from gatescope_app.views.signals.series import ErrorCurves, ErrorOf, SaturationBars, UnitCurves
 from gatescope_app.views.signals.time_view import TimeView
 from gatescope_app.views.signals.wording import INPUT_STYLES, SHOWINGS, signal_title
 from gatescope_app.widgets.basic import tooltip
+from gatescope_app.widgets.controls import Chooser, Segments
 from gatescope_app.widgets.plot_stack import Lane
 
 
@@ -66,19 +66,19 @@ class GatesView(TimeView):
         self.setAccessibleDescription(f"Gates, {self._source().name}")
         self.input_style.show_value(state.options.input_style, INPUT_STYLES)
 
-    def _source(self) -> Source:
+    def _source(self) -> MapSource:
         state, recording = self.state, self.state.preview.recording
         sides = state.subject_name, "reference"
         match state.options.showing:
             case "reference":
-                return Source(recording, "reference", "reference", sides)
+                return MapSource(recording, "reference", "reference", sides)
             case "error":
-                return Source(recording, "error", "difference", sides)
+                return MapSource(recording, "error", "difference", sides)
             case "pinned":
-                return Source(state.pinned(), "subject", "run A", ("run A", "its reference"))
+                return MapSource(state.pinned(), "subject", "run A", ("run A", "its reference"))
             case "change":
-                return Source(state.change(), "error", "B − A", ("run B", "run A"))
-        return Source(recording, "subject", state.subject_name, sides)
+                return MapSource(state.change(), "error", "B − A", ("run B", "run A"))
+        return MapSource(recording, "subject", state.subject_name, sides)
 
     def _selected_title(self) -> str:
         return signal_title(self.controller.selection.signal)

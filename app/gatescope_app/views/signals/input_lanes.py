@@ -9,7 +9,7 @@ from gatescope.recording.stimulus import Stimulus
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.views.signals.demand import Demand
 from gatescope_app.views.signals.state import PlotState
-from gatescope_app.views.signals.wording import number
+from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack import (
     ColorScale,
     Curve,

@@ -11,7 +11,8 @@ from gatescope.layers import Array, Saturation
 from gatescope.recording import Pooled, Quantity, Reading, Recording, Window
 from gatescope.run.saturation import EVENTS, describe
 from gatescope_app.views.signals.state import PlotState
-from gatescope_app.views.signals.wording import number, round_up, signal_title, unit_name
+from gatescope_app.views.signals.wording import signal_title, unit_name
+from gatescope_app.widgets.numbers import number, round_up
 from gatescope_app.widgets.plot_stack import (
     ColorScale,
     FlagColors,
@@ -20,7 +21,7 @@ from gatescope_app.widgets.plot_stack import (
     coarser,
     steps_text,
 )
-from gatescope_app.widgets.plot_stack.style import Style
+from gatescope_app.widgets.plot_style import Style
 from gatescope_app.widgets.theme import Theme
 
 #: From least to most serious; the most serious of a pixel's kinds shows.
@@ -37,7 +38,7 @@ _FAINT = 0.3
 
 
 @dataclass(frozen=True)
-class Source:
+class MapSource:
     """What a lane draws. There is no recording while a worker still makes it."""
 
     recording: Recording | None
@@ -91,7 +92,7 @@ class SignalMap(MapLane):
     signal: str
 
     def __init__(
-        self, state: PlotState, signal: str, source: Callable[[], Source], weight: float = 1.0
+        self, state: PlotState, signal: str, source: Callable[[], MapSource], weight: float = 1.0
     ) -> None:
         super().__init__(signal_title(signal), weight)
         self.state, self.signal, self.axis_name = state, signal, unit_name(signal)

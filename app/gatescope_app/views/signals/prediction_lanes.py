@@ -11,7 +11,7 @@ from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.preview import Preview
 from gatescope_app.views.signals.demand import Demand
 from gatescope_app.views.signals.state import PlotState
-from gatescope_app.views.signals.wording import number, round_up
+from gatescope_app.widgets.numbers import number, round_up
 from gatescope_app.widgets.plot_stack import (
     ColorScale,
     Curve,

@@ -11,7 +11,7 @@ from gatescope_app.views.signals.wording import signal_title
 
 
 @dataclass(frozen=True)
-class Probe:
+class ProbeCommand:
     """Acts on the selected gate or unit."""
 
     text: str
@@ -55,11 +55,11 @@ class Probe:
 
 
 PROBES = (
-    Probe("Force Gate &Open", 1.0, shortcut="O"),
-    Probe("Force Gate S&hut", 0.0, shortcut="C"),
-    Probe("Force Gate Open in Every Unit", 1.0, every_unit=True, shortcut="Shift+O"),
-    Probe("Force Gate Shut in Every Unit", 0.0, every_unit=True, shortcut="Shift+C"),
-    Probe("Si&lence Unit", None, shortcut="M"),
+    ProbeCommand("Force Gate &Open", 1.0, shortcut="O"),
+    ProbeCommand("Force Gate S&hut", 0.0, shortcut="C"),
+    ProbeCommand("Force Gate Open in Every Unit", 1.0, every_unit=True, shortcut="Shift+O"),
+    ProbeCommand("Force Gate Shut in Every Unit", 0.0, every_unit=True, shortcut="Shift+C"),
+    ProbeCommand("Si&lence Unit", None, shortcut="M"),
 )
 
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox
 
 from gatescope.layers import Saturation
-from gatescope_app.dialogs.base import Dialog, Form
-from gatescope_app.views.signals.wording import main_signals, number, signal_title, unit_name
-from gatescope_app.window.shell import Shell
+from gatescope_app.dialogs.base import Dialog, FieldForm
+from gatescope_app.shell.frame import Shell
+from gatescope_app.views.signals.wording import main_signals, signal_title, unit_name
+from gatescope_app.widgets.numbers import number
 
 if TYPE_CHECKING:
     from gatescope.recording import Condition, Hit
@@ -92,7 +93,7 @@ class UntilDialog(Dialog):
         assert preview is not None
         self._on_error, self._unit = on_error, selection.unit
         self._widths = preview.recording.widths
-        form = Form(self.content)
+        form = FieldForm(self.content)
         self.signal = form.add("Signal", QComboBox())
         for name in dict.fromkeys([*main_signals(preview.layer), selection.signal]):
             self.signal.addItem(signal_title(name).capitalize(), name)

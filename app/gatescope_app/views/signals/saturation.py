@@ -7,13 +7,14 @@ from gatescope.layers import Saturation
 from gatescope.recording import Recording
 from gatescope.run.saturation import EVENTS, KIND_NAMES, KINDS
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.signals.controls import Segments, SignalTable
-from gatescope_app.views.signals.maps import KIND_WORDS, SaturationMap, Source
+from gatescope_app.views.signals.maps import KIND_WORDS, MapSource, SaturationMap
 from gatescope_app.views.signals.series import SaturationBars
+from gatescope_app.views.signals.signal_table import SignalTable
 from gatescope_app.views.signals.time_view import TimeView
 from gatescope_app.views.signals.wording import SATURATION_FORMS, percent, signal_title
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import tooltip
+from gatescope_app.widgets.controls import Segments
 from gatescope_app.widgets.plot_stack import Lane, Note
 
 _ALL_KINDS = EVENTS | Saturation.FLAT
@@ -79,9 +80,9 @@ class SaturationView(TimeView):
             if item := self.table.item(_IDLE_ROW, place):
                 item.setToolTip(tooltip(_idle_text(by_state[signal])))
 
-    def _source(self) -> Source:
+    def _source(self) -> MapSource:
         sides = self.state.subject_name, "reference"
-        return Source(self.state.preview.recording, "flags", _FLAGS_NAME, sides)
+        return MapSource(self.state.preview.recording, "flags", _FLAGS_NAME, sides)
 
     def _selected(self) -> list[str]:
         return [self.controller.selection.signal]

@@ -9,9 +9,10 @@ from gatescope.layers import Saturation
 from gatescope.recording import Measure, Recording, Window
 from gatescope_app.views.signals.maps import KIND_WORDS, kind_colors, reading_text
 from gatescope_app.views.signals.state import PlotState
-from gatescope_app.views.signals.wording import number, percent, round_up, signal_title, unit_name
+from gatescope_app.views.signals.wording import percent, signal_title, unit_name
+from gatescope_app.widgets.numbers import number, round_up
 from gatescope_app.widgets.plot_stack import BarLane, Curve, CurveLane, Note, coarser, covering
-from gatescope_app.widgets.plot_stack.style import Style
+from gatescope_app.widgets.plot_style import Style
 
 MEASURE_NAMES: dict[Measure, str] = {"sqnr": "SQNR", "rms": "RMS error", "max": "max error"}
 

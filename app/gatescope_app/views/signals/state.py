@@ -25,7 +25,7 @@ Showing = Literal["reference", "subject", "error", "pinned", "change"]
 
 
 @dataclass(frozen=True)
-class Options:
+class PlotOptions:
     showing: Showing = "subject"
     ordering: Ordering = "index"
     input_style: InputStyle | Literal["features"] = "features"
@@ -46,7 +46,7 @@ class PlotState(QObject):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self.controller = controller
-        self.options = Options()
+        self.options = PlotOptions()
         self._recording: Recording | None = None
         self._demands: list[Demand[Any]] = []
         self.stepping: Demand[Recording] = self.demand("one step")

@@ -8,12 +8,15 @@ from PySide6.QtWidgets import QBoxLayout, QFrame, QMenu, QWidget
 from gatescope.recording import Recording
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
-from gatescope_app.views.base import View
-from gatescope_app.views.signals import export, probes
-from gatescope_app.views.signals.controls import Chooser, SignalTable
+from gatescope_app.shell import export
+from gatescope_app.shell.view import View
+from gatescope_app.views.signals import probes
+from gatescope_app.views.signals.signal_table import SignalTable
 from gatescope_app.views.signals.state import PlotState
-from gatescope_app.views.signals.wording import ORDERINGS, main_signals, number, unit_name
+from gatescope_app.views.signals.wording import ORDERINGS, main_signals, unit_name
 from gatescope_app.widgets.basic import column, row, set_role
+from gatescope_app.widgets.controls import Chooser
+from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack import Lane, Note, PlotStack, Pointer
 from gatescope_app.widgets.theme import GAP, SPACE
 

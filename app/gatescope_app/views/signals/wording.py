@@ -1,8 +1,7 @@
-"""How plots write numbers and name signals."""
-
-import math
+"""How plots name signals and their options."""
 
 from gatescope.layers import GATES, Layer
+from gatescope_app.widgets.numbers import number
 
 ORDERINGS = {
     "index": "Units in order",
@@ -35,20 +34,6 @@ SATURATION_FORMS = {
 }
 
 
-def number(value: float, digits: int = 3) -> str:
-    """Short, with a true minus sign, and an exponent only where it saves room."""
-    if math.isnan(value):
-        return "NaN"
-    if math.isinf(value):
-        text = "∞" if value > 0 else "-∞"
-    elif value == 0 or 1e-3 <= abs(value) < 1e5:
-        text = f"{float(f'{value:.{digits}g}') + 0.0:.6g}"
-    else:
-        mantissa, exponent = f"{value:.{max(digits - 2, 1)}e}".split("e")
-        text = f"{float(mantissa):g}e{int(exponent)}"
-    return text.replace("-", "−")
-
-
 def percent(share: float) -> str:
     """Never rounds something to nothing."""
     return "<0.01%" if 0 < share < 1e-4 else f"{number(100 * share, 2 if share < 0.1 else 3)}%"
@@ -71,11 +56,3 @@ def main_signals(layer: Layer) -> tuple[str, ...]:
         return ("input", *gates, "output")
     projected = layer.cells[0].projection is not None
     return ("input", *gates, "cell", *(["hidden"] if projected else []), "output")
-
-
-def round_up(value: float) -> float:
-    """The next round number at or above a magnitude; 1 for zero or for no number."""
-    if not 0 < value < math.inf:
-        return 1.0
-    power = 10.0 ** math.floor(math.log10(value))
-    return power * next(m for m in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if m * power >= value * 0.999)

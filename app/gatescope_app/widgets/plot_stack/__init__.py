@@ -3,7 +3,7 @@
 from gatescope_app.widgets.plot_stack.colors import ColorScale, FlagColors
 from gatescope_app.widgets.plot_stack.curves import BarLane, Curve, CurveLane, covering, steps_text
 from gatescope_app.widgets.plot_stack.heat_map import MapLane, coarser
-from gatescope_app.widgets.plot_stack.lane import Lane, Note, Sample
+from gatescope_app.widgets.plot_stack.lane import Lane, Note, PlottedValue
 from gatescope_app.widgets.plot_stack.pointer import Pointer
 from gatescope_app.widgets.plot_stack.stack import PlotStack
 
@@ -17,8 +17,8 @@ __all__ = [
     "MapLane",
     "Note",
     "PlotStack",
+    "PlottedValue",
     "Pointer",
-    "Sample",
     "coarser",
     "covering",
     "steps_text",

@@ -11,8 +11,8 @@ from PySide6.QtGui import QColor, QImage, QPainter
 
 from gatescope.layers import Array
 from gatescope.recording import Pooled
-from gatescope_app.views.signals.wording import number
-from gatescope_app.widgets.plot_stack.style import Style
+from gatescope_app.widgets.numbers import number
+from gatescope_app.widgets.plot_style import Style
 from gatescope_app.widgets.theme import MapName
 
 _BAR_WIDTH = 8

@@ -11,10 +11,10 @@ from PySide6.QtGui import QColor, QPaintEngine, QPainter, QPen
 
 from gatescope.layers import Array
 from gatescope.recording import Pooled
-from gatescope_app.views.signals.wording import number
+from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack.colors import draw_legend, pixel
-from gatescope_app.widgets.plot_stack.lane import Lane, Sample
-from gatescope_app.widgets.plot_stack.style import Style
+from gatescope_app.widgets.plot_stack.lane import Lane, PlottedValue
+from gatescope_app.widgets.plot_style import Style
 
 ValueRange = tuple[float, float]
 
@@ -98,10 +98,10 @@ class AxisLane(Lane):
         values = ", ".join(f"{curve.name} {self.value_text(value)}" for curve, value in found)
         return f"{self.title}, {steps_text(found[0][0].data, step)}: {values}"
 
-    def samples(self) -> Iterator[Sample]:
+    def samples(self) -> Iterator[PlottedValue]:
         curves = self.curves
         return (
-            Sample(curve.name, step, stop - step, None, None, value)
+            PlottedValue(curve.name, step, stop - step, None, None, value)
             for curve in curves
             for edges in [curve.data.edges.tolist()]
             for step, stop, value in zip(edges, edges[1:], curve.data.values, strict=False)

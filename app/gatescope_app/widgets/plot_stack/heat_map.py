@@ -9,8 +9,8 @@ from PySide6.QtGui import QPainter
 from gatescope.layers import Array
 from gatescope.recording import Pooled, Window
 from gatescope_app.widgets.plot_stack.colors import ColorScale, FlagColors
-from gatescope_app.widgets.plot_stack.lane import Lane, Sample
-from gatescope_app.widgets.plot_stack.style import RIGHT
+from gatescope_app.widgets.plot_stack.lane import Lane, PlottedValue
+from gatescope_app.widgets.plot_style import RIGHT
 
 _NOTHING = Pooled(np.zeros((0, 0), np.float32), 0, 0, 1)
 
@@ -75,11 +75,11 @@ class MapLane(Lane):
     def draw_key(self, painter: QPainter, area: QRectF) -> None:
         self.colors.draw_key(painter, area, self.look)
 
-    def samples(self) -> Iterator[Sample]:
+    def samples(self) -> Iterator[PlottedValue]:
         picture, order, name = self.picture, self.order, self.series_name()
         edges, units = picture.edges.tolist(), picture.units
         return (
-            Sample(name, step, stop - step, int(pooled[0]), len(pooled), value)
+            PlottedValue(name, step, stop - step, int(pooled[0]), len(pooled), value)
             for step, stop, column in zip(edges, edges[1:], picture.values, strict=False)
             for row, value in enumerate(column)
             for pooled in [order[row * units : (row + 1) * units]]

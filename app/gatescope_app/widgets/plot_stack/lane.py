@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QGraphicsWidget, QStyleOptionGraphicsItem, QWidget
 from gatescope.layers import Array
 from gatescope.recording import Pooled, Window
 from gatescope_app.widgets.plot_stack.colors import as_image
-from gatescope_app.widgets.plot_stack.style import RIGHT, Style
+from gatescope_app.widgets.plot_style import RIGHT, Style
 
 NAME_INDENT = 15
 _SVG_DENSITY = 3
@@ -23,7 +23,7 @@ class Note(NamedTuple):
     color: str = ""
 
 
-class Sample(NamedTuple):
+class PlottedValue(NamedTuple):
     """One plotted value, which pools the steps from `step` on and the units from `unit` on."""
 
     series: str
@@ -91,7 +91,7 @@ class Lane(QGraphicsWidget):
         """The height at which to mark the selected unit."""
         return None
 
-    def samples(self) -> Iterator[Sample]:
+    def samples(self) -> Iterator[PlottedValue]:
         """What is plotted. The iterator holds its own data, so another thread may read it."""
         return iter(())
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from PySide6.QtCore import QPointF, QRect, QRectF
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPolygonF, QRegion
 
-from gatescope_app.controllers.timeline import Timeline
+from gatescope_app.models.timeline import Timeline
 from gatescope_app.widgets.plot_stack.lane import NAME_INDENT, Lane
-from gatescope_app.widgets.plot_stack.style import CENTER, Style
+from gatescope_app.widgets.plot_style import CENTER, Style
 
 #: From this width on, a step under a cursor is outlined rather than crossed by a line.
 _OUTLINED_FROM = 14

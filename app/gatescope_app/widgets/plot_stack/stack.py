@@ -11,11 +11,11 @@ from PySide6.QtGui import QPainter, QPaintEvent, QPixmap, QRegion, QResizeEvent
 from PySide6.QtWidgets import QFrame, QGraphicsScene, QGraphicsView
 
 from gatescope.recording import Window
-from gatescope_app.controllers.timeline import Timeline
-from gatescope_app.widgets.plot_stack.lane import Lane, Sample
+from gatescope_app.models.timeline import Timeline
+from gatescope_app.widgets.plot_stack.lane import Lane, PlottedValue
 from gatescope_app.widgets.plot_stack.overlay import Overlay, draw_unit_mark
-from gatescope_app.widgets.plot_stack.style import RIGHT, current_style
 from gatescope_app.widgets.plot_stack.time_axis import TimeAxis
+from gatescope_app.widgets.plot_style import RIGHT, current_style
 
 _TOP = 4
 #: An enlarged lane takes this share of the height.
@@ -124,7 +124,7 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         self.settle()
         parts = [(lane.title, lane.samples()) for lane in self.lanes]
         rows = ((title, *sample) for title, samples in parts for sample in samples)
-        return chain([("plot", *Sample._fields)], rows)
+        return chain([("plot", *PlottedValue._fields)], rows)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         self.settle()

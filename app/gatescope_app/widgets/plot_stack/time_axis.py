@@ -4,7 +4,7 @@ import math
 
 import pyqtgraph as pg
 
-from gatescope_app.widgets.plot_stack.style import Style
+from gatescope_app.widgets.plot_style import Style
 
 #: How far, in pixels, a label at either end may reach past the axis.
 _MARGIN = 50

@@ -9,10 +9,10 @@ from PySide6.QtSvg import QSvgRenderer
 from PySide6.QtTest import QTest
 
 from gatescope_app.models.preferences import Preferences
-from gatescope_app.views.cell import snapshot_builder as taking
-from gatescope_app.views.cell.follower import Follower
-from gatescope_app.views.cell.sizes import FULL
-from gatescope_app.views.signals import export
+from gatescope_app.shell import export
+from gatescope_app.views.cell import snapshot_builder
+from gatescope_app.views.cell.geometry import FULL
+from gatescope_app.views.cell.snapshot_service import SnapshotService
 from gatescope_app.widgets import theme
 from tests.support.cells import docked, node, place_of
 from tests.support.window import open_layer, press
@@ -28,13 +28,13 @@ def controller(window):
 @pytest.fixture
 def snapshots(monkeypatch):
     """The step and thread of every snapshot taken."""
-    taken, take = [], taking.take_snapshot
+    taken, take = [], snapshot_builder.take_snapshot
 
     def note(request):
         taken.append((request.step, threading.current_thread()))
         return take(request)
 
-    monkeypatch.setattr(taking, "take_snapshot", note)
+    monkeypatch.setattr(snapshot_builder, "take_snapshot", note)
     return taken
 
 
@@ -95,7 +95,7 @@ def test_a_covered_dock_rests_until_it_is_raised(window, controller):
 
 def test_a_drag_asks_seldom_and_ends_on_its_last_value(window, controller, snapshots):
     canvas = docked(window, "cell").figure
-    window.findChild(Follower)._pause.setInterval(60_000)
+    window.findChild(SnapshotService)._pause.setInterval(60_000)
     snapshots.clear()
     for clip in (0.3, 0.2, 0.01):
         controller.edit({"layer0.cell_clip": clip}, dragging=True)
@@ -108,8 +108,12 @@ def test_a_drag_asks_seldom_and_ends_on_its_last_value(window, controller, snaps
 
 
 def test_outdated_numbers_go_while_new_ones_are_slow(window, controller, monkeypatch, qtbot):
-    canvas, release, take = docked(window, "cell").figure, threading.Event(), taking.take_snapshot
-    monkeypatch.setattr(taking, "take_snapshot", lambda r: release.wait(10) and take(r))
+    canvas, release, take = (
+        docked(window, "cell").figure,
+        threading.Event(),
+        snapshot_builder.take_snapshot,
+    )
+    monkeypatch.setattr(snapshot_builder, "take_snapshot", lambda r: release.wait(10) and take(r))
     controller.set_cursor(7)
     qtbot.waitUntil(lambda: canvas.snapshot.step == 7)
     assert not canvas.snapshot.values
@@ -126,7 +130,7 @@ def test_options_rewire_it_and_a_clip_turns_it_red(window, controller):
     controller.edit(options | {"layer0.cell_clip": 0.001})
     controller.select(step=8)
     controller.wait_until_idle()
-    texts = {node.text for node in canvas.page.sheet.nodes}
+    texts = {node.text for node in canvas.page.schematic.nodes}
     assert texts >= {"1 − f", "peephole", "projection", "layer norm", "clip"}
     assert "i[t] = 1 − f[t]" in canvas.accessibleDescription()
     assert red_pixels(canvas, "cell") > 50
@@ -206,7 +210,7 @@ def test_an_exported_gate_is_only_as_full_as_it_is_open(window, controller):
     with QPainter(image) as painter:
         renderer.render(painter)
     page, caption = view.figure.page, image.height() - view.figure.height()
-    tank = next(n for n in page.sheet.nodes if (n.shape, n.key) == ("gate", "input_gate"))
+    tank = next(n for n in page.schematic.nodes if (n.shape, n.key) == ("gate", "input_gate"))
     inside = (
         page.transform.mapRect(tank.rect.adjusted(10, 4, 0, -4)).toRect().translated(0, caption)
     )
@@ -250,7 +254,7 @@ def test_a_presentation_begun_in_the_view_neither_shows_nor_loses_the_dock(windo
     canvas = cell_view(window).figure
     usual = canvas.page.scale
     press(window, Key.Key_F11)
-    assert canvas.page.scale * canvas.page.form.type_size > usual * FULL.type_size
+    assert canvas.page.scale * canvas.page.sizes.type_size > usual * FULL.type_size
     controller.show_view("gates")
     assert window.docks["cell"].isHidden()
     press(window, Key.Key_F11)

@@ -1,22 +1,22 @@
-"""The drawing's geometry. A page only scales a sheet, so what holds here holds at every size."""
+"""The geometry of a schematic. A page only scales it, so what holds here holds at every size."""
 
 from itertools import combinations, pairwise, product
 
 import pytest
 from PySide6.QtCore import QPointF, QRectF
 
-from gatescope_app.views.cell.equations import equations
+from gatescope_app.views.cell.geometry import COMPACT, FULL
 from gatescope_app.views.cell.layouts import lay_out
 from gatescope_app.views.cell.page import fit_page
-from gatescope_app.views.cell.sizes import COMPACT, FULL
 from gatescope_app.views.cell.typeset import formula, spoken
-from tests.support.cells import all_wirings
+from gatescope_app.views.cell.wiring import equations
+from tests.support.cells import all_designs
 
-WIRINGS = all_wirings()
+WIRINGS = all_designs()
 SHEETS = {
-    f"{name}-{size}": lay_out(wiring, form)
-    for name, wiring in WIRINGS.items()
-    for size, form in (("full", FULL), ("compact", COMPACT))
+    f"{name}-{size}": lay_out(design, sizes)
+    for name, design in WIRINGS.items()
+    for size, sizes in (("full", FULL), ("compact", COMPACT))
 }
 #: The least room between two things that are not joined.
 CLEARANCE = 2.0
@@ -37,17 +37,17 @@ def meeting(first, second):
 
 
 def test_nodes_and_labels_keep_apart():
-    for name, sheet in SHEETS.items():
-        for a, b in combinations(sheet.nodes, 2):
+    for name, schematic in SHEETS.items():
+        for a, b in combinations(schematic.nodes, 2):
             assert not meeting(a.rect, b.rect), (name, a.name, b.name)
 
 
 def test_wires_run_straight_and_touch_only_their_own_ends():
-    for name, sheet in SHEETS.items():
-        for wire in sheet.wires:
+    for name, schematic in SHEETS.items():
+        for wire in schematic.wires:
             parts = segments(wire)
             assert all((part.width() == 0) != (part.height() == 0) for part in parts), name
-            for (index, part), node in product(enumerate(parts), sheet.nodes):
+            for (index, part), node in product(enumerate(parts), schematic.nodes):
                 assert not grown(part, 0.01).intersects(grown(node.rect, -0.1)), (name, node.name)
                 is_leaving = node is wire.source and index == 0
                 is_arriving = node is wire.target and index == len(parts) - 1
@@ -55,9 +55,9 @@ def test_wires_run_straight_and_touch_only_their_own_ends():
 
 
 def test_wires_meet_only_at_junctions_and_bridges():
-    for name, sheet in SHEETS.items():
-        junctions = {at for at, _ in sheet.junctions}
-        for first, second in combinations(sheet.wires, 2):
+    for name, schematic in SHEETS.items():
+        junctions = {at for at, _ in schematic.junctions}
+        for first, second in combinations(schematic.wires, 2):
             allowed = junctions | {first.bridge, second.bridge}
             for a, b in product(segments(first), segments(second)):
                 if shared := meeting(a, b):
@@ -66,47 +66,49 @@ def test_wires_meet_only_at_junctions_and_bridges():
 
 
 def test_only_the_peephole_to_the_input_gate_needs_a_bridge():
-    for name, sheet in SHEETS.items():
-        bridged = [wire.target.signal for wire in sheet.wires if wire.bridge]
+    for name, schematic in SHEETS.items():
+        bridged = [wire.target.signal for wire in schematic.wires if wire.bridge]
         has_both_gates = "cifg" not in name and "tied" not in name
         assert bridged == ["input_gate_sum"] * ("peephole" in name and has_both_gates), name
 
 
 def test_nothing_dangles():
-    for name, sheet in SHEETS.items():
-        joined = {end for wire in sheet.wires for end in (wire.source, wire.target)}
-        assert joined >= {node for node in sheet.nodes if node.shape != "caption"}, name
-        junctions = {at for at, _ in sheet.junctions}
-        for wire in sheet.wires:
+    for name, schematic in SHEETS.items():
+        joined = {end for wire in schematic.wires for end in (wire.source, wire.target)}
+        assert joined >= {node for node in schematic.nodes if node.shape != "caption"}, name
+        junctions = {at for at, _ in schematic.junctions}
+        for wire in schematic.wires:
             assert wire.source or wire.points[0] in junctions, name
             assert wire.target or wire.points[-1] in junctions, name
 
 
 def test_each_combination_has_its_own_drawing():
-    def outline(sheet):
-        return tuple(n.text for n in sheet.nodes), tuple(wire.points for wire in sheet.wires)
+    def outline(schematic):
+        return tuple(n.text for n in schematic.nodes), tuple(
+            wire.points for wire in schematic.wires
+        )
 
-    assert len({outline(sheet) for sheet in SHEETS.values()}) == len(SHEETS)
+    assert len({outline(schematic) for schematic in SHEETS.values()}) == len(SHEETS)
 
 
 @pytest.mark.parametrize("font_scale", [1.0, 1.5])
 def test_pages_fit_any_size(qapp, font_scale):
     sizes = (1, 1), (290, 150), (290, 300), (290, 480), (738, 598), (1280, 500), (1920, 1000)
-    for (name, wiring), (width, height) in product(WIRINGS.items(), sizes):
-        page = fit_page(wiring, width, height, font_scale)
-        parts = [page.heading, page.sheet.bounds, *(box for _, box in page.equations)]
+    for (name, design), (width, height) in product(WIRINGS.items(), sizes):
+        page = fit_page(design, width, height, font_scale)
+        parts = [page.heading, page.schematic.bounds, *(box for _, box in page.equations)]
         for a, b in combinations(parts, 2):
             assert not grown(a, -0.01).intersects(b), (name, width, height)
         assert all(QRectF(0, 0, width, height).contains(page.transform.mapRect(p)) for p in parts)
 
 
 def test_type_is_legible_in_both_homes(qapp):
-    for name, wiring in WIRINGS.items():
-        dock, view = fit_page(wiring, 290, 298, 1.0), fit_page(wiring, 738, 598, 1.0)
-        assert (dock.form, view.form) == (COMPACT, FULL), name
+    for name, design in WIRINGS.items():
+        dock, view = fit_page(design, 290, 298, 1.0), fit_page(design, 738, 598, 1.0)
+        assert (dock.sizes, view.sizes) == (COMPACT, FULL), name
         assert dock.scale * COMPACT.type_size >= 10.5, name
         assert view.scale * FULL.type_size >= 10.5, name
-        assert [equation for equation, _ in view.equations] == equations(wiring)
+        assert [equation for equation, _ in view.equations] == equations(design)
 
 
 def written(name):

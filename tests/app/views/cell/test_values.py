@@ -15,19 +15,19 @@ from gatescope.util.progress import silent
 from gatescope_app.models.preview import run_preview
 from gatescope_app.models.session import open_session
 from gatescope_app.models.workspace import Recipe, Selection, Sources
+from gatescope_app.views.cell.geometry import FULL
 from gatescope_app.views.cell.layouts import lay_out
 from gatescope_app.views.cell.painting import gate_level
 from gatescope_app.views.cell.readout import figure, value_of
-from gatescope_app.views.cell.sizes import FULL
 from gatescope_app.views.cell.snapshot import (
     PREVIOUS_CELL,
     PREVIOUS_OUTPUT,
-    Request,
-    Spot,
-    Value,
+    CellUnit,
+    EdgeValue,
+    SnapshotKey,
 )
 from gatescope_app.views.cell.snapshot_builder import take_snapshot
-from gatescope_app.views.cell.wiring import Wiring
+from gatescope_app.views.cell.wiring import CellDesign
 from tests.support.shared import SHARED, needs_shared
 
 STEPS = 12
@@ -50,10 +50,10 @@ def preview_of(recipe, edits):
 
 
 def snapshot_of(preview, step, unit):
-    spot = Spot.selected(
+    spot = CellUnit.selected(
         preview.layer, Selection(unit=unit, signal=signals_of(preview.layer.kind)[1])
     )
-    return take_snapshot(Request(preview, step, spot, has_run=True))
+    return take_snapshot(SnapshotKey(preview, step, spot, has_run=True))
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -79,7 +79,7 @@ def test_signals_equal_the_trace(case):
 @pytest.mark.parametrize("case", CASES)
 def test_every_card_has_both_numbers_and_a_format(case):
     snapshot = snapshot_of(preview_of(*CASES[case]), 4, 3)
-    for node in lay_out(Wiring.of(snapshot.cell), FULL).nodes:
+    for node in lay_out(CellDesign.of(snapshot.cell), FULL).nodes:
         if node.shape == "value":
             value = value_of(snapshot, node.key)
             assert value.format, node.name
@@ -109,8 +109,8 @@ def test_a_step_that_cannot_be_rerun_alone_shows_the_trace_and_says_so(name):
 
 def test_an_output_of_a_projection_belongs_to_its_direction():
     layer = preview_of(*CASES["bidirectional"]).layer
-    assert Spot.selected(layer, Selection(unit=6, signal="output")) == Spot(1, 1, 1)
-    assert Spot.selected(layer, Selection(unit=9, signal="cell")) == Spot(0, 9, 4)
+    assert CellUnit.selected(layer, Selection(unit=6, signal="output")) == CellUnit(1, 1, 1)
+    assert CellUnit.selected(layer, Selection(unit=9, signal="cell")) == CellUnit(0, 9, 4)
 
 
 def test_a_clamped_input_is_marked():
@@ -120,7 +120,7 @@ def test_a_clamped_input_is_marked():
 
 def test_gates_fill_with_their_values():
     snapshot = snapshot_of(preview_of(Recipe(), {"layer0.force_output_gate": 1.0}), 3, 0)
-    nodes = lay_out(Wiring.of(snapshot.cell), FULL).nodes
+    nodes = lay_out(CellDesign.of(snapshot.cell), FULL).nodes
     levels = {node.key: gate_level(snapshot, node) for node in nodes if node.shape == "gate"}
     assert levels["output_gate"] == pytest.approx((0, 1), abs=1e-4)
     assert levels["forget_gate"] == (0, snapshot.values["forget_gate"].subject)
@@ -132,12 +132,12 @@ def test_one_number_stands_for_both_only_where_float_agrees():
     assert not snapshot.is_plain_float
     in_float = replace(snapshot, layer=replace(snapshot.layer, precision="float32"))
     assert not in_float.is_plain_float
-    assert replace(in_float, values={"cell": Value(0.5, 0.5000001)}).is_plain_float
+    assert replace(in_float, values={"cell": EdgeValue(0.5, 0.5000001)}).is_plain_float
 
 
 def test_steps_without_values_say_why():
     preview = preview_of(Recipe(), {})
-    waiting = take_snapshot(Request(preview, 3, Spot(0, 0, 0), has_run=False))
+    waiting = take_snapshot(SnapshotKey(preview, 3, CellUnit(0, 0, 0), has_run=False))
     assert "not run" in waiting.note
     assert not waiting.values
 

@@ -4,9 +4,9 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit
 
 from gatescope.edits.settings import Settings
 from gatescope_app.models.workspace import Sources
+from gatescope_app.shell.export import plotted_rows, write_csv
 from gatescope_app.views.compare.dump import DumpDialog
 from gatescope_app.views.compare.runtimes import RealDialog, RuntimesDialog
-from gatescope_app.views.signals.export import plotted_rows, write_csv
 from tests.support.dumps import changed, stack_experiment, trace_arrays
 from tests.support.tflite_graphs import sequences
 from tests.support.window import dialog, opened

@@ -16,7 +16,7 @@ from gatescope.formats.tflite.write_layer import write_layer
 from gatescope.layers.build import build_layer
 from gatescope.layers.metrics import format_db
 from gatescope_app.models.workspace import Sources
-from gatescope_app.views.signals import export
+from gatescope_app.shell import export
 from gatescope_app.widgets.columns import Column
 from gatescope_app.widgets.table import Table
 from tests.support.diagnosis_views import cells, diagnosed, open_part_of_sample, panel_of, view_of

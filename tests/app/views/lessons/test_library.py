@@ -5,8 +5,8 @@ from string import Formatter
 
 import pytest
 
+from gatescope_app.views.lessons.bar import SCENE_FIELDS
 from gatescope_app.views.lessons.library import LessonError, lesson, lessons, read_lesson
-from gatescope_app.views.lessons.prose import SCENE_FIELDS
 from tests.support.claims import agrees
 
 NAMES = re.compile(r"\b(int8|the four options)\b", re.IGNORECASE)

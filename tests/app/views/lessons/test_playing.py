@@ -5,10 +5,10 @@ import re
 import pytest
 from PySide6.QtCore import Qt
 
+from gatescope_app.shell.transport import Transport
 from gatescope_app.views.lessons.library import lesson, lessons
 from gatescope_app.views.lessons.player import Player
 from gatescope_app.views.signals.state import PlotState
-from gatescope_app.window.transport import Transport
 from tests.support.claims import agrees, measure
 from tests.support.window import answer, open_layer, open_sample, press, shown_docks
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, Qt
 
-from gatescope_app.views.settings.form import OPTIONS, has_option
-from gatescope_app.views.settings.model import ModelPanel
+from gatescope_app.views.settings.fields import OPTIONS, has_option
+from gatescope_app.views.settings.panel import ModelPanel
 from tests.support.window import field, open_layer, open_sample, press, recorded
 
 

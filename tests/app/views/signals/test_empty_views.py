@@ -1,6 +1,6 @@
 import pytest
 
-from gatescope_app.views.signals.export import plotted_rows, save_picture
+from gatescope_app.shell.export import plotted_rows, save_picture
 from tests.support.window import open_layer
 
 

@@ -9,7 +9,7 @@ from PySide6.QtGui import QGuiApplication, QImage
 from PySide6.QtWidgets import QMenu, QTableWidget, QTableWidgetItem, QWidget
 
 from gatescope.errors import WriteError
-from gatescope_app.views.signals import export
+from gatescope_app.shell import export
 from gatescope_app.views.signals.run_until import UntilDialog
 from gatescope_app.widgets.basic import column
 from tests.support.plots import lane, point, scroll, shown, traces

@@ -5,8 +5,8 @@ from PySide6.QtGui import QColor
 from gatescope.edits.settings import Settings
 from gatescope_app.models.workspace import Recipe, Sources
 from gatescope_app.views.signals.state import PlotState
-from gatescope_app.views.signals.wording import number
 from gatescope_app.widgets import theme
+from gatescope_app.widgets.numbers import number
 from tests.support.plots import lane, pixels, shown, traces
 from tests.support.window import open_layer, open_sample, opened
 

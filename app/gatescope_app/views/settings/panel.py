@@ -9,30 +9,34 @@ from PySide6.QtWidgets import QMenu, QScrollArea, QWidget
 from gatescope.edits.keys import keys_of
 from gatescope.layers import INTEGER_PRECISIONS, Layer
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.controllers.output_scores import Effects
-from gatescope_app.views.base import View
-from gatescope_app.views.settings import form
+from gatescope_app.controllers.output_scores import OutputScores
+from gatescope_app.shell.frame import DOCK_WIDTHS, Shell
+from gatescope_app.shell.view import View
+from gatescope_app.views.settings import fields
 from gatescope_app.views.settings.notes import NotesView
-from gatescope_app.views.settings.settings import SettingsForm
+from gatescope_app.views.settings.settings_form import SettingsForm
 from gatescope_app.views.settings.sources import SourcesView
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import action_button, column
 from gatescope_app.widgets.theme import GAP
-from gatescope_app.window.shell import DOCK_WIDTHS, Shell
 
-_OPTION_KEYS = dict(zip(form.OPTIONS, ("Alt+C", "Alt+P", "Alt+J", "Alt+N"), strict=True))
+_OPTION_KEYS = dict(zip(fields.OPTIONS, ("Alt+C", "Alt+P", "Alt+J", "Alt+N"), strict=True))
 
 
 class ModelPanel(View):
     needs_preview = False
 
     def __init__(
-        self, controller: Controller, effects: Effects, menus: dict[str, QMenu], calibrate: QAction
+        self,
+        controller: Controller,
+        scores: OutputScores,
+        menus: dict[str, QMenu],
+        calibrate: QAction,
     ) -> None:
         super().__init__(controller)
         self.sources = SourcesView(controller, menus)
         self.form = SettingsForm(controller)
-        self.notes = NotesView(controller, effects)
+        self.notes = NotesView(controller, scores)
         scales = self.form.sections["Scales"]
         scales.heading.addWidget(action_button("Calibrate", calibrate, "link"))
         content = QWidget()
@@ -50,11 +54,11 @@ class ModelPanel(View):
         self.setMinimumWidth(theme.current().scaled(DOCK_WIDTHS["left"]))
 
 
-def add_model_panel(shell: Shell, effects: Effects, menus: dict[str, QMenu]) -> None:
-    for option in form.OPTIONS:
+def add_model_panel(shell: Shell, scores: OutputScores, menus: dict[str, QMenu]) -> None:
+    for option in fields.OPTIONS:
         _add_option(shell, option)
     calibrate = _add_calibrate(shell)
-    factory = partial(ModelPanel, effects=effects, menus=menus, calibrate=calibrate)
+    factory = partial(ModelPanel, scores=scores, menus=menus, calibrate=calibrate)
     shell.add_dock("model", "Model", factory, side="left")
     shell.dock_view("model")  # built at once, so that features can add to it
 
@@ -74,12 +78,12 @@ def _add_option(shell: Shell, option: str) -> None:
     def is_on() -> bool:
         layer = _selected_layer(controller)
         edits = controller.settings.edits_of(layer.id) if layer else {}
-        return bool(layer and edits.get(option, form.has_option(layer, option)))
+        return bool(layer and edits.get(option, fields.has_option(layer, option)))
 
     def flip() -> None:
         if layer := _selected_layer(controller):
             name = f"{layer.id}.{option}"
-            controller.edit({name: form.without_restatement(layer, name, not is_on())})
+            controller.edit({name: fields.without_restatement(layer, name, not is_on())})
 
     keys = _OPTION_KEYS[option]
     action = shell.add_action(
@@ -101,12 +105,12 @@ def _add_calibrate(shell: Shell) -> QAction:
             return shell.without_preview()
         if preview.layer.precision not in (*INTEGER_PRECISIONS, "simulated"):
             return f"In {preview.layer.precision} there are no ranges. Choose int8 first."
-        is_done = settings.edited(form.calibration_edits(layer, settings)) == settings
+        is_done = settings.edited(fields.calibration_edits(layer, settings)) == settings
         return "The ranges already come from this input." if is_done else None
 
     def calibrate() -> None:
         if layer := _selected_layer(controller):
-            controller.edit(form.calibration_edits(layer, controller.settings), "Calibration")
+            controller.edit(fields.calibration_edits(layer, controller.settings), "Calibration")
 
     tip = "Set this layer's signal ranges from the input, in place of the file's and your own."
     return shell.add_action(

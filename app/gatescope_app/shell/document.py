@@ -19,8 +19,8 @@ from gatescope_app.models.workspace_file import (
     with_sources,
     write_workspace,
 )
-from gatescope_app.window import recovery
-from gatescope_app.window.shell import Shell
+from gatescope_app.shell import recovery
+from gatescope_app.shell.frame import Shell
 
 WORKSPACE_FILTER = {"Gatescope workspaces": (SUFFIX,)}
 AUTOSAVE_MILLISECONDS = 700

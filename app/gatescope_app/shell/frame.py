@@ -9,12 +9,12 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu, QTabWidget, QToolBar
 
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.base import View
+from gatescope_app.shell.mnemonics import assign_mnemonics
+from gatescope_app.shell.pages import CentralArea, LazyPage, ViewFactory
+from gatescope_app.shell.view import View
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import named, tooltip
 from gatescope_app.widgets.dock import Dock
-from gatescope_app.window.mnemonics import assign_mnemonics
-from gatescope_app.window.pages import LazyPage, Stage, ViewFactory
 
 #: Each menu's sections, in order. An action's place is "Menu/section".
 MENUS = {
@@ -35,7 +35,7 @@ Shortcut = str | QKeySequence.StandardKey | Sequence[str]
 
 
 class Shell(QMainWindow):
-    """A feature is a module with `install(shell)`, named in `features.FEATURES`."""
+    """The window's menus, tabs and docks. A feature fills them in its `install(shell)`."""
 
     closing = Signal()  # for certain, and before the layout is remembered
     layout_lent = Signal(bool)  # before a lesson or presentation takes the docks over, and after
@@ -60,7 +60,7 @@ class Shell(QMainWindow):
         self.addToolBar(self.toolbar)
         self.tabs = named(QTabWidget(documentMode=True), "Views")
         self.tabs.tabBar().setExpanding(False)
-        self.stage = Stage(controller, self.tabs)
+        self.stage = CentralArea(controller, self.tabs)
         self.setCentralWidget(self.stage)
         self.setDockOptions(QMainWindow.DockOption.AllowTabbedDocks)
         self.setTabPosition(Qt.DockWidgetArea.AllDockWidgetAreas, QTabWidget.TabPosition.North)

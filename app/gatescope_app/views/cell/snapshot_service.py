@@ -6,8 +6,8 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtGui import QShowEvent
 
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.base import View
-from gatescope_app.views.cell.snapshot import Request, Snapshot, Spot
+from gatescope_app.shell.view import View
+from gatescope_app.views.cell.snapshot import CellUnit, Snapshot, SnapshotKey
 
 #: Outdated numbers stay this long, under their own heading, so that play does not flicker.
 PATIENCE_MILLISECONDS = 150
@@ -16,21 +16,21 @@ _DRAG_PAUSE_MILLISECONDS = 100
 _KEY = "cell snapshot"
 
 
-def _take(request: Request) -> Snapshot:
+def _take(request: SnapshotKey) -> Snapshot:
     from gatescope_app.views.cell.snapshot_builder import take_snapshot  # imports Numba
 
     return take_snapshot(request)
 
 
-class Follower(QObject):
+class SnapshotService(QObject):
     changed = Signal()
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self._controller = controller
         self._answer: Snapshot | None = None
-        self._asked: Request | None = None
-        self._answered: Request | None = None
+        self._asked: SnapshotKey | None = None
+        self._answered: SnapshotKey | None = None
         self._patience = QTimer(self, singleShot=True, interval=PATIENCE_MILLISECONDS)
         self._patience.timeout.connect(self.drop_outdated)
         self._pause = QTimer(self, singleShot=True, interval=_DRAG_PAUSE_MILLISECONDS)
@@ -66,14 +66,14 @@ class Follower(QObject):
             dragging=True,  # or fast play would cancel every answer
         )
 
-    def _wanted(self) -> Request | None:
+    def _wanted(self) -> SnapshotKey | None:
         controller = self._controller
         if (preview := controller.preview) is None:
             return None
-        spot, step = Spot.selected(preview.layer, controller.selection), controller.cursor
-        return Request(preview, step, spot, step < preview.recording.filled)
+        spot, step = CellUnit.selected(preview.layer, controller.selection), controller.cursor
+        return SnapshotKey(preview, step, spot, step < preview.recording.filled)
 
-    def _accept(self, request: Request, snapshot: Snapshot) -> None:
+    def _accept(self, request: SnapshotKey, snapshot: Snapshot) -> None:
         preview = self._controller.preview
         if preview is None or preview.session is not request.preview.session:
             return
@@ -108,25 +108,25 @@ class Follower(QObject):
 
 
 class SnapshotView(View):
-    """A view of the follower's snapshot."""
+    """A view of the snapshots's snapshot."""
 
-    def __init__(self, controller: Controller, follower: Follower) -> None:
+    def __init__(self, controller: Controller, snapshots: SnapshotService) -> None:
         super().__init__(controller)
-        self._follower = follower
+        self._snapshots = snapshots
         self.watch(controller.cursor_changed, self.refresh)
         self.watch(controller.selection_changed, self.refresh)
-        self.watch(follower.changed, self._present_latest)
+        self.watch(snapshots.changed, self._present_latest)
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._follower.drop_outdated()
+        self._snapshots.drop_outdated()
         super().showEvent(event)
 
     def refresh(self) -> None:
-        self._follower.ask()
+        self._snapshots.ask()
 
     def present(self, snapshot: Snapshot) -> None:
         raise NotImplementedError
 
     def _present_latest(self) -> None:
-        if snapshot := self._follower.snapshot:
+        if snapshot := self._snapshots.snapshot:
             self.present(snapshot)

@@ -1,70 +1,19 @@
-"""The small controls above and below the plots."""
+"""The table of figures below the plots."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import (
-    QComboBox,
     QFrame,
     QHeaderView,
     QTableWidget,
     QTableWidgetItem,
-    QToolButton,
-    QWidget,
 )
 
 from gatescope_app.views.signals.wording import signal_title
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import row, tooltip
 from gatescope_app.widgets.plot_stack import Note
-
-
-class Segments(QWidget):
-    """Buttons of which one is down."""
-
-    def __init__(
-        self, name: str, choices: Mapping[str, tuple[str, str]], choose: Callable[[Any], None]
-    ) -> None:
-        """`choices` gives each value's text and tooltip."""
-        super().__init__(accessibleName=name)
-        self.buttons: dict[str, QToolButton] = {}
-        for value, (text, tip) in choices.items():
-            button = self.buttons[value] = QToolButton()
-            button.setText(text)
-            button.setCheckable(True)
-            button.setAutoExclusive(True)
-            button.setAccessibleName(f"{name}: {text}")
-            button.setToolTip(tooltip(tip))
-            button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-            button.clicked.connect(lambda _=False, value=value: choose(value))
-        self.setLayout(row(*self.buttons.values(), spacing=2))
-
-    def show_value(self, value: str) -> None:
-        self.buttons[value].setChecked(True)
-
-
-class Chooser(QComboBox):
-    """A list whose value follows the state, and that announces only the user's choices."""
-
-    def __init__(self, name: str, choose: Callable[[Any], None]) -> None:
-        super().__init__()
-        self.setAccessibleName(name)
-        self.setToolTip(tooltip(name))
-        self._choices: Mapping[str, str] = {}
-        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
-        self.setMinimumWidth(60)  # so that large type never widens the window
-        self.activated.connect(lambda index: choose(self.itemData(index)))
-
-    def show_value(self, value: str, choices: Mapping[str, str]) -> None:
-        if choices != self._choices:
-            self._choices = choices
-            self.clear()
-            for key, text in choices.items():
-                self.addItem(text, key)
-        self.setCurrentIndex(self.findData(value))
 
 
 class SignalTable(QTableWidget):

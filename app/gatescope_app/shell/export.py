@@ -6,10 +6,9 @@ header first, from `plotted_rows()`.
 """
 
 import csv
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from PySide6.QtCore import QBuffer, QPoint, QRect, QSize, Qt
 from PySide6.QtGui import QGuiApplication, QImage, QPainter
@@ -19,10 +18,9 @@ from gatescope.errors import WriteError
 from gatescope.util.files import atomic_path, write_atomically
 from gatescope.util.progress import Progress, silent
 from gatescope_app.dialogs.prompts import choose_path
-from gatescope_app.views.base import View
+from gatescope_app.shell.view import View
 from gatescope_app.widgets import theme
-
-Row = Sequence[Any]
+from gatescope_app.widgets.basic import Row, png_bytes
 
 #: Pictures have twice the pixels of the layout, whatever the screen.
 PICTURE_SCALE = 2
@@ -72,9 +70,7 @@ def save_picture(view: QWidget, path: Path) -> None:
     if path.suffix.lower() == ".svg":
         write_atomically(path, render_svg(view))
         return
-    buffer = QBuffer()
-    render_image(view).save(buffer, "PNG")  # type: ignore[call-overload]
-    write_atomically(path, bytes(buffer.data().data()))
+    write_atomically(path, png_bytes(render_image(view)))
 
 
 def copy_picture(view: QWidget) -> None:

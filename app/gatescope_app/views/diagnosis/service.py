@@ -47,7 +47,7 @@ class Results:
     health: str = ""
 
 
-class Checkup(QObject):
+class DiagnosisService(QObject):
     """Runs only while a view that shows it calls `want`, or when the user asks."""
 
     changed = Signal()  # the results, or whether they are current or being worked on
@@ -77,8 +77,8 @@ class Checkup(QObject):
         controller.selection_changed.connect(self._note_movement)
 
     @staticmethod
-    def of(controller: Controller) -> Checkup:
-        return controller.findChild(Checkup) or Checkup(controller)
+    def of(controller: Controller) -> DiagnosisService:
+        return controller.findChild(DiagnosisService) or DiagnosisService(controller)
 
     @property
     def is_quick(self) -> bool:

@@ -15,7 +15,7 @@ from PySide6.QtWidgets import (
 )
 
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.base import View
+from gatescope_app.shell.view import View
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import button, column, label, named, row, set_role
 from gatescope_app.widgets.theme import GAP, SPACE
@@ -152,7 +152,7 @@ class StatePage(QFrame):
             offered.setVisible(task is None and action.isEnabled())
 
 
-class Stage(QWidget):
+class CentralArea(QWidget):
     """The middle of the window."""
 
     def __init__(self, controller: Controller, tabs: QWidget) -> None:

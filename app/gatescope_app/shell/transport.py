@@ -9,9 +9,9 @@ from PySide6.QtCore import QObject, QSignalBlocker, Qt, QTimer
 from PySide6.QtGui import QAction, QActionGroup
 from PySide6.QtWidgets import QSizePolicy, QSlider, QSpinBox, QWidget
 
+from gatescope_app.shell.frame import Shell, always
 from gatescope_app.widgets.basic import label, named, row
 from gatescope_app.widgets.theme import GAP, SPACE
-from gatescope_app.window.shell import Shell, always
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ from gatescope.errors import GatescopeError
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.session import Session
-from gatescope_app.views.base import View
-from gatescope_app.views.settings import form
+from gatescope_app.shell.view import View
+from gatescope_app.views.settings import fields
 from gatescope_app.views.settings.rows import FieldRow
 from gatescope_app.views.settings.section import FieldSection
 from gatescope_app.widgets.basic import column
@@ -29,7 +29,8 @@ class SettingsForm(View):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self.sections = {
-            title: FieldSection(title, is_open, self._adopt) for title, _, is_open in form.SECTIONS
+            title: FieldSection(title, is_open, self._adopt)
+            for title, _, is_open in fields.SECTIONS
         }
         self.setLayout(column(*self.sections.values(), spacing=GAP))
         self._asked = ""  # the field whose request is under way
@@ -60,7 +61,7 @@ class SettingsForm(View):
             self._asked = ""
             formats = preview.variant.program.formats
             self._present(
-                form.form_fields(preview.session, preview.settings, preview.layer, formats)
+                fields.form_fields(preview.session, preview.settings, preview.layer, formats)
             )
 
     def _show_refused(self, session: Session, settings: Settings, layer: int) -> None:
@@ -68,15 +69,17 @@ class SettingsForm(View):
 
         def work(_: Task) -> dict[str, list[Field]]:
             resolved = session.experiment.resolved(settings)[layer].layer
-            return form.form_fields(session, settings, resolved, session.experiment.shipped_formats)
+            return fields.form_fields(
+                session, settings, resolved, session.experiment.shipped_formats
+            )
 
         def fall_back(_: GatescopeError) -> None:
-            self._present(form.undoable_fields(session, settings, layer))
+            self._present(fields.undoable_fields(session, settings, layer))
 
         self.controller.previews.submit(_KEY, work, self._present, failed=fall_back)
 
     def _present(self, groups: dict[str, list[Field]]) -> None:
-        for title, names, _ in form.SECTIONS:
+        for title, names, _ in fields.SECTIONS:
             self.sections[title].present([f for name in names for f in groups.get(name, ())])
 
     def _adopt(self, row: FieldRow) -> None:
@@ -96,14 +99,14 @@ class SettingsForm(View):
         if name == "precision":
             controller.set_settings(replace(settings, precision=value or "shipped"), "Precision")
         elif name == "runtime":
-            runtime = None if value == form.OWN_RUNTIME else value
+            runtime = None if value == fields.OWN_RUNTIME else value
             controller.set_settings(replace(settings, runtime=runtime), "Runtime")
         elif name == "state":
             own = "carry" if session.model.graph.streaming else "reset"
             controller.change_sources("State", state=None if value == own else value)
         else:
             layer = session.model.layers[controller.selection.layer]
-            controller.edit({name: form.without_restatement(layer, name, value)})
+            controller.edit({name: fields.without_restatement(layer, name, value)})
 
     def _clear_problems(self) -> None:
         for section in self.sections.values():

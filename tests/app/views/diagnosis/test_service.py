@@ -7,9 +7,8 @@ from gatescope.diagnosis import find_divergence, rank_sequences
 from gatescope.edits.settings import Settings
 from gatescope.errors import DataError
 from gatescope_app.models.workspace import Sources
-from gatescope_app.views.diagnosis import checkup as checkup_module
-from gatescope_app.views.diagnosis.checkup import Checkup
 from gatescope_app.views.diagnosis.report import save_report
+from gatescope_app.views.diagnosis.service import DiagnosisService
 from tests.support.diagnosis_views import cells, diagnosed, open_part_of_sample, panel_of, view_of
 from tests.support.shared import SHARED, needs_shared
 from tests.support.window import open_layer, opened, press
@@ -19,9 +18,9 @@ CLIP = {"layer0.cell_clip": 0.05}
 
 @pytest.fixture
 def automatic(window):
-    checkup = Checkup.of(window.controller)
-    checkup.set_automatic(True)
-    return checkup
+    service = DiagnosisService.of(window.controller)
+    service.set_automatic(True)
+    return service
 
 
 def test_it_runs_by_itself_but_not_during_a_drag(window, automatic, qtbot):
@@ -31,7 +30,7 @@ def test_it_runs_by_itself_but_not_during_a_drag(window, automatic, qtbot):
     controller.wait_until_idle()
     automatic.want(at_once=True)
     assert automatic.task is None
-    assert panel_of(window, "findings").standing.text.text().startswith("Out of date")
+    assert panel_of(window, "findings").status_line.text.text().startswith("Out of date")
     controller.end_drag()
     qtbot.waitUntil(lambda: automatic.is_current(automatic.diagnosed), timeout=60_000)
     assert automatic.diagnosed.diagnosis.causes[0].source == "cell_clip"
@@ -49,36 +48,36 @@ def test_views_share_one_run_and_undo_needs_none(window, automatic):
 
 
 def test_a_cancelled_run_waits_to_be_asked(window):
-    controller, checkup = open_layer(window), Checkup.of(window.controller)
-    checkup.set_automatic(True)
+    controller, service = open_layer(window), DiagnosisService.of(window.controller)
+    service.set_automatic(True)
     controller.show_view("causes")
     view = window.view("causes")
-    view.standing.offer.click()
+    view.status_line.offer.click()
     controller.wait_until_idle()
-    checkup.want(at_once=True)
-    assert (checkup.task, checkup.diagnosed) == (None, None)
+    service.want(at_once=True)
+    assert (service.task, service.diagnosed) == (None, None)
     assert "Choose Diagnose" in view.message.text()
-    view.standing.offer.click()
+    view.status_line.offer.click()
     controller.wait_until_idle()
     assert view.figure.isVisible()
 
 
 def test_a_model_of_many_layers_waits_for_its_view(window, automatic, monkeypatch):
-    monkeypatch.setattr(checkup_module, "MOST_LAYERS_UNASKED", 0)
+    monkeypatch.setattr("gatescope_app.views.diagnosis.service.MOST_LAYERS_UNASKED", 0)
     open_layer(window)
-    assert panel_of(window, "findings").standing.offer.text() == "Diagnose"
+    assert panel_of(window, "findings").status_line.offer.text() == "Diagnose"
     assert view_of(window, "causes").results is not None
 
 
 def test_it_gives_way_to_the_cursor(window, qtbot):
-    controller, checkup = open_layer(window), Checkup.of(window.controller)
+    controller, service = open_layer(window), DiagnosisService.of(window.controller)
     controller.set_cursor(1)
-    checkup.run()
+    service.run()
     qtbot.waitUntil(
-        lambda: controller.set_cursor(1 - controller.cursor) or "plots" in checkup.task.activity
+        lambda: controller.set_cursor(1 - controller.cursor) or "plots" in service.task.activity
     )
     controller.wait_until_idle()
-    assert checkup.diagnosed is not None
+    assert service.diagnosed is not None
 
 
 def test_a_failure_is_told_in_the_view(window, monkeypatch):
@@ -87,20 +86,20 @@ def test_a_failure_is_told_in_the_view(window, monkeypatch):
 
     monkeypatch.setattr("gatescope.diagnosis.rank_sequences", fail)
     controller = open_layer(window)
-    Checkup.of(controller).run()
+    DiagnosisService.of(controller).run()
     assert "the disk has gone" in view_of(window, "causes").message.text()
     assert "the disk has gone" in panel_of(window, "findings").summary.text()
 
 
 def test_large_data_is_sampled_and_can_be_run_whole(window, monkeypatch):
-    monkeypatch.setattr(checkup_module, "DIAGNOSIS_BUDGET", 5000)
+    monkeypatch.setattr("gatescope_app.views.diagnosis.service.DIAGNOSIS_BUDGET", 5000)
     open_layer(window, sequences=40)
     diagnosed(window)
-    standing = view_of(window, "causes").standing
-    assert standing.text.text() == "On 5 of 40 sequences"
-    standing.offer.click()
+    status_line = view_of(window, "causes").status_line
+    assert status_line.text.text() == "On 5 of 40 sequences"
+    status_line.offer.click()
     window.controller.wait_until_idle()
-    assert standing.text.text() == "On all 40 sequences"
+    assert status_line.text.text() == "On all 40 sequences"
 
 
 def test_worst_opens_where_the_worst_sequence_diverges(window):

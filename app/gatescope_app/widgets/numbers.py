@@ -1,0 +1,25 @@
+"""How the window writes and rounds numbers."""
+
+import math
+
+
+def number(value: float, digits: int = 3) -> str:
+    """Short, with a true minus sign, and an exponent only where it saves room."""
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        text = "∞" if value > 0 else "-∞"
+    elif value == 0 or 1e-3 <= abs(value) < 1e5:
+        text = f"{float(f'{value:.{digits}g}') + 0.0:.6g}"
+    else:
+        mantissa, exponent = f"{value:.{max(digits - 2, 1)}e}".split("e")
+        text = f"{float(mantissa):g}e{int(exponent)}"
+    return text.replace("-", "−")
+
+
+def round_up(value: float) -> float:
+    """The next round number at or above a magnitude; 1 for zero or for no number."""
+    if not 0 < value < math.inf:
+        return 1.0
+    power = 10.0 ** math.floor(math.log10(value))
+    return power * next(m for m in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if m * power >= value * 0.999)

@@ -1,1 +1,1 @@
-"""Numba code only: vector primitives, fixed point, cells and pooling."""
+"""The compiled code: float and integer cells, and pooling. The guide is docs/kernels.md."""

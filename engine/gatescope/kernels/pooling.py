@@ -4,11 +4,10 @@ Activations pool by mean. Errors keep their largest magnitude and flags their un
 lone bad value survives any amount of pooling.
 """
 
-import numba
 import numpy as np
 
-from gatescope.kernels.compile import kernel, stage
-from gatescope.layers import Array
+from gatescope.layers.tensor import Array
+from gatescope.simd import kernel, stage, unordered_stage
 
 #: Columns of `totals`, which add up over a bin, and of `peaks`, which keep its worst step.
 #: In both, the first four count the units that have each `Saturation` bit.
@@ -19,9 +18,8 @@ MAX_ERROR, PEAK_COLUMNS = 4, 5
 _MAGNITUDE_BITS = 0x7FFFFFFF
 
 
-@numba.njit(fastmath={"reassoc"})  # type: ignore[untyped-decorator]
+@unordered_stage
 def _energy(values: Array) -> np.float32:
-    """The order of the additions is left free, so that they run in vectors."""
     total = np.float32(0)
     for unit in range(len(values)):
         total += values[unit] * values[unit]

@@ -10,8 +10,8 @@ import numpy as np
 
 from gatescope.kernels.floating import layout
 from gatescope.kernels.floating.layout import PANEL, Matrix, Options, PackedCell, Treatments
-from gatescope.kernels.vector import LANES
 from gatescope.layers import GATES, Array, Cell, Kind, Tensor, sum_of
+from gatescope.simd import LANES
 
 _CACHE_LINE = 64
 

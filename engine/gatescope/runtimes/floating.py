@@ -17,6 +17,7 @@ from gatescope.runtimes.float_packing import (
     padded,
     signal_numbers,
 )
+from gatescope.simd import Data
 
 __all__ = ["NO_QUIRKS", "FloatPlan", "Quirks", "plan", "to_half"]
 
@@ -90,7 +91,7 @@ class FloatPlan:
         """How many rows advance together."""
         return min(batch, TILE_ROWS)
 
-    def _arithmetic_arguments(self, work: Workspace, call_rows: int) -> tuple[layout.Data, ...]:
+    def _arithmetic_arguments(self, work: Workspace, call_rows: int) -> tuple[Data, ...]:
         return ()
 
     def _rounded(self, x: Array) -> Array:

@@ -7,10 +7,11 @@ import numpy as np
 from gatescope.errors import UnsupportedError
 from gatescope.kernels.floating.entries import KERNELS
 from gatescope.kernels.floating.hybrid import Call, Quantized
-from gatescope.kernels.floating.layout import Data, Matrix, Workspace
+from gatescope.kernels.floating.layout import Matrix, Workspace
 from gatescope.layers import Array, Cell, Layer, Plan, Tensor
 from gatescope.runtimes.float_packing import Quirks, in_panels, padded, stacked
 from gatescope.runtimes.floating import NO_QUIRKS, FloatPlan
+from gatescope.simd import Data
 
 #: LiteRT keeps the gates in the order input, candidate, forget, output. The last entry is for the
 #: cell's activation, which it computes from the start of another buffer.

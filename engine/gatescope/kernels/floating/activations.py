@@ -6,10 +6,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from gatescope.kernels import vector as v
-from gatescope.kernels.flow import Variable, when
-from gatescope.kernels.lanes import Operand, Vector
-from gatescope.layers import Function
+from gatescope.layers.activation import Function
+from gatescope.simd import Operand, Variable, Vector, when
+from gatescope.simd import ops as v
 
 #: Adding this leaves a float32's nearest integer, plus the exponent bias, in its low bits.
 _ROUNDER = 1.5 * 2**23 + 127

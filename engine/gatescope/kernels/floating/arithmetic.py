@@ -8,14 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gatescope.kernels import vector as v
 from gatescope.kernels.floating import activations
 from gatescope.kernels.floating.layout import PANEL, TILE_ROWS, Matrix
-from gatescope.kernels.flow import Variable, span, when
-from gatescope.kernels.lanes import Memory, Vector
-from gatescope.kernels.vector import LANES
-
-Number = Vector | int
+from gatescope.simd import LANES, Memory, Number, Variable, Vector, span, when
+from gatescope.simd import ops as v
 
 
 def transform(target: Memory, function: Callable[..., Vector], *sources: Memory) -> None:
@@ -58,7 +54,7 @@ def accumulate(matrix: Matrix, vectors: Memory, rows: Number, sums: Accumulation
             return
         done: Number = 0
         for height in (TILE_ROWS, 2, 1):
-            stop = done + (rows - done) / height * height
+            stop = done + (rows - done) // height * height
             for row in span(done, stop, height):
                 tile(panel, row, height, width)
             done = stop

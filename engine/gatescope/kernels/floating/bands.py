@@ -15,13 +15,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from gatescope.kernels import vector as v
-from gatescope.kernels.floating.arithmetic import Number, transform
+from gatescope.kernels.floating.arithmetic import transform
 from gatescope.kernels.floating.layout import PANEL, Matrix
 from gatescope.kernels.floating.loop import Group
-from gatescope.kernels.flow import span, when
-from gatescope.kernels.lanes import Memory, Vector
-from gatescope.kernels.vector import LANES
+from gatescope.simd import LANES, Memory, Number, Vector, span, when
+from gatescope.simd import ops as v
 
 
 def bands(group: Group) -> Iterator[Group]:
@@ -49,7 +47,7 @@ def _complete_sums(band: Group, alone: Vector, upward: Vector, is_last: Vector) 
     sums, later = (each.between(low, high, axis=1) for each in (band.sums, band.work.later_sums))
 
     def add_terms(start: Number, stop: Number, rows: Number, into: Memory) -> None:
-        panels = matrix.panels.between(low / PANEL, high / PANEL).between(start, stop, axis=1)
+        panels = matrix.panels.between(low // PANEL, high // PANEL).between(start, stop, axis=1)
         states = band.states.between(start, stop, axis=1)
         band.arithmetic.multiply(Matrix(panels, stop - start), states, rows, into, into)
 

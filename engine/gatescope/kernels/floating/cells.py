@@ -1,7 +1,5 @@
 """One step of an LSTM, a GRU and an RNN."""
 
-from gatescope.kernels import vector as v
-from gatescope.kernels.floating.arithmetic import Number
 from gatescope.kernels.floating.bands import bands
 from gatescope.kernels.floating.layout import (
     CANDIDATE,
@@ -27,9 +25,9 @@ from gatescope.kernels.floating.stages import (
     record_sum,
     treat,
 )
-from gatescope.kernels.flow import Variable, span, when
-from gatescope.kernels.lanes import Vector
 from gatescope.layers.signals import CELL_SLOT, HIDDEN_SLOT
+from gatescope.simd import Number, Variable, Vector, span, when
+from gatescope.simd import ops as v
 
 
 def lstm_step(group: Group) -> None:

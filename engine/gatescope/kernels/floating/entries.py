@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 
-from gatescope.kernels.compile import kernel
 from gatescope.kernels.floating.arithmetic import Arithmetic, HalfArithmetic
 from gatescope.kernels.floating.cells import banded_lstm_step, gru_step, lstm_step, rnn_step
 from gatescope.kernels.floating.hybrid import LiteRtArithmetic, OnnxRuntimeArithmetic
-from gatescope.kernels.floating.layout import Data, PackedCell, Recording, Workspace
+from gatescope.kernels.floating.layout import PackedCell, Recording, Workspace
 from gatescope.kernels.floating.loop import Group, run
 from gatescope.kernels.floating.onnx_gru import OnnxGruArithmetic
-from gatescope.kernels.lanes import inline
+from gatescope.simd import Data, kernel, traced
 
 #: Whatever an arithmetic needs besides the cell.
 Extra = tuple[Data, ...]
@@ -27,7 +26,7 @@ _VARIANTS: dict[str, tuple[Callable[[Group], None], Callable[..., Arithmetic]]] 
 }
 
 
-@inline
+@traced
 def _run(
     name: str, cell: PackedCell, x: Data, work: Workspace, recording: Recording, extra: Extra
 ) -> None:
@@ -39,7 +38,7 @@ def _compiled(name: str) -> Kernel:
     def entry(cell: PackedCell, x: Data, work: Workspace, out: Recording, extra: Extra) -> None:
         _run(name, cell, x, work, out, extra)
 
-    entry.__qualname__ = name  # Numba names its cache files after this
+    entry.__name__ = entry.__qualname__ = name  # for its cache file, and for profilers
     return kernel(entry)
 
 

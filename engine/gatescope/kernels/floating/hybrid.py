@@ -9,13 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gatescope.kernels import vector as v
 from gatescope.kernels.floating.activations import unless_broken
-from gatescope.kernels.floating.arithmetic import Accumulation, Arithmetic, Number, accumulate
-from gatescope.kernels.floating.layout import Data, Matrix
-from gatescope.kernels.flow import Variable, rarely, span, when
-from gatescope.kernels.lanes import Memory, Vector, spread
-from gatescope.kernels.vector import LANES
+from gatescope.kernels.floating.arithmetic import Accumulation, Arithmetic, accumulate
+from gatescope.kernels.floating.layout import Matrix
+from gatescope.simd import LANES, Data, Memory, Number, Variable, Vector, rarely, span, when
+from gatescope.simd import ops as v
 
 Code = Callable[[Vector], Vector]
 
@@ -43,7 +41,7 @@ class Extent:
     """The range of some vectors, widened to include zero. It is NaN if any value is not finite."""
 
     def __init__(self) -> None:
-        self.low, self.high = (Variable(spread(0, np.float32, 0)) for _ in range(2))
+        self.low, self.high = (Variable(v.broadcast(0, np.float32, 0)) for _ in range(2))
 
     def include(self, values: Memory, count: Vector) -> None:
         for k in span(0, count):
@@ -154,7 +152,7 @@ class LiteRtArithmetic(_Hybrid):
         """Aligned groups of four take the vector form, and the leftovers at each end the scalar."""
         call = self.call
         block = call.places[gate] * call.rows * call.units
-        first = block + (row - row / call.rows * call.rows) * call.units
+        first = block + row % call.rows * call.units
         start = v.select(call.whole_batch, block, first)
         stop = start + v.select(call.whole_batch, call.rows, 1) * call.units
         packet = (v.lane_numbers(np.int64, LANES) + (first + unit)) & -_PACKET
@@ -166,7 +164,7 @@ class LiteRtArithmetic(_Hybrid):
         return grown.value / (unless_broken(x, 1) + grown.value)
 
     def mean(self, term: Callable[[Vector], Vector], values: Memory, count: Vector) -> Vector:
-        total = Variable(spread(0, np.float32, 0))
+        total = Variable(v.broadcast(0, np.float32, 0))
         for unit in span(0, count):
             total.value += term(values[unit])
         return total.value / count

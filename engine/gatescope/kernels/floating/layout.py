@@ -3,12 +3,9 @@
 Rows of units are padded to whole vectors. Padding lanes hold anything, and reach no result.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from gatescope.kernels.vector import LANES, REGISTERS
-
-#: A NumPy array or number in Python, and a `Memory` or `Vector` inside a kernel.
-Data = Any
+from gatescope.simd import LANES, REGISTERS, Data
 
 #: Matrix products advance a tile of this many rows by one panel of columns, all in registers.
 TILE_ROWS = 4 if REGISTERS == 32 else 3

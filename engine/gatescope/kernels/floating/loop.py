@@ -3,12 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from gatescope.kernels import vector as v
-from gatescope.kernels.floating.arithmetic import Arithmetic, Number, transform
+from gatescope.kernels.floating.arithmetic import Arithmetic, transform
 from gatescope.kernels.floating.layout import PackedCell, Recording, Workspace
-from gatescope.kernels.flow import span
-from gatescope.kernels.lanes import Memory, Vector
-from gatescope.kernels.vector import LANES
+from gatescope.simd import LANES, Memory, Number, Vector, span
+from gatescope.simd import ops as v
 
 
 @dataclass(frozen=True)

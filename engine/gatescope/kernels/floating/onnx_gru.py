@@ -8,12 +8,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gatescope.kernels import vector as v
 from gatescope.kernels.floating.activations import unless_broken
-from gatescope.kernels.floating.arithmetic import Accumulation, Arithmetic, Number, accumulate
+from gatescope.kernels.floating.arithmetic import Accumulation, Arithmetic, accumulate
 from gatescope.kernels.floating.layout import UPDATE_GATE, Matrix
-from gatescope.kernels.lanes import Memory, Operand, Vector
-from gatescope.kernels.vector import LANES
+from gatescope.simd import LANES, Memory, Number, Operand, Vector
+from gatescope.simd import ops as v
 
 #: x * odd(x²) / even(x²), highest power first.
 _TANH_ODD = (

@@ -6,16 +6,14 @@ same way, and cost next to nothing.
 
 import numpy as np
 
-from gatescope.kernels import vector as v
 from gatescope.kernels.floating.activations import other_function, to_half
-from gatescope.kernels.floating.arithmetic import Number, transform
+from gatescope.kernels.floating.arithmetic import transform
 from gatescope.kernels.floating.layout import OUTPUT
 from gatescope.kernels.floating.loop import Moment, Spot
-from gatescope.kernels.flow import Variable, rarely, when
-from gatescope.kernels.lanes import Memory, Vector
-from gatescope.kernels.vector import LANES
-from gatescope.layers import Function, Saturation
-from gatescope.layers.signals import EVENT_BITS, OUTPUT_SLOT
+from gatescope.layers.activation import Function
+from gatescope.layers.signals import EVENT_BITS, OUTPUT_SLOT, Saturation
+from gatescope.simd import LANES, Memory, Number, Variable, Vector, rarely, when
+from gatescope.simd import ops as v
 
 
 def record(at: Spot, values: Vector, signal: Number) -> Vector:

@@ -1,6 +1,6 @@
 """Fixed-point primitives, on values held in 64 bits so that nothing overflows unasked.
 
-They use nothing but operators. One definition therefore serves an inlined kernel's vectors,
+They use nothing but operators. One definition therefore serves a traced kernel's vectors,
 NumPy's int64 arrays and Python's integers.
 """
 

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from gatescope.kernels.compile import kernel
-from gatescope.kernels.flow import span, when
 from gatescope.kernels.integer import stages
 from gatescope.kernels.integer.layout import (
     ACTIVATED,
@@ -23,8 +21,8 @@ from gatescope.kernels.integer.layout import (
 )
 from gatescope.kernels.integer.product import TILE, multiply
 from gatescope.kernels.integer.stages import Step
-from gatescope.kernels.lanes import Memory, Vector, inline
-from gatescope.kernels.vector import minimum
+from gatescope.simd import Memory, Vector, kernel, span, traced, when
+from gatescope.simd import ops as v
 
 
 @kernel
@@ -35,7 +33,7 @@ def run(
     _run(x, tape, scratch, w, peepholes, tables, o)
 
 
-@inline
+@traced
 def _run(
     x: Memory,
     tape: Tape,
@@ -59,10 +57,10 @@ def _run(
         return by_row.after(first_row)
 
     for first_row in span(0, batch, TILE):
-        rows = minimum(batch - first_row, TILE)
-        block = BLOCK / rows
+        rows = v.minimum(batch - first_row, TILE)
+        block = BLOCK // rows
         for start in span(0, steps, block):
-            stop = minimum(start + block, steps)
+            stop = v.minimum(start + block, steps)
             for k in span(0, rows):
                 ahead, into = x.at(first_row + k).after(start), scratch.after(k * block)
                 multiply(weights.input, ahead, stop - start, options.inputs, into)
@@ -81,8 +79,7 @@ def _run(
 
 
 def _peepholes_of(peepholes: Peepholes, row: Vector) -> Peepholes:
-    places = peepholes.weights.shape[0]
-    place = row - row / places * places
+    place = row % peepholes.weights.shape[0]
     return Peepholes(peepholes.weights.at(place), peepholes.away.at(place))
 
 

@@ -1,23 +1,11 @@
 """Exact products of an int8 matrix and int16 vectors, into int64."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gatescope.kernels.flow import Variable, span, when
-from gatescope.kernels.lanes import BUILDER, Memory, Vector
-from gatescope.kernels.vector import (
-    LANES,
-    REGISTERS,
-    broadcast,
-    lane,
-    load,
-    minimum,
-    pair_products,
-    reinterpret,
-    store,
-)
+from gatescope.simd import LANES, REGISTERS, Memory, Variable, Vector, span, when
+from gatescope.simd import ops as v
 
 #: A panel is the stretch of results that one vector's accumulators hold.
 _PANEL_REGISTERS = 4
@@ -74,35 +62,33 @@ def _multiply_tile(matrix: Matrix, vectors: Memory, count: int, out: Memory) -> 
     parts = [part * LANES for part in range(_PANEL_REGISTERS)]
     for panel in span(0, panels):
         for first in span(0, pairs, _SAFE_PAIRS):
-            sums = [[Variable(broadcast(0, np.int32, LANES)) for _ in parts] for _ in range(count)]
-            for pair in span(first, minimum(first + _SAFE_PAIRS, pairs)):
-                weights = [load(matrix.panels, (panel, pair, 2 * at), 2 * LANES) for at in parts]
+            sums = [
+                [Variable(v.broadcast(0, np.int32, LANES)) for _ in parts] for _ in range(count)
+            ]
+            for pair in span(first, v.minimum(first + _SAFE_PAIRS, pairs)):
+                weights = [v.load(matrix.panels, (panel, pair, 2 * at), 2 * LANES) for at in parts]
                 for k in range(count):
                     features = _repeated_pair(vectors.at(k), 2 * pair)
                     for accumulator, part in zip(sums[k], weights, strict=True):
-                        accumulator.value += pair_products(part, features)
+                        accumulator.value += v.pair_products(part, features)
             for k in range(count):
-                before = _either(first == 0, matrix.bias, out.at(k))
+                before = v.either(first == 0, matrix.bias, out.at(k))
                 for accumulator, offset in zip(sums[k], parts, strict=True):
                     at = panel * PANEL + offset
-                    total = load(before, at, LANES) + accumulator.value.astype(np.int64)
-                    store(out, (k, at), total)
+                    total = v.load(before, at, LANES) + accumulator.value.astype(np.int64)
+                    v.store(out, (k, at), total)
 
 
 def _repeated_pair(vector: Memory, first: Vector) -> Vector:
-    both = lane(reinterpret(load(vector, first, 2), np.int32), 0)
-    return reinterpret(broadcast(both, np.int32, LANES), np.int16)
-
-
-def _either(condition: Vector, first: Memory, second: Memory) -> Memory:
-    return replace(first, data=BUILDER.get().select(condition.value, first.data, second.data))
+    both = v.lane(v.reinterpret(v.load(vector, first, 2), np.int32), 0)
+    return v.reinterpret(v.broadcast(both, np.int32, LANES), np.int16)
 
 
 def _subtract_zero_points(
     zero_points: Memory, vector: Memory, features: Vector, out: Memory
 ) -> None:
-    total = Variable(broadcast(0, np.int64, 0))
+    total = Variable(v.broadcast(0, np.int64, 0))
     for feature in span(0, features):
         total.value += vector[feature]
     for at in span(0, zero_points.shape[0], LANES):
-        store(out, at, load(out, at, LANES) - load(zero_points, at, LANES) * total.value)
+        v.store(out, at, v.load(out, at, LANES) - v.load(zero_points, at, LANES) * total.value)

@@ -7,14 +7,8 @@ so they share vectors.
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import numba  # noqa: F401  (unlike a submodule, it waits for another thread's import)
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
 
-from gatescope.kernels import vector as v
-from gatescope.kernels.compile import kernel
-from gatescope.kernels.flow import Variable, span, when
 from gatescope.kernels.integer.fixed_point import Integers
 from gatescope.kernels.integer.layout import (
     ACTIVATED,
@@ -30,8 +24,9 @@ from gatescope.kernels.integer.layout import (
     STRIDE,
     Tape,
 )
-from gatescope.kernels.lanes import BUILDER, Memory, Vector, inline
 from gatescope.layers.signals import EVENT_BITS, Saturation
+from gatescope.simd import Memory, Variable, Vector, kernel, span, traced, when
+from gatescope.simd import ops as v
 
 #: Rows of `Work`: the tape's planes, then the values in between. The first five of these are
 #: followed by one row for each gate.
@@ -112,14 +107,6 @@ def _accumulate(work: Work, row: Integers, weights: Memory, vector: Memory) -> N
             _put(work, row, unit, value, _at(work.events, unit, row))
 
 
-def _library_tanh(x: Vector) -> Vector:
-    """The C library's tanhf, lane by lane."""
-    builder, kind = BUILDER.get(), x.value.type
-    name = f"llvm.tanh.v{x.lanes}f32"
-    tanh = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
-    return x.like(builder.call(tanh, [x.value]))
-
-
 def _activate(work: Work, row: Integers, source: Integers, function: Any) -> None:
     for unit in _vectors(work):
         _put(work, row, unit, function(_at(work.values, unit, source)))
@@ -169,7 +156,7 @@ def _open_gate(work: Work, gate: Vector, x: Memory, w: Weights, least_variance: 
     with when(w.norm.shape[0] == 0):  # and then no bias either
         _copy(work, gate, AFTER_PEEPHOLE + gate)
     with when(gate == CANDIDATE):
-        _activate(work, ACTIVATED + gate, gate, _library_tanh)
+        _activate(work, ACTIVATED + gate, gate, v.library_tanh)
     with when(gate != CANDIDATE):
         _activate(work, ACTIVATED + gate, gate, lambda a: 1 / (1 + v.library_exp(-a)))
     _force(work, ACTIVATED + gate, w.forced)
@@ -194,7 +181,7 @@ def _update_cell(work: Work, w: Weights) -> None:
 
 
 def _output(work: Work, w: Weights) -> None:
-    _activate(work, CELL_TANH, CELL, _library_tanh)
+    _activate(work, CELL_TANH, CELL, v.library_tanh)
     for unit in _vectors(work):
         opened = _at(work.values, unit, ACTIVATED + OUTPUT_GATE)
         _put(work, HIDDEN, unit, opened * _at(work.values, unit, CELL_TANH))
@@ -224,7 +211,7 @@ def _record(work: Work, tape: Tape, row: Vector, time: Vector, w: Weights) -> No
         v.store(tape.events, (row, time, unit), events.value)
 
 
-@inline
+@traced
 def _run(x: Memory, tape: Tape, work: Work, w: Weights) -> Vector:
     least_variance = Variable(v.broadcast(0, np.float32, 0))
     for row in span(0, x.shape[0]):

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatescope.kernels.flow import Variable, span, when
 from gatescope.kernels.integer import layout
 from gatescope.kernels.integer.fixed_point import (
     INT16_MAX,
@@ -38,19 +37,9 @@ from gatescope.kernels.integer.layout import (
     STRIDE,
     Bounds,
 )
-from gatescope.kernels.lanes import Memory, Vector
-from gatescope.kernels.vector import (
-    any_lane,
-    broadcast,
-    clamp,
-    gather,
-    lane_numbers,
-    load,
-    select,
-    store,
-    total,
-)
 from gatescope.layers.signals import EVENT_BITS, Saturation
+from gatescope.simd import Memory, Variable, Vector, quotient, span, when
+from gatescope.simd import ops as v
 
 
 @dataclass(frozen=True)
@@ -74,14 +63,14 @@ class Step:
         return _int32(self.signals.at(plane), unit)
 
     def write(self, plane: Integers, unit: Vector, codes: Vector) -> None:
-        store(self.signals, (plane, unit), codes)
+        v.store(self.signals, (plane, unit), codes)
 
     def note(self, plane: Integers, unit: Vector, events: Vector, width: Vector) -> None:
         """Record events, except in the padding beyond `width`."""
-        with when(any_lane(events != 0)):
-            is_real = lane_numbers(np.int32, STRIDE) < width - unit
-            slotted = select(is_real, events << (EVENT_BITS * plane), 0).astype(np.uint32)
-            store(self.events, unit, load(self.events, unit, STRIDE) | slotted)
+        with when(v.any_lane(events != 0)):
+            is_real = v.lane_numbers(np.int32, STRIDE) < width - unit
+            slotted = v.select(is_real, events << (EVENT_BITS * plane), 0).astype(np.uint32)
+            v.store(self.events, unit, v.load(self.events, unit, STRIDE) | slotted)
 
     def record(self, plane: Integers, unit: Vector, codes: Vector, events: Vector) -> None:
         self.write(plane, unit, codes)
@@ -89,15 +78,15 @@ class Step:
 
 
 def _int32(row: Memory, unit: Vector) -> Vector:
-    return load(row, unit, STRIDE).astype(np.int32)
+    return v.load(row, unit, STRIDE).astype(np.int32)
 
 
 def _event(happened: Vector, event: Integers) -> Vector:
-    return select(happened, broadcast(event, np.int32, STRIDE), 0)
+    return v.select(happened, v.broadcast(event, np.int32, STRIDE), 0)
 
 
 def _cut(x: Vector, bounds: Bounds) -> tuple[Vector, Vector]:
-    inside = clamp(x, bounds.low, bounds.high)
+    inside = v.clamp(x, bounds.low, bounds.high)
     return inside, _event(inside != x, bounds.event)
 
 
@@ -112,7 +101,7 @@ def _scale_down(x: Vector, by: Rescale, away: Integers = -1) -> Vector:
 
     The result is the low half of the shifted product, so that shift need not extend the sign.
     """
-    product = x.astype(np.int64) * broadcast(by.mantissa, np.int32, STRIDE).astype(np.int64)
+    product = x.astype(np.int64) * v.broadcast(by.mantissa, np.int32, STRIDE).astype(np.int64)
     high = shift_ties_up(product.astype(np.uint64), by.product_shift).astype(np.int32)
     scaled: Vector = shift_ties_away(high, by.right, away)
     return scaled
@@ -131,7 +120,7 @@ def _scale_wide(x: Vector, by: Rescale, away: Integers = -1) -> tuple[Vector, Ve
 
 def clear_events(step: Step) -> None:
     for unit in span(0, step.events.shape[0], STRIDE):
-        store(step.events, unit, broadcast(0, np.uint32, STRIDE))
+        v.store(step.events, unit, v.broadcast(0, np.uint32, STRIDE))
 
 
 def sum_gate(step: Step, gate: Vector, from_input: Memory, from_state: Memory) -> None:
@@ -152,8 +141,8 @@ def _sum_gate(
     options = step.options
     by_input, by_state = step.rescale(layout.BY_INPUT + gate), step.rescale(layout.BY_STATE + gate)
     for unit in step.units():
-        first, second = load(from_input, unit, STRIDE), load(from_state, unit, STRIDE)
-        second += select(options.one_accumulator, first, 0)
+        first, second = v.load(from_input, unit, STRIDE), v.load(from_state, unit, STRIDE)
+        second += v.select(options.one_accumulator, first, 0)
         first, first_wrapped = scale(first, by_input)
         first, first_clamped = _cut(first, INT16)
         second, second_wrapped = scale(second, by_state, options.state_ties_away)
@@ -168,7 +157,7 @@ def add_peephole(step: Step, gate: Vector, weights: Memory, away: Memory) -> Non
     by = step.rescale(layout.BY_PEEPHOLE + gate)
     for unit in step.units():
         previous = _int32(step.previous.at(CELL), unit)
-        cell = select(gate == OUTPUT_GATE, step.read(CELL, unit), previous)
+        cell = v.select(gate == OUTPUT_GATE, step.read(CELL, unit), previous)
         term, wrapped = _scale(_int32(weights, unit) * cell, by, _int32(away, unit))
         codes, clamped = _cut(step.read(gate, unit) + term, INT16)
         step.record(gate, unit, codes, wrapped | clamped)
@@ -176,16 +165,16 @@ def add_peephole(step: Step, gate: Vector, weights: Memory, away: Memory) -> Non
 
 def normalize(step: Step, gate: Vector) -> None:
     """Layer norm, from the gate's own scale to Q3.12."""
-    sums, squares = (Variable(broadcast(0, np.int64, STRIDE)) for _ in range(2))
+    sums, squares = (Variable(v.broadcast(0, np.int64, STRIDE)) for _ in range(2))
     for unit in step.units():
         codes = step.read(gate, unit)  # the padding is zero
         sums.value += codes.astype(np.int64)
         squares.value += (codes * codes).astype(np.int64)
     units = step.options.units
-    mean = (total(sums.value) << NORM_BITS) / units  # cut toward zero
-    variance = norm_variance(total(squares.value), mean, (1 << 2 * NORM_BITS) / units)
+    mean = quotient(v.total(sums.value) << NORM_BITS, units)
+    variance = norm_variance(v.total(squares.value), mean, (1 << 2 * NORM_BITS) // units)
     floor = step.weights.variance_floors[gate]
-    by_deviation = inverse_square_root(select(variance < 1, floor, variance))
+    by_deviation = inverse_square_root(v.select(variance < 1, floor, variance))
     by_gain_scale = step.rescale(layout.BY_GAIN_SCALE + gate)
     gains, biases = (step.weights.norm.at(part, gate) for part in range(2))
     for unit in step.units():
@@ -201,14 +190,14 @@ def normalize(step: Step, gate: Vector) -> None:
 def look_up(step: Step, source: Integers, target: Integers, table: Memory) -> None:
     """An activation, from a table of all 65,536 codes."""
     for unit in step.units():
-        step.write(target, unit, gather(table.after(-INT16_MIN), step.read(source, unit)))
+        step.write(target, unit, v.gather(table.after(-INT16_MIN), step.read(source, unit)))
 
 
 def force(step: Step, plane: Integers) -> None:
     with when(step.options.forces):
         for unit in span(0, step.events.shape[0], STRIDE):
             codes = _int32(step.weights.forced.at(plane), unit)
-            step.write(plane, unit, select(codes == layout.FREE, step.read(plane, unit), codes))
+            step.write(plane, unit, v.select(codes == layout.FREE, step.read(plane, unit), codes))
 
 
 def tie_input_gate(step: Step) -> None:
@@ -223,8 +212,8 @@ def _cell_term(product: Vector, by: Rescale, clamps: Vector) -> tuple[Vector, Ve
     """A product of two signals, narrowed to int16 at the cell's scale."""
     term = _scale_down(product, by)
     clamped, clamp_event = _cut(term, INT16)
-    event = select(clamps, clamp_event, _event(clamped != term, Saturation.WRAP))
-    return select(clamps, clamped, term.astype(np.int16).astype(np.int32)), event
+    event = v.select(clamps, clamp_event, _event(clamped != term, Saturation.WRAP))
+    return v.select(clamps, clamped, term.astype(np.int16).astype(np.int32)), event
 
 
 def update_cell(step: Step) -> None:
@@ -244,7 +233,7 @@ def update_cell(step: Step) -> None:
 def gate_hidden(step: Step) -> None:
     """o * tanh(c). The hidden plane holds tanh(c), in Q0.15, until this overwrites it."""
     options, by = step.options, step.rescale(layout.BY_HIDDEN)
-    factor = select(options.input_gate_for_cell, ACTIVATED + INPUT_GATE, HIDDEN)
+    factor = v.select(options.input_gate_for_cell, ACTIVATED + INPUT_GATE, HIDDEN)
     for unit in step.units():
         product = step.read(ACTIVATED + OUTPUT_GATE, unit) * step.read(factor, unit)
         hidden = _scale_down(product, by)
@@ -255,7 +244,7 @@ def gate_hidden(step: Step) -> None:
 def project(step: Step, accumulators: Memory) -> None:
     options, by = step.options, step.rescale(layout.BY_PROJECTION)
     for unit in span(0, options.outputs, STRIDE):
-        output, wrapped = _scale(load(accumulators, unit, STRIDE), by)
+        output, wrapped = _scale(v.load(accumulators, unit, STRIDE), by)
         output, clamped = _cut(output + options.output_zero_point, options.code_bounds)
         output, clipped = _cut(output, options.projection_clip)
         step.write(OUTPUT, unit, output)

@@ -1,25 +1,23 @@
 """Portable SIMD primitives. LLVM maps any number of lanes onto the processor's registers.
 
-Kernels, stages and `@inline` functions may all call these, by position. Wherever a vector is
-expected, a scalar stands for itself in every lane.
+Wherever a vector is expected, a scalar stands for itself in every lane.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-import numba  # noqa: F401  (unlike a submodule, it waits for another thread's import)
 import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils, codegen, config
 
-from gatescope.kernels.lanes import (
+from gatescope.simd.tracing import (
     BOOL,
-    BUILDER,
     Index,
     Memory,
     Operand,
     Vector,
-    inline,
+    emitter,
     llvm_type,
     matched,
     spread,
@@ -38,7 +36,7 @@ _FUSES = "+fma" in _FEATURES or not _X86
 
 def _call(name: str, result: Any, *operands: Vector) -> Any:
     """Call the LLVM intrinsic that is overloaded on the last operand's type."""
-    builder, last = BUILDER.get(), operands[-1]
+    builder, last = emitter().builder, operands[-1]
     element = f"{'f' if last.dtype.kind == 'f' else 'i'}{8 * last.dtype.itemsize}"
     suffix = f"v{last.lanes}{element}" if last.lanes else element
     signature = ir.FunctionType(result, [operand.value.type for operand in operands])
@@ -51,143 +49,133 @@ def _lanewise(name: str, *operands: Operand) -> Vector:
     return vectors[0].like(_call(name, vectors[0].value.type, *vectors))
 
 
-@inline
 def load(array: Memory, index: Index, lanes: int) -> Vector:
     """Consecutive elements, from a flat index or one index for each axis."""
-    builder, kind = BUILDER.get(), llvm_type(array.dtype, lanes)
-    address = builder.bitcast(array.address(index), kind.as_pointer())
-    return Vector(builder.load(address, align=array.dtype.itemsize), array.dtype, lanes)
+    loaded = emitter().builder.load(array.pointer(index, lanes), align=array.dtype.itemsize)
+    return Vector(loaded, array.dtype, lanes)
 
 
-@inline
 def store(array: Memory, index: Index, vector: Vector) -> None:
     """Write the lanes, converted to the array's dtype."""
-    builder, value = BUILDER.get(), vector.astype(array.dtype).value
-    address = builder.bitcast(array.address(index), value.type.as_pointer())
-    builder.store(value, address, align=array.dtype.itemsize)
+    value = vector.astype(array.dtype).value
+    emitter().builder.store(value, array.pointer(index, vector.lanes), align=array.dtype.itemsize)
 
 
-@inline
 def stream(array: Memory, index: Index, vector: Vector) -> None:
     """Write past the caches, to an address aligned to the vector's size."""
-    builder = BUILDER.get()
-    address = builder.bitcast(array.address(index), vector.value.type.as_pointer())
+    builder, address = emitter().builder, array.pointer(index, vector.lanes, aligned=True)
     written = builder.store(vector.value, address, align=vector.lanes * vector.dtype.itemsize)
     written.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 
 
-@inline
 def gather(table: Memory, indices: Vector) -> Vector:
-    builder, result = BUILDER.get(), spread(0, table.dtype, indices.lanes)
+    """Each lane's entry of a table."""
+    builder, result = emitter().builder, spread(0, table.dtype, indices.lanes)
     for k in range(indices.lanes):
         entry = table[lane(indices, k)].value
         result = result.like(builder.insert_element(result.value, entry, ir.IntType(32)(k)))
     return result
 
 
-@inline
 def broadcast(value: Operand, dtype: Any, lanes: int) -> Vector:
     return spread(value, dtype, lanes)
 
 
-@inline
 def lane_numbers(dtype: Any, lanes: int) -> Vector:
     return Vector(llvm_type(np.dtype(dtype), lanes)(list(range(lanes))), np.dtype(dtype), lanes)
 
 
-@inline
 def lane(vector: Vector, number: Operand) -> Vector:
     position = spread(number, np.int32, 0).value
-    return Vector(BUILDER.get().extract_element(vector.value, position), vector.dtype, 0)
+    return Vector(emitter().builder.extract_element(vector.value, position), vector.dtype, 0)
 
 
 def shuffle(first: Vector, second: Vector, order: Sequence[int]) -> Vector:
-    """Pick from the lanes of two vectors, numbered end to end. For inlined functions only."""
+    """Pick from the lanes of two vectors, numbered end to end."""
     mask = ir.VectorType(ir.IntType(32), len(order))(list(order))
-    picked = BUILDER.get().shuffle_vector(first.value, second.value, mask)
+    picked = emitter().builder.shuffle_vector(first.value, second.value, mask)
     return Vector(picked, first.dtype, len(order))
 
 
-@inline
 def reinterpret(vector: Vector, dtype: Any) -> Vector:
     """The same bits as lanes of another dtype."""
     target = np.dtype(dtype)
     lanes = vector.lanes * vector.dtype.itemsize // target.itemsize
-    return Vector(BUILDER.get().bitcast(vector.value, llvm_type(target, lanes)), target, lanes)
+    return Vector(emitter().builder.bitcast(vector.value, llvm_type(target, lanes)), target, lanes)
 
 
-@inline
 def select(mask: Vector, if_true: Operand, if_false: Operand) -> Vector:
     first, second = matched(if_true, if_false)
     if mask.lanes:
         first, second = (spread(each, first.dtype, mask.lanes) for each in (first, second))
-    return first.like(BUILDER.get().select(mask.value, first.value, second.value))
+    return first.like(emitter().builder.select(mask.value, first.value, second.value))
 
 
-@inline
+def either(condition: Vector, if_true: Memory, if_false: Memory) -> Memory:
+    """One of two views that are laid out alike."""
+    choose = partial(emitter().builder.select, condition.value)
+    start, size = map(choose, if_true.whole, if_false.whole)
+    data = choose(if_true.data, if_false.data)
+    return Memory(data, if_true.dtype, if_true.shape, if_true.strides, (start, size))
+
+
 def minimum(vector: Vector, bound: Operand) -> Vector:
-    """NaN in `vector` stays NaN, here and in `maximum` and `clamp`."""
+    """The lesser. NaN in `vector` stays NaN, here and in `maximum` and `clamp`."""
     return select(vector > bound, bound, vector)
 
 
-@inline
 def maximum(vector: Vector, bound: Operand) -> Vector:
     return select(vector < bound, bound, vector)
 
 
-@inline
 def clamp(vector: Vector, low: Operand, high: Operand) -> Vector:
     return minimum(maximum(vector, low), high)
 
 
-@inline
 def absolute(vector: Vector) -> Vector:
     if vector.dtype.kind == "f":
         return _lanewise("fabs", vector)
     return select(vector < 0, -vector, vector)
 
 
-@inline
 def copy_sign(magnitude: Operand, sign: Vector) -> Vector:
     return _lanewise("copysign", magnitude, sign)
 
 
-@inline
 def fma(a: Operand, b: Operand, c: Operand) -> Vector:
     """a * b + c, rounded once where the processor can. Plain operators are never fused."""
     x, y, z = matched(a, b, c)
     return _lanewise("fma", x, y, z) if _FUSES else x * y + z
 
 
-@inline
 def sqrt(vector: Vector) -> Vector:
     return _lanewise("sqrt", vector)
 
 
-@inline
 def library_exp(vector: Vector) -> Vector:
     """The C library's exp or expf, lane by lane."""
     return _lanewise("exp", vector)
 
 
-@inline
+def library_tanh(vector: Vector) -> Vector:
+    """The C library's tanh or tanhf, lane by lane."""
+    return _lanewise("tanh", vector)
+
+
 def floor(vector: Vector) -> Vector:
     return _lanewise("floor", vector)
 
 
-@inline
 def round_away(vector: Vector) -> Vector:
     """To the nearest whole number, ties away from zero."""
     return _lanewise("round", vector)
 
 
-@inline
 def round_even(vector: Vector) -> Vector:
     """To the nearest whole number, ties to the even one."""
     return _lanewise("rint", vector)
 
 
-@inline
 def pair_products(a: Vector, b: Vector) -> Vector:
     """int32 lane k is a[2k] * b[2k] + a[2k+1] * b[2k+1], for 8- or 16-bit lanes (x86's pmaddwd)."""
     products = a.astype(np.int32) * b.astype(np.int32)
@@ -195,7 +183,6 @@ def pair_products(a: Vector, b: Vector) -> Vector:
     return even + odd
 
 
-@inline
 def total(vector: Vector) -> Vector:
     """Add halves until one lane is left. The number of lanes is a power of two."""
     while vector.lanes > 1:
@@ -205,7 +192,6 @@ def total(vector: Vector) -> Vector:
     return lane(vector, 0)
 
 
-@inline
 def any_lane(mask: Vector) -> Vector:
-    builder, bits = BUILDER.get(), ir.IntType(mask.lanes)
+    builder, bits = emitter().builder, ir.IntType(mask.lanes)
     return Vector(builder.icmp_unsigned("!=", builder.bitcast(mask.value, bits), bits(0)), BOOL, 0)

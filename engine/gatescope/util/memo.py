@@ -1,29 +1,37 @@
-"""A small thread-safe cache that belongs to one object and goes away with it."""
+"""A cache that belongs to one object, and computes each result once however many threads ask."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
+from cachetools import LRUCache, cached
+
+from gatescope.util.progress import checkpoint
+
 T = TypeVar("T")
+
+_CHECK_SECONDS = 0.05
+
+
+class _StoppableCondition(threading.Condition):
+    """A condition whose waiters can be cancelled."""
+
+    def wait(self, timeout: float | None = None) -> bool:
+        checkpoint()
+        return super().wait(_CHECK_SECONDS)
 
 
 class Memo:
-    """Keeps the most recently used results. Two threads may compute one at once; neither waits."""
+    """The `size` most recently used results, by key.
+
+    A thread that wants what another is computing waits for it. If that one fails or is cancelled,
+    nothing is kept, and a waiter computes the result itself.
+    """
 
     def __init__(self, size: int) -> None:
-        self._size = size
-        self._results: OrderedDict[Hashable, Any] = OrderedDict()
-        self._lock = threading.Lock()
+        results: LRUCache[Any, Any] = LRUCache(size)
+        once = cached(results, lambda key, _: key, condition=_StoppableCondition())
+        self._get = once(lambda _, compute: compute())
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
-        with self._lock:
-            if key in self._results:
-                self._results.move_to_end(key)
-                return cast(T, self._results[key])
-        result = compute()
-        with self._lock:
-            result = self._results.setdefault(key, result)
-            if len(self._results) > self._size:
-                self._results.popitem(last=False)
-        return result
+        return cast(T, self._get(key, compute))

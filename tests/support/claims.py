@@ -97,7 +97,7 @@ class Gauge:
 
     def accuracy(self):
         score = self._score()
-        return score.truth_accuracy if self._claim.of == "reference" else score.accuracy
+        return score.reference_accuracy if self._claim.of == "reference" else score.accuracy
 
     def prediction(self):
         return self._class_name(self._score().predictions)
@@ -117,7 +117,7 @@ class Gauge:
 
     def _value(self, step, unit):
         reading = self._recording.reading(self._signal, step, unit)
-        return reading.reference if self._claim.of == "reference" else reading.subject
+        return reading.reference if self._claim.of == "reference" else reading.variant
 
     def _field(self):
         preview = self._preview

@@ -68,7 +68,7 @@ def _compare_maps(window, subject, reference):
     last = preview.recording.steps - 1
     preview.recording.load(last)
     reading = preview.recording.reading("output", last, 0)
-    np.testing.assert_equal((reading.subject, reading.reference), (ours[-1, 0], theirs[-1, 0]))
+    np.testing.assert_equal((reading.variant, reading.reference), (ours[-1, 0], theirs[-1, 0]))
     showing = PlotState.of(controller).options.showing
     if name != "gates" or showing not in ("subject", "reference", "error"):
         return 0

@@ -73,7 +73,7 @@ def banner(window):
 
 def recorded(controller, signal="output"):
     """[step, unit] of a short run, in its own dtype: what the plots are drawn from."""
-    passage = controller.preview.recording.subject.at(0)
+    passage = controller.preview.recording.variant.at(0)
     return passage.excerpt(passage.start, passage.stop)[signal][0].copy()
 
 

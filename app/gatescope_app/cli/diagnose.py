@@ -7,13 +7,14 @@ import typer
 
 from gatescope.diagnosis import Diagnosis, diagnose, verdict
 from gatescope.diagnosis.report import as_data, html_report
-from gatescope.diagnosis.wording import as_options, percent
+from gatescope.diagnosis.wording import as_options
 from gatescope.errors import WriteError
 from gatescope.findings import Finding
 from gatescope.layers.metrics import format_db
 from gatescope.run.experiment import opening_settings
 from gatescope.util.files import write_atomically
 from gatescope.util.progress import portion
+from gatescope.util.text import percent
 from gatescope_app.cli.exit_status import CHECK_FAILED
 from gatescope_app.cli.options import JsonFlag, Request, refuse_overwriting, with_request
 from gatescope_app.cli.output import progress_bar, say, say_json, say_notes, say_table

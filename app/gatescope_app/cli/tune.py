@@ -68,7 +68,7 @@ def _say_tuning(tuning: Tuning) -> None:
         if after.accuracy is not None:
             say(
                 f"Held-out accuracy: {before.accuracy:.1%} to {after.accuracy:.1%} "
-                f"(reference {after.truth_accuracy:.1%})"
+                f"(reference {after.reference_accuracy:.1%})"
             )
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from PySide6.QtCore import QCoreApplication, QEventLoop, QObject, QTimer, Signal
 
-from gatescope.edits.keys import words
 from gatescope.edits.settings import EditValue, Settings
 from gatescope.errors import EditError, GatescopeError
 from gatescope.findings import Place
 from gatescope.graph.model import Model
 from gatescope.run.experiment import opening_settings
+from gatescope.util.text import words
 from gatescope_app.controllers.tasks import Task, TaskQueue
 from gatescope_app.models.history import History
 from gatescope_app.models.preview import Preview, run_preview

@@ -16,6 +16,7 @@ from PySide6.QtGui import QColor, QFontMetrics, QPaintEngine, QPainter
 from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from gatescope.layers import Array
+from gatescope.util.text import percent
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import tooltip
 from gatescope_app.widgets.theme import GAP, SPACE
@@ -28,8 +29,8 @@ _LEAST_BAR = 24
 
 
 def share_text(share: float) -> str:
-    """With one decimal, so that a column lines up. It never rounds something to nothing."""
-    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+    """A share with one decimal, so that a column lines up."""
+    return percent(share, tenths=True)
 
 
 @dataclass(frozen=True, eq=False)

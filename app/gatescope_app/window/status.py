@@ -10,13 +10,12 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gatescope.data.source import counted
 from gatescope.layers.metrics import format_db
 from gatescope.run.scoring import Score
+from gatescope.util.text import counted, percent
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.output_scores import OutputScores
 from gatescope_app.controllers.tasks import Task
-from gatescope_app.views.signals.wording import percent
 from gatescope_app.widgets.basic import (
     ElidedLabel,
     Role,
@@ -199,8 +198,8 @@ def _describe(found: Score, sequences: int) -> tuple[str, str]:
         tip += "\nThey are evenly spaced. Causes and Sequences may take others, and so differ."
     parts = [f"{scope}model output {format_db(found.sqnr_db)}"]
     if found.agreement is not None:
-        parts.append(f"top-1 agrees {percent(found.agreement)}")
-    if found.accuracy is not None and found.truth_accuracy is not None:
+        parts.append(f"top-1 agrees {percent(found.agreement, tenths=True)}")
+    if found.accuracy is not None and found.reference_accuracy is not None:
         parts.append(f"accuracy {found.accuracy:.1%}")
-        tip += f"\nThe reference's accuracy is {found.truth_accuracy:.1%}."
+        tip += f"\nThe reference's accuracy is {found.reference_accuracy:.1%}."
     return ", ".join(parts), tip

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gatescope.comparison.pieces import Calls, Piece, pieces_of
+from gatescope.comparison.pieces import CallSpan, Piece, pieces_of
 from gatescope.errors import DataError
 from gatescope.graph.program import calls_in
 from gatescope.layers import Array, Tensor
@@ -23,7 +23,7 @@ ABSENT = -1
 class Geometry:
     """Of one layer or output. A grid is [batch, time] of line numbers, padded with `ABSENT`."""
 
-    groups: Sequence[Calls]  # one for each group of the data
+    groups: Sequence[CallSpan]  # one for each group of the data
 
     @cached_property
     def lines(self) -> int:
@@ -97,7 +97,7 @@ class Slot:
 def survey(experiment: Experiment, variant: Variant, progress: Progress) -> dict[str, Slot]:
     """Every signal by key, from one call of each shape. Those of varying width are left out."""
     seen: dict[object, dict[str, Piece]] = {}
-    groups: dict[str, list[Calls]] = {}
+    groups: dict[str, list[CallSpan]] = {}
     for group in experiment.data.groups:
         shape = tuple(values.shape[1:] for values in group.values())
         if shape not in seen:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gatescope.comparison.pieces import Piece
-from gatescope.comparison.results import Operation, Value
+from gatescope.comparison.results import Operation, SideValue
 from gatescope.comparison.tally import Index
 from gatescope.comparison.tolerance import allowed_error
 from gatescope.inspection import Stage, by_key, inspect_step
@@ -26,8 +26,8 @@ def first_operation(
     return None
 
 
-def _value(stage: Stage) -> Value:
-    return Value(stage.value, stage.code)
+def _value(stage: Stage) -> SideValue:
+    return SideValue(stage.value, stage.code)
 
 
 def _differ(ours: Stage, theirs: Stage, tolerance: float) -> bool:

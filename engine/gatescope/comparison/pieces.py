@@ -22,7 +22,7 @@ _BLOCK_VALUES = 1 << 19
 
 
 @dataclass(frozen=True)
-class Calls:
+class CallSpan:
     """The shape of some consecutive calls, as one layer or output sees them."""
 
     count: int
@@ -42,7 +42,7 @@ class Piece:
     owner: str  # "layer0" or "model_output0"
     rank: int  # the owner's place in the order of computation
     signals: Mapping[str, Tensor]  # [batch, time, unit]; an output has one, named as its owner
-    calls: Calls
+    calls: CallSpan
     joined: bool  # the calls lie along time here, not along batch
     first_line: int
     first_call: int  # within its episode
@@ -134,7 +134,7 @@ def pieces_of(
 
 def _whole(
     experiment: Experiment, runners: Sequence[LayerRunner], run: Run, rank: int
-) -> tuple[str, Calls, bool, Mapping[str, Tensor]]:
+) -> tuple[str, CallSpan, bool, Mapping[str, Tensor]]:
     """An owner's name and calls, whether they are joined in time, and the signals at hand."""
     count = len(run.outputs[0].data)
     if rank >= len(runners):
@@ -145,13 +145,13 @@ def _whole(
         rows = rows if leads_with_rows else 1
         width = (1, *shape[leads_with_rows:])[-1]
         values = output.reshaped(count * rows, -1, width)
-        return name, Calls(count, rows, values.shape[1], experiment.carry), False, {name: values}
+        return name, CallSpan(count, rows, values.shape[1], experiment.carry), False, {name: values}
     feed, carried = run.feeds[rank], rank in run.along_time
     joined = carried and is_one_sequence(runners[rank])
     rows, steps = (feed.batch, feed.steps // count) if joined else (feed.batch // count, feed.steps)
     trace = run.traces.get(rank) if joined == carried else None
     signals = trace.signals if trace is not None else {}
-    return runners[rank].layer.id, Calls(count, rows, steps, carried), joined, signals
+    return runners[rank].layer.id, CallSpan(count, rows, steps, carried), joined, signals
 
 
 def _with_layer(piece: Piece, runner: LayerRunner, feed: Feed) -> Iterator[Piece]:

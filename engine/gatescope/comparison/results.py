@@ -7,7 +7,7 @@ from gatescope.layers import Runtime
 
 
 @dataclass(frozen=True)
-class Value:
+class SideValue:
     real: float
     code: int | None = None
 
@@ -17,8 +17,8 @@ class Operation:
     """The first quantity within a stage that two arithmetics compute differently."""
 
     key: str  # as in `analysis.arithmetic.stage`
-    ours: Value
-    theirs: Value
+    ours: SideValue
+    theirs: SideValue
     our_steps: tuple[str, ...]
     their_steps: tuple[str, ...]
 
@@ -33,8 +33,8 @@ class Divergence:
     layer: int | None  # None for an output of the model
     unit: int
     stage: str  # a signal's name, or "model_output0"
-    ours: Value
-    theirs: Value
+    ours: SideValue
+    theirs: SideValue
     operation: Operation | None = None
 
 

@@ -6,7 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gatescope.comparison.pieces import Piece, directions
-from gatescope.comparison.results import Comparison, Divergence, Operation, SignalDifference, Value
+from gatescope.comparison.results import (
+    Comparison,
+    Divergence,
+    Operation,
+    SideValue,
+    SignalDifference,
+)
 from gatescope.comparison.tolerance import allowed_error, code_size, describe_tolerance
 from gatescope.layers import Array, Tensor
 from gatescope.layers.metrics import ErrorStats, absolute_error
@@ -135,9 +141,9 @@ def _divergence(piece: Piece, signal: str, theirs: Theirs, index: Index) -> Dive
     return Divergence(int(piece.sequence[index[:2]]), row, step, layer, unit, signal, *values)
 
 
-def _value(tensor: Tensor, index: Index) -> Value:
+def _value(tensor: Tensor, index: Index) -> SideValue:
     code = None if tensor.quantization is None else int(tensor.data[index])
-    return Value(float(tensor[index[:2]].real[index[2]]), code)
+    return SideValue(float(tensor[index[:2]].real[index[2]]), code)
 
 
 def _difference(key: str, count: _Count) -> SignalDifference:

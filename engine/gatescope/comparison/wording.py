@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from gatescope.comparison.results import Comparison, Divergence, Match, SignalDifference, Value
-from gatescope.data.source import counted
+from gatescope.comparison.results import Comparison, Divergence, Match, SideValue, SignalDifference
 from gatescope.layers import RUNTIME_NAMES
 from gatescope.layers.metrics import format_db
+from gatescope.util.text import counted, percent
 
 COLUMNS = ("Signal", "Differing", "Max codes", "Max error", "First at")
 _LEGEND = "Places are sequence, step and unit, from 0."
@@ -82,11 +82,10 @@ def table_row(signal: SignalDifference) -> tuple[str, ...]:
 
 
 def _share(signal: SignalDifference) -> str:
-    share = signal.differing / signal.values
-    return "<0.1%" if share < 0.001 else ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
+    return percent(signal.differing / signal.values, tenths=True)
 
 
-def _value(value: Value) -> str:
+def _value(value: SideValue) -> str:
     return f"{value.real:.7g}" + (f" (code {value.code})" if value.code is not None else "")
 
 

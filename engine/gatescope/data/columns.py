@@ -9,9 +9,10 @@ import numpy as np
 from gatescope.data.layout import Layout
 from gatescope.data.numerals import parse
 from gatescope.data.options import ImportOptions
-from gatescope.data.source import Block, Source, counted
+from gatescope.data.source import Block, Source
 from gatescope.data.tables import LABEL_NAME, Table, find_columns, quoted
 from gatescope.errors import DataError
+from gatescope.util.text import counted
 
 _CLOCK = re.compile(
     r"(|t|ts|ms|#|n|no|id|idx|row|index|step|sample|frame|epoch|seconds|millis|unnamed"

@@ -10,9 +10,10 @@ import numpy as np
 from gatescope.data.limits import MAX_FILES, check_size
 from gatescope.data.options import ImportOptions
 from gatescope.data.readers import SUFFIXES, read_file, reading
-from gatescope.data.source import Source, counted
+from gatescope.data.source import Source
 from gatescope.errors import DataError
 from gatescope.graph.model import Model
+from gatescope.util.text import counted
 
 _NOT_DATA = re.compile(r"readme|licen[cs]e|(.*[_-])?labels", re.IGNORECASE)
 

@@ -24,11 +24,12 @@ from gatescope.data.readers import (
     reading,
 )
 from gatescope.data.shaping import scaled, shape
-from gatescope.data.source import Block, Source, counted
+from gatescope.data.source import Block, Source
 from gatescope.data.values import check_numbers, convert
 from gatescope.errors import DataError
 from gatescope.graph.model import Model
 from gatescope.layers import Array
+from gatescope.util.text import counted
 
 Location = str | PathLike[str]
 

@@ -12,11 +12,11 @@ from gatescope.data.layout import Layout, describe
 from gatescope.data.loading import Location, load_data
 from gatescope.data.options import ImportOptions
 from gatescope.data.readers import kind_of, read_arrays, reading
-from gatescope.data.source import counted
 from gatescope.data.tables import read_table
 from gatescope.errors import DataError
 from gatescope.graph.model import Model
 from gatescope.layers import Array
+from gatescope.util.text import counted
 
 PREVIEW_ROWS = 20
 PREVIEW_COLUMNS = 64

@@ -9,9 +9,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gatescope.data.layout import Layout
 from gatescope.data.limits import check_size
 from gatescope.data.options import ImportOptions
-from gatescope.data.source import Block, Source, counted
+from gatescope.data.source import Block, Source
 from gatescope.errors import DataError
 from gatescope.layers import Array
+from gatescope.util.text import counted
 
 _SCALING_NOTES = {
     "standardize": "Each feature was scaled to mean 0 and deviation 1 over all the data.",

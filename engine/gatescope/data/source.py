@@ -31,7 +31,3 @@ class Source:
     @property
     def sequences(self) -> int:
         return sum(len(block.values) for block in self.blocks)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

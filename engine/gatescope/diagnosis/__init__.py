@@ -9,10 +9,10 @@ from gatescope.diagnosis.results import (
     Breakdown,
     Cause,
     Diagnosis,
-    Divergence,
     LayerError,
+    Milestone,
+    Onset,
     Ranking,
-    Stage,
 )
 from gatescope.diagnosis.sequences import find_divergence, rank_sequences
 from gatescope.diagnosis.weights import WeightStats, weight_stats
@@ -25,11 +25,11 @@ __all__ = [
     "Cause",
     "Diagnosis",
     "Distribution",
-    "Divergence",
     "LayerError",
+    "Milestone",
+    "Onset",
     "Ranking",
     "SignalRange",
-    "Stage",
     "WeightStats",
     "diagnose",
     "find_divergence",

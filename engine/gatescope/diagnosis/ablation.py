@@ -1,4 +1,4 @@
-"""The float truth with any choice of a variant's error sources switched on."""
+"""The float reference with any choice of a variant's error sources switched on."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -20,12 +20,14 @@ _STATE: Part = ("hidden", None)
 
 
 class Simulation:
+    """A variant, its reference, and everything between them, one error source at a time."""
+
     def __init__(self, experiment: Experiment, settings: Settings) -> None:
         self.experiment = experiment
-        self.subject, self.truth = experiment.variant(settings), experiment.reference(settings)
+        self.variant, self.reference = experiment.variant(settings), experiment.reference(settings)
         self.pairs = [
-            [CellPair.of(layer, truth, direction) for direction in range(len(layer.cells))]
-            for layer, truth in zip(self.subject.layers, self.truth.layers, strict=True)
+            [CellPair.of(layer, reference, direction) for direction in range(len(layer.cells))]
+            for layer, reference in zip(self.variant.layers, self.reference.layers, strict=True)
         ]
         self._parts = [self._parts_of(k) for k in range(len(self.pairs))]
         self._rest = self._simulated_rest()
@@ -40,14 +42,14 @@ class Simulation:
             for source in SOURCE_TITLES
             if any(source == present for present, _ in parts)
         ]
-        return in_layers + [REST] * (self._rest is not self.truth.program)
+        return in_layers + [REST] * (self._rest is not self.reference.program)
 
     def gates(self, switch: Switch) -> list[str]:
         """The gates that a source can be switched in separately."""
         parts = () if switch.layer is None else self._parts[switch.layer]
         return sorted(gate for source, gate in parts if gate and source == switch.source)
 
-    def variant(self, on: Iterable[Switch], gate: str | None = None) -> Variant:
+    def with_sources(self, on: Iterable[Switch], gate: str | None = None) -> Variant:
         """With these sources on; with `gate`, only in that gate."""
         switches = set(on)
         runners = []
@@ -56,43 +58,43 @@ class Simulation:
             runners.append(self._runner(k, frozenset(chosen)))
         resolved = tuple(
             replace(part, layer=runner.layer)
-            for part, runner in zip(self.truth.resolved, runners, strict=True)
+            for part, runner in zip(self.reference.resolved, runners, strict=True)
         )
-        program = self._rest if REST in switches else self.truth.program
+        program = self._rest if REST in switches else self.reference.program
         return Variant(resolved, tuple(runners), program)
 
     def _parts_of(self, k: int) -> frozenset[Part]:
-        layer = self.subject.layers[k]
+        layer = self.variant.layers[k]
         parts = {part for pair in self.pairs[k] for part in pair.parts()}
         if layer.precision == "hybrid":
             parts |= {_INPUT, _STATE}
-        if producer_of(layer, self.subject.layers) is not None:
+        if producer_of(layer, self.variant.layers) is not None:
             parts.discard(_INPUT)  # it is the producer's output, rounded once
         return frozenset(parts)
 
     def _runner(self, k: int, on: frozenset[Part]) -> LayerRunner:
         if not on:
-            return self.truth.runners[k]
+            return self.reference.runners[k]
         runner: LayerRunner = self._runners.get((k, on), lambda: self._make_runner(k, on))
         return runner
 
     def _make_runner(self, k: int, on: Collection[Part]) -> LayerRunner:
-        layer = replace(self.truth.layers[k], cells=tuple(p.mixed(on) for p in self.pairs[k]))
-        subject = self.subject.resolved[k]
-        if subject.layer.precision != "hybrid":
+        layer = replace(self.reference.layers[k], cells=tuple(p.mixed(on) for p in self.pairs[k]))
+        part = self.variant.resolved[k]
+        if part.layer.precision != "hybrid":
             return LayerRunner(layer, "textbook")
-        by_call = subject.runtime == "onnxruntime"
-        asymmetric = by_call or subject.layer.origin.asymmetric_inputs
+        by_call = part.runtime == "onnxruntime"
+        asymmetric = by_call or part.layer.origin.asymmetric_inputs
         return DynamicRunner(
             layer, DynamicRounding(_INPUT in on, _STATE in on, asymmetric, by_call)
         )
 
     def _simulated_rest(self) -> Program:
         """The model's own graph, rounded as the variant rounds it."""
-        graph, layers = self.experiment.model.graph, self.truth.layers
+        graph, layers = self.experiment.model.graph, self.reference.layers
         in_float = graph.program(layers, "float", {})
-        if self.subject.program is in_float:
+        if self.variant.program is in_float:
             return in_float
         shipped = self.experiment.shipped_formats
-        edited = {name: q for name, q in self.subject.program.formats.items() if q != shipped[name]}
+        edited = {name: q for name, q in self.variant.program.formats.items() if q != shipped[name]}
         return graph.program(layers, "simulated", edited)

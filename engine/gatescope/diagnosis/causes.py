@@ -27,9 +27,9 @@ _ACTIVITY = "Switching error sources on and off"
 def attribute(simulation: Simulation, bench: Bench, real: Score, progress: Progress) -> Attribution:
     """`real` is the score of the arithmetic that is simulated."""
     switches = simulation.switches
-    everything = simulation.variant(switches)
-    alone = [simulation.variant([switch]) for switch in switches]
-    without = [simulation.variant(set(switches) - {switch}) for switch in switches]
+    everything = simulation.with_sources(switches)
+    alone = [simulation.with_sources([switch]) for switch in switches]
+    without = [simulation.with_sources(set(switches) - {switch}) for switch in switches]
     whole, *scores = bench.scores(
         [everything, *alone, *without], portion(progress, 0, 0.8), _ACTIVITY
     )
@@ -37,7 +37,7 @@ def attribute(simulation: Simulation, bench: Bench, real: Score, progress: Progr
         Cause(s.layer, s.source, on.sqnr_db, on.sqnr_db, off.sqnr_db, int(on.error_energy.argmax()))
         for s, on, off in zip(switches, scores, scores[len(switches) :], strict=False)
     ]
-    energy = float(real.truth_energy.sum())
+    energy = float(real.reference_energy.sum())
 
     def change_db(before: Variant, after: Variant, within: Progress) -> float:
         (score,) = bench.against(before).scores([after], within, _ACTIVITY)
@@ -49,14 +49,14 @@ def attribute(simulation: Simulation, bench: Bench, real: Score, progress: Progr
     majors = [k for k, cause in enumerate(causes) if cause.alone_db < whole.sqnr_db + _MAJOR_DB]
     for done, k in enumerate(majors[1:]):
         within = portion(progress, *(0.8 + 0.15 * (done + n) / len(majors) for n in (0, 1)))
-        pair = simulation.variant(switches[:k]), simulation.variant(switches[: k + 1])
+        pair = simulation.with_sources(switches[:k]), simulation.with_sources(switches[: k + 1])
         if (added_db := change_db(*pair, within)) > causes[k].alone_db + _HIDDEN_DB:
             causes[k] = replace(causes[k], sqnr_db=added_db)
     return Attribution(
         tuple(sorted(causes, key=lambda cause: cause.sqnr_db)),
         whole.sqnr_db,
         _shortfall(whole.sqnr_db, real.sqnr_db),
-        change_db(everything, simulation.subject, portion(progress, 0.95, 1)),
+        change_db(everything, simulation.variant, portion(progress, 0.95, 1)),
     )
 
 
@@ -71,12 +71,12 @@ def open_cause(
     if cause.layer is None:
         return Breakdown((), "", np.zeros(0))
     switch, simulation = Switch(cause.layer, cause.source), Simulation(experiment, settings)
-    bench, gates = Bench(experiment, simulation.truth), simulation.gates(switch)
-    variants = [simulation.variant([switch], gate) for gate in gates]
+    bench, gates = Bench(experiment, simulation.reference), simulation.gates(switch)
+    variants = [simulation.with_sources([switch], gate) for gate in gates]
     split = len(gates) / (len(gates) + 2)
     scores = bench.scores(variants, portion(progress, 0, split), "Switching gates")
     by_gate = sorted(zip(gates, (s.sqnr_db for s in scores), strict=True), key=lambda g: g[1])
-    layer, alone = simulation.truth.layers[cause.layer], simulation.variant([switch])
+    layer, alone = simulation.reference.layers[cause.layer], simulation.with_sources([switch])
     signal = "hidden" if layer.kind == "lstm" and switch.source != "projection" else "output"
     if switch.source == "input" and "input" in alone.layers[layer.index].cells[0].simulated:
         signal = "input"
@@ -91,8 +91,8 @@ def _unit_errors(
     bench: Bench, shard: range, alone: Variant, k: int, signal: str, progress: Progress
 ) -> Array:
     errors = np.zeros(1)
-    replay = Replay(k, (bench.truth.runners[k], alone.runners[k]))
-    for run in bench.on(shard).chunks(bench.truth, until=k, progress=progress):
-        for _, (truth, found) in replay.blocks((run, run), progress):
-            errors = errors + energies(truth.real(signal), found.real(signal), keep=2)[1]
+    replay = Replay(k, (bench.reference.runners[k], alone.runners[k]))
+    for run in bench.on(shard).chunks(bench.reference, until=k, progress=progress):
+        for _, (reference, found) in replay.blocks((run, run), progress):
+            errors = errors + energies(reference.real(signal), found.real(signal), keep=2)[1]
     return errors

@@ -28,26 +28,26 @@ class LayerSurvey:
     steps: int = 0  # of all sequences together
     length: int = 0  # of the longest sequence
     span: int = 1  # steps in each bin of `by_time`
-    #: At the output: the energy of the truth, and of the total, own and inherited errors.
+    #: At the output: the energy of the reference, and of the total, own and inherited errors.
     by_time: Array = field(default_factory=lambda: np.zeros((4, _TIME_BINS)))
     extremes: Extremes = field(default_factory=dict)
-    truth_extremes: Extremes = field(default_factory=dict)
+    reference_extremes: Extremes = field(default_factory=dict)
     clamped_sums: dict[str, int] = field(default_factory=dict)  # values, by gate
     _lock: Lock = field(default_factory=Lock)
 
     def add(self, start: int, traces: Sequence[Trace]) -> None:
         """`traces` are those of `_replay`'s runners."""
-        truth, found = traces[:2]
+        reference, found = traces[:2]
         exact, real, own, clean, tainted = (trace.real("output") for trace in traces)
         pairs = [
             energies(*pair, keep=1) for pair in ((exact, real), (exact, own), (clean, tainted))
         ]
         gates = GATES[self.layer.kind]
         clamped = {g: np.count_nonzero(found.events(sum_of(g)) & Saturation.CLAMP) for g in gates}
-        seen = [(self.extremes, _extremes(found)), (self.truth_extremes, _extremes(truth))]
+        seen = [(self.extremes, _extremes(found)), (self.reference_extremes, _extremes(reference))]
         with self._lock:
             self._add_energies(start, [pairs[0][0], *(error for _, error in pairs)])
-            self.steps += truth.batch * truth.steps
+            self.steps += reference.batch * reference.steps
             for gate, count in clamped.items():
                 self.clamped_sums[gate] = self.clamped_sums.get(gate, 0) + int(count)
             for kept, new in seen:
@@ -71,8 +71,8 @@ class LayerSurvey:
 
     @property
     def error(self) -> LayerError:
-        truth, *errors = self.by_time.sum(axis=1)
-        total, own, inherited = sqnr_db(truth, errors).tolist()
+        reference, *errors = self.by_time.sum(axis=1)
+        total, own, inherited = sqnr_db(reference, errors).tolist()
         by_step = sqnr_db(*self.filled[:2])
         steps = np.arange(len(by_step)) * self.span
         return LayerError(self.layer.index, total, own, inherited, steps, by_step)
@@ -93,25 +93,25 @@ def _extremes(trace: Trace) -> Extremes:
 @dataclass(frozen=True, eq=False)
 class Survey:
     layers: tuple[LayerSurvey, ...]
-    outputs: tuple[Array, ...]  # a sample of each of the truth's outputs, with its extremes
+    outputs: tuple[Array, ...]  # a sample of each of the reference's outputs, with its extremes
 
 
 def survey(simulation: Simulation, bench: Bench, progress: Progress) -> Survey:
-    layers = tuple(LayerSurvey(layer) for layer in simulation.subject.layers)
+    layers = tuple(LayerSurvey(layer) for layer in simulation.variant.layers)
     tasks = [partial(_watch, simulation, bench, shard, layers) for shard in bench.shards]
     samples = in_parallel(tasks, progress, "Watching the layers")
     return Survey(layers, tuple(map(np.concatenate, zip(*samples, strict=True))))
 
 
 def _replay(simulation: Simulation, k: int, feed: Feed) -> Replay:
-    """The truth, the subject, then the subject on the truth's input, and float on each input.
+    """The reference, the variant, the variant on the reference's input, and float on each input.
 
     Input that arrives as codes was rounded to the layer's own format. That error is not
     inherited, so the float runs then round both inputs.
     """
-    exact, real = simulation.truth.runners[k], simulation.subject.runners[k]
+    exact, real = simulation.reference.runners[k], simulation.variant.runners[k]
     rounding = [Switch(k, "input")] if feed.input.quantization else []
-    neutral = simulation.variant(rounding).runners[k]
+    neutral = simulation.with_sources(rounding).runners[k]
     return Replay(k, (exact, real, real, neutral, neutral))
 
 
@@ -124,14 +124,18 @@ def _watch(
 ) -> list[Array]:
     experiment, size = bench.on(shard), max(_OUTPUT_SAMPLE // len(bench.shards), 16)
     replays: dict[int, Replay] = {}
-    samples = [np.zeros(0, np.float32) for _ in simulation.subject.program.outputs]
-    passes = (experiment.chunks(v, progress=progress) for v in (bench.truth, simulation.subject))
-    for truth, found in zip(*passes, strict=True):
+    samples = [np.zeros(0, np.float32) for _ in simulation.variant.program.outputs]
+    passes = (
+        experiment.chunks(v, progress=progress) for v in (bench.reference, simulation.variant)
+    )
+    for reference, found in zip(*passes, strict=True):
         replays = replays or {k: _replay(simulation, k, feed) for k, feed in found.feeds.items()}
         for k, replay in replays.items():
-            for start, traces in replay.blocks((truth, found, truth, truth, found), progress):
+            for start, traces in replay.blocks(
+                (reference, found, reference, reference, found), progress
+            ):
                 layers[k].add(start, traces)
-        pairs = zip(samples, truth.outputs, strict=True)
+        pairs = zip(samples, reference.outputs, strict=True)
         samples = [_thinned(np.append(kept, output.real), size) for kept, output in pairs]
     return samples
 

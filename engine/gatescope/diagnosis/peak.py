@@ -19,9 +19,9 @@ def worst_step(
     """The step with the most error energy in a layer's output, and that step's worst unit."""
     variants = experiment.variant(settings), experiment.reference(settings)
     largest, found, start = 0.0, (0, 0), 0
-    for k, signal, truth, subject in side_by_side(experiment, *variants, sequence, progress):
+    for k, signal, reference, variant in side_by_side(experiment, *variants, sequence, progress):
         if (k, signal) == (layer, "output"):
-            squared = np.square(absolute_error(truth, subject))
+            squared = np.square(absolute_error(reference, variant))
             step = int(squared.sum(axis=1).argmax())
             if (energy := float(squared[step].sum())) > largest:
                 largest, found = energy, (start + step, int(squared[step].argmax()))

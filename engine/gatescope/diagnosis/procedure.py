@@ -7,7 +7,7 @@ from gatescope.diagnosis.ablation import Simulation
 from gatescope.diagnosis.causes import attribute
 from gatescope.diagnosis.findings import Evidence, findings_from
 from gatescope.diagnosis.layer_statistics import survey
-from gatescope.diagnosis.results import Diagnosis, Ranking, Stage, StageName
+from gatescope.diagnosis.results import Diagnosis, Milestone, MilestoneName, Ranking
 from gatescope.diagnosis.sequences import divergence_of, rank_sequences
 from gatescope.diagnosis.wording import WEIGHTS_UNMEASURED
 from gatescope.edits.settings import Settings
@@ -26,19 +26,19 @@ def diagnose(
     """`ranking` spares a pass, if `rank_sequences` has already run with these arguments."""
     progress(0.0, "Preparing the model")
     simulation = Simulation(experiment, settings)
-    subject, truth = simulation.subject, simulation.truth
-    bench = Bench(experiment, truth)
+    variant, reference = simulation.variant, simulation.reference
+    bench = Bench(experiment, reference)
     ranking = ranking or rank_sequences(experiment, settings, portion(progress, 0, 0.05))
     worst = int(ranking.order[0])
-    divergence = divergence_of(experiment, subject, truth, worst, portion(progress, 0.05, 0.06))
+    divergence = divergence_of(experiment, variant, reference, worst, portion(progress, 0.05, 0.06))
     stages = _stages(simulation, bench, ranking.score, portion(progress, 0.06, 0.1))
     attribution = attribute(simulation, bench, ranking.score, portion(progress, 0.1, 0.6))
     watched = survey(simulation, bench, portion(progress, 0.6, 0.75))
     evidence = Evidence(simulation, bench, ranking, attribution, watched)
     return Diagnosis(
-        subject.settings,
-        subject.label,
-        subject.what_if,
+        variant.settings,
+        variant.label,
+        variant.what_if,
         ranking,
         divergence,
         stages,
@@ -51,16 +51,18 @@ def diagnose(
 
 def _stages(
     simulation: Simulation, bench: Bench, real: Score, progress: Progress
-) -> tuple[Stage, ...]:
+) -> tuple[Milestone, ...]:
     """A quantized file's float stage is the source with the clips that the file has."""
 
-    def stage(name: StageName, score: Score) -> Stage:
-        return Stage(name, score.sqnr_db, score.agreement, score.accuracy)
+    def stage(name: MilestoneName, score: Score) -> Milestone:
+        return Milestone(name, score.sqnr_db, score.agreement, score.accuracy)
 
-    source = Stage("source", math.inf, None if real.agreement is None else 1.0, real.truth_accuracy)
-    if all(layer.precision == "float32" for layer in simulation.subject.layers):
+    source = Milestone(
+        "source", math.inf, None if real.agreement is None else 1.0, real.reference_accuracy
+    )
+    if all(layer.precision == "float32" for layer in simulation.variant.layers):
         return source, stage("converted float", real)
-    clips = simulation.variant(s for s in simulation.switches if s.source == "cell_clip")
+    clips = simulation.with_sources(s for s in simulation.switches if s.source == "cell_clip")
     (converted,) = bench.scores([clips], progress, "Running the converted float model")
     return source, stage("converted float", converted), stage("quantized", real)
 
@@ -71,8 +73,8 @@ def _notes(simulation: Simulation) -> Iterator[str]:
     yield from experiment.data.notes
     if experiment.data.generated:
         yield "The input is a generated signal; only real data shows whether the ranges fit."
-    yield from simulation.subject.notes
-    yield from simulation.truth.notes
+    yield from simulation.variant.notes
+    yield from simulation.reference.notes
     is_rounded = any(layer.precision != "float32" for layer in experiment.model.layers)
     if is_rounded and experiment.reference_model is None:
         yield WEIGHTS_UNMEASURED

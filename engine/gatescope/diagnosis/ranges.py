@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatescope.diagnosis.sources import signal_formats
-from gatescope.edits.keys import words
 from gatescope.edits.settings import Settings
 from gatescope.layers import GATES, Array, Quantization, raw_sum_of, sum_of
 from gatescope.layers.metrics import sqnr_db
 from gatescope.run.experiment import Experiment
+from gatescope.util.text import words
 
 _BINS = 128
 _FIT_VALUES = 1 << 16
@@ -93,22 +93,22 @@ def signal_ranges(
     experiment: Experiment, settings: Settings, layer: int, direction: int = 0
 ) -> tuple[SignalRange, ...]:
     """The input, the states, then the gates' sums. Only the first call for a layer runs it."""
-    subject = experiment.resolved(settings)[layer].layer
-    cell, calibration = subject.cells[direction], experiment.calibrations[layer]
-    truth = experiment.reference(settings).layers[layer]
-    measured = calibration.measure(truth)[direction]
+    variant = experiment.resolved(settings)[layer].layer
+    cell, calibration = variant.cells[direction], experiment.calibrations[layer]
+    reference = experiment.reference(settings).layers[layer]
+    measured = calibration.measure(reference)[direction]
     names = [name for name in ("input", "cell", "hidden", "output") if name in measured.samples]
     if cell.kind == "lstm" and cell.projection is None:
         names.remove("hidden")  # it is the output
     sums = [name(gate) for gate in GATES[cell.kind] for name in (raw_sum_of, sum_of)]
     names += [name for name in sums if name in measured.samples]
-    formats = signal_formats(subject, direction)
+    formats = signal_formats(variant, direction)
     clips = {"cell": cell.cell_clip, "output": cell.projection_clip if cell.projection else 0.0}
 
     def distributions() -> list[Distribution]:
         return [Distribution.of(measured.samples[n], measured.extremes[n]) for n in names]
 
-    found = calibration.memo.get(("distributions", truth, direction), distributions)
+    found = calibration.memo.get(("distributions", reference, direction), distributions)
     return tuple(
         SignalRange(name, distribution, formats.get(name), clips.get(name, 0.0))
         for name, distribution in zip(names, found, strict=True)

@@ -29,7 +29,7 @@ Source = Literal[
     "projection",
     "rest_of_model",
 ]
-StageName = Literal["source", "converted float", "quantized"]
+MilestoneName = Literal["source", "converted float", "quantized"]
 #: What each source is, in the order in which a value meets them.
 SOURCE_TITLES: dict[Source, str] = {
     "input": "input quantization",
@@ -123,7 +123,7 @@ class Ranking:
 
 
 @dataclass(frozen=True)
-class Divergence:
+class Onset:
     """Where a sequence starts to leave its reference."""
 
     sequence: int
@@ -134,10 +134,10 @@ class Divergence:
 
 
 @dataclass(frozen=True)
-class Stage:
+class Milestone:
     """The model at one point on its way from the source to the device."""
 
-    name: StageName
+    name: MilestoneName
     sqnr_db: float
     agreement: float | None
     accuracy: float | None
@@ -161,8 +161,8 @@ class Diagnosis:
     label: str  # as in "as shipped | int8, LiteRT arithmetic"
     what_if: bool
     ranking: Ranking
-    divergence: Divergence | None  # of the worst sequence
-    stages: tuple[Stage, ...]
+    divergence: Onset | None  # of the worst sequence
+    stages: tuple[Milestone, ...]
     layers: tuple[LayerError, ...]
     attribution: Attribution
     findings: tuple[Finding, ...]  # gravest first

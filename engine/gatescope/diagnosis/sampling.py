@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gatescope.diagnosis.results import Diagnosis
-from gatescope.diagnosis.wording import counted
 from gatescope.findings import Finding
 from gatescope.graph.program import calls_in
 from gatescope.layers import Array
 from gatescope.run.experiment import Experiment
+from gatescope.util.text import counted
 
 #: One call of a model takes about as long as this many unit-steps, however small it is.
 _CALL_COST = 500

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatescope.diagnosis.replay import Replay
-from gatescope.diagnosis.results import Divergence, Ranking
+from gatescope.diagnosis.results import Onset, Ranking
 from gatescope.edits.settings import Settings
 from gatescope.layers import Array
 from gatescope.layers.metrics import absolute_error
@@ -32,7 +32,7 @@ def rank_sequences(
 
 def find_divergence(
     experiment: Experiment, settings: Settings, sequence: int, progress: Progress = silent
-) -> Divergence | None:
+) -> Onset | None:
     """None if no layer differs from its reference."""
     pair = experiment.variant(settings), experiment.reference(settings)
     return divergence_of(experiment, *pair, sequence, progress)
@@ -48,21 +48,21 @@ class _Course:
     worst_units: list[Array]
     energy: float = 0.0
 
-    def add(self, truth: Array, found: Array) -> None:
-        squared = np.square(absolute_error(truth, found))
+    def add(self, reference: Array, found: Array) -> None:
+        squared = np.square(absolute_error(reference, found))
         self.errors.append(squared.sum(axis=1))
         self.worst_units.append(squared.argmax(axis=1))
-        self.energy += float(np.nansum(np.square(truth, dtype=np.float64)))
+        self.energy += float(np.nansum(np.square(reference, dtype=np.float64)))
 
     @property
     def relative_error(self) -> float:
         return sum(float(part.sum()) for part in self.errors) / (self.energy or 1.0)
 
-    def onset(self, sequence: int, backward: bool) -> Divergence:
+    def onset(self, sequence: int, backward: bool) -> Onset:
         errors = np.concatenate(self.errors)
         step = len(errors) - 1 - _onset(errors[::-1]) if backward else _onset(errors)
         unit = int(np.concatenate(self.worst_units)[step])
-        return Divergence(sequence, self.layer, step, self.signal, unit)
+        return Onset(sequence, self.layer, step, self.signal, unit)
 
 
 def _onset(errors: Array) -> int:
@@ -77,13 +77,13 @@ def _onset(errors: Array) -> int:
 
 
 def side_by_side(
-    experiment: Experiment, subject: Variant, truth: Variant, sequence: int, progress: Progress
+    experiment: Experiment, variant: Variant, reference: Variant, sequence: int, progress: Progress
 ) -> Iterator[tuple[int, str, Array, Array]]:
-    """One sequence's states in blocks of [steps, units]: layer, signal, truth and subject."""
+    """One sequence's states in blocks of [steps, units]: layer, signal, reference and variant."""
     episode, row = divmod(sequence, experiment.data.rows)
-    pairs = zip(truth.runners, subject.runners, strict=True)
+    pairs = zip(reference.runners, variant.runners, strict=True)
     replays = [Replay(k, pair) for k, pair in enumerate(pairs)]
-    passes = (experiment.chunks(v, [episode], progress=progress) for v in (truth, subject))
+    passes = (experiment.chunks(v, [episode], progress=progress) for v in (reference, variant))
     for runs in zip(*passes, strict=True):
         for k in runs[0].feeds:
             if runs[0].first_call and k not in runs[0].along_time:
@@ -95,14 +95,14 @@ def side_by_side(
 
 
 def divergence_of(
-    experiment: Experiment, subject: Variant, truth: Variant, sequence: int, progress: Progress
-) -> Divergence | None:
+    experiment: Experiment, variant: Variant, reference: Variant, sequence: int, progress: Progress
+) -> Onset | None:
     courses: dict[tuple[int, str], _Course] = {}
-    for k, signal, *values in side_by_side(experiment, subject, truth, sequence, progress):
+    for k, signal, *values in side_by_side(experiment, variant, reference, sequence, progress):
         courses.setdefault((k, signal), _Course(k, signal, [], [])).add(*values)
     ranked = sorted(courses.values(), key=lambda course: -course.relative_error)
     if (largest := ranked[0].relative_error) == 0:
         return None
     large = (course for course in ranked if course.relative_error >= largest * _LAYER_SHARE)
     first = min(large, key=lambda course: course.layer)
-    return first.onset(sequence, all(cell.reverse for cell in truth.layers[first.layer].cells))
+    return first.onset(sequence, all(cell.reverse for cell in reference.layers[first.layer].cells))

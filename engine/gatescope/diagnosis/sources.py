@@ -1,4 +1,4 @@
-"""Splits the difference between a quantized cell and its float truth into error sources."""
+"""Splits the difference between a quantized cell and its float reference into error sources."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -82,39 +82,39 @@ def part_of_tensor(gate: str, role: str) -> Part:
 
 @dataclass(frozen=True, eq=False)
 class CellPair:
-    """A cell as it runs and its truth, with their weights matched."""
+    """A cell as it runs and its reference, with their weights matched."""
 
-    subject: Cell
-    truth: Cell
-    weights: Mapping[tuple[str, str], Tensor]  # the subject's, by gate and role, where they differ
+    variant: Cell
+    reference: Cell
+    weights: Mapping[tuple[str, str], Tensor]  # the variant's, by gate and role, where they differ
     formats: Mapping[str, Quantization]
 
     @classmethod
-    def of(cls, layer: Layer, reference: Layer, direction: int) -> "CellPair":
-        subject, truth = layer.cells[direction], reference.cells[direction]
-        if subject.cifg and truth.cifg and subject.gates.keys() != truth.gates.keys():
-            truth = coupled(uncoupled(truth))  # the fused operator is led by the forget gate
-        exact = {(gate, role): tensor for gate, role, tensor in truth.tensors()}
+    def of(cls, layer: Layer, source: Layer, direction: int) -> "CellPair":
+        variant, reference = layer.cells[direction], source.cells[direction]
+        if variant.cifg and reference.cifg and variant.gates.keys() != reference.gates.keys():
+            reference = coupled(uncoupled(reference))  # the forget gate leads a fused operator
+        exact = {(gate, role): tensor for gate, role, tensor in reference.tensors()}
         weights = {
             (gate, role): Tensor(tensor.real)
-            for gate, role, tensor in with_true_bias_scales(subject).tensors()
+            for gate, role, tensor in with_true_bias_scales(variant).tensors()
             if (gate, role) in exact and not np.array_equal(tensor.real, exact[gate, role].real)
         }
-        return cls(subject, truth, weights, signal_formats(layer, direction))
+        return cls(variant, reference, weights, signal_formats(layer, direction))
 
     def parts(self) -> Iterator[Part]:
         """Everything in which the two differ."""
-        subject, truth = self.subject, self.truth
+        variant, reference = self.variant, self.reference
         yield from (part_of_tensor(*name) for name in self.weights)
-        yield from (part_of_signal(subject, name) for name in self.formats)
-        if subject.cell_clip != truth.cell_clip:
+        yield from (part_of_signal(variant, name) for name in self.formats)
+        if variant.cell_clip != reference.cell_clip:
             yield "cell_clip", None
-        if subject.projection_clip != truth.projection_clip:
+        if variant.projection_clip != reference.projection_clip:
             yield "projection", None
 
     def mixed(self, on: Collection[Part]) -> Cell:
-        """The truth, with these parts of the subject."""
-        subject, truth = self.subject, self.truth
+        """The reference, with these parts of the variant."""
+        variant, reference = self.variant, self.reference
 
         def weight(gate: str, role: str, exact: Tensor) -> Tensor:
             is_on = part_of_tensor(gate, role) in on
@@ -122,8 +122,8 @@ class CellPair:
 
         formats = self.formats.items()
         return replace(
-            map_tensors(truth, weight),
-            simulated={name: q for name, q in formats if part_of_signal(subject, name) in on},
-            cell_clip=(subject if ("cell_clip", None) in on else truth).cell_clip,
-            projection_clip=(subject if ("projection", None) in on else truth).projection_clip,
+            map_tensors(reference, weight),
+            simulated={name: q for name, q in formats if part_of_signal(variant, name) in on},
+            cell_clip=(variant if ("cell_clip", None) in on else reference).cell_clip,
+            projection_clip=(variant if ("projection", None) in on else reference).projection_clip,
         )

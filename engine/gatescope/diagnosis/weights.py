@@ -30,12 +30,12 @@ class WeightStats:
 
 def weight_stats(experiment: Experiment, settings: Settings, layer: int) -> tuple[WeightStats, ...]:
     """A quantized file's rounding error shows only against a reference model."""
-    subject = experiment.resolved(settings)[layer].layer
-    truth = experiment.reference(settings).layers[layer]
+    variant = experiment.resolved(settings)[layer].layer
+    source = experiment.reference(settings).layers[layer]
     found = []
-    for direction, cell in enumerate(subject.cells):
-        pair = CellPair.of(subject, truth, direction)
-        exact = {(g, r): t.real for g, r, t in pair.truth.tensors() if (g, r) in pair.weights}
+    for direction, cell in enumerate(variant.cells):
+        pair = CellPair.of(variant, source, direction)
+        exact = {(g, r): t.real for g, r, t in pair.reference.tensors() if (g, r) in pair.weights}
         for gate, role, tensor in with_true_bias_scales(cell).tensors():
             reference = exact.get((gate, role))
             error = None if reference is None else measure(reference, tensor.real)

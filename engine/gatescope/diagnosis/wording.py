@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gatescope.diagnosis.results import EXACT_DB, Diagnosis
 from gatescope.findings import Finding
 from gatescope.layers.metrics import format_db
+from gatescope.util.text import counted, percent
 
 #: Below the first an output is damaged; from the second on it is as good as 8 bits get.
 DAMAGED_DB, HEALTHY_DB = 25.0, 35.0
@@ -16,21 +17,6 @@ WEIGHTS_UNMEASURED = (
     "The reference is the model's own weights in float, so their rounding is not measured. "
     "Give the float source as the reference to include it."
 )
-
-
-def percent(share: float) -> str:
-    """Never rounds a share that occurs down to none."""
-    if 0 < share < 0.001:
-        return "under 0.1%"
-    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def span(low: float, high: float) -> str:
-    return f"{low:.3g} to {high:.3g}"
 
 
 def price_sentence(cost_db: float) -> str:
@@ -69,7 +55,7 @@ def _overall(diagnosis: Diagnosis) -> Iterator[str]:
         yield f"{what} is {health(diagnosis)}: {format_db(diagnosis.sqnr_db)} SQNR on {data}."
     if score.accuracy is not None:
         yield (
-            f"Accuracy is {score.accuracy:.1%}, against {score.truth_accuracy:.1%} for the "
+            f"Accuracy is {score.accuracy:.1%}, against {score.reference_accuracy:.1%} for the "
             f"reference; their top classes agree {score.agreement:.1%} of the time."
         )
     elif score.agreement is not None:

@@ -11,6 +11,7 @@ from typing import Literal
 from gatescope.edits.settings import Edits, EditValue
 from gatescope.errors import EditError
 from gatescope.layers import GATES, Kind, Layer, signals_of, sum_of
+from gatescope.util.text import words
 
 Group = Literal["options", "clips", "calibration", "signals", "sums", "weights", "bits", "probes"]
 STRUCTURE_GROUPS = ("options", "clips", "probes")  # the edits that apply at any precision
@@ -63,11 +64,6 @@ def _number(text: str) -> float | None:
         return float(text)
     except ValueError:
         return None
-
-
-def words(name: str) -> str:
-    """An identifier as a label: "Forget gate sum"."""
-    return name.replace("_", " ").capitalize()
 
 
 _LSTM_KEYS = (

@@ -6,7 +6,7 @@ from gatescope.edits.keys import STRUCTURE_GROUPS, group_of
 from gatescope.edits.settings import Edits
 from gatescope.errors import EditError
 from gatescope.layers import Layer, Precision, Quantization
-from gatescope.quantize.options import Options
+from gatescope.quantize.options import QuantizeOptions
 from gatescope.quantize.recipes import default_bits
 
 DEFAULT_PERCENTILE = 99.9
@@ -58,7 +58,7 @@ def _cell_exponent(layer: Layer, edits: Edits) -> int | None:
     return nearest
 
 
-def _check_signals(layer: Layer, options: Options, precision: Precision) -> None:
+def _check_signals(layer: Layer, options: QuantizeOptions, precision: Precision) -> None:
     for signal, zero_point in options.zero_points.items():
         bits = options.signal_bits.get(signal, default_bits(signal))
         lowest, highest = Quantization(1.0, bits=bits).limits
@@ -74,12 +74,12 @@ def _check_signals(layer: Layer, options: Options, precision: Precision) -> None
             raise EditError(f"{layer.id}.output_{name}", reason)
 
 
-def recipe_options(layer: Layer, edits: Edits, precision: Precision) -> Options:
+def recipe_options(layer: Layer, edits: Edits, precision: Precision) -> QuantizeOptions:
     """`edits` are checked ones that have an effect, and `layer` is already toggled."""
     method = edits.get("calibration", "percentile" if "percentile" in edits else "shipped")
     percentile = float(edits.get("percentile", DEFAULT_PERCENTILE))
     widths = {signal: int(bits) for signal, bits in _ending(edits, "_bits").items()}
-    options = Options(
+    options = QuantizeOptions(
         recalibrate=method != "shipped",
         percentile=percentile if method == "percentile" else 100.0,
         scales={k: v for k, v in _ending(edits, "_scale").items() if k != "cell"},

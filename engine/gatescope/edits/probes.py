@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from gatescope.edits.keys import split_unit, words
+from gatescope.edits.keys import split_unit
 from gatescope.edits.settings import Edits
 from gatescope.layers import Array, Layer
+from gatescope.util.text import words
 
 
 def apply_probes(layer: Layer, edits: Edits) -> tuple[Layer, list[str]]:

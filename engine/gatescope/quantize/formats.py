@@ -10,7 +10,7 @@ from gatescope.errors import UnsupportedError
 from gatescope.layers import Cell, IntegerFormats, Quantization, raw_sum_of, sum_of
 from gatescope.layers.cell import GATE_SUM_FORMAT
 from gatescope.quantize.calibration import Statistics
-from gatescope.quantize.options import Options
+from gatescope.quantize.options import QuantizeOptions
 from gatescope.runtimes.fused import CELL_EXPONENTS
 
 
@@ -30,7 +30,7 @@ class FormatChooser:
 
     cell: Cell
     direction: int
-    options: Options
+    options: QuantizeOptions
     measure: Callable[[], tuple[Statistics, ...]]
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Options:
+class QuantizeOptions:
     """Whatever is left out comes from the file where it has it, else from calibration."""
 
     recalibrate: bool = False  # ignore the file's signal formats

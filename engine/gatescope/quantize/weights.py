@@ -9,7 +9,7 @@ from gatescope.layers import AnyQuantization, Array, Cell, Quantization, Tensor,
 from gatescope.layers.tensor import round_half_away
 from gatescope.quantize.calibration import Statistics
 from gatescope.quantize.floats import map_tensors
-from gatescope.quantize.options import Options
+from gatescope.quantize.options import QuantizeOptions
 from gatescope.util.memo import Memo
 
 #: The signal that each kind of matrix multiplies.
@@ -56,7 +56,7 @@ def _round_with_feedback(real: Array, nearest: Tensor, operand: Array) -> Tensor
 
 
 def round_matrices(
-    cell: Cell, options: Options, statistics: Callable[[], Statistics], memo: Memo
+    cell: Cell, options: QuantizeOptions, statistics: Callable[[], Statistics], memo: Memo
 ) -> Cell:
     """Round every matrix, except those that already have fitting codes."""
 

@@ -28,22 +28,22 @@ _COARSEST = 3
 class Reading:
     """One unit of one signal at one step."""
 
-    subject: float
+    variant: float
     reference: float
-    code: int | None  # the subject's, where it is an integer
+    code: int | None  # the variant's, where it is an integer
     flags: Saturation
 
     @property
     def error(self) -> float:
-        return self.subject - self.reference
+        return self.variant - self.reference
 
 
 class _Moment:
     """One step's readings, each worked out once: every repaint asks for the cursor's."""
 
-    def __init__(self, layer: Layer, subject: Passage, reference: Passage, step: int) -> None:
+    def __init__(self, layer: Layer, variant: Passage, reference: Passage, step: int) -> None:
         self.step = step
-        self._layer, self._subject, self._reference = layer, subject, reference
+        self._layer, self._subject, self._reference = layer, variant, reference
         self._readings: dict[tuple[str, int], Reading] = {}
 
     @cached_property
@@ -56,7 +56,7 @@ class _Moment:
                 maps, at = overview.signals[name].maps, self.step
                 ours, theirs, flags = maps["subject"], maps["reference"], maps["flags"]
             else:
-                ours, flags = self._stretch.subject_values(name)
+                ours, flags = self._stretch.variant_values(name)
                 theirs, at = self._stretch.reference_values(name), 0
             self._readings[name, unit] = Reading(
                 ours.item(at, unit),
@@ -80,9 +80,9 @@ class Recording:
     cheap and may be read from another thread meanwhile.
     """
 
-    def __init__(self, subject: Track, reference: Track, cells: int = OVERVIEW_CELLS) -> None:
-        self.subject, self.reference = subject, reference
-        self.layer = subject.layer
+    def __init__(self, variant: Track, reference: Track, cells: int = OVERVIEW_CELLS) -> None:
+        self.variant, self.reference = variant, reference
+        self.layer = variant.layer
         self.widths = signal_widths(self.layer)
         if signal_widths(reference.layer) != self.widths:
             raise UnsupportedError("the two runs' signals differ in size, so they do not compare")
@@ -95,7 +95,7 @@ class Recording:
     @property
     def steps(self) -> int:
         """Known so far: it grows while filling, if the input comes in several feeds."""
-        return self.subject.steps
+        return self.variant.steps
 
     @property
     def filled(self) -> int:
@@ -108,7 +108,7 @@ class Recording:
         def report(share: float = 0.0, activity: str = "Running") -> None:
             progress(self.filled / max(self.steps, 1), activity)
 
-        passes = self.subject.passages(report), self.reference.passages(report)
+        passes = self.variant.passages(report), self.reference.passages(report)
         for stretch in stretches(self.layer, *passes):
             if stretch.stop > self.overview.capacity:
                 steps = max(self.steps, 2 * self.overview.capacity)
@@ -122,10 +122,10 @@ class Recording:
     def one_step(self) -> "Recording":
         """An unfilled twin of a complete recording, with only the error that each step makes.
 
-        Its subject takes every step from the reference's input and state.
+        Its variant takes every step from the reference's input and state.
         """
-        subject = OneStepTrack(self.subject.runner, self.reference)
-        return Recording(subject, self.reference, OVERVIEW_CELLS // 4)
+        variant = OneStepTrack(self.variant.runner, self.reference)
+        return Recording(variant, self.reference, OVERVIEW_CELLS // 4)
 
     def summary(self, window: Window) -> Summary:
         """The finest summary at hand that covers a window."""
@@ -156,16 +156,16 @@ class Recording:
 
     def replay(self, start: int, stop: int) -> Iterator[Stretch]:
         """Every value of some filled steps."""
-        passes = self.subject.between(start, stop), self.reference.between(start, stop)
+        passes = self.variant.between(start, stop), self.reference.between(start, stop)
         return stretches(self.layer, *passes, start, stop)
 
     def load(self, step: int) -> None:
         """Bring a filled step to hand, for `reading`."""
-        self.subject.at(step)
+        self.variant.at(step)
         self.reference.at(step)
 
     def is_at_hand(self, step: int) -> bool:
-        return all(track.at_hand(step) for track in (self.subject, self.reference))
+        return all(track.at_hand(step) for track in (self.variant, self.reference))
 
     def reading(self, name: str, step: int, unit: int) -> Reading | None:
         """None where the step is not at hand, or the unit does not exist."""
@@ -173,7 +173,7 @@ class Recording:
             return None
         moment = self._moment
         if moment is None or moment.step != step:
-            ours, theirs = self.subject.at_hand(step), self.reference.at_hand(step)
+            ours, theirs = self.variant.at_hand(step), self.reference.at_hand(step)
             if ours is None or theirs is None:
                 return None
             moment = self._moment = _Moment(self.layer, ours, theirs, step)

@@ -44,7 +44,7 @@ class Saturates:
         return np.asarray(bins.peaks[:, [KINDS.index(kind) for kind in self.kinds]].any(axis=1))
 
     def strength(self, stretch: Stretch, name: str) -> Array:
-        return stretch.subject_values(name)[1] & np.uint8(self.kinds)
+        return stretch.variant_values(name)[1] & np.uint8(self.kinds)
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,13 @@ class ErrorAbove:
         return bins.peaks[:, MAX_ERROR] >= np.float32(self.limit)
 
     def strength(self, stretch: Stretch, name: str) -> Array:
-        subject = stretch.subject_values(name)[0]
-        return absolute_error(stretch.reference_values(name), subject) - self.limit
+        variant = stretch.variant_values(name)[0]
+        return absolute_error(stretch.reference_values(name), variant) - self.limit
 
 
 @dataclass(frozen=True)
 class Passes:
-    """The subject lies above a value, or below it: in one unit, or in any."""
+    """The variant lies above a value, or below it: in one unit, or in any."""
 
     signals: tuple[str, ...]
     value: float
@@ -75,7 +75,7 @@ class Passes:
         return np.full(len(bins.peaks), reached)
 
     def strength(self, stretch: Stretch, name: str) -> Array:
-        beyond = (stretch.subject_values(name)[0] - self.value) * (1 if self.above else -1)
+        beyond = (stretch.variant_values(name)[0] - self.value) * (1 if self.above else -1)
         counts = stretch.mask[:, None]
         if self.unit is not None:
             counts = counts & (np.arange(beyond.shape[1]) == self.unit)

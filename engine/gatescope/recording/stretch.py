@@ -1,4 +1,4 @@
-"""The subject's and the reference's values over the same steps."""
+"""The variant's and the reference's values over the same steps."""
 
 from collections.abc import Iterator
 
@@ -14,11 +14,11 @@ class Stretch:
     """Where two passages overlap. Arrays are [steps, units]."""
 
     def __init__(
-        self, layer: Layer, subject: Passage, reference: Passage, start: int, stop: int
+        self, layer: Layer, variant: Passage, reference: Passage, start: int, stop: int
     ) -> None:
         self.layer, self.start, self.stop = layer, start, stop
         self._subject, self._reference = (
-            side.excerpt(start, stop) for side in (subject, reference)
+            side.excerpt(start, stop) for side in (variant, reference)
         )
         mask = self._subject.mask
         self.mask = np.ones(stop - start, bool) if mask is None else mask.ravel()
@@ -26,7 +26,7 @@ class Stretch:
     def reference_values(self, name: str) -> Array:
         return self._by_step(self._reference.real(name))
 
-    def subject_values(self, name: str) -> tuple[Array, Array]:
+    def variant_values(self, name: str) -> tuple[Array, Array]:
         """Real values and `Saturation` flags."""
         values = self._subject.real(name)
         wanted = self.reference_values(name).reshape(values.shape) if name == "input" else None
@@ -39,20 +39,20 @@ class Stretch:
 
 def stretches(
     layer: Layer,
-    subject: Iterator[Passage],
+    variant: Iterator[Passage],
     reference: Iterator[Passage],
     start: int = 0,
     stop: int | None = None,
 ) -> Iterator[Stretch]:
     """Pair up two runs of passages, which need not be cut at the same steps."""
-    ours, theirs = next(subject, None), next(reference, None)
+    ours, theirs = next(variant, None), next(reference, None)
     while ours and theirs:
         end = min(ours.stop, theirs.stop, stop or ours.stop)
         yield Stretch(layer, ours, theirs, start, end)
         if end == stop:
             return
         start = end
-        ours = next(subject, None) if ours.stop == end else ours
+        ours = next(variant, None) if ours.stop == end else ours
         theirs = next(reference, None) if theirs.stop == end else theirs
     if ours or theirs:
         raise DataError(f"{layer.id} and its reference take different numbers of steps")

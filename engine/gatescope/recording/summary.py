@@ -13,7 +13,7 @@ from gatescope.layers.metrics import ErrorStats, sqnr_db
 from gatescope.recording.stretch import Stretch
 from gatescope.run.saturation import KINDS
 
-#: "error" is subject minus reference.
+#: "error" is variant minus reference.
 Quantity = Literal["subject", "reference", "error", "flags"]
 QUANTITIES: tuple[Quantity, ...] = ("subject", "reference", "error", "flags")
 Measure = Literal["sqnr", "rms", "max"]
@@ -97,8 +97,8 @@ class Summary:
         first, mask = stretch.start - self.start, stretch.mask
         for name in names:
             bins = self.signals[name]
-            subject, flags = stretch.subject_values(name)
-            arrays = subject, stretch.reference_values(name), flags, mask
+            variant, flags = stretch.variant_values(name)
+            arrays = variant, stretch.reference_values(name), flags, mask
             steps = tuple(np.require(array, requirements=["C", "W"]) for array in arrays)
             maps = tuple(bins.maps.values())
             outputs = maps, bins.totals, bins.peaks, bins.extremes

@@ -57,7 +57,7 @@ class Track:
     """A runner with its input. `feeds()` yields feeds that follow one another in time.
 
     A later feed without a state continues from the one before. Recordings may share a track, as
-    when only the subject was edited, but one thread at a time makes the first pass.
+    when only the variant was edited, but one thread at a time makes the first pass.
     """
 
     def __init__(

@@ -118,7 +118,7 @@ class Experiment:
         return self._variants.get(settings, lambda: self._make_variant(settings))
 
     def reference(self, settings: Settings | None = None) -> Variant:
-        """The float truth, with the toggles and probes of `settings` and no other edit."""
+        """The float reference, with the toggles and probes of `settings` and no other edit."""
         edits = self.checked(settings).edits if settings else {}
         kept = {k: v for k, v in edits.items() if group_of(k.partition(".")[2]) in _SHARED_GROUPS}
         toggled = any(group_of(k.partition(".")[2]) == "options" for k in kept)

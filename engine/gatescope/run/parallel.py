@@ -60,10 +60,10 @@ def in_parallel(
 
 
 class Bench:
-    """An experiment's data in shards, and the truth that variants are scored against."""
+    """An experiment's data in shards, and the reference that variants are scored against."""
 
-    def __init__(self, experiment: Experiment, truth: Variant) -> None:
-        self.experiment, self.truth = experiment, truth
+    def __init__(self, experiment: Experiment, reference: Variant) -> None:
+        self.experiment, self.reference = experiment, reference
         count = min(-(-experiment.unit_steps // _SHARD_VALUES), experiment.episodes)
         edges = np.linspace(0, experiment.episodes, count + 1).astype(int).tolist()
         self.shards = [range(*ends) for ends in pairwise(edges)]
@@ -72,8 +72,8 @@ class Bench:
         experiment = self.experiment
         return experiment.on(experiment.data.subset(shard, experiment.carry))
 
-    def against(self, truth: Variant) -> "Bench":
-        return Bench(self.experiment, truth)
+    def against(self, reference: Variant) -> "Bench":
+        return Bench(self.experiment, reference)
 
     def scores(
         self, variants: Sequence[Variant], progress: Progress = silent, activity: str = "Running"
@@ -95,7 +95,7 @@ class Bench:
     def _score_shard(
         self, shard: range, variants: Sequence[Variant], progress: Progress
     ) -> list[Score]:
-        scorer, count = Scorer(self.on(shard), self.truth), len(variants)
+        scorer, count = Scorer(self.on(shard), self.reference), len(variants)
         return [
             scorer.score(variant, portion(progress, k / count, (k + 1) / count))
             for k, variant in enumerate(variants)
@@ -108,10 +108,10 @@ def _joined(parts: Sequence[Score]) -> Score:
         return None if any(array is None for array in arrays) else np.concatenate(arrays)
 
     return Score(
-        np.concatenate([part.truth_energy for part in parts]),
+        np.concatenate([part.reference_energy for part in parts]),
         np.concatenate([part.error_energy for part in parts]),
         np.concatenate([part.agreeing for part in parts]),
         optional("predictions"),
-        optional("truth_predictions"),
+        optional("reference_predictions"),
         optional("labels"),
     )

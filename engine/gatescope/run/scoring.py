@@ -13,7 +13,7 @@ from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress, silent
 
-#: The truth's outputs are kept up to this size; past it they are computed afresh for each score.
+#: The reference's outputs are kept up to this size; past it each score computes them afresh.
 _KEPT_BYTES = 1 << 26
 
 _Outputs = tuple[Array, ...]  # real values, each [calls, ...]
@@ -23,21 +23,21 @@ _Outputs = tuple[Array, ...]  # real values, each [calls, ...]
 class Score:
     """Every array has one entry for each sequence. Classes come from the first output."""
 
-    truth_energy: Array
+    reference_energy: Array
     error_energy: Array
-    agreeing: Array  # the share of its score vectors whose top class is the truth's
+    agreeing: Array  # the share of its score vectors whose top class is the reference's
     predictions: Array | None  # the top class of its last score vector; None without classes
-    truth_predictions: Array | None
+    reference_predictions: Array | None
     labels: Array | None
 
     @property
     def sqnr_db(self) -> float:
         """Pooled over all outputs and sequences."""
-        return float(sqnr_db(self.truth_energy.sum(), self.error_energy.sum()))
+        return float(sqnr_db(self.reference_energy.sum(), self.error_energy.sum()))
 
     @property
     def sequence_sqnr_db(self) -> Array:
-        return sqnr_db(self.truth_energy, self.error_energy)
+        return sqnr_db(self.reference_energy, self.error_energy)
 
     @property
     def agreement(self) -> float | None:
@@ -48,8 +48,8 @@ class Score:
         return self._accuracy(self.predictions)
 
     @property
-    def truth_accuracy(self) -> float | None:
-        return self._accuracy(self.truth_predictions)
+    def reference_accuracy(self) -> float | None:
+        return self._accuracy(self.reference_predictions)
 
     def _accuracy(self, predictions: Array | None) -> float | None:
         if predictions is None or self.labels is None:
@@ -58,23 +58,23 @@ class Score:
 
 
 class Scorer:
-    """Scores variants against one truth, by default the float reference. Threads may share it."""
+    """Scores variants against one reference, by default the experiment's. Threads may share it."""
 
-    def __init__(self, experiment: Experiment, truth: Variant | None = None) -> None:
+    def __init__(self, experiment: Experiment, reference: Variant | None = None) -> None:
         self.experiment = experiment
-        self.truth = truth or experiment.reference()
+        self.reference = reference or experiment.reference()
         self._kept: list[_Outputs] | None = None
 
     def score(self, variant: Variant, progress: Progress = silent) -> Score:
         experiment, rows = self.experiment, self.experiment.data.rows
-        totals = np.zeros((4, experiment.episodes, rows))  # truth, error, agreeing, vectors
+        totals = np.zeros((4, experiment.episodes, rows))  # reference, error, agreeing, vectors
         classes = np.zeros((2, experiment.episodes, rows), np.int64)
         has_classes = False
         runs = experiment.chunks(variant, progress=progress)
-        for truths, run in zip(self._truth_outputs(), runs, strict=True):
-            owners = np.broadcast_to(run.episodes, len(truths[0]))  # each call's episode
-            for j, (truth, output) in enumerate(zip(truths, run.outputs, strict=True)):
-                pair = self._by_row(j, truth, output.real)
+        for references, run in zip(self._reference_outputs(), runs, strict=True):
+            owners = np.broadcast_to(run.episodes, len(references[0]))  # each call's episode
+            for j, (reference, output) in enumerate(zip(references, run.outputs, strict=True)):
+                pair = self._by_row(j, reference, output.real)
                 for total, part in zip(totals[:2], energies(*pair, keep=(0, 1)), strict=True):
                     np.add.at(total, owners, part * part.shape[1] / rows)
                 if j == 0 and (top := self._top_classes(*pair)) is not None:
@@ -82,17 +82,17 @@ class Scorer:
                     np.add.at(totals[2], owners, (top[0] == top[1]).sum(axis=2))
                     np.add.at(totals[3], owners, top.shape[3])
                     classes[:, owners] = top[..., -1]  # a later call overwrites an earlier one
-        truth_energy, error_energy, agreeing, vectors = totals.reshape(4, -1)
+        reference_energy, error_energy, agreeing, vectors = totals.reshape(4, -1)
         wanted, found = classes.reshape(2, -1) if has_classes else (None, None)
         share = agreeing / np.maximum(vectors, 1)
-        return Score(truth_energy, error_energy, share, found, wanted, experiment.data.labels)
+        return Score(reference_energy, error_energy, share, found, wanted, experiment.data.labels)
 
-    def _truth_outputs(self) -> Iterable[_Outputs]:
-        return self._kept if self._kept is not None else self._run_truth()
+    def _reference_outputs(self) -> Iterable[_Outputs]:
+        return self._kept if self._kept is not None else self._run_reference()
 
-    def _run_truth(self) -> Iterator[_Outputs]:
+    def _run_reference(self) -> Iterator[_Outputs]:
         kept, size = [], 0
-        for run in self.experiment.chunks(self.truth):
+        for run in self.experiment.chunks(self.reference):
             outputs = tuple(output.real for output in run.outputs)
             size += sum(output.nbytes for output in outputs)
             if size <= _KEPT_BYTES:
@@ -100,15 +100,15 @@ class Scorer:
             yield outputs
         self._kept = kept if size <= _KEPT_BYTES else None
 
-    def _by_row(self, j: int, truth: Array, found: Array) -> tuple[Array, Array]:
+    def _by_row(self, j: int, reference: Array, found: Array) -> tuple[Array, Array]:
         """Both as [calls, rows, vectors, width]; one row if the output's rows are unknown."""
-        if truth.size != found.size:
+        if reference.size != found.size:
             raise ModelError(
                 f"output {j} has the shape {list(found.shape[1:])}, "
-                f"but the reference's has {list(truth.shape[1:])}"
+                f"but the reference's has {list(reference.shape[1:])}"
             )
         rows, axis = self.experiment.data.rows, self.experiment.model.graph.outputs[j].batch_axis
-        pair = np.stack([truth.reshape(found.shape), found])
+        pair = np.stack([reference.reshape(found.shape), found])
         width = found.shape[-1] if found.ndim > 1 else 1
         if rows == 1 or axis is None or found.shape[axis + 1] != rows:
             pair = pair.reshape(2, len(found), 1, -1, width)
@@ -117,15 +117,15 @@ class Scorer:
             pair = np.moveaxis(pair, axis + 2, 2).reshape(2, len(found), rows, -1, width)
         return pair[0], pair[1]
 
-    def _top_classes(self, truth: Array, found: Array) -> Array | None:
+    def _top_classes(self, reference: Array, found: Array) -> Array | None:
         """[2, calls, rows, vectors]. A single score counts only as a labelled probability."""
-        pair, labels = np.stack([truth, found]), self.experiment.data.labels
+        pair, labels = np.stack([reference, found]), self.experiment.data.labels
         # A top class means nothing for a bare layer or for a stream, unless labels say it does.
         is_signal = self.experiment.carry or isinstance(self.experiment.model.graph, Chain)
-        if truth.shape[1] != self.experiment.data.rows or (is_signal and labels is None):
+        if reference.shape[1] != self.experiment.data.rows or (is_signal and labels is None):
             return None
-        if truth.shape[3] > 1:
+        if reference.shape[3] > 1:
             top: Array = pair.argmax(axis=4)
             return top
-        is_probability = labels is not None and truth.min() >= 0 and truth.max() <= 1
+        is_probability = labels is not None and reference.min() >= 0 and reference.max() <= 1
         return pair[..., 0] > 0.5 if is_probability else None

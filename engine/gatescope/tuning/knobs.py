@@ -8,7 +8,6 @@ from itertools import product
 import numpy as np
 
 from gatescope.edits.fields import signal_format
-from gatescope.edits.keys import words
 from gatescope.edits.options import has_effect
 from gatescope.edits.settings import EditValue
 from gatescope.edits.stack import producer_of
@@ -20,6 +19,7 @@ from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
 from gatescope.runtimes.fused import CELL_EXPONENTS
 from gatescope.tuning.ranges import nearby_formats, promising_formats, safe_format
+from gatescope.util.text import words
 
 #: A value for each of a knob's edits; None removes one.
 Position = Mapping[str, EditValue | None]
@@ -36,12 +36,12 @@ class Knob:
     safest: Proposal = lambda variant: ()  # best on new data, though not on the data seen
 
 
-def find_knobs(experiment: Experiment, truth: Variant, start: Variant) -> list[Knob]:
-    """The knobs of a model, with ranges proposed from the truth's run on `experiment`."""
+def find_knobs(experiment: Experiment, reference: Variant, start: Variant) -> list[Knob]:
+    """The knobs of a model, with ranges proposed from the reference's run on `experiment`."""
     knobs: list[Knob] = []
     for shipped, layer in zip(experiment.model.layers, start.layers, strict=True):
         calibration = experiment.calibrations[layer.index]
-        measure = partial(calibration.measure, truth.layers[layer.index])
+        measure = partial(calibration.measure, reference.layers[layer.index])
         is_fed = producer_of(shipped, experiment.model.layers) is not None
         if has_effect("input_scale", layer.precision):
             knobs += _signal_knobs(layer, measure(), is_fed)
@@ -49,7 +49,7 @@ def find_knobs(experiment: Experiment, truth: Variant, start: Variant) -> list[K
         has_finer_weights = calibration.source or shipped.precision.startswith("float")
         if has_finer_weights and has_effect("weights", layer.precision):
             knobs += _weight_knobs(layer, calibration.source is not None)
-    return knobs + list(_graph_knobs(experiment, truth, start))
+    return knobs + list(_graph_knobs(experiment, reference, start))
 
 
 def _span(quantization: Quantization | None) -> str:
@@ -189,13 +189,13 @@ def _matrix_knob(layer: Layer, gate: str, role: str, peak: float) -> Knob:
     return Knob(title, lambda _: positions, reading, coarse=False)
 
 
-def _graph_knobs(experiment: Experiment, truth: Variant, start: Variant) -> Iterator[Knob]:
+def _graph_knobs(experiment: Experiment, reference: Variant, start: Variant) -> Iterator[Knob]:
     """The ranges around the layers: a front end's input, the scores before a softmax, outputs."""
     graph = experiment.model.graph
     if not isinstance(graph, TfliteGraph) or not start.program.formats:
         return
     owners, program = graph.watching_free_tensors()
-    runs = experiment.chunks(replace(truth, program=program)) if owners else ()
+    runs = experiment.chunks(replace(reference, program=program)) if owners else ()
     samples = [[output.real.ravel() for output in run.outputs] for run in runs]
     for j, owner in enumerate(owners):
         yield _format_knob(owner, np.concatenate([sample[j] for sample in samples]))

@@ -76,12 +76,12 @@ def tune(
     if experiment.data.generated:
         raise DataError("tuning needs real input: ranges fitted to a generated signal would harm")
     original, start = starting_points(experiment, experiment.checked(settings))
-    truth, unedited = experiment.reference(start), experiment.variant(original)
+    reference, unedited = experiment.reference(start), experiment.variant(original)
     whole = with_enough_episodes(experiment)
-    ranking = Scorer(whole, truth).score(unedited, portion(progress, 0.0, 0.05))
+    ranking = Scorer(whole, reference).score(unedited, portion(progress, 0.0, 0.05))
     most = max(_SEARCH_VALUES * whole.episodes // whole.unit_steps, MIN_EPISODES)
-    searched, held = (Scorer(whole.on(data), truth) for data in split(whole, ranking, most))
-    knobs = find_knobs(searched.experiment, truth, experiment.variant(start))
+    searched, held = (Scorer(whole.on(data), reference) for data in split(whole, ranking, most))
+    knobs = find_knobs(searched.experiment, reference, experiment.variant(start))
     if not knobs:
         raise UnsupportedError(f"there is nothing to tune in {unedited.label}; choose int8")
 

@@ -93,7 +93,7 @@ def test_all_sources_together_give_the_real_error(precision, options):
 
 def test_with_no_source_on_the_simulation_is_the_reference():
     experiment = converted(FULL)
-    nothing = Simulation(experiment, Settings()).variant([])
+    nothing = Simulation(experiment, Settings()).with_sources([])
     expected = model_output(experiment, experiment.reference())
     np.testing.assert_array_equal(model_output(experiment, nothing), expected)
 

@@ -52,7 +52,7 @@ class Pair:
         variants = experiment.variant(Settings(None, "int8", NARROW)), experiment.reference()
         self.runners = [variant.runners[0] for variant in variants]
         self.feed, self.row = Feed(Tensor(x), mask=mask), rows - 1
-        self.subject, self.reference = (runner.trace(self.feed) for runner in self.runners)
+        self.variant, self.reference = (runner.trace(self.feed) for runner in self.runners)
 
     def recording(self, cells=1 << 20, pieces=(STEPS, STEPS)):
         def feeds(size):
@@ -63,7 +63,7 @@ class Pair:
         return Recording(*tracks, cells)
 
     def real(self, name):
-        return self.subject.real(name)[self.row], self.reference.real(name)[self.row]
+        return self.variant.real(name)[self.row], self.reference.real(name)[self.row]
 
 
 def image(recording, name, quantity, window, rows=1000):
@@ -76,13 +76,13 @@ def test_a_short_run_holds_its_traces(options):
     pair = Pair(rows=2, **options)
     recording, whole = pair.recording().fill(), Window(0, STEPS, STEPS)
     for name in recording.widths:
-        subject, reference = pair.real(name)
-        assert np.array_equal(image(recording, name, "subject", whole).values, subject)
+        variant, reference = pair.real(name)
+        assert np.array_equal(image(recording, name, "subject", whole).values, variant)
         assert np.array_equal(image(recording, name, "reference", whole).values, reference)
-        assert np.array_equal(image(recording, name, "error", whole).values, subject - reference)
-        flags = saturation.flags(recording.layer, pair.subject, name)[1]
+        assert np.array_equal(image(recording, name, "error", whole).values, variant - reference)
+        flags = saturation.flags(recording.layer, pair.variant, name)[1]
         assert np.array_equal(image(recording, name, "flags", whole).values, flags)
-        stats, expected = recording.stats(name), measure(reference, subject)
+        stats, expected = recording.stats(name), measure(reference, variant)
         assert stats.sqnr_db == pytest.approx(expected.sqnr_db, abs=1e-3)
         assert (stats.rms, stats.max_error) == pytest.approx((expected.rms, expected.max_error))
 
@@ -95,20 +95,20 @@ def test_a_long_run_replays_exactly(long_runs, options):
     assert recording.reading("output", 10, 3) is None
     recording.refine(window)
     recording.load(10)
-    subject, reference = pair.real("output")
+    variant, reference = pair.real("output")
     assert not recording.is_coarse(window)
-    assert np.array_equal(image(recording, "output", "subject", window).values, subject[300:420])
+    assert np.array_equal(image(recording, "output", "subject", window).values, variant[300:420])
     reading = recording.reading("output", 10, 3)
-    assert (reading.subject, reading.reference) == (subject[10, 3], reference[10, 3])
+    assert (reading.variant, reading.reference) == (variant[10, 3], reference[10, 3])
 
 
 def test_activations_pool_by_mean_and_errors_by_maximum():
     pair = Pair()
     recording, window = pair.recording().fill(), Window(0, STEPS, 70)
-    subject, reference = (values.reshape(70, 10, 4, 3) for values in pair.real("cell"))
+    variant, reference = (values.reshape(70, 10, 4, 3) for values in pair.real("cell"))
     means = image(recording, "cell", "subject", window, rows=4).values
-    np.testing.assert_allclose(means, subject.mean(axis=(1, 3)), atol=1e-5)
-    error = np.abs(subject - reference)
+    np.testing.assert_allclose(means, variant.mean(axis=(1, 3)), atol=1e-5)
+    error = np.abs(variant - reference)
     peaks = image(recording, "cell", "error", window, rows=4).values
     assert np.array_equal(np.abs(peaks), error.max(axis=(1, 3)))
     summary = recording.summary(window)
@@ -153,9 +153,9 @@ def test_a_cancelled_fill_keeps_its_steps_and_can_be_repeated(long_runs):
         first.fill(cancel_midway)
     assert 0 < first.filled < STEPS
     assert image(first, "output", "subject", Window(0, STEPS, STEPS)).stop == first.filled
-    second = Recording(first.subject, first.reference).fill()
+    second = Recording(first.variant, first.reference).fill()
     second.load(5)
-    assert second.reading("output", 5, 0).subject == pair.real("output")[0][5, 0]
+    assert second.reading("output", 5, 0).variant == pair.real("output")[0][5, 0]
     assert second.stats() == pair.recording().fill().stats()
 
 
@@ -166,7 +166,7 @@ def test_a_step_feed_reproduces_its_step(long_runs, options, is_masked):
     pair = Pair(mask, rows=2, **options)
     recording = pair.recording().fill()
     for step in (0, 4, 37, 74, 111, STEPS - 3):
-        feed, row = recording.subject.step_feed(step)
+        feed, row = recording.variant.step_feed(step)
         again = pair.runners[0].trace(feed).real("output")[row, 0]
         np.testing.assert_allclose(again, pair.real("output")[0][step], atol=1e-6)
 
@@ -186,7 +186,7 @@ def test_one_step_error_starts_each_step_from_the_reference(long_runs, options):
 
 def test_an_input_clamped_upstream_is_found_from_the_reference():
     pair = Pair()
-    codes = replace(pair.feed, input=pair.subject.signals["input"])
+    codes = replace(pair.feed, input=pair.variant.signals["input"])
     assert not pair.runners[0].trace(codes).events("input").any()
     tracks = Track(pair.runners[0], lambda: [codes]), Track(pair.runners[1], lambda: [pair.feed])
     reading = Recording(*tracks).fill().reading("input", SPIKE, FEATURE)
@@ -225,7 +225,7 @@ def test_orderings_keep_directions_apart():
 def test_runs_that_do_not_compare_are_refused():
     plain, projected = Pair(), Pair(projection=5)
     with pytest.raises(UnsupportedError, match="differ in size"):
-        Recording(plain.recording().subject, projected.recording().subject)
+        Recording(plain.recording().variant, projected.recording().variant)
     shorter = Track(plain.runners[1], lambda: [plain.feed.between(0, 10, None)])
     with pytest.raises(DataError, match="different numbers of steps"):
-        Recording(plain.recording().subject, shorter).fill()
+        Recording(plain.recording().variant, shorter).fill()

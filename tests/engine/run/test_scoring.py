@@ -23,7 +23,7 @@ def test_scores_agree_with_the_outputs(monkeypatch, kept_bytes):
         assert score.sequence_sqnr_db[3] == pytest.approx(measure(truth[3], found[3]).sqnr_db)
         assert score.agreement == pytest.approx(np.mean(truth.argmax(2) == found.argmax(2)))
         assert score.accuracy == np.mean(found[:, -1].argmax(axis=1) == labels)
-        assert score.truth_accuracy == 1
+        assert score.reference_accuracy == 1
 
 
 def test_a_bare_layer_without_labels_has_no_classes():

@@ -40,7 +40,7 @@ def take_snapshot(request: SnapshotKey) -> Snapshot:
     if not request.has_run:
         return Snapshot.empty(request, "This step has not run yet.")
     recording, step, spot = request.preview.recording, request.step, request.spot
-    layer, subject = recording.layer, recording.subject
+    layer, subject = recording.layer, recording.variant
     reference = _stages(recording.reference, step, spot)
     if not reference:
         return Snapshot.empty(request, "This step is masked, so the cell skips it.")
@@ -150,7 +150,7 @@ def _entering_state(track: Track, step: int, spot: CellUnit) -> Iterator[tuple[s
 def _input_value(request: SnapshotKey) -> EdgeValue:
     """Every feature reaches every unit, so the input has a format and flags but no one number."""
     recording, step = request.preview.recording, request.step
-    tracks = recording.subject, recording.reference
+    tracks = recording.variant, recording.reference
     ours, theirs = (track.at(step).excerpt(step, step + 1) for track in tracks)
     found = flags(recording.layer, ours, "input", theirs.real("input"))
     cell = recording.layer.cells[request.spot.direction]

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 from gatescope.diagnosis import Distribution
 from gatescope.diagnosis.report.charts import Axis
 from gatescope.layers import Array
-from gatescope_app.views.signals.wording import percent
+from gatescope.util.text import percent
 from gatescope_app.widgets.basic import Row
 from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack import Note

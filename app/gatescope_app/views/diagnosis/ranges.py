@@ -10,6 +10,7 @@ from gatescope.diagnosis import SignalRange, signal_ranges
 from gatescope.edits.fields import layer_fields
 from gatescope.layers import GATES, sum_of
 from gatescope.layers.metrics import format_db
+from gatescope.util.text import percent
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.preview import Preview
@@ -17,7 +18,6 @@ from gatescope_app.views.diagnosis.base_view import FigureView, LayerDemand
 from gatescope_app.views.diagnosis.histogram import Picture
 from gatescope_app.views.diagnosis.limits import Limit, limits_of
 from gatescope_app.views.diagnosis.range_plot import RangePlot
-from gatescope_app.views.signals.wording import percent
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import ElidedLabel, Row, row, tooltip
 from gatescope_app.widgets.controls import Segments

@@ -98,8 +98,8 @@ class SequencesView(DiagnosisView):
             self.agreement.present("–", "the output has no classes")
         else:
             self.agreement.present(share_text(score.agreement), "with the reference")
-        if score.accuracy is not None and score.truth_accuracy is not None:
-            detail = f"reference: {share_text(score.truth_accuracy)}"
+        if score.accuracy is not None and score.reference_accuracy is not None:
+            detail = f"reference: {share_text(score.reference_accuracy)}"
             self.accuracy.present(share_text(score.accuracy), detail)
         elif score.agreement is None:
             self.accuracy.present("–", "the output has no classes")
@@ -118,7 +118,7 @@ class SequencesView(DiagnosisView):
         tip = "The model's outputs against the reference's; higher is better"
         yield Column("SQNR", score.sequence_sqnr_db, format_db, tip)
         yield Column(_SHARE, ranking.shares, share_text, full_bar=ranking.shares.max() or 1.0)
-        found, wanted, labels = score.predictions, score.truth_predictions, score.labels
+        found, wanted, labels = score.predictions, score.reference_predictions, score.labels
         if found is None or wanted is None:
             return
 
@@ -152,7 +152,7 @@ def _subsets(score: Score) -> dict[str, Array]:
     """The rows of each filter that applies."""
     subsets = {"all": np.arange(len(score.error_energy))}
     if score.predictions is not None:
-        subsets["changed"] = np.flatnonzero(score.predictions != score.truth_predictions)
+        subsets["changed"] = np.flatnonzero(score.predictions != score.reference_predictions)
         if score.labels is not None:
             subsets["wrong"] = np.flatnonzero(score.predictions != score.labels)
     return subsets

@@ -8,11 +8,11 @@ from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
 
 from gatescope.layers.metrics import format_db
 from gatescope.run.scoring import Score
+from gatescope.util.text import percent
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.output_scores import OutputScores
 from gatescope_app.models.preview import Preview
 from gatescope_app.shell.view import View
-from gatescope_app.views.signals.wording import percent
 from gatescope_app.widgets.basic import column, label, named, set_role
 from gatescope_app.widgets.controls import Section
 from gatescope_app.widgets.theme import GAP
@@ -91,7 +91,7 @@ def _toggle_effect(found: Score) -> str:
         return "In float, the changed cell leaves the model's output exactly as it was."
     parts = [f"model output {format_db(found.sqnr_db)}"]
     if found.agreement is not None:
-        parts.append(f"top-1 agrees {percent(found.agreement)}")
+        parts.append(f"top-1 agrees {percent(found.agreement, tenths=True)}")
     if found.accuracy is not None:
-        parts.append(f"accuracy {found.accuracy:.1%} (was {found.truth_accuracy:.1%})")
+        parts.append(f"accuracy {found.accuracy:.1%} (was {found.reference_accuracy:.1%})")
     return f"Cost of the changed cell, in float: {', '.join(parts)}."

@@ -12,8 +12,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gatescope.data.source import counted
 from gatescope.layers import Layer
+from gatescope.util.text import counted
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.models.session import Session
 from gatescope_app.shell.view import View

@@ -165,7 +165,7 @@ class SignalMap(MapLane):
         if quantity == "reference":
             return Note(number(reading.reference))
         color = self.look.colors.danger if reading.flags and reading.flags & EVENTS else ""
-        return Note(number(reading.error if quantity == "error" else reading.subject), color)
+        return Note(number(reading.error if quantity == "error" else reading.variant), color)
 
     def readout(self, step: int, y: float) -> str:
         source, unit, picture = self._source(), self.unit_at(y), self.picture
@@ -235,7 +235,7 @@ class SaturationMap(SignalMap):
 def reading_text(reading: Reading, subject: str, reference: str) -> str:
     code = "" if reading.code is None else f" (code {reading.code})".replace("-", "−")
     parts = (
-        f"{subject} {number(reading.subject, 4)}{code}",
+        f"{subject} {number(reading.variant, 4)}{code}",
         f"{reference} {number(reading.reference, 4)}",
         f"difference {number(reading.error)}",
         describe(reading.flags),

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from gatescope.layers import Saturation
 from gatescope.recording import Recording
 from gatescope.run.saturation import EVENTS, KIND_NAMES, KINDS
+from gatescope.util.text import percent
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.signals.maps import KIND_WORDS, MapSource, SaturationMap
 from gatescope_app.views.signals.series import SaturationBars
 from gatescope_app.views.signals.signal_table import SignalTable
 from gatescope_app.views.signals.time_view import TimeView
-from gatescope_app.views.signals.wording import SATURATION_FORMS, percent, signal_title
+from gatescope_app.views.signals.wording import SATURATION_FORMS, signal_title
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import tooltip
 from gatescope_app.widgets.controls import Segments

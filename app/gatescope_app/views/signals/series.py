@@ -7,9 +7,10 @@ import numpy as np
 
 from gatescope.layers import Saturation
 from gatescope.recording import Measure, Recording, Window
+from gatescope.util.text import percent
 from gatescope_app.views.signals.maps import KIND_WORDS, kind_colors, reading_text
 from gatescope_app.views.signals.state import PlotState
-from gatescope_app.views.signals.wording import percent, signal_title, unit_name
+from gatescope_app.views.signals.wording import signal_title, unit_name
 from gatescope_app.widgets.numbers import number, round_up
 from gatescope_app.widgets.plot_stack import BarLane, Curve, CurveLane, Note, coarser, covering
 from gatescope_app.widgets.plot_style import Style
@@ -58,10 +59,10 @@ class UnitCurves(CurveLane):
         notes = [Note(signal_title(selection.signal))]
         if reading := self.state.preview.recording.reading(selection.signal, step, selection.unit):
             notes.append(Note(number(reading.reference, 4), colors.reference))
-            notes.append(Note(number(reading.subject, 4), colors.quantized))
+            notes.append(Note(number(reading.variant, 4), colors.quantized))
         pinned = self.state.pinned()
         if pinned and (earlier := pinned.reading(selection.signal, step, selection.unit)):
-            notes.append(Note(number(earlier.subject, 4), colors.pinned))
+            notes.append(Note(number(earlier.variant, 4), colors.pinned))
         span = self.curves[0].data.span if self.curves else 1
         return [*notes, Note(f"means of {span:g}")] if span > 1 else notes
 

@@ -148,7 +148,7 @@ class PlotState(QObject):
         ours, theirs = self.preview.recording, self.pinned()
         if theirs is None:
             return None
-        work = _filling(lambda: Recording(ours.subject, theirs.subject))
+        work = _filling(lambda: Recording(ours.variant, theirs.variant))
         return self._change.get((ours, theirs), work, start=ours.complete)
 
     def _show_units(self, first: float, span: float) -> None:

@@ -141,7 +141,7 @@ class TimeView(View):
             reading = None if unit is None else recording.reading(signal, step, unit)
             if reading is None:
                 return None
-            return reading.reference if use_reference else reading.subject
+            return reading.reference if use_reference else reading.variant
 
         here, there = ([value(signal, step) for signal in signals] for step in (first, second))
         changes = [

@@ -1,7 +1,6 @@
 """How plots name signals and their options."""
 
 from gatescope.layers import GATES, Layer
-from gatescope_app.widgets.numbers import number
 
 ORDERINGS = {
     "index": "Units in order",
@@ -32,11 +31,6 @@ SATURATION_FORMS = {
     "where": ("Where", "Which units saturate at each step"),
     "share": ("How many", "The share of units that saturate at each step"),
 }
-
-
-def percent(share: float) -> str:
-    """Never rounds something to nothing."""
-    return "<0.01%" if 0 < share < 1e-4 else f"{number(100 * share, 2 if share < 0.1 else 3)}%"
 
 
 def signal_title(signal: str) -> str:

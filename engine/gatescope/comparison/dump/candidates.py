@@ -6,7 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from gatescope.comparison.dump.entry import Entry, Name
+from gatescope.comparison.dump.entry import DumpEntry, Name
 from gatescope.comparison.dump.layouts import Arrangement, arrangements
 from gatescope.comparison.dump.options import DumpOptions, RawType
 from gatescope.comparison.excerpts import Excerpt
@@ -20,7 +20,7 @@ _LARGEST_CODE = 2**31
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    entry: Entry
+    entry: DumpEntry
     slot: Slot
     arrangement: Arrangement
     is_codes: bool
@@ -78,7 +78,7 @@ def output_number(slot: Slot) -> int:
 
 
 def candidates(
-    entry: Entry, slots: list[Slot], is_last: bool, model: Model, options: DumpOptions
+    entry: DumpEntry, slots: list[Slot], is_last: bool, model: Model, options: DumpOptions
 ) -> Iterator[Candidate]:
     layout = "last-step" if is_last else options.layout
     is_whole_numbers = not entry.is_raw and _are_codes(entry.values)
@@ -111,7 +111,7 @@ def _are_codes(values: Array) -> bool:
     return bool((np.abs(values) <= np.float64(_LARGEST_CODE)).all() and not (values % 1).any())
 
 
-def _typed(entry: Entry, slot: Slot, dtype: RawType | None) -> Iterator[Array]:
+def _typed(entry: DumpEntry, slot: Slot, dtype: RawType | None) -> Iterator[Array]:
     """Raw bytes as little-endian numbers: of the signal's own type first."""
     if not entry.is_raw:
         yield entry.values
@@ -122,7 +122,7 @@ def _typed(entry: Entry, slot: Slot, dtype: RawType | None) -> Iterator[Array]:
             yield entry.values.view(kind)
 
 
-def _meanings(entry: Entry, values: Array, slot: Slot, is_whole_numbers: bool) -> list[bool]:
+def _meanings(entry: DumpEntry, values: Array, slot: Slot, is_whole_numbers: bool) -> list[bool]:
     """Whether the values are codes: both, where whole numbers may be either."""
     has_codes = slot.example.quantization is not None
     if entry.format is not None:

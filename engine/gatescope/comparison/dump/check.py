@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gatescope.comparison.arithmetics import RUNTIMES, arithmetic_name
-from gatescope.comparison.dump.entry import Entry
+from gatescope.comparison.dump.entry import DumpEntry
 from gatescope.comparison.dump.fitting import Fitted, Fitter, UnrecognisedError
 from gatescope.comparison.dump.options import DumpOptions
 from gatescope.comparison.dump.reading import read_dump
@@ -100,7 +100,7 @@ class _Search:
 
     experiment: Experiment
     settings: Settings
-    entries: Sequence[Entry]
+    entries: Sequence[DumpEntry]
     options: DumpOptions
     tolerance: float
 

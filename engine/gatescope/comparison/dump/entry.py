@@ -13,7 +13,7 @@ _MODEL_OUTPUT = re.compile(r"model_output_?(\d{0,9})")
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class DumpEntry:
     name: str  # empty where the file gives none
     values: Array
     is_raw: bool = False  # `values` are bytes, whose type is not known

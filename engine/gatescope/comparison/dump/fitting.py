@@ -11,7 +11,7 @@ from gatescope.comparison.dump.candidates import (
     printed_rounding,
     slots_named,
 )
-from gatescope.comparison.dump.entry import Entry, Name, parse_name
+from gatescope.comparison.dump.entry import DumpEntry, Name, parse_name
 from gatescope.comparison.dump.options import DumpOptions
 from gatescope.comparison.excerpts import Excerpt
 from gatescope.comparison.geometry import Slot, survey
@@ -59,7 +59,7 @@ class Fitter:
             last = len(variant.layers) - 1
             raise DataError(f"there is no layer {options.layer}; the model has layers 0 to {last}")
 
-    def fit(self, entries: Sequence[Entry], keys: Collection[str] | None = None) -> Fitted:
+    def fit(self, entries: Sequence[DumpEntry], keys: Collection[str] | None = None) -> Fitted:
         """`keys` are the signals that the entries are already known to hold."""
         fitted = Fitted()
         wanted = slots_named(self._slots, self._asked, self._options.layer)
@@ -75,7 +75,7 @@ class Fitter:
             raise DataError("it holds nothing of the signal and layer that were asked for")
         return fitted
 
-    def _add(self, fitted: Fitted, entry: Entry, slots: list[Slot], name: Name | None) -> None:
+    def _add(self, fitted: Fitted, entry: DumpEntry, slots: list[Slot], name: Name | None) -> None:
         is_last = name is not None and name.is_last
         found = list(candidates(entry, slots, is_last, self._model, self._options))
         found.sort(key=lambda candidate: not candidate.arrangement.is_whole)
@@ -165,7 +165,7 @@ def _stated(found: Sequence[Candidate], name: Name | None) -> Candidate | None:
     return shaped[0] if is_certain else None
 
 
-def _no_reading(entry: Entry, slots: Sequence[Slot], found: Sequence[Candidate]) -> DataError:
+def _no_reading(entry: DumpEntry, slots: Sequence[Slot], found: Sequence[Candidate]) -> DataError:
     subject = quoted(entry.name) if entry.name else "it"
     size = f"{entry.values.size:,} bytes" if entry.is_raw else f"shape {list(entry.values.shape)}"
     if keys := list(dict.fromkeys(c.slot.key for c in found if c.arrangement.is_shaped)):

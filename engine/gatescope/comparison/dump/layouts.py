@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatescope.comparison.dump.entry import Entry
+from gatescope.comparison.dump.entry import DumpEntry
 from gatescope.comparison.dump.options import Layout
 from gatescope.comparison.geometry import ABSENT, Geometry, Slot
 from gatescope.comparison.pieces import directions
-from gatescope.data.source import counted
 from gatescope.layers import Array
+from gatescope.util.text import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Arrangement:
 
 
 def arrangements(
-    entry: Entry, values: Array, slot: Slot, batch_axis: int | None
+    entry: DumpEntry, values: Array, slot: Slot, batch_axis: int | None
 ) -> Iterator[Arrangement]:
     """Those that fit by size, the likeliest first. `values` are the entry's, in some type."""
     width = slot.width

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gatescope.comparison.dump.entry import MAX_VALUES, Entry, parse_name
+from gatescope.comparison.dump.entry import MAX_VALUES, DumpEntry, parse_name
 from gatescope.comparison.dump.options import DumpOptions
 from gatescope.comparison.dump.tables import is_golden, read_golden, table_entries
 from gatescope.data.readers import SUFFIXES, kind_of, read_arrays
@@ -20,7 +20,7 @@ _TEXT_OPTION = re.compile(r"--(delimiter|decimal|encoding)\b")
 _OWN_EXTRAS = ("layer", "model_output", "format_version", "what_if", "generated_input")
 
 
-def read_dump(path: Path, options: DumpOptions) -> tuple[list[Entry], list[str]]:
+def read_dump(path: Path, options: DumpOptions) -> tuple[list[DumpEntry], list[str]]:
     """The entries, and notes on what was left out."""
     if path.is_dir():
         raise DataError("this is a folder; a dump is one file")
@@ -38,7 +38,7 @@ def read_dump(path: Path, options: DumpOptions) -> tuple[list[Entry], list[str]]
         raise DataError(_TEXT_OPTION.sub(r"--dump-\1", str(error))) from error
 
 
-def _table(path: Path, options: DumpOptions) -> tuple[list[Entry], list[str]]:
+def _table(path: Path, options: DumpOptions) -> tuple[list[DumpEntry], list[str]]:
     table = read_table(path, options.text)
     if is_golden(table):
         entries, notes = _array_entries(read_golden(table))
@@ -47,16 +47,16 @@ def _table(path: Path, options: DumpOptions) -> tuple[list[Entry], list[str]]:
     return entries, [*table.notes, *notes]
 
 
-def _raw(path: Path) -> Entry:
+def _raw(path: Path) -> DumpEntry:
     size = path.stat().st_size
     if not size:
         raise DataError("the file is empty")
     if size > MAX_RAW_BYTES:
         raise DataError(f"it has {size:,} bytes; the limit for a raw dump is {MAX_RAW_BYTES:,}")
-    return Entry("", np.fromfile(path, np.uint8), is_raw=True)
+    return DumpEntry("", np.fromfile(path, np.uint8), is_raw=True)
 
 
-def _array_entries(arrays: Mapping[str, Array]) -> tuple[list[Entry], list[str]]:
+def _array_entries(arrays: Mapping[str, Array]) -> tuple[list[DumpEntry], list[str]]:
     named = [name for name in arrays if parse_name(name)]
     others = [
         name
@@ -76,16 +76,16 @@ def _array_entries(arrays: Mapping[str, Array]) -> tuple[list[Entry], list[str]]
     return [_entry(name, arrays) for name in named or others], notes
 
 
-def _entry(name: str, arrays: Mapping[str, Array]) -> Entry:
+def _entry(name: str, arrays: Mapping[str, Array]) -> DumpEntry:
     values, scale = arrays[name], arrays.get(f"{name}_scale")
     if values.dtype.kind not in "biuf" or not values.size:
         raise DataError(f"{quoted(name) if name else 'it'} holds no real numbers")
     if scale is None or values.dtype.kind == "f":
-        return Entry(name, values)
+        return DumpEntry(name, values)
     zero_point = arrays.get(f"{name}_zero_point", np.zeros((), int))
     if scale.size == zero_point.size == 1:
-        return Entry(name, values, format=Quantization(scale.item(), zero_point.item()))
-    return Entry(name, VaryingQuantization(scale, zero_point).dequantize(values))
+        return DumpEntry(name, values, format=Quantization(scale.item(), zero_point.item()))
+    return DumpEntry(name, VaryingQuantization(scale, zero_point).dequantize(values))
 
 
 def _listed(names: list[str]) -> str:

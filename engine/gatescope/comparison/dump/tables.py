@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gatescope.comparison.dump.entry import MAX_VALUES, Entry, parse_name
+from gatescope.comparison.dump.entry import MAX_VALUES, DumpEntry, parse_name
 from gatescope.data.columns import is_clock
 from gatescope.data.tables import Table, quoted
 from gatescope.errors import DataError
@@ -45,7 +45,7 @@ def read_golden(table: Table) -> dict[str, Array]:
     return arrays
 
 
-def table_entries(table: Table) -> tuple[list[Entry], list[str]]:
+def table_entries(table: Table) -> tuple[list[DumpEntry], list[str]]:
     if table.names == _PLOT_COLUMNS:
         return _plot_entries(table), []
     roles = {
@@ -132,7 +132,7 @@ def _places(table: Table, roles: dict[str, int], is_long: bool) -> Array | None:
     return np.column_stack([np.cumsum(restarts), steps])
 
 
-def _wide(name: str, table: Table, roles: dict[str, int], columns: list[int]) -> list[Entry]:
+def _wide(name: str, table: Table, roles: dict[str, int], columns: list[int]) -> list[DumpEntry]:
     """Columns titled as in cell_0, cell_1, output_0 hold several signals side by side."""
     is_clock_time = "step" in roles and table.names[roles["step"]].lower() == "t"
     places = None if is_clock_time else _places(table, roles, False)
@@ -146,9 +146,10 @@ def _wide(name: str, table: Table, roles: dict[str, int], columns: list[int]) ->
         others = table.listed(groups[""])
         raise DataError(f"some columns are named after signals, but not {others}")
     if "" in groups:  # a lone title such as "c" among "a", "b" and "d" names no signal
-        return [Entry("", table.numbers(columns), is_text=True, places=places)]
+        return [DumpEntry("", table.numbers(columns), is_text=True, places=places)]
     return [
-        Entry(stem, table.numbers(own), is_text=True, places=places) for stem, own in groups.items()
+        DumpEntry(stem, table.numbers(own), is_text=True, places=places)
+        for stem, own in groups.items()
     ]
 
 
@@ -161,7 +162,7 @@ def _by_number(table: Table, columns: list[int]) -> list[int]:
     return sorted(columns, key=lambda k: (stems.index(titles[k][1]), int(titles[k][2])))
 
 
-def _long(name: str, table: Table, roles: dict[str, int]) -> Entry:
+def _long(name: str, table: Table, roles: dict[str, int]) -> DumpEntry:
     places = _places(table, roles, True)
     if places is None:
         raise DataError("a table with a row for each value needs a column named 'step'")
@@ -174,10 +175,10 @@ def _long(name: str, table: Table, roles: dict[str, int]) -> Entry:
     values[lines, units], present[lines, units] = table.numbers([roles["value"]])[:, 0], True
     if present.sum() < len(units):
         raise DataError("it gives some units of a step twice; add a column named 'sequence'")
-    return Entry(name, values, is_text=True, places=places, present=present)
+    return DumpEntry(name, values, is_text=True, places=places, present=present)
 
 
-def _plot_entries(table: Table) -> list[Entry]:
+def _plot_entries(table: Table) -> list[DumpEntry]:
     """The maps of a saved Gates view, unless they pool several steps or units in a value."""
     rows = [
         row

@@ -15,7 +15,7 @@ from gatescope.diagnosis.findings.evidence import (
 )
 from gatescope.diagnosis.layer_statistics import LayerSurvey
 from gatescope.diagnosis.results import finite_db
-from gatescope.diagnosis.wording import DAMAGED_DB, FLOAT_DB, HEALTHY_DB, counted
+from gatescope.diagnosis.wording import DAMAGED_DB, FLOAT_DB, HEALTHY_DB
 from gatescope.findings import Finding, Place
 from gatescope.graph.program import calls_in
 from gatescope.layers import Array
@@ -24,6 +24,7 @@ from gatescope.run.experiment import Experiment
 from gatescope.run.saturation import IdleUnit, idle_units
 from gatescope.runtimes.layer_runner import LayerRunner
 from gatescope.util.progress import Progress
+from gatescope.util.text import counted
 
 _GROWTH_DB = 10.0
 _LEAST_LENGTH = 16  # steps, to tell early from late
@@ -71,13 +72,17 @@ def state_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
         Experiment(model, data, experiment.reference_model, state) for state in ("reset", "carry")
     )
     with_reset = without = ErrorStats()
-    passes = (reset, simulation.truth), (reset, simulation.subject), (carried, simulation.subject)
+    passes = (
+        (reset, simulation.reference),
+        (reset, simulation.variant),
+        (carried, simulation.variant),
+    )
     for runs in zip(
         *(on.chunks(variant, progress=progress) for on, variant in passes), strict=True
     ):
-        for truth, fresh, stale in zip(*(run.outputs for run in runs), strict=True):
-            with_reset += measure(truth.real.ravel(), fresh.real.ravel())
-            without += measure(truth.real.ravel(), stale.real.ravel())
+        for reference, fresh, stale in zip(*(run.outputs for run in runs), strict=True):
+            with_reset += measure(reference.real.ravel(), fresh.real.ravel())
+            without += measure(reference.real.ravel(), stale.real.ravel())
     cost = min(with_reset.sqnr_db, FLOAT_DB) - finite_db(without.sqnr_db)
     if cost < WARNING_DB:
         return
@@ -110,7 +115,7 @@ def idle_findings(evidence: Evidence, root_fix: Fix, progress: Progress) -> Iter
             continue
         layer = watched.layer
         idle, inborn = (
-            idle_units(layer, seen) for seen in (watched.extremes, watched.truth_extremes)
+            idle_units(layer, seen) for seen in (watched.extremes, watched.reference_extremes)
         )
         for code, is_dead in (("dead-units", True), ("stuck-units", False)):
             if not (units := [unit for unit in idle if (unit.state == "dead") == is_dead]):
@@ -143,7 +148,7 @@ def _cost_of_holding(
     evidence: Evidence, watched: LayerSurvey, units: Sequence[IdleUnit], progress: Progress
 ) -> float:
     """Hold these units in the reference, and see how much of the real error that makes."""
-    truth, k = evidence.simulation.truth, watched.layer.index
+    reference, k = evidence.simulation.reference, watched.layer.index
     held: dict[str, Array] = {}
     for unit in units:
         lowest, highest = watched.extremes[unit.signal]
@@ -155,10 +160,12 @@ def _cost_of_holding(
         return {**probes, **{n: np.where(np.isnan(x), probes.get(n, x), x) for n, x in own.items()}}
 
     cells = tuple(
-        replace(c, forced=forced(d, c.forced)) for d, c in enumerate(truth.layers[k].cells)
+        replace(c, forced=forced(d, c.forced)) for d, c in enumerate(reference.layers[k].cells)
     )
-    runner = LayerRunner(replace(truth.layers[k], cells=cells), "textbook")
-    variant = replace(truth, runners=(*truth.runners[:k], runner, *truth.runners[k + 1 :]))
+    runner = LayerRunner(replace(reference.layers[k], cells=cells), "textbook")
+    variant = replace(
+        reference, runners=(*reference.runners[:k], runner, *reference.runners[k + 1 :])
+    )
     (score,) = evidence.bench.scores([variant], progress, "Holding idle units")
     share = 10 ** ((evidence.sqnr_db - finite_db(score.sqnr_db)) / 10)
     return 10 * math.log10(1 / (1 - min(share, 0.99)))

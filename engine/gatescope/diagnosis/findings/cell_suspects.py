@@ -7,12 +7,12 @@ import numpy as np
 from gatescope.diagnosis.findings.evidence import Evidence, Fix, Suspect
 from gatescope.diagnosis.ranges import Distribution, SignalRange
 from gatescope.diagnosis.results import Switch
-from gatescope.diagnosis.wording import percent
 from gatescope.layers import Layer, Quantization, raw_sum_of, sum_of
 from gatescope.quantize.floats import has_converter_clip
 from gatescope.quantize.formats import cell_exponent_for
 from gatescope.recognition.findings import narrow_cell_finding
 from gatescope.runtimes.fused import CELL_EXPONENTS
+from gatescope.util.text import percent
 
 _SPARE_CELL_BITS = 3
 _CLAMPED_SUMS_SHARE = 0.01
@@ -33,7 +33,7 @@ def _exponent_fixes(layer: Layer, peak: float) -> list[Fix]:
 
 
 def clip_suspects(evidence: Evidence, layer: Layer, cell: SignalRange) -> Iterator[Suspect]:
-    true_clip = evidence.simulation.truth.layers[layer.index].cells[0].cell_clip
+    true_clip = evidence.simulation.reference.layers[layer.index].cells[0].cell_clip
     peak = _peak(cell.distribution)
     if cell.clip == true_clip or not 0 < cell.clip < peak:
         return

@@ -6,23 +6,24 @@ from dataclasses import replace
 from gatescope.compatibility import static_findings
 from gatescope.diagnosis.findings.evidence import Evidence, at_most_warning
 from gatescope.diagnosis.findings.trials import best_fix
-from gatescope.diagnosis.wording import FLOAT_DB, percent
+from gatescope.diagnosis.wording import FLOAT_DB
 from gatescope.findings import Finding, Place
 from gatescope.util.progress import Progress
+from gatescope.util.text import percent
 
 
 def defect_findings(
     evidence: Evidence, known: Sequence[Finding], progress: Progress
 ) -> list[Finding]:
     """Those that are not `known` from the data already."""
-    subject, shipped = evidence.simulation.subject, evidence.experiment.model.layers
+    variant, shipped = evidence.simulation.variant, evidence.experiment.model.layers
     seen = {(finding.code, finding.layer) for finding in known}
     findings = []
-    for finding in static_findings(subject.resolved):
+    for finding in static_findings(variant.resolved):
         k = finding.layer
         if (finding.code, k) in seen:
             continue
-        if k is not None and subject.layers[k].precision != shipped[k].precision:
+        if k is not None and variant.layers[k].precision != shipped[k].precision:
             # The file is sound; only a conversion that has not been made would suffer.
             finding = replace(finding, severity=at_most_warning(finding.severity))
         if finding.fix and finding.severity != "info":

@@ -32,7 +32,7 @@ class Evidence:
 
     @property
     def settings(self) -> Settings:
-        return self.simulation.subject.settings
+        return self.simulation.variant.settings
 
     @property
     def sqnr_db(self) -> float:

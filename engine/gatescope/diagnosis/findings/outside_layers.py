@@ -25,11 +25,11 @@ def input_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
 
     The cost is what the SQNR gains when the reference is given the same rounded input.
     """
-    experiment, subject = evidence.experiment, evidence.simulation.subject
-    own = {signal_formats(layer, 0).get("input") for layer in subject.layers}
+    experiment, variant = evidence.experiment, evidence.simulation.variant
+    own = {signal_formats(layer, 0).get("input") for layer in variant.layers}
     count = min(experiment.episodes, _SAMPLED_EPISODES)
     episodes = np.linspace(0, experiment.episodes, count, endpoint=False).astype(int).tolist()
-    for port, shipped in zip(subject.program.inputs, experiment.model.graph.inputs, strict=True):
+    for port, shipped in zip(variant.program.inputs, experiment.model.graph.inputs, strict=True):
         rounding, name = port.quantization, shipped.name
         if rounding is None or rounding in own or experiment.data.groups[0][name].dtype.kind != "f":
             continue
@@ -41,8 +41,8 @@ def input_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
             continue
         rounded = [{**g, name: rounding.dequantize(rounding.quantize(g[name]))} for g in groups]
         samples = (replace(experiment.data, groups=g, labels=None) for g in (groups, rounded))
-        scorers = (Scorer(experiment.on(data), evidence.simulation.truth) for data in samples)
-        before, after = (finite_db(scorer.score(subject, progress).sqnr_db) for scorer in scorers)
+        scorers = (Scorer(experiment.on(data), evidence.simulation.reference) for data in samples)
+        before, after = (finite_db(scorer.score(variant, progress).sqnr_db) for scorer in scorers)
         if (severity := evidence.severity(cost := after - before)) != "info":
             code, problem = misfit
             remedy = f"{RANGE_REMEDIES[code]} This takes a new conversion."
@@ -53,19 +53,21 @@ def input_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
 
 def shared_clip_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
     """A clip that the model's own weights in float keep, so that no error figure shows it."""
-    experiment, truth = evidence.experiment, evidence.simulation.truth
+    experiment, reference = evidence.experiment, evidence.simulation.reference
     if experiment.reference_model is not None:
         return
-    for layer, part in zip(evidence.simulation.subject.layers, truth.resolved, strict=True):
+    for layer, part in zip(evidence.simulation.variant.layers, reference.resolved, strict=True):
         clip = part.layer.cells[0].cell_clip
         ranges = signal_ranges(experiment, evidence.settings, layer.index)
         cells = [found.distribution for found in ranges if found.signal == "cell"]
         if not 0 < clip == layer.cells[0].cell_clip or max(-cells[0].low, cells[0].high) < clip:
             continue
         free = replace(part.layer, cells=tuple(replace(c, cell_clip=0.0) for c in part.layer.cells))
-        parts = [replace(part, layer=free) if other is part else other for other in truth.resolved]
+        parts = [
+            replace(part, layer=free) if other is part else other for other in reference.resolved
+        ]
         bench = evidence.bench.against(experiment.compose(parts))
-        (score,) = bench.scores([evidence.simulation.subject], progress, "Lifting the clip")
+        (score,) = bench.scores([evidence.simulation.variant], progress, "Lifting the clip")
         if score.sqnr_db < min(HEALTHY_DB, evidence.sqnr_db - WARNING_DB):
             yield Finding(
                 "cell-clip-assumed-trained",

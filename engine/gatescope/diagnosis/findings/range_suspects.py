@@ -10,12 +10,11 @@ from gatescope.diagnosis.ranges import Distribution, SignalRange
 from gatescope.diagnosis.results import Source, Switch
 from gatescope.diagnosis.sources import part_of_signal, part_of_tensor
 from gatescope.diagnosis.weights import WeightStats, weight_stats
-from gatescope.diagnosis.wording import percent, span
-from gatescope.edits.keys import words
 from gatescope.edits.settings import EditValue
 from gatescope.layers import Array, Layer
 from gatescope.layers.metrics import format_db
 from gatescope.tuning.ranges import promising_formats, safe_format
+from gatescope.util.text import percent, span, words
 
 _WASTED_SHARE = 0.35  # a range is wasted if the bulk of the values spans less of it
 _OVERSHOOT = 0.1  # of a range's width; rare values this far outside it are suspect
@@ -58,8 +57,8 @@ def signal_suspects(evidence: Evidence, layer: Layer, found: SignalRange) -> Ite
     if found.format is None or not (misfit := misfit_of(found, f"{layer.id}'s {signal}")):
         return
     # Without a projection the two are one signal, and an earlier edit of the other would clash.
-    twin = f"{layer.id}.hidden_" if signal == "output" and cell.projection is None else None
-    clashing = {key: None for key in evidence.settings.edits if twin and key.startswith(twin)}
+    same = f"{layer.id}.hidden_" if signal == "output" and cell.projection is None else None
+    clashing = {key: None for key in evidence.settings.edits if same and key.startswith(same)}
     prefix = f"{layer.id}.{signal}_"
     fixes = [
         {**clashing, f"{prefix}scale": q.scale, f"{prefix}zero_point": q.zero_point}
@@ -70,7 +69,7 @@ def signal_suspects(evidence: Evidence, layer: Layer, found: SignalRange) -> Ite
 
 
 def output_suspects(evidence: Evidence) -> Iterator[Suspect]:
-    ports = evidence.simulation.subject.program.outputs
+    ports = evidence.simulation.variant.program.outputs
     for j, (port, sample) in enumerate(zip(ports, evidence.survey.outputs, strict=True)):
         found = SignalRange("output", Distribution.of(sample), port.quantization)
         if found.format is None or not (misfit := misfit_of(found, f"the model's output {j}")):

@@ -15,7 +15,7 @@ from gatescope.diagnosis.ranges import Distribution, SignalRange, signal_ranges
 
 
 def find_suspects(evidence: Evidence) -> Iterator[Suspect]:
-    for layer in evidence.simulation.subject.layers:
+    for layer in evidence.simulation.variant.layers:
         by_direction = [
             signal_ranges(evidence.experiment, evidence.settings, layer.index, direction)
             for direction in range(len(layer.cells))

@@ -18,7 +18,7 @@ _ACTIVITY = "Trying repairs"
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class TriedFix:
     fix: Fix
     sqnr_db: float
     joint: bool = False  # it also repairs other suspects
@@ -45,13 +45,13 @@ def try_suspects(
             together = {key: value for other in others for key, value in other.fixes[0].items()}
             joint = best_fix(evidence, [{**together, **best.fix}], portion(within, 0.7, 0.9))
             if joint and joint.sqnr_db > best.sqnr_db + NOTABLE_DB:
-                best = Trial(joint.fix, joint.sqnr_db, joint=True)
+                best = TriedFix(joint.fix, joint.sqnr_db, joint=True)
         if finding := _finding(evidence, suspect, cause, best, portion(within, 0.9, 1)):
             findings.append(finding)
     return findings
 
 
-def best_fix(evidence: Evidence, fixes: Sequence[Fix], progress: Progress) -> Trial | None:
+def best_fix(evidence: Evidence, fixes: Sequence[Fix], progress: Progress) -> TriedFix | None:
     """None if none of them can run."""
     runnable: list[tuple[Fix, Variant]] = []
     present = evidence.settings.edits
@@ -64,12 +64,12 @@ def best_fix(evidence: Evidence, fixes: Sequence[Fix], progress: Progress) -> Tr
     if not runnable:
         return None
     scores = evidence.bench.scores([variant for _, variant in runnable], progress, _ACTIVITY)
-    trials = (Trial(f, finite_db(s.sqnr_db)) for (f, _), s in zip(runnable, scores, strict=True))
+    trials = (TriedFix(f, finite_db(s.sqnr_db)) for (f, _), s in zip(runnable, scores, strict=True))
     return max(trials, key=lambda trial: trial.sqnr_db)
 
 
 def _finding(
-    evidence: Evidence, suspect: Suspect, cause: Cause, best: Trial | None, progress: Progress
+    evidence: Evidence, suspect: Suspect, cause: Cause, best: TriedFix | None, progress: Progress
 ) -> Finding | None:
     """The cost is what the fix gains; without one, what switching the source off gains."""
     remedy, fix = suspect.remedy, {}
@@ -108,8 +108,8 @@ def _finding(
 def _place(evidence: Evidence, suspect: Suspect, cause: Cause, progress: Progress) -> Place:
     """Where the source, switched on alone, starts to do its worst."""
     simulation, sequence = evidence.simulation, cause.worst_sequence
-    alone = simulation.variant([cause.switch])
-    start = divergence_of(evidence.experiment, alone, simulation.truth, sequence, progress)
+    alone = simulation.with_sources([cause.switch])
+    start = divergence_of(evidence.experiment, alone, simulation.reference, sequence, progress)
     if start is None or start.layer != cause.layer:
         return Place(suspect.view, sequence, signal=suspect.signal)
     unit = start.unit if start.signal == suspect.signal else None

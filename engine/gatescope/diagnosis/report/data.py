@@ -32,7 +32,7 @@ def as_data(diagnosis: Diagnosis) -> dict[str, Any]:
             "sequences": len(score.error_energy),
             "agreement": score.agreement,
             "accuracy": score.accuracy,
-            "reference_accuracy": score.truth_accuracy,
+            "reference_accuracy": score.reference_accuracy,
             "worst_sequences": diagnosis.ranking.order[:WORST_SEQUENCES].tolist(),
             "divergence": diagnosis.divergence and asdict(diagnosis.divergence),
             "stages": [_finite(asdict(stage)) for stage in diagnosis.stages],

@@ -6,16 +6,16 @@ import numpy as np
 
 from gatescope.diagnosis.ranges import SignalRange, signal_ranges
 from gatescope.diagnosis.report.charts import Chart, Mark, histogram_chart, line_chart
-from gatescope.diagnosis.results import Diagnosis, Divergence, finite_db, shares_of
+from gatescope.diagnosis.results import Diagnosis, Onset, finite_db, shares_of
 from gatescope.diagnosis.sequences import side_by_side
 from gatescope.diagnosis.weights import WeightStats, weight_stats
-from gatescope.diagnosis.wording import as_options, health, percent, span, verdict
-from gatescope.edits.keys import words
+from gatescope.diagnosis.wording import as_options, health, verdict
 from gatescope.layers import Layer
 from gatescope.layers.metrics import format_db
 from gatescope.run.experiment import Experiment
 from gatescope.util.files import bundled
 from gatescope.util.progress import Progress, silent
+from gatescope.util.text import percent, span, words
 
 _LISTED_SEQUENCES = 8
 
@@ -60,18 +60,22 @@ def html_report(experiment: Experiment, diagnosis: Diagnosis, progress: Progress
 
 
 def _parting(
-    experiment: Experiment, diagnosis: Diagnosis, start: Divergence, progress: Progress
+    experiment: Experiment, diagnosis: Diagnosis, start: Onset, progress: Progress
 ) -> Chart:
     """The unit in which the worst sequence starts to diverge, beside its reference."""
     variants = experiment.variant(diagnosis.settings), experiment.reference(diagnosis.settings)
     blocks = [
-        np.stack([truth[:, start.unit], found[:, start.unit]])
-        for k, signal, truth, found in side_by_side(experiment, *variants, start.sequence, progress)
+        np.stack([reference[:, start.unit], found[:, start.unit]])
+        for k, signal, reference, found in side_by_side(
+            experiment, *variants, start.sequence, progress
+        )
         if (k, signal) == (start.layer, start.signal)
     ]
-    truth, found = np.hstack(blocks)
+    reference, found = np.hstack(blocks)
     onset = Mark(start.step, f"step {start.step}", "onset")
-    return line_chart(np.arange(len(truth)), {"reference": truth, "quantized": found}, [onset])
+    return line_chart(
+        np.arange(len(reference)), {"reference": reference, "quantized": found}, [onset]
+    )
 
 
 def _section(

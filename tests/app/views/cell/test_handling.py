@@ -236,7 +236,7 @@ def test_stages_copy_as_a_table(window, controller):
         dict(zip(header, rows[-1], strict=True)),
         controller.preview.recording.reading("cell", 0, 0),
     )
-    assert (int(last["integer"]), float(last["value"])) == (reading.code, reading.subject)
+    assert (int(last["integer"]), float(last["value"])) == (reading.code, reading.variant)
     press(window, Key.Key_Return)
     assert controller.selection.signal == "cell"
 

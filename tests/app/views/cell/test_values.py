@@ -67,7 +67,7 @@ def test_signals_equal_the_trace(case):
             reading = preview.recording.reading(signal, step, snapshot.spot.index(layer, signal))
             edge = snapshot.values[signal]
             for value in (edge, last_lines[signal]):
-                assert value.subject == pytest.approx(reading.subject, rel=1e-6)
+                assert value.subject == pytest.approx(reading.variant, rel=1e-6)
                 assert value.reference == pytest.approx(reading.reference, abs=1e-6)
                 assert reading.code in (None, value.code)
             assert edge.events & reading.flags == reading.flags & EVENTS
@@ -104,7 +104,7 @@ def test_a_step_that_cannot_be_rerun_alone_shows_the_trace_and_says_so(name):
     assert snapshot.caveat
     for key, step in (("cell", 3), (PREVIOUS_CELL, 2)):
         value, reading = snapshot.values[key], preview.recording.reading("cell", step, 1)
-        assert (value.subject, value.code) == (reading.subject, reading.code)
+        assert (value.subject, value.code) == (reading.variant, reading.code)
 
 
 def test_an_output_of_a_projection_belongs_to_its_direction():

@@ -1,0 +1,29 @@
+"""Numbers and names as the engine, the commands and the window write them."""
+
+
+def percent(share: float, tenths: bool = False) -> str:
+    """A share as "42%", with a decimal near either end. It never rounds something to nothing.
+
+    With `tenths` there is always a decimal, for columns and for close figures, and only the whole
+    reads as 100.0%.
+    """
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    if tenths and 0.999 < share < 1:
+        return "over 99.9%"
+    return f"{share:.1%}" if tenths or 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 step" or "1,200 steps"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def span(low: float, high: float) -> str:
+    """As in "-0.5 to 12.3"."""
+    return f"{low:.3g} to {high:.3g}"
+
+
+def words(name: str) -> str:
+    """An identifier as a label: "Forget gate sum"."""
+    return name.replace("_", " ").capitalize()

@@ -1,10 +1,10 @@
 """What quantization and the toggles do to the model's own output, measured in the background."""
 
-import numpy as np
 from PySide6.QtCore import QObject, Signal
 
 from gatescope.edits.settings import Settings
 from gatescope.errors import GatescopeError
+from gatescope.run.sampling import Budget, Sample
 from gatescope.run.scoring import Score, Scorer
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress
@@ -65,14 +65,13 @@ class OutputScores(QObject):
 def _compare(preview: Preview, progress: Progress) -> _Pair:
     experiment = preview.experiment
     size = preview.recording.steps * preview.layer.units * preview.rows * experiment.data.rows
-    count = min(experiment.episodes, MAX_EPISODES, MAX_UNIT_STEPS // max(size, 1))
+    count = min(MAX_EPISODES, MAX_UNIT_STEPS // max(size, 1))
     if count == 0:
         return None, None
-    episodes = np.linspace(0, experiment.episodes, count, endpoint=False).astype(int).tolist()
-    sample = experiment.on(experiment.data.subset(episodes, experiment.carry))
+    sample = Sample.of(experiment, Budget(episodes=count)).experiment
 
-    def score(variant: Variant, truth: Variant) -> Score:
-        return Scorer(sample, truth).score(variant, progress)
+    def score(variant: Variant, reference: Variant) -> Score:
+        return Scorer(sample, reference).score(variant, progress)
 
     reference = preview.reference
     toggles = score(reference, experiment.reference()) if reference.what_if else None

@@ -22,7 +22,7 @@ def describe_model(experiment: Experiment, settings: Settings) -> dict[str, Any]
         "state": "carry" if experiment.carry else "reset",
         "inputs": [_port(port) for port in model.graph.inputs],
         "outputs": [_port(port) for port in model.graph.outputs],
-        "formats": {owner: _format(q) for owner, q in experiment.shipped_formats.items()},
+        "formats": {owner: _format(q) for owner, q in experiment.prepared.shipped_formats.items()},
         "assumptions": [asdict(assumption) for assumption in model.assumptions],
         "notes": list(model.notes),
         "layers": [_layer(part) for part in resolved],

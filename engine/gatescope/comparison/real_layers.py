@@ -12,8 +12,7 @@ from gatescope.edits.settings import Settings
 from gatescope.errors import UnsupportedError
 from gatescope.export.one_layer import tflite_layer
 from gatescope.export.onnx_layer import onnx_layer
-from gatescope.export.preflight import as_written, fusion_obstacle
-from gatescope.export.sample import first_call_feed
+from gatescope.export.preflight import as_written, first_call_feed, fusion_obstacle
 from gatescope.formats.tflite.reader import read_bytes
 from gatescope.formats.tflite.real import run_real
 from gatescope.host.litert_interpreters import Target

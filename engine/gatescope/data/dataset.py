@@ -37,8 +37,8 @@ class Dataset:
     def episodes(self, carry: bool) -> int:
         return len(self.groups) if carry else int(self._first_calls[-1])
 
-    def pieces(self, episodes: Sequence[int], carry: bool) -> Iterator[Values]:
-        """The calls of these episodes in order, as runs that each lie within one group."""
+    def calls_of(self, episodes: Sequence[int], carry: bool) -> Iterator[Values]:
+        """The calls of these episodes in order, as many at a time as lie in one group."""
         if carry:
             yield from (self.groups[episode] for episode in episodes)
             return
@@ -52,9 +52,12 @@ class Dataset:
                 index = slice(calls[0], calls[-1] + 1) if consecutive else calls
                 yield {name: array[index] for name, array in self.groups[owner].items()}
 
+    def sequences_of(self, episodes: Sequence[int]) -> Array:
+        """The numbers of these episodes' sequences."""
+        first = np.asarray(episodes, np.intp)[:, None] * self.rows
+        numbers: Array = (first + np.arange(self.rows)).ravel()
+        return numbers
+
     def subset(self, episodes: Sequence[int], carry: bool) -> "Dataset":
-        labels = self.labels
-        if labels is not None:
-            first = np.asarray(episodes, np.intp)[:, None] * self.rows
-            labels = labels[(first + np.arange(self.rows)).ravel()]
-        return replace(self, groups=tuple(self.pieces(episodes, carry)), labels=labels)
+        labels = None if self.labels is None else self.labels[self.sequences_of(episodes)]
+        return replace(self, groups=tuple(self.calls_of(episodes, carry)), labels=labels)

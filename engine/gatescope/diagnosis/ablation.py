@@ -95,6 +95,6 @@ class Simulation:
         in_float = graph.program(layers, "float", {})
         if self.variant.program is in_float:
             return in_float
-        shipped = self.experiment.shipped_formats
+        shipped = self.experiment.prepared.shipped_formats
         edited = {name: q for name, q in self.variant.program.formats.items() if q != shipped[name]}
         return graph.program(layers, "simulated", edited)

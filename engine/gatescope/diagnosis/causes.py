@@ -12,7 +12,7 @@ from gatescope.edits.settings import Settings
 from gatescope.layers import Array
 from gatescope.layers.metrics import energies, sqnr_db
 from gatescope.run.experiment import Experiment
-from gatescope.run.parallel import Bench, in_parallel
+from gatescope.run.parallel import ParallelScorer, in_parallel
 from gatescope.run.scoring import Score
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress, portion, silent
@@ -24,13 +24,15 @@ _HIDDEN_DB = 1.0
 _ACTIVITY = "Switching error sources on and off"
 
 
-def attribute(simulation: Simulation, bench: Bench, real: Score, progress: Progress) -> Attribution:
+def attribute(
+    simulation: Simulation, scorer: ParallelScorer, real: Score, progress: Progress
+) -> Attribution:
     """`real` is the score of the arithmetic that is simulated."""
     switches = simulation.switches
     everything = simulation.with_sources(switches)
     alone = [simulation.with_sources([switch]) for switch in switches]
     without = [simulation.with_sources(set(switches) - {switch}) for switch in switches]
-    whole, *scores = bench.scores(
+    whole, *scores = scorer.scores(
         [everything, *alone, *without], portion(progress, 0, 0.8), _ACTIVITY
     )
     causes = [
@@ -40,7 +42,7 @@ def attribute(simulation: Simulation, bench: Bench, real: Score, progress: Progr
     energy = float(real.reference_energy.sum())
 
     def change_db(before: Variant, after: Variant, within: Progress) -> float:
-        (score,) = bench.against(before).scores([after], within, _ACTIVITY)
+        (score,) = scorer.against(before).scores([after], within, _ACTIVITY)
         return float(sqnr_db(energy, score.error_energy.sum()))
 
     # A range that was calibrated behind a faulty signal fits that signal, and fails on the true
@@ -71,28 +73,34 @@ def open_cause(
     if cause.layer is None:
         return Breakdown((), "", np.zeros(0))
     switch, simulation = Switch(cause.layer, cause.source), Simulation(experiment, settings)
-    bench, gates = Bench(experiment, simulation.reference), simulation.gates(switch)
+    scorer, gates = ParallelScorer(experiment, simulation.reference), simulation.gates(switch)
     variants = [simulation.with_sources([switch], gate) for gate in gates]
     split = len(gates) / (len(gates) + 2)
-    scores = bench.scores(variants, portion(progress, 0, split), "Switching gates")
+    scores = scorer.scores(variants, portion(progress, 0, split), "Switching gates")
     by_gate = sorted(zip(gates, (s.sqnr_db for s in scores), strict=True), key=lambda g: g[1])
     layer, alone = simulation.reference.layers[cause.layer], simulation.with_sources([switch])
     signal = "hidden" if layer.kind == "lstm" and switch.source != "projection" else "output"
     if switch.source == "input" and "input" in alone.layers[layer.index].cells[0].simulated:
         signal = "input"
     tasks = [
-        partial(_unit_errors, bench, shard, alone, layer.index, signal) for shard in bench.shards
+        partial(_unit_errors, scorer, subset, alone, layer.index, signal)
+        for subset in scorer.subsets
     ]
     errors = in_parallel(tasks, portion(progress, split, 1), "Measuring each unit")
     return Breakdown(tuple(by_gate), signal, shares_of(np.sum(errors, axis=0)))
 
 
 def _unit_errors(
-    bench: Bench, shard: range, alone: Variant, k: int, signal: str, progress: Progress
+    scorer: ParallelScorer,
+    subset: Experiment,
+    alone: Variant,
+    k: int,
+    signal: str,
+    progress: Progress,
 ) -> Array:
     errors = np.zeros(1)
-    replay = Replay(k, (bench.reference.runners[k], alone.runners[k]))
-    for run in bench.on(shard).chunks(bench.reference, until=k, progress=progress):
+    replay = Replay(k, (scorer.reference.runners[k], alone.runners[k]))
+    for run in subset.chunks(scorer.reference, until=k, progress=progress):
         for _, (reference, found) in replay.blocks((run, run), progress):
             errors = errors + energies(reference.real(signal), found.real(signal), keep=2)[1]
     return errors

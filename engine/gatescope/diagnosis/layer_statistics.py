@@ -13,7 +13,8 @@ from gatescope.diagnosis.results import LayerError, Switch
 from gatescope.layers import GATES, Array, Layer, Saturation, sum_of
 from gatescope.layers.metrics import energies, sqnr_db
 from gatescope.layers.trace import Feed, Trace
-from gatescope.run.parallel import Bench, in_parallel
+from gatescope.run.experiment import Experiment
+from gatescope.run.parallel import ParallelScorer, in_parallel
 from gatescope.util.progress import Progress
 
 _TIME_BINS = 256
@@ -96,9 +97,9 @@ class Survey:
     outputs: tuple[Array, ...]  # a sample of each of the reference's outputs, with its extremes
 
 
-def survey(simulation: Simulation, bench: Bench, progress: Progress) -> Survey:
+def survey(simulation: Simulation, scorer: ParallelScorer, progress: Progress) -> Survey:
     layers = tuple(LayerSurvey(layer) for layer in simulation.variant.layers)
-    tasks = [partial(_watch, simulation, bench, shard, layers) for shard in bench.shards]
+    tasks = [partial(_watch, simulation, scorer, subset, layers) for subset in scorer.subsets]
     samples = in_parallel(tasks, progress, "Watching the layers")
     return Survey(layers, tuple(map(np.concatenate, zip(*samples, strict=True))))
 
@@ -117,16 +118,16 @@ def _replay(simulation: Simulation, k: int, feed: Feed) -> Replay:
 
 def _watch(
     simulation: Simulation,
-    bench: Bench,
-    shard: range,
+    scorer: ParallelScorer,
+    subset: Experiment,
     layers: tuple[LayerSurvey, ...],
     progress: Progress,
 ) -> list[Array]:
-    experiment, size = bench.on(shard), max(_OUTPUT_SAMPLE // len(bench.shards), 16)
+    experiment, size = subset, max(_OUTPUT_SAMPLE // len(scorer.subsets), 16)
     replays: dict[int, Replay] = {}
     samples = [np.zeros(0, np.float32) for _ in simulation.variant.program.outputs]
     passes = (
-        experiment.chunks(v, progress=progress) for v in (bench.reference, simulation.variant)
+        experiment.chunks(v, progress=progress) for v in (scorer.reference, simulation.variant)
     )
     for reference, found in zip(*passes, strict=True):
         replays = replays or {k: _replay(simulation, k, feed) for k, feed in found.feeds.items()}

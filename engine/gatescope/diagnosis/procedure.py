@@ -12,7 +12,7 @@ from gatescope.diagnosis.sequences import divergence_of, rank_sequences
 from gatescope.diagnosis.wording import WEIGHTS_UNMEASURED
 from gatescope.edits.settings import Settings
 from gatescope.run.experiment import Experiment
-from gatescope.run.parallel import Bench
+from gatescope.run.parallel import ParallelScorer
 from gatescope.run.scoring import Score
 from gatescope.util.progress import Progress, portion, silent
 
@@ -27,14 +27,14 @@ def diagnose(
     progress(0.0, "Preparing the model")
     simulation = Simulation(experiment, settings)
     variant, reference = simulation.variant, simulation.reference
-    bench = Bench(experiment, reference)
+    scorer = ParallelScorer(experiment, reference)
     ranking = ranking or rank_sequences(experiment, settings, portion(progress, 0, 0.05))
     worst = int(ranking.order[0])
     divergence = divergence_of(experiment, variant, reference, worst, portion(progress, 0.05, 0.06))
-    stages = _stages(simulation, bench, ranking.score, portion(progress, 0.06, 0.1))
-    attribution = attribute(simulation, bench, ranking.score, portion(progress, 0.1, 0.6))
-    watched = survey(simulation, bench, portion(progress, 0.6, 0.75))
-    evidence = Evidence(simulation, bench, ranking, attribution, watched)
+    stages = _stages(simulation, scorer, ranking.score, portion(progress, 0.06, 0.1))
+    attribution = attribute(simulation, scorer, ranking.score, portion(progress, 0.1, 0.6))
+    watched = survey(simulation, scorer, portion(progress, 0.6, 0.75))
+    evidence = Evidence(simulation, scorer, ranking, attribution, watched)
     return Diagnosis(
         variant.settings,
         variant.label,
@@ -50,7 +50,7 @@ def diagnose(
 
 
 def _stages(
-    simulation: Simulation, bench: Bench, real: Score, progress: Progress
+    simulation: Simulation, scorer: ParallelScorer, real: Score, progress: Progress
 ) -> tuple[Milestone, ...]:
     """A quantized file's float stage is the source with the clips that the file has."""
 
@@ -63,7 +63,7 @@ def _stages(
     if all(layer.precision == "float32" for layer in simulation.variant.layers):
         return source, stage("converted float", real)
     clips = simulation.with_sources(s for s in simulation.switches if s.source == "cell_clip")
-    (converted,) = bench.scores([clips], progress, "Running the converted float model")
+    (converted,) = scorer.scores([clips], progress, "Running the converted float model")
     return source, stage("converted float", converted), stage("quantized", real)
 
 

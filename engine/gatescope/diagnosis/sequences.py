@@ -11,7 +11,7 @@ from gatescope.edits.settings import Settings
 from gatescope.layers import Array
 from gatescope.layers.metrics import absolute_error
 from gatescope.run.experiment import Experiment
-from gatescope.run.parallel import Bench
+from gatescope.run.parallel import ParallelScorer
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress, silent
 
@@ -25,8 +25,8 @@ def rank_sequences(
     experiment: Experiment, settings: Settings, progress: Progress = silent
 ) -> Ranking:
     """One pass of the real arithmetic and one of the reference over all the data."""
-    bench = Bench(experiment, experiment.reference(settings))
-    (score,) = bench.scores([experiment.variant(settings)], progress, "Running every sequence")
+    scorer = ParallelScorer(experiment, experiment.reference(settings))
+    (score,) = scorer.scores([experiment.variant(settings)], progress, "Running every sequence")
     return Ranking(score)
 
 

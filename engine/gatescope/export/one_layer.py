@@ -11,10 +11,10 @@ from gatescope.export.preflight import (
     KEEPS_STATE,
     as_written,
     check_sound,
+    first_call_feed,
     runtime_to_check_in,
     target_of,
 )
-from gatescope.export.sample import first_call_feed
 from gatescope.export.verification import compared
 from gatescope.formats.tflite.reader import read_bytes
 from gatescope.formats.tflite.real import run_real

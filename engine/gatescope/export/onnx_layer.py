@@ -7,8 +7,7 @@ import numpy as np
 from gatescope.edits.settings import Settings
 from gatescope.errors import UnsupportedError
 from gatescope.export.options import Content
-from gatescope.export.preflight import check_writable
-from gatescope.export.sample import first_call_feed
+from gatescope.export.preflight import check_writable, first_call_feed
 from gatescope.export.verification import FLOAT_TOLERANCE, compared
 from gatescope.formats.onnx.writer import layer_model
 from gatescope.host.onnx_session import Session

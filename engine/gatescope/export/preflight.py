@@ -18,6 +18,10 @@ from gatescope.formats.tflite.write_layer import with_fused_origin
 from gatescope.host.litert_interpreters import Target, installed
 from gatescope.layers import RUNTIME_NAMES, Cell, Layer
 from gatescope.layers.activation import IDENTITY
+from gatescope.layers.trace import Feed
+from gatescope.run.experiment import Experiment
+from gatescope.run.sampling import Budget, Sample
+from gatescope.run.variant import Variant
 from gatescope.runtimes import fused, plan_layer
 
 KEEPS_STATE = (
@@ -122,3 +126,10 @@ def _defects(layer: Layer, target: Target, severity: Severity) -> list[str]:
         for defect in defects_in(layer, target)
         if defect.severity == severity
     ]
+
+
+def first_call_feed(experiment: Experiment, variant: Variant, layer: int) -> Feed:
+    """A layer's input in the first call, from a zero state and without a mask."""
+    first = Sample.of(experiment, Budget(episodes=1, calls=1)).experiment
+    feed = next(first.on(first.data, "reset").feeds(variant, layer, 0))
+    return Feed(feed.input, aux=feed.aux)

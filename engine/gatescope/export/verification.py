@@ -8,7 +8,6 @@ import numpy as np
 from gatescope.edits.settings import Settings
 from gatescope.errors import HostError, UnsupportedError, WriteError
 from gatescope.export.options import Check
-from gatescope.export.sample import sample_of
 from gatescope.formats.tflite.reader import read_bytes
 from gatescope.formats.tflite.real import RealRun, run_real
 from gatescope.host.litert_interpreters import Target, installed
@@ -16,6 +15,7 @@ from gatescope.layers import INTEGER_PRECISIONS, RUNTIME_NAMES, Array, Layer, Ru
 from gatescope.layers.metrics import absolute_error, format_db, measure
 from gatescope.layers.trace import Feed
 from gatescope.run.experiment import Experiment
+from gatescope.run.sampling import Budget, Sample
 from gatescope.run.variant import Variant
 from gatescope.runtimes import plan_layer
 from gatescope.util.progress import Progress
@@ -25,6 +25,7 @@ FLOAT_TOLERANCE = 1e-4
 #: Where rounding follows float arithmetic, or another runtime's operators, a last digit can tip a
 #: code over, and later operators spread that. Integer layers must still match exactly.
 MIN_ROUNDED_SQNR_DB = 30.0
+_SAMPLE, _CARRIED_SAMPLE = Budget(episodes=32), Budget(episodes=2, calls=256)
 
 
 def check_model(
@@ -32,7 +33,8 @@ def check_model(
 ) -> Check:
     """Raises `WriteError` unless the file computes what the settings show in `target`."""
     variant = _variant_in(experiment, settings, target)
-    sample, model = sample_of(experiment), experiment.model
+    budget = _CARRIED_SAMPLE if experiment.carry else _SAMPLE
+    sample, model = Sample.of(experiment, budget).experiment, experiment.model
     assume = {each.key: each.value for each in model.assumptions}
     ports = model.graph.inputs
     try:

@@ -30,7 +30,7 @@ class Stimulus:
     def of(cls, experiment: Experiment, sequence: int, steps: int) -> "Stimulus":
         port, rows = main_port(experiment.model), experiment.data.rows
         episode, row = divmod(sequence, rows)
-        calls = np.asarray(next(experiment.data.pieces([episode], experiment.carry))[port.name])
+        calls = np.asarray(next(experiment.data.calls_of([episode], experiment.carry))[port.name])
         if port.time_axis is not None and port.batch_axis is not None:
             calls = np.moveaxis(calls, (port.batch_axis + 1, port.time_axis + 1), (0, 2))[row]
         else:

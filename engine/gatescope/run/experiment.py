@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -9,20 +10,21 @@ from itertools import groupby
 import numpy as np
 
 from gatescope.data.dataset import Dataset
-from gatescope.edits.keys import checked_edits, group_of
+from gatescope.edits.keys import group_of
 from gatescope.edits.resolve import Resolved, resolve_reference
 from gatescope.edits.settings import Settings, StateMode
 from gatescope.edits.stack import resolve_stack
-from gatescope.errors import DataError, EditError
+from gatescope.errors import DataError
 from gatescope.graph.model import Model
 from gatescope.graph.program import Program, Rest, Values, calls_in
 from gatescope.host.execution import Execution, Run, is_one_sequence, join_runs
-from gatescope.layers import Array, Quantization
+from gatescope.layers import Array
 from gatescope.layers.trace import Feed, join_feeds
 from gatescope.quantize.calibration import Calibration, CalibrationData
-from gatescope.run.source_match import check_same_model, computes_the_same, stand_in
+from gatescope.run.prepared import PreparedModel
+from gatescope.run.sampling import Budget, Sample
+from gatescope.run.source_match import computes_the_same, stand_in
 from gatescope.run.variant import Variant
-from gatescope.runtimes.layer_runner import LayerRunner
 from gatescope.util.memo import Memo
 from gatescope.util.progress import Progress, checkpoint, portion, silent
 
@@ -45,7 +47,10 @@ def opening_settings(model: Model) -> Settings:
 
 
 class Experiment:
-    """Holds only caches besides its arguments, so threads may share it."""
+    """A prepared model on its data, which calibrates its variants.
+
+    It holds only caches besides its arguments, so threads may share it.
+    """
 
     def __init__(
         self,
@@ -54,56 +59,48 @@ class Experiment:
         reference: Model | None = None,
         state: StateMode | None = None,
     ) -> None:
-        if reference is not None:
-            check_same_model(model, reference)
-        self.model, self.data, self.reference_model = model, data, reference
+        self.prepared = PreparedModel(model, reference)
         self.carry = model.graph.streaming if state is None else state == "carry"
-        self.episodes = data.episodes(self.carry)
-        self.sequences = self.episodes * data.rows
-        if data.labels is not None and len(data.labels) != self.sequences:
-            note = f"Labels left out: there are {len(data.labels)} for {self.sequences} sequences."
-            self.data = replace(data, labels=None, notes=(*data.notes, note))
-        sources = reference.layers if reference else (None,) * len(model.layers)
-        self.calibrations = tuple(
-            Calibration(partial(self._calibration_data, k), source)
-            for k, source in enumerate(sources)
-        )
-        #: As `Program.formats`, in the file.
-        self.shipped_formats = model.graph.program(model.layers, "shipped", {}).formats
-        outputs = (f"output{j}" for j in range(len(model.graph.outputs)))
-        self._format_owners = list(dict.fromkeys((*self.shipped_formats, *outputs)))
-        self._variants, self._references, self._runners = Memo(6), Memo(3), Memo(32)
-        self._resolved, self._sample, self._graph_trial = Memo(6), Memo(1), Memo(1)
+        self._take(data)
+        self._calibrate_afresh()
+
+    @property
+    def model(self) -> Model:
+        return self.prepared.model
+
+    @property
+    def reference_model(self) -> Model | None:
+        return self.prepared.reference
 
     @property
     def unit_steps(self) -> int:
         """Roughly how much work the data is: its steps times the widest layer's units."""
-        return sum(calls_in(group) * self._values_per_call(group) for group in self.data.groups)
+        return sum(map(self.unit_steps_of, self.data.groups))
 
-    def on(self, data: Dataset) -> "Experiment":
-        """The same experiment on other data. It can run this one's variants too."""
-        return Experiment(
-            self.model, data, self.reference_model, "carry" if self.carry else "reset"
-        )
+    def unit_steps_of(self, calls: Values) -> int:
+        return calls_in(calls) * self._values_per_call(calls)
 
-    def part(self, share: float) -> tuple["Experiment", list[int]]:
-        """On evenly spaced episodes, or the start of one, and those episodes' numbers here.
+    def on(self, data: Dataset, state: StateMode | None = None) -> "Experiment":
+        """The same model on other data, calibrated on that. It can run this one's variants too."""
+        other = copy(self)
+        other.carry = self.carry if state is None else state == "carry"
+        other._take(data)
+        other._calibrate_afresh()
+        return other
 
-        It keeps this one's calibration, so the same settings give the same layers.
-        """
-        count = max(int(share * self.episodes), 1)
-        chosen = np.linspace(0, self.episodes, count, endpoint=False).astype(int).tolist()
-        data = self.data.subset(chosen, self.carry)
-        if share * self.episodes < 1:
-            data = replace(data, groups=[self._start_of(data.groups[0], share * self.unit_steps)])
-        part = self.on(data)
-        part.calibrations, part._graph_trial = self.calibrations, self._graph_trial
-        return part, chosen
+    def on_part(self, data: Dataset) -> "Experiment":
+        """On a part of the data, with this one's calibration: settings give the same variants."""
+        part = copy(self)
+        part._take(data)
+        return part
+
+    def subset(self, episodes: Sequence[int]) -> "Experiment":
+        """As `on_part`, on these episodes."""
+        return self.on_part(self.data.subset(episodes, self.carry))
 
     def checked(self, settings: Settings) -> Settings:
         """The settings with their edits converted. Raises `EditError`; computes nothing."""
-        edits = checked_edits(settings.edits, self.model.layers, self._format_owners)
-        return replace(settings, edits=edits)
+        return self.prepared.checked(settings)
 
     def resolved(self, settings: Settings) -> tuple[Resolved, ...]:
         """The layers under these settings, whether or not their runtime can run them."""
@@ -134,7 +131,7 @@ class Experiment:
         if rest is None and self.reference_model and self._uses_reference_graph():
             program = stand_in(self.model, self.reference_model, layers)
         program = program or self.model.graph.program(layers, rest or "float", {})
-        return Variant(tuple(resolved), tuple(map(self._runner, resolved)), program)
+        return Variant(tuple(resolved), tuple(map(self.prepared.runner, resolved)), program)
 
     def chunks(
         self,
@@ -144,17 +141,21 @@ class Experiment:
         until: int | None = None,
         progress: Progress = silent,
     ) -> Iterator[Run]:
-        """Run in bounded memory. Every variant is cut into the same chunks."""
+        """The run of each chunk of calls, in order. Every variant is cut into the same chunks.
+
+        `episodes` chooses some of the data, `traced` keeps the layers' traces where they are not
+        too long, and `until` stops at that layer's input where the graph allows.
+        """
         wanted = range(self.episodes) if episodes is None else episodes
-        total = sum(map(calls_in, self.data.pieces(wanted, True))) if self.carry else len(wanted)
+        total = sum(map(calls_in, self.data.calls_of(wanted, True))) if self.carry else len(wanted)
         done = 0
-        for number, piece in enumerate(self.data.pieces(wanted, self.carry)):
-            size = self._calls_per_chunk(piece)
-            within = portion(progress, done / total, (done + calls_in(piece)) / total)
+        for number, group in enumerate(self.data.calls_of(wanted, self.carry)):
+            size = self._calls_per_chunk(group)
+            within = portion(progress, done / total, (done + calls_in(group)) / total)
             run = Execution(variant.program, variant.runners, self.carry, traced, until, within)
-            for first in range(0, calls_in(piece), size):
+            for first in range(0, calls_in(group), size):
                 progress(done / total, "Running the model")
-                calls = {name: values[first : first + size] for name, values in piece.items()}
+                calls = {name: values[first : first + size] for name, values in group.items()}
                 result, count = run.advance(self._encoded(calls, variant.program)), calls_in(calls)
                 if self.carry:
                     yield replace(result, episodes=(wanted[number],), first_call=first)
@@ -177,9 +178,9 @@ class Experiment:
     def feeds(
         self, variant: Variant, layer: int, episode: int, progress: Progress = silent
     ) -> Iterator[Feed]:
-        """A layer's input for one episode, in pieces that follow one another in time.
+        """A layer's input for one episode, in feeds that follow one another in time.
 
-        A later piece without a state continues from the one before.
+        A later feed without a state continues from the one before.
         """
         rows = []
         for run in self.chunks(variant, [episode], until=layer, progress=progress):
@@ -190,9 +191,24 @@ class Experiment:
         if rows:
             yield join_feeds(rows, 0)
 
-    def _runner(self, part: Resolved) -> LayerRunner:
-        key = part.layer, part.runtime
-        return self._runners.get(key, lambda: LayerRunner(*key))
+    def _take(self, data: Dataset) -> None:
+        self.episodes = data.episodes(self.carry)
+        self.sequences = self.episodes * data.rows
+        if data.labels is not None and len(data.labels) != self.sequences:
+            note = f"Labels left out: there are {len(data.labels)} for {self.sequences} sequences."
+            data = replace(data, labels=None, notes=(*data.notes, note))
+        self.data = data
+
+    def _calibrate_afresh(self) -> None:
+        """Forget all that depends on the data. It is computed again when it is needed."""
+        reference = self.reference_model
+        sources = reference.layers if reference else (None,) * len(self.model.layers)
+        self.calibrations = tuple(
+            Calibration(partial(self._calibration_data, k), source)
+            for k, source in enumerate(sources)
+        )
+        self._variants, self._references, self._resolved = Memo(6), Memo(3), Memo(6)
+        self._calibration_feeds, self._graph_trial = Memo(1), Memo(1)
 
     def _make_variant(self, settings: Settings) -> Variant:
         model = self.model
@@ -200,14 +216,14 @@ class Experiment:
         keeps_precision = settings.precision == "shipped" or all(
             layer.precision == settings.precision for layer in model.layers
         )
-        formats = self._edited_formats(settings) if keeps_precision else {}
+        formats = self.prepared.edited_formats(settings) if keeps_precision else {}
         rest: Rest = "shipped" if keeps_precision else "float"
         program = model.graph.program([part.layer for part in resolved], rest, formats)
         notes = [f"The format of {owner} was changed." for owner in formats]
         if not keeps_precision and any(port.quantization for port in model.graph.outputs):
             notes.append("The rest of the model runs in float.")
         return Variant(
-            resolved, tuple(map(self._runner, resolved)), program, tuple(notes), settings
+            resolved, tuple(map(self.prepared.runner, resolved)), program, tuple(notes), settings
         )
 
     def _make_reference(self, settings: Settings) -> Variant:
@@ -230,67 +246,36 @@ class Experiment:
         program = stand_in(self.model, source, own.layers) if source else None
         if program is None:
             return False
-        sample, _ = self.part(min(_TRIAL_VALUES / self.unit_steps, 1.0))
+        sample = Sample.of(self, Budget(_TRIAL_VALUES)).experiment
         ours, theirs = (next(sample.chunks(v)) for v in (own, replace(own, program=program)))
         return computes_the_same(ours.outputs, theirs.outputs)
-
-    def _edited_formats(self, settings: Settings) -> dict[str, Quantization]:
-        """The formats outside the layers that the settings change."""
-        formats = {}
-        for owner in self._format_owners:
-            if not (edits := settings.edits_of(owner)):
-                continue
-            if (shipped := self.shipped_formats.get(owner)) is None:
-                raise EditError(f"{owner}.{next(iter(edits))}", "this output is not quantized")
-            scale = float(edits.get("scale", shipped.scale))
-            zero_point = int(edits.get("zero_point", shipped.zero_point))
-            lowest, highest = (0, 0) if shipped.bits == 16 else shipped.limits
-            if not lowest <= zero_point <= highest:
-                raise EditError(f"{owner}.zero_point", f"must be from {lowest} to {highest}")
-            edited = replace(shipped, scale=scale, zero_point=zero_point)
-            if edited != shipped:
-                formats[owner] = edited
-        return formats
 
     def _encoded(self, calls: Values, program: Program) -> dict[str, Array]:
         """The data in a program's own input formats; its inputs pair with the model's in order."""
         pairs = zip(program.inputs, self.model.graph.inputs, strict=True)
         return {port.name: port.encoded(np.asarray(calls[own.name]), own) for port, own in pairs}
 
-    def _values_per_call(self, piece: Values) -> int:
+    def _values_per_call(self, group: Values) -> int:
         """Roughly how many unit-steps of the widest layer one call takes."""
         port = self.model.graph.inputs[0]
-        shape = piece[port.name].shape[1:]
+        shape = group[port.name].shape[1:]
         steps = math.prod(shape[:-1])
         if port.time_axis is not None:
             steps = shape[port.time_axis] * self.data.rows
         return steps * max(max(layer.units, layer.outputs) for layer in self.model.layers)
 
-    def _calls_per_chunk(self, piece: Values) -> int:
-        return min(max(_CHUNK_VALUES // self._values_per_call(piece), 1), _CHUNK_CALLS)
+    def _calls_per_chunk(self, group: Values) -> int:
+        return min(max(_CHUNK_VALUES // self._values_per_call(group), 1), _CHUNK_CALLS)
 
     def _calibration_data(self, layer: int) -> CalibrationData:
-        feeds, complete = self._sample.get(None, self._run_sample)
+        feeds, complete = self._calibration_feeds.get(None, self._run_sample)
         return CalibrationData(feeds[layer], complete)
 
     def _run_sample(self) -> tuple[Mapping[int, list[Feed]], bool]:
         """Every layer's input in the float reference, and whether that is all of the data."""
-        share = min(CALIBRATION_VALUES / self.unit_steps, 1.0)
-        sample, _ = self.part(share)
+        sample = Sample.of(self, Budget(CALIBRATION_VALUES))
         feeds: dict[int, list[Feed]] = {layer.index: [] for layer in self.model.layers}
-        for run in sample.chunks(self.reference(), progress=checkpoint):
+        for run in sample.experiment.chunks(self.reference(), progress=checkpoint):
             for k, feed in run.feeds.items():
                 feeds[k].append(feed)
-        return feeds, share == 1
-
-    def _start_of(self, episode: Values, unit_steps: float) -> Values:
-        share = min(unit_steps / (calls_in(episode) * self._values_per_call(episode)), 1.0)
-        if calls_in(episode) > 1:
-            return {name: x[: math.ceil(share * len(x))] for name, x in episode.items()}
-        cut = dict(episode)
-        for port in self.model.graph.inputs:
-            if port.time_axis is not None and port.shape[port.time_axis] is None:
-                x = episode[port.name]
-                steps = np.arange(math.ceil(share * x.shape[port.time_axis + 1]))
-                cut[port.name] = x.take(steps, port.time_axis + 1)
-        return cut
+        return feeds, sample.is_whole

@@ -1,4 +1,4 @@
-"""Runs work over a whole data set, shard by shard, on all cores."""
+"""Runs work over a whole data set on all the cores that the process may use."""
 
 import os
 import threading
@@ -19,8 +19,13 @@ from gatescope.util.progress import Progress, portion, silent
 
 T = TypeVar("T")
 
-_SHARD_VALUES = 1 << 18  # unit-steps; a core holds the signals of one shard at a time
+_SUBSET_VALUES = 1 << 18  # unit-steps; a core holds the signals of one subset at a time
 _REPORT_SECONDS = 0.05
+
+
+def usable_cores() -> int:
+    """How many cores this process may run on, which can be fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def in_parallel(
@@ -43,7 +48,7 @@ def in_parallel(
         shares[number] = 1.0
         return result
 
-    pool = ThreadPoolExecutor(os.cpu_count())
+    pool = ThreadPoolExecutor(usable_cores())
     try:
         futures = [pool.submit(run, number) for number in range(len(tasks))]
         pending = set(futures)
@@ -59,43 +64,39 @@ def in_parallel(
         pool.shutdown(cancel_futures=True)
 
 
-class Bench:
-    """An experiment's data in shards, and the reference that variants are scored against."""
+class ParallelScorer:
+    """Scores variants against one reference, with the data divided among the cores."""
 
     def __init__(self, experiment: Experiment, reference: Variant) -> None:
         self.experiment, self.reference = experiment, reference
-        count = min(-(-experiment.unit_steps // _SHARD_VALUES), experiment.episodes)
+        count = min(-(-experiment.unit_steps // _SUBSET_VALUES), experiment.episodes)
         edges = np.linspace(0, experiment.episodes, count + 1).astype(int).tolist()
-        self.shards = [range(*ends) for ends in pairwise(edges)]
+        self.subsets = [experiment.subset(range(*ends)) for ends in pairwise(edges)]
 
-    def on(self, shard: range) -> Experiment:
-        experiment = self.experiment
-        return experiment.on(experiment.data.subset(shard, experiment.carry))
-
-    def against(self, reference: Variant) -> "Bench":
-        return Bench(self.experiment, reference)
+    def against(self, reference: Variant) -> "ParallelScorer":
+        return ParallelScorer(self.experiment, reference)
 
     def scores(
         self, variants: Sequence[Variant], progress: Progress = silent, activity: str = "Running"
     ) -> list[Score]:
-        # With fewer shards than cores, the variants are divided too.
-        teams = min(-(-(os.cpu_count() or 1) // len(self.shards)), len(variants))
+        # With fewer subsets than cores, the variants are divided too.
+        teams = min(-(-usable_cores() // len(self.subsets)), len(variants))
         tasks = [
-            partial(self._score_shard, shard, variants[team::teams])
+            partial(self._score_subset, subset, variants[team::teams])
             for team in range(teams)
-            for shard in self.shards
+            for subset in self.subsets
         ]
-        results, count = in_parallel(tasks, progress, activity), len(self.shards)
+        results, count = in_parallel(tasks, progress, activity), len(self.subsets)
         by_team = [results[team * count : (team + 1) * count] for team in range(teams)]
         return [
-            _joined([shard[number // teams] for shard in by_team[number % teams]])
+            _joined([subset[number // teams] for subset in by_team[number % teams]])
             for number in range(len(variants))
         ]
 
-    def _score_shard(
-        self, shard: range, variants: Sequence[Variant], progress: Progress
+    def _score_subset(
+        self, subset: Experiment, variants: Sequence[Variant], progress: Progress
     ) -> list[Score]:
-        scorer, count = Scorer(self.on(shard), self.reference), len(variants)
+        scorer, count = Scorer(subset, self.reference), len(variants)
         return [
             scorer.score(variant, portion(progress, k / count, (k + 1) / count))
             for k, variant in enumerate(variants)

@@ -1,6 +1,5 @@
 """Searches on one part of the data, and lets the other part decide."""
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from gatescope.errors import DataError, GatescopeError, UnsupportedError
 from gatescope.graph.program import Program
 from gatescope.layers.metrics import format_db
 from gatescope.run.experiment import Experiment, opening_settings
+from gatescope.run.parallel import usable_cores
 from gatescope.run.scoring import Score, Scorer
 from gatescope.run.variant import Variant
 from gatescope.tuning.holdout import MIN_EPISODES, confidence, split, with_enough_episodes
@@ -80,7 +80,9 @@ def tune(
     whole = with_enough_episodes(experiment)
     ranking = Scorer(whole, reference).score(unedited, portion(progress, 0.0, 0.05))
     most = max(_SEARCH_VALUES * whole.episodes // whole.unit_steps, MIN_EPISODES)
-    searched, held = (Scorer(whole.on(data), reference) for data in split(whole, ranking, most))
+    # Each is calibrated on its own data, so that no proposed range has seen what is held out.
+    parts = (whole.on(sample.experiment.data) for sample in split(whole, ranking, most))
+    searched, held = (Scorer(part, reference) for part in parts)
     knobs = find_knobs(searched.experiment, reference, experiment.variant(start))
     if not knobs:
         raise UnsupportedError(f"there is nothing to tune in {unedited.label}; choose int8")
@@ -95,7 +97,7 @@ def tune(
         watch(trial)
 
     trials: list[Trial] = []
-    pool = ThreadPoolExecutor(os.cpu_count())
+    pool = ThreadPoolExecutor(usable_cores())
     try:
         search = Search(Objective(experiment.variant, score), start, MAX_TRIALS, pool, report)
         search.run(knobs)

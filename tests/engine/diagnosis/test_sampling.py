@@ -1,7 +1,7 @@
 import numpy as np
 
 from gatescope.diagnosis import diagnose, rank_sequences
-from gatescope.diagnosis.sampling import Sample
+from gatescope.diagnosis.sampling import affordable_sample, renumbered
 from gatescope.edits.settings import Settings
 from gatescope.layers.build import build_layer
 from tests.support.layers import chain_experiment, noise
@@ -11,9 +11,9 @@ INT8 = Settings(precision="int8")
 
 def test_a_sample_runs_the_wholes_calibration_and_names_its_sequences():
     whole = chain_experiment(noise(40, 20, 4), build_layer("lstm", 4, 8))
-    sample = Sample.of(whole, budget=3000)
+    sample = affordable_sample(whole, 3000)
     errors = rank_sequences(whole, INT8).score.error_energy
-    diagnosis = sample.renumbered(diagnose(sample.experiment, INT8))
+    diagnosis = renumbered(diagnose(sample.experiment, INT8), sample)
     assert sample.title == "4 of 40 sequences"
     np.testing.assert_allclose(diagnosis.ranking.score.error_energy, errors[sample.sequences], 1e-3)
     assert diagnosis.divergence.sequence == max(sample.sequences, key=errors.__getitem__)
@@ -21,7 +21,7 @@ def test_a_sample_runs_the_wholes_calibration_and_names_its_sequences():
 
 def test_one_long_sequence_is_cut_short():
     whole = chain_experiment(noise(1, 5000, 4), build_layer("lstm", 4, 8))
-    sample = Sample.of(whole, budget=4000)
+    sample = affordable_sample(whole, 4000)
     assert sample.experiment.unit_steps <= 4000
     assert sample.title == "the start of the data"
-    assert Sample.of(whole).title == "the whole sequence"
+    assert affordable_sample(whole).title == "the whole sequence"

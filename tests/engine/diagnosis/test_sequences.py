@@ -6,7 +6,7 @@ import pytest
 from gatescope.diagnosis import diagnose, find_divergence, rank_sequences, replay
 from gatescope.edits.settings import Settings
 from gatescope.errors import CancelledError
-from gatescope.run import parallel as bench
+from gatescope.run import parallel
 from gatescope.run.scoring import Scorer
 from tests.support.diagnosis import INT8, X, converted, in_file, in_int8, lstm
 from tests.support.layers import chain_experiment
@@ -37,10 +37,10 @@ def test_rows_of_a_fixed_batch_are_sequences_of_their_own(tmp_path):
     assert (diagnosis.divergence.sequence, diagnosis.divergence.step) == (17, 3)
 
 
-def test_shards_and_blocks_change_no_result(monkeypatch):
+def test_subsets_and_blocks_change_no_result(monkeypatch):
     experiment = converted(lstm(), x=with_burst())
     whole = diagnose(experiment, Settings())
-    monkeypatch.setattr(bench, "_SHARD_VALUES", 1000)
+    monkeypatch.setattr(parallel, "_SUBSET_VALUES", 1000)
     monkeypatch.setattr(replay, "_BLOCK_VALUES", 50)
     cut = diagnose(experiment, Settings())
     expected = Scorer(experiment).score(experiment.variant(Settings()))

@@ -8,7 +8,7 @@ from gatescope.edits.settings import Settings
 from gatescope.errors import CancelledError, WriteError
 from gatescope.export import npz_stream, trace_file
 from gatescope.host import execution
-from gatescope.run import experiment as experiments
+from gatescope.run.experiment import Experiment
 from tests.support import onnx_models
 from tests.support.layers import chain_experiment, chain_model, noise
 
@@ -26,7 +26,7 @@ def written(tmp_path, experiment, precision="shipped", **options):
 def test_reset_calls_join_along_batch_and_carried_ones_along_time(
     tmp_path, monkeypatch, calls_per_chunk
 ):
-    monkeypatch.setattr(experiments, "_CHUNK_CALLS", calls_per_chunk)
+    monkeypatch.setattr("gatescope.run.experiment._CHUNK_CALLS", calls_per_chunk)
     runner = gatescope.prepare(LAYER)
     for state, x in (("reset", X), ("carry", X.reshape(1, -1, 4))):
         trace = written(tmp_path, chain_experiment(X, LAYER, state=state))
@@ -68,7 +68,7 @@ def onnx_experiment(folder, direction, lengths, tail=False):
     inputs = [onnx_models.value("x", ["time", "batch", 3])]
     proto = onnx_models.model(nodes, inputs, list(map(onnx_models.value, names)), constants)
     data = Dataset([{"x": onnx_models.noise(1, steps, 1, 3, seed=steps)} for steps in lengths])
-    return experiments.Experiment(gatescope.load(onnx_models.saved(proto, folder)), data)
+    return Experiment(gatescope.load(onnx_models.saved(proto, folder)), data)
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
@@ -99,7 +99,7 @@ def test_later_operators_see_all_steps_at_once_and_run_only_if_selected(tmp_path
 
 def test_unequal_lengths_are_padded_and_listed(tmp_path):
     data = Dataset([{"input": X[None, :1, :9]}, {"input": X[None, 1:2]}])
-    trace = written(tmp_path, experiments.Experiment(chain_model(LAYER), data))
+    trace = written(tmp_path, Experiment(chain_model(LAYER), data))
     assert trace["layer0_lengths"].tolist() == [9, 30]
     assert trace["layer0_output"][0, 8].any()
     assert not trace["layer0_output"][0, 9:].any()

@@ -56,7 +56,7 @@ def test_layer_norm_scales_are_searched():
     assert tuning.after.sqnr_db > tuning.before.sqnr_db + 10
 
 
-def test_a_streaming_model_is_tuned_on_stretches_of_one_recording(tmp_path):
+def test_a_streaming_model_is_tuned_on_parts_of_one_recording(tmp_path):
     (layer,) = miscalibrated(gatescope.build_layer(units=8))
     (tmp_path / "stream.tflite").write_bytes(write_layer(layer, 1, 1))
     model = gatescope.load(tmp_path / "stream.tflite")

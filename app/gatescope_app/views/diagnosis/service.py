@@ -20,7 +20,7 @@ from gatescope_app.controllers.tasks import Task
 
 if TYPE_CHECKING:
     from gatescope.diagnosis import Diagnosis, Ranking
-    from gatescope.diagnosis.sampling import Sample
+    from gatescope.run.sampling import Sample
 
 SETTLE_MILLISECONDS = 500
 #: In unit-steps. Ranking takes two passes over its data, and diagnosing some thirty a layer.
@@ -216,14 +216,14 @@ def _examine(
     publish: Callable[[Results], None],
 ) -> Results:
     from gatescope.diagnosis import diagnose, rank_sequences
-    from gatescope.diagnosis.sampling import Sample
+    from gatescope.diagnosis.sampling import affordable_sample, renumbered
     from gatescope.diagnosis.wording import health
 
     budgets = RANKING_BUDGET, DIAGNOSIS_BUDGET / len(experiment.model.layers)
-    ranked, diagnosed = (Sample.of(experiment, math.inf if whole else b) for b in budgets)
+    ranked, diagnosed = (affordable_sample(experiment, math.inf if whole else b) for b in budgets)
     ranking = rank_sequences(ranked.experiment, settings, portion(progress, 0, 0.1))
     results = Results(settings, ranked, ranking, diagnosed)
     publish(results)
     known = ranking if diagnosed.experiment is ranked.experiment else None
     diagnosis = diagnose(diagnosed.experiment, settings, portion(progress, 0.1, 1), known)
-    return replace(results, diagnosis=diagnosed.renumbered(diagnosis), health=health(diagnosis))
+    return replace(results, diagnosis=renumbered(diagnosis, diagnosed), health=health(diagnosis))

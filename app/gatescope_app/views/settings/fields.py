@@ -47,7 +47,9 @@ def form_fields(
 def undoable_fields(session: Session, settings: Settings, layer: int) -> dict[str, list[Field]]:
     """For settings that give no layer at all: the choices that may be to blame."""
     model = session.model
-    groups = form_fields(session, settings, model.layers[layer], session.experiment.shipped_formats)
+    groups = form_fields(
+        session, settings, model.layers[layer], session.experiment.prepared.shipped_formats
+    )
     return {
         group: [
             replace(field, value=settings.edits.get(field.name, field.value))

@@ -70,7 +70,7 @@ class SettingsForm(View):
         def work(_: Task) -> dict[str, list[Field]]:
             resolved = session.experiment.resolved(settings)[layer].layer
             return fields.form_fields(
-                session, settings, resolved, session.experiment.shipped_formats
+                session, settings, resolved, session.experiment.prepared.shipped_formats
             )
 
         def fall_back(_: GatescopeError) -> None:

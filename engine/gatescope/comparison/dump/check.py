@@ -81,8 +81,7 @@ def _from_sequence(experiment: Experiment, sequence: int) -> tuple[Experiment, i
     data, episode = experiment.data, sequence // experiment.data.rows
     if not episode:
         return experiment, 0
-    rest = data.subset(range(episode, experiment.episodes), experiment.carry)
-    return experiment.on(rest), episode * data.rows
+    return experiment.subset(range(episode, experiment.episodes)), episode * data.rows
 
 
 def _on_missing_stages(result: Comparison, variant: Variant) -> Iterator[str]:
@@ -120,7 +119,7 @@ class _Search:
         trials = [(part, None, others := list(self._others()))]
         if any(calls_in(group) > 1 for group in part.data.groups):
             state: StateMode = "reset" if part.carry else "carry"
-            other = Experiment(part.model, part.data, state=state)
+            other = part.on(part.data, state)
             trials += [(other, state, [(None, self._own)]), (other, state, others)]
         for experiment, mode, arithmetics in trials:
             found = {

@@ -20,7 +20,6 @@ from gatescope.findings import Finding, Place
 from gatescope.graph.program import calls_in
 from gatescope.layers import Array
 from gatescope.layers.metrics import ErrorStats, format_db, measure, sqnr_db
-from gatescope.run.experiment import Experiment
 from gatescope.run.saturation import IdleUnit, idle_units
 from gatescope.runtimes.layer_runner import LayerRunner
 from gatescope.util.progress import Progress
@@ -68,9 +67,7 @@ def state_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
         return
     calls = {name: values[:_CARRIED_CALLS] for name, values in group.items()}
     data = replace(experiment.data, groups=[calls], labels=None)
-    reset, carried = (
-        Experiment(model, data, experiment.reference_model, state) for state in ("reset", "carry")
-    )
+    reset, carried = (experiment.on(data, state) for state in ("reset", "carry"))
     with_reset = without = ErrorStats()
     passes = (
         (reset, simulation.reference),
@@ -166,6 +163,6 @@ def _cost_of_holding(
     variant = replace(
         reference, runners=(*reference.runners[:k], runner, *reference.runners[k + 1 :])
     )
-    (score,) = evidence.bench.scores([variant], progress, "Holding idle units")
+    (score,) = evidence.scorer.scores([variant], progress, "Holding idle units")
     share = 10 ** ((evidence.sqnr_db - finite_db(score.sqnr_db)) / 10)
     return 10 * math.log10(1 / (1 - min(share, 0.99)))

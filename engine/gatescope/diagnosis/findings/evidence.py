@@ -10,7 +10,7 @@ from gatescope.diagnosis.wording import DAMAGED_DB, HEALTHY_DB
 from gatescope.edits.settings import EditValue, Settings
 from gatescope.findings import Severity
 from gatescope.run.experiment import Experiment
-from gatescope.run.parallel import Bench
+from gatescope.run.parallel import ParallelScorer
 
 #: Gains in output SQNR: the least that is more than luck in rounding, and those that raise alarm.
 NOTABLE_DB, WARNING_DB, ERROR_DB = 1.0, 3.0, 9.0
@@ -21,7 +21,7 @@ Fix = Mapping[str, EditValue | None]
 @dataclass(frozen=True, eq=False)
 class Evidence:
     simulation: Simulation
-    bench: Bench
+    scorer: ParallelScorer
     ranking: Ranking
     attribution: Attribution
     survey: Survey

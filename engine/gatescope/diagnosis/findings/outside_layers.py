@@ -13,11 +13,11 @@ from gatescope.diagnosis.sources import signal_formats
 from gatescope.diagnosis.wording import FLOAT_DB, HEALTHY_DB, price_sentence
 from gatescope.findings import Finding, Place
 from gatescope.layers.metrics import format_db
+from gatescope.run.sampling import Budget, Sample
 from gatescope.run.scoring import Scorer
 from gatescope.util.progress import Progress
 
-_SAMPLED_EPISODES = 256
-_SAMPLED_CALLS = 4096  # of one episode
+_SAMPLE = Budget(episodes=256, calls=4096)
 
 
 def input_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
@@ -27,21 +27,19 @@ def input_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
     """
     experiment, variant = evidence.experiment, evidence.simulation.variant
     own = {signal_formats(layer, 0).get("input") for layer in variant.layers}
-    count = min(experiment.episodes, _SAMPLED_EPISODES)
-    episodes = np.linspace(0, experiment.episodes, count, endpoint=False).astype(int).tolist()
     for port, shipped in zip(variant.program.inputs, experiment.model.graph.inputs, strict=True):
         rounding, name = port.quantization, shipped.name
         if rounding is None or rounding in own or experiment.data.groups[0][name].dtype.kind != "f":
             continue
-        pieces = experiment.data.pieces(episodes, experiment.carry)
-        groups = [{key: x[:_SAMPLED_CALLS] for key, x in piece.items()} for piece in pieces]
+        data = Sample.of(experiment, _SAMPLE).experiment.data
+        groups = data.groups
         values = Distribution.of(np.concatenate([group[name].ravel() for group in groups]))
         misfit = misfit_of(SignalRange("input", values, rounding), f"the model's input '{name}'")
         if misfit is None:
             continue
         rounded = [{**g, name: rounding.dequantize(rounding.quantize(g[name]))} for g in groups]
-        samples = (replace(experiment.data, groups=g, labels=None) for g in (groups, rounded))
-        scorers = (Scorer(experiment.on(data), evidence.simulation.reference) for data in samples)
+        samples = (replace(data, groups=g, labels=None) for g in (groups, rounded))
+        scorers = (Scorer(experiment.on(part), evidence.simulation.reference) for part in samples)
         before, after = (finite_db(scorer.score(variant, progress).sqnr_db) for scorer in scorers)
         if (severity := evidence.severity(cost := after - before)) != "info":
             code, problem = misfit
@@ -66,8 +64,8 @@ def shared_clip_findings(evidence: Evidence, progress: Progress) -> Iterator[Fin
         parts = [
             replace(part, layer=free) if other is part else other for other in reference.resolved
         ]
-        bench = evidence.bench.against(experiment.compose(parts))
-        (score,) = bench.scores([evidence.simulation.variant], progress, "Lifting the clip")
+        scorer = evidence.scorer.against(experiment.compose(parts))
+        (score,) = scorer.scores([evidence.simulation.variant], progress, "Lifting the clip")
         if score.sqnr_db < min(HEALTHY_DB, evidence.sqnr_db - WARNING_DB):
             yield Finding(
                 "cell-clip-assumed-trained",

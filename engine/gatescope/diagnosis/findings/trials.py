@@ -63,7 +63,7 @@ def best_fix(evidence: Evidence, fixes: Sequence[Fix], progress: Progress) -> Tr
             continue  # this precision or runtime cannot take it, so it is no fix
     if not runnable:
         return None
-    scores = evidence.bench.scores([variant for _, variant in runnable], progress, _ACTIVITY)
+    scores = evidence.scorer.scores([variant for _, variant in runnable], progress, _ACTIVITY)
     trials = (TriedFix(f, finite_db(s.sqnr_db)) for (f, _), s in zip(runnable, scores, strict=True))
     return max(trials, key=lambda trial: trial.sqnr_db)
 

@@ -73,8 +73,8 @@ def banner(window):
 
 def recorded(controller, signal="output"):
     """[step, unit] of a short run, in its own dtype: what the plots are drawn from."""
-    passage = controller.preview.recording.variant.at(0)
-    return passage.excerpt(passage.start, passage.stop)[signal][0].copy()
+    track = controller.preview.recording.variant
+    return track.trace(0, track.at(0).stop)[signal][0].copy()
 
 
 def press(window, key, modifier=Qt.KeyboardModifier.NoModifier):

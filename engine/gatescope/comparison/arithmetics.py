@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
-from gatescope.comparison.pieces import pieces_of
+from gatescope.comparison.lines import signal_chunks
 from gatescope.comparison.results import Comparison
 from gatescope.comparison.tally import Tally, Theirs
 from gatescope.comparison.tolerance import float_tolerance
@@ -33,8 +34,7 @@ def compare_runtimes(
     theirs = experiment.variant(replace(settings, runtime=against))
     tolerance = float_tolerance(ours.layers, tolerance)
     tally = Tally(tolerance)
-    streams = pieces_of(experiment, ours, 0, progress), pieces_of(experiment, theirs)
-    for own, other in zip(*streams, strict=True):
+    for own, other in chain.from_iterable(signal_chunks(experiment, (ours, theirs), 0, progress)):
         for signal in own.signals:
             explain = partial(first_operation, own, other, signal, tolerance)
             tally.add(own, signal, Theirs(other.signals[signal], explain=explain))

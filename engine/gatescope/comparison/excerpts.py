@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gatescope.comparison.geometry import ABSENT, Slot
-from gatescope.comparison.pieces import Piece, directions
+from gatescope.comparison.lines import SignalBlock, directions
 from gatescope.comparison.tally import Tally, Theirs
 from gatescope.layers import Array, Tensor, VaryingQuantization
 
@@ -43,13 +43,13 @@ class Excerpt:
         codes = ours.quantization if self.in_our_codes else self.lines.quantization
         return Tensor(values, codes), present
 
-    def theirs(self, piece: Piece) -> Theirs:
-        values, present = self.at(piece.lines, piece.signals[self.slot.signal])
+    def theirs(self, block: SignalBlock) -> Theirs:
+        values, present = self.at(block.lines, block.signals[self.slot.signal])
         if not self.is_final_state:
             return Theirs(values, present, self.rounding)
-        if self.slot.signal == "output" and piece.feed and piece.feed.mask is not None:
-            present &= piece.feed.mask[:, :, None]  # a skipped step's output is not its state
-        return Theirs(values, present, self.rounding, piece.key(f"last_{self.slot.signal}"))
+        if self.slot.signal == "output" and block.feed and block.feed.mask is not None:
+            present &= block.feed.mask[:, :, None]  # a skipped step's output is not its state
+        return Theirs(values, present, self.rounding, block.key(f"last_{self.slot.signal}"))
 
     def _holds(self, places: Array) -> Array:
         held: Array = (places != ABSENT) & (places < self.lines.shape[0])
@@ -57,16 +57,19 @@ class Excerpt:
 
 
 def count_excerpts(
-    tally: Tally, pieces: Iterable[Piece], excerpts: Sequence[Excerpt], first_only: bool = False
+    tally: Tally,
+    blocks: Iterable[SignalBlock],
+    excerpts: Sequence[Excerpt],
+    first_only: bool = False,
 ) -> None:
     """Stops where the excerpts end, or with `first_only` at any difference."""
     waiting = list(excerpts)
-    for piece in pieces:
-        keys = set(map(piece.key, piece.signals))
+    for block in blocks:
+        keys = set(map(block.key, block.signals))
         for excerpt in [each for each in waiting if each.slot.key in keys]:
-            tally.add(piece, excerpt.slot.signal, excerpt.theirs(piece))
-            lines_so_far = piece.first_line + piece.calls.lines
-            if piece.lines.max() == lines_so_far - 1 and excerpt.last_line < lines_so_far:
+            tally.add(block, excerpt.slot.signal, excerpt.theirs(block))
+            lines_so_far = block.first_line + block.calls.lines
+            if block.lines.max() == lines_so_far - 1 and excerpt.last_line < lines_so_far:
                 waiting.remove(excerpt)
         if not waiting or (first_only and tally.differs):
             return

@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from gatescope.comparison.pieces import CallSpan, Piece, pieces_of
+from gatescope.comparison.lines import SignalBlock, signal_blocks
 from gatescope.errors import DataError
 from gatescope.graph.program import calls_in
 from gatescope.layers import Array, Tensor
 from gatescope.run.experiment import Experiment
+from gatescope.run.stream import CallSpan
 from gatescope.run.variant import Variant
 from gatescope.runtimes.layer_runner import LayerRunner
 from gatescope.util.progress import Progress
@@ -30,7 +31,7 @@ class Geometry:
         return sum(calls.lines for calls in self.groups)
 
     @cached_property
-    def blocks(self) -> list[Array]:
+    def numbers(self) -> list[Array]:
         """For each group, [calls, rows, steps]."""
         ends = np.cumsum([calls.lines for calls in self.groups])
         parts = np.split(np.arange(self.lines, dtype=np.int32), ends[:-1])
@@ -40,10 +41,10 @@ class Geometry:
     @cached_property
     def grids(self) -> tuple[Array, ...]:
         """The trace file's grid, and that of the other state mode if it is another."""
-        along_batch = _stacked([block.reshape(-1, block.shape[2]) for block in self.blocks])
+        along_batch = _stacked([part.reshape(-1, part.shape[2]) for part in self.numbers])
         if all(calls.count == 1 for calls in self.groups):
             return (along_batch,)
-        along_time = _stacked([b.swapaxes(0, 1).reshape(b.shape[1], -1) for b in self.blocks])
+        along_time = _stacked([b.swapaxes(0, 1).reshape(b.shape[1], -1) for b in self.numbers])
         return (along_time, along_batch) if self.groups[0].carried else (along_batch, along_time)
 
     @cached_property
@@ -59,14 +60,14 @@ class Geometry:
     @cached_property
     def time_major_calls(self) -> tuple[Array, ...]:
         """Step after step within each call, if that is yet another order."""
-        if all(min(block.shape) == 1 for block in self.blocks):
+        if all(min(part.shape) == 1 for part in self.numbers):
             return ()
-        return (np.concatenate([block.swapaxes(1, 2).ravel() for block in self.blocks]),)
+        return (np.concatenate([part.swapaxes(1, 2).ravel() for part in self.numbers]),)
 
     @cached_property
     def ends(self) -> tuple[tuple[Array, Array], ...]:
         """For each grid, where each row ends forward, and backward: at its last call's start."""
-        starts = np.concatenate([block[:, :, 0].ravel() for block in self.blocks])
+        starts = np.concatenate([part[:, :, 0].ravel() for part in self.numbers])
         lasts = (grid.max(axis=1) for grid in self.grids)
         return tuple((last, starts[np.searchsorted(starts, last, "right") - 1]) for last in lasts)
 
@@ -96,36 +97,38 @@ class Slot:
 
 def survey(experiment: Experiment, variant: Variant, progress: Progress) -> dict[str, Slot]:
     """Every signal by key, from one call of each shape. Those of varying width are left out."""
-    seen: dict[object, dict[str, Piece]] = {}
+    seen: dict[object, dict[str, SignalBlock]] = {}
     groups: dict[str, list[CallSpan]] = {}
     for group in experiment.data.groups:
         shape = tuple(values.shape[1:] for values in group.values())
         if shape not in seen:
             call = {name: values[:1] for name, values in group.items()}
             single = experiment.on(replace(experiment.data, groups=[call], labels=None))
-            seen[shape] = {p.owner: _first_line(p) for p in pieces_of(single, variant, 0, progress)}
-        for owner, piece in seen[shape].items():
-            groups.setdefault(owner, []).append(replace(piece.calls, count=calls_in(group)))
+            seen[shape] = {
+                p.owner: _first_line(p) for p in signal_blocks(single, variant, 0, progress)
+            }
+        for owner, block in seen[shape].items():
+            groups.setdefault(owner, []).append(replace(block.calls, count=calls_in(group)))
     slots = {}
-    for owner, piece in next(iter(seen.values())).items():
+    for owner, block in next(iter(seen.values())).items():
         geometry = Geometry(groups[owner])
         if geometry.lines > MAX_LINES:
             raise DataError(
                 f"{experiment.data.name}: {owner} has {geometry.lines:,} steps in all, and at "
                 f"most {MAX_LINES:,} can be compared with outside values; give a shorter input"
             )
-        for signal, line in piece.signals.items():
+        for signal, line in block.signals.items():
             if all(other[owner].signals[signal].shape == line.shape for other in seen.values()):
-                key = piece.key(signal)
-                slots[key] = Slot(key, signal, line, geometry, piece.runner)
+                key = block.key(signal)
+                slots[key] = Slot(key, signal, line, geometry, block.runner)
     return slots
 
 
-def _first_line(piece: Piece) -> Piece:
+def _first_line(block: SignalBlock) -> SignalBlock:
     """Without the rest of its values, which may be many."""
-    lines = {name: tensor[0, 0] for name, tensor in piece.signals.items()}
+    lines = {name: tensor[0, 0] for name, tensor in block.signals.items()}
     copies = {name: replace(line, data=line.data.copy()) for name, line in lines.items()}
-    return replace(piece, signals=copies, feed=None)
+    return replace(block, signals=copies, feed=None)
 
 
 def _stacked(parts: Sequence[Array]) -> Array:

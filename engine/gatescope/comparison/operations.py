@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gatescope.comparison.pieces import Piece
+from gatescope.comparison.lines import SignalBlock
 from gatescope.comparison.results import Operation, SideValue
 from gatescope.comparison.tally import Index
 from gatescope.comparison.tolerance import allowed_error
@@ -12,7 +12,7 @@ from gatescope.runtimes.layer_runner import LayerRunner
 
 
 def first_operation(
-    ours: Piece, theirs: Piece, signal: str, tolerance: float, index: Index
+    ours: SignalBlock, theirs: SignalBlock, signal: str, tolerance: float, index: Index
 ) -> Operation | None:
     """None where the inspector sees no difference within this unit's own stages."""
     if signal == "input":
@@ -36,8 +36,8 @@ def _differ(ours: Stage, theirs: Stage, tolerance: float) -> bool:
     return bool(abs(ours.value - theirs.value) > allowed)
 
 
-def _stages(piece: Piece, signal: str, index: Index) -> list[Stage]:
-    runner, feed, (row, step, unit) = piece.runner, piece.feed, index
+def _stages(block: SignalBlock, signal: str, index: Index) -> list[Stage]:
+    runner, feed, (row, step, unit) = block.runner, block.feed, index
     if runner is None or feed is None:
         return []
     layer, output = runner.layer, None

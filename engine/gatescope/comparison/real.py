@@ -8,7 +8,7 @@ import numpy as np
 
 from gatescope.comparison.excerpts import Excerpt, count_excerpts, one_format
 from gatescope.comparison.geometry import Slot, positions_in, survey
-from gatescope.comparison.pieces import pieces_of
+from gatescope.comparison.lines import signal_blocks
 from gatescope.comparison.real_files import Stretch, WholeFile, running_file
 from gatescope.comparison.results import Comparison
 from gatescope.comparison.tally import Tally
@@ -67,7 +67,7 @@ def _count_file(tally: Tally, experiment: Experiment, file: WholeFile, progress:
     for stretch in file.stretches:
         part = experiment.on(data.subset(range(done, done + stretch.episodes), experiment.carry))
         excerpts = list(_excerpts(stretch, survey(part, file.variant, report), file.runtime))
-        count_excerpts(tally, pieces_of(part, file.variant, done * data.rows, report), excerpts)
+        count_excerpts(tally, signal_blocks(part, file.variant, done * data.rows, report), excerpts)
         done += stretch.episodes
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gatescope.comparison.pieces import pieces_of
+from gatescope.comparison.lines import signal_blocks
 from gatescope.comparison.tally import Tally, Theirs
 from gatescope.data.fitting import fit
 from gatescope.edits.settings import Settings
@@ -50,19 +50,19 @@ def count_layers(
             notes.append(f"Not checked: {str(error).rstrip('.')}.")
     if not files:
         return [], notes
-    for piece in pieces_of(experiment, variant, 0, progress):
-        if piece.feed is None or (file := files.get(piece.rank)) is None:
+    for block in signal_blocks(experiment, variant, 0, progress):
+        if block.feed is None or (file := files.get(block.rank)) is None:
             continue
-        x, calls = piece.feed.input, piece.calls
+        x, calls = block.feed.input, block.calls
         if file.steps not in (None, calls.steps) or x.data.size != calls.lines * x.shape[2]:
             notes.append(
-                f"Calls of {piece.owner} that its file's length does not fit were left out."
+                f"Calls of {block.owner} that its file's length does not fit were left out."
             )
             continue
-        by_call = np.argsort(piece.lines, axis=None)
+        by_call = np.argsort(block.lines, axis=None)
         x = x.reshaped(-1, x.shape[2])[by_call].reshaped(-1, calls.steps, x.shape[2])
         ours = file.runner.trace(Feed(x, call_rows=calls.rows)).signals["output"]
-        alone = replace(piece, signals={"output": ours}, joined=False)
+        alone = replace(block, signals={"output": ours}, calls=replace(calls, joined=False))
         tally.add(alone, "output", Theirs(file.run(x).reshaped(*ours.shape)))
     runtimes = dict.fromkeys(file.runtime for file in files.values())
     return list(runtimes), [_ALONE, *dict.fromkeys(notes)]

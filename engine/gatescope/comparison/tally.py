@@ -1,11 +1,11 @@
-"""Counts the differences in a stream of pieces, and keeps the first in computation order."""
+"""Counts the differences in a stream of blocks, and keeps the first in computation order."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gatescope.comparison.pieces import Piece, directions
+from gatescope.comparison.lines import SignalBlock, directions
 from gatescope.comparison.results import (
     Comparison,
     Divergence,
@@ -17,14 +17,14 @@ from gatescope.comparison.tolerance import allowed_error, code_size, describe_to
 from gatescope.layers import Array, Tensor
 from gatescope.layers.metrics import ErrorStats, absolute_error
 
-Index = tuple[int, int, int]  # batch, time and unit within a piece
+Index = tuple[int, int, int]  # batch, time and unit within a block
 #: Sorts as computed: sequence, call, layer, row, direction, step, stage, unit.
 _Order = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Theirs:
-    """The other side's values for one signal of a piece."""
+    """The other side's values for one signal of a block."""
 
     values: Tensor
     present: Array | bool = True  # broadcasts against the values
@@ -60,16 +60,16 @@ class Tally:
     def differs(self) -> bool:
         return self._first is not None
 
-    def add(self, piece: Piece, signal: str, theirs: Theirs) -> None:
-        ours = piece.signals[signal]
+    def add(self, block: SignalBlock, signal: str, theirs: Theirs) -> None:
+        ours = block.signals[signal]
         present = np.broadcast_to(theirs.present, ours.shape)
         if not present.any():
             return
-        place = piece.rank, list(piece.signals).index(signal)
+        place = block.rank, list(block.signals).index(signal)
         count = self._counts.setdefault(
-            theirs.label or piece.key(signal), _Count(place, piece.runner is None)
+            theirs.label or block.key(signal), _Count(place, block.runner is None)
         )
-        self._sequences.update(np.unique(piece.sequence[present.any(2)]).tolist())
+        self._sequences.update(np.unique(block.sequence[present.any(2)]).tolist())
         a, b, code = ours.real, theirs.values.real, code_size(ours, theirs.values)
         error = absolute_error(a, b)
         error[~present | (a == b) | (np.isnan(a) & np.isnan(b))] = 0
@@ -90,8 +90,8 @@ class Tally:
         if count.is_model_output and ours.shape[2] > 1:
             changes = (a.argmax(2) != b.argmax(2)) & whole & differs.any(2)
             count.top1_changes = (count.top1_changes or 0) + int(changes.sum())
-        for order, index in _firsts(piece, signal, differs):
-            self._keep_if_first(count, order, _divergence(piece, signal, theirs, index))
+        for order, index in _firsts(block, signal, differs):
+            self._keep_if_first(count, order, _divergence(block, signal, theirs, index))
             if self._first and self._first[0] == order and theirs.explain:
                 self._first = order, replace(self._first[1], operation=theirs.explain(index))
 
@@ -110,35 +110,35 @@ class Tally:
             self._first = order, found
 
 
-def _firsts(piece: Piece, signal: str, differs: Array) -> Iterator[tuple[_Order, Index]]:
+def _firsts(block: SignalBlock, signal: str, differs: Array) -> Iterator[tuple[_Order, Index]]:
     """The first differing value of each direction."""
-    stage = list(piece.signals).index(signal)
-    for k, (units, backward) in enumerate(directions(piece.runner, signal, differs.shape[2])):
+    stage = list(block.signals).index(signal)
+    for k, (units, backward) in enumerate(directions(block.runner, signal, differs.shape[2])):
         at = np.nonzero(differs[:, :, units].any(2))
         if not at[0].size:
             continue
-        call, row, step = (part[at] for part in piece.coordinates)
-        keys = piece.sequence[at], piece.first_call + call, row, -step if backward else step
+        call, row, step = (part[at] for part in block.coordinates)
+        keys = block.sequence[at], block.first_call + call, row, -step if backward else step
         n = np.lexsort(keys[::-1])[0]
         ranks = [int(key[n]) for key in keys]
         batch, time = int(at[0][n]), int(at[1][n])
         unit = units.start + int(differs[batch, time, units].argmax())
-        yield (*ranks[:2], piece.rank, ranks[2], k, ranks[3], stage, unit), (batch, time, unit)
+        yield (*ranks[:2], block.rank, ranks[2], k, ranks[3], stage, unit), (batch, time, unit)
 
 
-def _divergence(piece: Piece, signal: str, theirs: Theirs, index: Index) -> Divergence:
-    call, row, step = (int(part[index[:2]]) for part in piece.coordinates)
-    ours, unit, row = piece.signals[signal], index[2], row % piece.rows_per_sequence
-    call += piece.first_call
-    if piece.calls.carried and piece.runner is None:
+def _divergence(block: SignalBlock, signal: str, theirs: Theirs, index: Index) -> Divergence:
+    call, row, step = (int(part[index[:2]]) for part in block.coordinates)
+    ours, unit, row = block.signals[signal], index[2], row % block.rows_per_sequence
+    call += block.first_call
+    if block.calls.carried and block.runner is None:
         step, unit = call, step * ours.shape[2] + unit
-    elif piece.calls.carried:
-        step += call * piece.calls.steps
-    elif piece.sequences[0] == piece.sequences[-1]:  # an episode's calls, lying along batch
-        row += call * piece.rows_per_sequence
-    layer = piece.runner.layer.index if piece.runner else None
+    elif block.calls.carried:
+        step += call * block.calls.steps
+    elif block.sequences[0] == block.sequences[-1]:  # an episode's calls, lying along batch
+        row += call * block.rows_per_sequence
+    layer = block.runner.layer.index if block.runner else None
     values = _value(ours, index), _value(theirs.values, index)
-    return Divergence(int(piece.sequence[index[:2]]), row, step, layer, unit, signal, *values)
+    return Divergence(int(block.sequence[index[:2]]), row, step, layer, unit, signal, *values)
 
 
 def _value(tensor: Tensor, index: Index) -> SideValue:

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from gatescope.diagnosis.ablation import Simulation
-from gatescope.diagnosis.replay import Replay
 from gatescope.diagnosis.results import Attribution, Breakdown, Cause, Switch, shares_of
 from gatescope.edits.settings import Settings
 from gatescope.layers import Array
@@ -14,6 +13,7 @@ from gatescope.layers.metrics import energies, sqnr_db
 from gatescope.run.experiment import Experiment
 from gatescope.run.parallel import ParallelScorer, in_parallel
 from gatescope.run.scoring import Score
+from gatescope.run.stream import Replay, stream
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress, portion, silent
 
@@ -99,8 +99,10 @@ def _unit_errors(
     progress: Progress,
 ) -> Array:
     errors = np.zeros(1)
-    replay = Replay(k, (scorer.reference.runners[k], alone.runners[k]))
-    for run in subset.chunks(scorer.reference, until=k, progress=progress):
-        for _, (reference, found) in replay.blocks((run, run), progress):
-            errors = errors + energies(reference.real(signal), found.real(signal), keep=2)[1]
+    reference = scorer.reference
+    sides = [Replay(reference, each.runners[k]) for each in (reference, alone)]
+    for chunk in stream(subset, reference, until=k, progress=progress):
+        for blocks in chunk.blocks(k, *sides):
+            exact, found = (block.trace.real(signal) for block in blocks)
+            errors = errors + energies(exact, found, keep=2)[1]
     return errors

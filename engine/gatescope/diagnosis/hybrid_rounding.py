@@ -30,6 +30,8 @@ class DynamicRounding:
 
 
 class DynamicRunner(LayerRunner):
+    """A float layer that rounds as `rounding` says."""
+
     def __init__(self, layer: Layer, rounding: DynamicRounding) -> None:
         super().__init__(layer, "textbook")
         self.plans = tuple(_DynamicPlan(plan, rounding) for plan in self.plans)
@@ -40,6 +42,7 @@ class _DynamicPlan:
 
     def __init__(self, exact: Plan, rounding: DynamicRounding) -> None:
         self._exact, self._rounding = exact, rounding
+        self.resumable = not (rounding.whole_calls and rounding.input)
 
     def run(
         self, x: Array, state: State | None, call_rows: int, reuse: Record | None = None

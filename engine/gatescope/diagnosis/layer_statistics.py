@@ -8,13 +8,13 @@ from threading import Lock
 import numpy as np
 
 from gatescope.diagnosis.ablation import Simulation
-from gatescope.diagnosis.replay import Replay
 from gatescope.diagnosis.results import LayerError, Switch
 from gatescope.layers import GATES, Array, Layer, Saturation, sum_of
 from gatescope.layers.metrics import energies, sqnr_db
 from gatescope.layers.trace import Feed, Trace
 from gatescope.run.experiment import Experiment
 from gatescope.run.parallel import ParallelScorer, in_parallel
+from gatescope.run.stream import Replay, stream
 from gatescope.util.progress import Progress
 
 _TIME_BINS = 256
@@ -25,6 +25,8 @@ Extremes = dict[str, tuple[Array, Array]]  # by signal: each unit's lowest and h
 
 @dataclass
 class LayerSurvey:
+    """What one layer did on all the data. Several threads may add to it."""
+
     layer: Layer
     steps: int = 0  # of all sequences together
     length: int = 0  # of the longest sequence
@@ -37,7 +39,7 @@ class LayerSurvey:
     _lock: Lock = field(default_factory=Lock)
 
     def add(self, start: int, traces: Sequence[Trace]) -> None:
-        """`traces` are those of `_replay`'s runners."""
+        """Take in one block of each of the `_sides`, which begins at step `start`."""
         reference, found = traces[:2]
         exact, real, own, clean, tainted = (trace.real("output") for trace in traces)
         pairs = [
@@ -93,6 +95,8 @@ def _extremes(trace: Trace) -> Extremes:
 
 @dataclass(frozen=True, eq=False)
 class Survey:
+    """What every layer, and the reference's outputs, did on all the data."""
+
     layers: tuple[LayerSurvey, ...]
     outputs: tuple[Array, ...]  # a sample of each of the reference's outputs, with its extremes
 
@@ -104,16 +108,22 @@ def survey(simulation: Simulation, scorer: ParallelScorer, progress: Progress) -
     return Survey(layers, tuple(map(np.concatenate, zip(*samples, strict=True))))
 
 
-def _replay(simulation: Simulation, k: int, feed: Feed) -> Replay:
+def _sides(simulation: Simulation, k: int, feed: Feed) -> list[Replay]:
     """The reference, the variant, the variant on the reference's input, and float on each input.
 
     Input that arrives as codes was rounded to the layer's own format. That error is not
     inherited, so the float runs then round both inputs.
     """
-    exact, real = simulation.reference.runners[k], simulation.variant.runners[k]
+    reference, variant = simulation.reference, simulation.variant
     rounding = [Switch(k, "input")] if feed.input.quantization else []
     neutral = simulation.with_sources(rounding).runners[k]
-    return Replay(k, (exact, real, real, neutral, neutral))
+    return [
+        Replay(reference, reference.runners[k]),
+        Replay(variant, variant.runners[k]),
+        Replay(reference, variant.runners[k]),
+        Replay(reference, neutral),
+        Replay(variant, neutral),
+    ]
 
 
 def _watch(
@@ -123,20 +133,14 @@ def _watch(
     layers: tuple[LayerSurvey, ...],
     progress: Progress,
 ) -> list[Array]:
-    experiment, size = subset, max(_OUTPUT_SAMPLE // len(scorer.subsets), 16)
-    replays: dict[int, Replay] = {}
-    samples = [np.zeros(0, np.float32) for _ in simulation.variant.program.outputs]
-    passes = (
-        experiment.chunks(v, progress=progress) for v in (scorer.reference, simulation.variant)
-    )
-    for reference, found in zip(*passes, strict=True):
-        replays = replays or {k: _replay(simulation, k, feed) for k, feed in found.feeds.items()}
-        for k, replay in replays.items():
-            for start, traces in replay.blocks(
-                (reference, found, reference, reference, found), progress
-            ):
-                layers[k].add(start, traces)
-        pairs = zip(samples, reference.outputs, strict=True)
+    reference, variant = simulation.reference, simulation.variant
+    size = max(_OUTPUT_SAMPLE // len(scorer.subsets), 16)
+    samples = [np.zeros(0, np.float32) for _ in variant.program.outputs]
+    for chunk in stream(subset, reference, variant, progress=progress):
+        for k, feed in chunk.runs[variant].feeds.items():
+            for blocks in chunk.blocks(k, *_sides(simulation, k, feed)):
+                layers[k].add(blocks[0].start, [block.trace for block in blocks])
+        pairs = zip(samples, chunk.runs[reference].outputs, strict=True)
         samples = [_thinned(np.append(kept, output.real), size) for kept, output in pairs]
     return samples
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from gatescope.diagnosis.results import Diagnosis
 from gatescope.findings import Finding
-from gatescope.graph.program import calls_in
 from gatescope.run.experiment import Experiment
 from gatescope.run.sampling import Budget, Sample
 
@@ -19,7 +18,7 @@ _LEAST_SAVING = 3
 
 def affordable_sample(whole: Experiment, unit_steps: float = math.inf) -> Sample:
     """As much data as takes the time of so many plain unit-steps, or all if that is near."""
-    calls = sum(map(calls_in, whole.data.groups))
+    calls = whole.count_calls()
     widths = [layer.inputs + layer.outputs for layer in whole.model.layers]
     cost = sum(whole.unit_steps * max(w / _PLAIN_WIDTH, 1) + _CALL_COST * calls for w in widths)
     if cost <= _LEAST_SAVING * unit_steps:

@@ -1,17 +1,17 @@
-"""Which sequences carry the error, and where in a sequence it begins."""
+"""Which sequences carry the error, and where in a sequence it begins and peaks."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from gatescope.diagnosis.replay import Replay
 from gatescope.diagnosis.results import Onset, Ranking
 from gatescope.edits.settings import Settings
 from gatescope.layers import Array
 from gatescope.layers.metrics import absolute_error
 from gatescope.run.experiment import Experiment
 from gatescope.run.parallel import ParallelScorer
+from gatescope.run.stream import Replay, stream
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress, silent
 
@@ -81,14 +81,13 @@ def side_by_side(
 ) -> Iterator[tuple[int, str, Array, Array]]:
     """One sequence's states in blocks of [steps, units]: layer, signal, reference and variant."""
     episode, row = divmod(sequence, experiment.data.rows)
-    pairs = zip(reference.runners, variant.runners, strict=True)
-    replays = [Replay(k, pair) for k, pair in enumerate(pairs)]
-    passes = (experiment.chunks(v, [episode], progress=progress) for v in (reference, variant))
-    for runs in zip(*passes, strict=True):
-        for k in runs[0].feeds:
-            if runs[0].first_call and k not in runs[0].along_time:
+    for chunk in stream(experiment, reference, variant, episodes=[episode], progress=progress):
+        for k, span in chunk.spans.items():
+            if chunk.run.first_call and not span.carried:
                 continue  # later calls of this layer are other rows, not later steps
-            for _, traces in replays[k].blocks(runs, progress):
+            sides = (Replay(each, each.runners[k]) for each in (reference, variant))
+            for blocks in chunk.blocks(k, *sides):
+                traces = [block.trace for block in blocks]
                 for signal in filter(traces[0].__contains__, ("output", "cell")):
                     exact, found = (t.signals[signal][row % t.batch].real for t in traces)
                     yield k, signal, exact, found
@@ -106,3 +105,23 @@ def divergence_of(
     large = (course for course in ranked if course.relative_error >= largest * _LAYER_SHARE)
     first = min(large, key=lambda course: course.layer)
     return first.onset(sequence, all(cell.reverse for cell in reference.layers[first.layer].cells))
+
+
+def worst_step(
+    experiment: Experiment,
+    settings: Settings,
+    sequence: int,
+    layer: int,
+    progress: Progress = silent,
+) -> tuple[int, int]:
+    """The step with the most error energy in a layer's output, and that step's worst unit."""
+    variants = experiment.variant(settings), experiment.reference(settings)
+    largest, found, start = 0.0, (0, 0), 0
+    for k, signal, reference, variant in side_by_side(experiment, *variants, sequence, progress):
+        if (k, signal) == (layer, "output"):
+            squared = np.square(absolute_error(reference, variant))
+            step = int(squared.sum(axis=1).argmax())
+            if (energy := float(squared[step].sum())) > largest:
+                largest, found = energy, (start + step, int(squared[step].argmax()))
+            start += len(squared)
+    return found

@@ -2,9 +2,7 @@
 
 import tempfile
 import zipfile
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import groupby
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +10,14 @@ import numpy as np
 from gatescope.errors import DataError
 from gatescope.export.npz_stream import Spool
 from gatescope.graph.program import LayerResult
-from gatescope.host.execution import Run, block_steps, is_site
-from gatescope.layers import Layer, Quantization, Tensor, signals_of
+from gatescope.host.execution import Run, is_site
+from gatescope.layers import Array, Layer, Quantization, State, Tensor, signals_of
 from gatescope.layers.signals import event_slots
 from gatescope.layers.trace import Trace
 from gatescope.run.experiment import Experiment
+from gatescope.run.stream import CallSpan, Chunk, stream
 from gatescope.run.variant import Variant
-from gatescope.runtimes.layer_runner import LayerRunner
+from gatescope.runtimes.blocks import Block, Walk
 from gatescope.util.files import atomic_path
 from gatescope.util.progress import Progress, portion, silent
 
@@ -39,20 +38,14 @@ def write_trace(
     keys = _selected_keys(variant, signals)
     with atomic_path(path) as temporary, tempfile.TemporaryFile(dir=temporary.parent) as scratch:
         spool = Spool(scratch)
-        layers = [_LayerWriter(spool, runner, keys) for runner in variant.runners]
+        layers = [_LayerWriter(spool, variant, layer, keys) for layer in variant.layers]
         outputs = _OutputWriter(spool, experiment, keys)
         until = None if experiment.carry else _last_needed(variant, keys)
         running = portion(progress, 0.0, 0.7)
-        chunks = experiment.chunks(variant, traced=True, until=until, progress=running)
-        for _, runs in groupby(chunks, lambda run: run.episodes):
-            for run in runs:
-                first, stop = run.episodes[0], run.episodes[-1] + 1
-                within = portion(running, first / experiment.episodes, stop / experiment.episodes)
-                for writer in layers:
-                    writer.add(run, outputs if writer.layer.index == until else None, within)
-                outputs.add(run.outputs)
+        for chunk in stream(experiment, variant, traced=True, until=until, progress=running):
             for writer in layers:
-                writer.end_rows()
+                writer.add(chunk, outputs if writer.layer.index == until else None)
+            outputs.add(chunk.run.outputs)
         for writer in layers:
             writer.finish()
         spool.set("format_version", FORMAT_VERSION)
@@ -117,13 +110,13 @@ class _OutputWriter:
         for j in self._ends if outputs else ():
             self._ends[j] = self._place(j, outputs[j])
 
-    def add_block(self, run: Run, block: Trace, start: int, is_last: bool) -> None:
-        """The outputs for a stretch of the final layer. Those without a time axis come last."""
+    def add_block(self, run: Run, block: Block, is_last: bool) -> None:
+        """The outputs for a block of the final layer. Those without a time axis come last."""
         assert run.finish is not None
-        output = block.signals["output"]
-        outputs = run.finish(LayerResult(output, block.state))
+        output, start, state = block.trace.signals["output"], block.start, block.final_state
+        outputs = run.finish(LayerResult(output, state))
         if start == 0:
-            shorter = outputs if is_last else run.finish(LayerResult(output[:, :1], block.state))
+            shorter = outputs if is_last else run.finish(LayerResult(output[:, :1], state))
             self._time_axes = {
                 j: axis
                 for j in self._ends
@@ -150,74 +143,75 @@ class _OutputWriter:
         return origin[axis] + output.shape[axis]
 
 
-@dataclass
 class _LayerWriter:
-    """Places one layer's traces: carried calls along time, the rest along batch."""
+    """Places one layer's blocks: carried calls along time, the rest along batch."""
 
-    spool: Spool
-    runner: LayerRunner
-    keys: set[str]
-    row: int = 0
-    step: int = 0
-    last: Trace | None = None
-    lengths: list[int] = field(default_factory=list)
+    def __init__(self, spool: Spool, variant: Variant, layer: Layer, keys: set[str]) -> None:
+        self.layer = layer
+        self._spool, self._variant, self._keys = spool, variant, keys
+        self._lengths: list[int] = []
+        self._open_rows: tuple[CallSpan, dict[str, Array]] | None = None  # with their last states
 
-    @property
-    def layer(self) -> Layer:
-        return self.runner.layer
-
-    def add(self, run: Run, outputs: _OutputWriter | None, progress: Progress) -> None:
+    def add(self, chunk: Chunk, outputs: _OutputWriter | None) -> None:
         """With `outputs`, the run has stopped at this layer, which is to complete them."""
-        outputs = outputs if outputs and outputs.is_wanted else None
-        is_wanted = outputs or any(key.startswith(f"{self.layer.id}_") for key in self.keys)
-        for trace in self._traces(run, progress) if is_wanted else ():
-            self._add_signals(trace)
-            trace = self._remember_states(trace)
-            start, self.step = self.step, self.step + trace.steps
+        outputs, k = outputs if outputs and outputs.is_wanted else None, self.layer.index
+        if not (outputs or any(key.startswith(f"{self.layer.id}_") for key in self._keys)):
+            return
+        span = chunk.spans[k]
+        if span.first_step == 0:
+            self._close_rows()
+        if span.carried and not span.joined:
+            self._add_backward_calls(chunk, span)
+            return
+        for (block,) in chunk.blocks(k, self._variant):
+            self._add_signals(block.trace, span.first_row, block.start)
             if outputs:
-                outputs.add_block(run, trace, start, self.step == run.feeds[self.layer.index].steps)
-        if self.layer.index not in run.along_time:
-            self.end_rows()
-
-    def _add_signals(self, trace: Trace) -> None:
-        for name, tensor in trace.signals.items():
-            if (key := f"{self.layer.id}_{name}") in self.keys:
-                _add_tensor(self.spool, key, tensor, self.row, self.step)
-                if name == "input" or name in event_slots(trace.kind):
-                    self.spool.add(f"{key}_saturation", trace.events(name), self.row, self.step)
-
-    def _traces(self, run: Run, progress: Progress) -> Iterator[Trace]:
-        k = self.layer.index
-        if k in run.traces:
-            yield run.traces[k]
-            return
-        feed = run.feeds[k]
-        for block in self.runner.blocks(feed, block_steps(self.runner, feed), progress):
-            progress(block.start / feed.steps, f"Tracing {self.layer.id}")
-            yield block.trace
-
-    def _remember_states(self, trace: Trace) -> Trace:
-        """A backward cell ends at the first step, so its last state is in the first block."""
-        if self.last is not None:
-            pairs = zip(self.layer.cells, self.last.state, trace.state, strict=True)
-            trace = replace(trace, state=tuple(old if c.reverse else new for c, old, new in pairs))
-        self.last = trace
-        return trace
-
-    def end_rows(self) -> None:
-        if self.last is None:
-            return
-        name, states = self.layer.id, self.last.state
-        if f"{name}_output" in self.keys:
-            output = np.concatenate([state.output.data for state in states], axis=1)
-            output = output.astype(self.last["output"].dtype)
-            self.spool.add(f"{name}_last_output", output[:, None], self.row)
-        if f"{name}_cell" in self.keys:
-            cells = [state.cell.data for state in states if state.cell is not None]
-            self.spool.add(f"{name}_last_cell", np.concatenate(cells, axis=1), self.row)
-        self.lengths += [self.step] * self.last.batch
-        self.row, self.step, self.last = self.row + self.last.batch, 0, None
+                outputs.add_block(chunk.run, block, block.stop == span.steps)
+        self._open_rows = span, self._last_states(block.trace, block.final_state)
 
     def finish(self) -> None:
-        if len(set(self.lengths)) > 1:
-            self.spool.set(f"{self.layer.id}_lengths", self.lengths)
+        self._close_rows()
+        if len(set(self._lengths)) > 1:
+            self._spool.set(f"{self.layer.id}_lengths", self._lengths)
+
+    def _add_backward_calls(self, chunk: Chunk, span: CallSpan) -> None:
+        """Blocks have such carried calls as rows; the file, like a run's own trace, end to end."""
+        if (trace := chunk.run.traces.get(self.layer.index)) is not None:
+            self._add_signals(trace, span.first_row, span.first_step)
+            self._open_rows = span, self._last_states(trace, trace.state)
+            return
+        for call in range(span.count):
+            feed = chunk.run.feeds[self.layer.index].rows(call * span.rows, (call + 1) * span.rows)
+            for block in Walk(self._variant.runners[self.layer.index]).blocks(feed, chunk.progress):
+                step = span.first_step + call * span.steps + block.start
+                self._add_signals(block.trace, span.first_row, step)
+        self._open_rows = span, self._last_states(block.trace, block.final_state)
+
+    def _add_signals(self, trace: Trace, *origin: int) -> None:
+        for name, tensor in trace.signals.items():
+            if (key := f"{self.layer.id}_{name}") in self._keys:
+                _add_tensor(self._spool, key, tensor, *origin)
+                if name == "input" or name in event_slots(trace.kind):
+                    self._spool.add(f"{key}_saturation", trace.events(name), *origin)
+
+    def _last_states(self, trace: Trace, states: Sequence[State]) -> dict[str, Array]:
+        name, last = self.layer.id, {}
+        if f"{name}_output" in self._keys:
+            output = np.concatenate([state.output.data for state in states], axis=1)
+            last[f"{name}_last_output"] = output.astype(trace["output"].dtype)[:, None]
+        if f"{name}_cell" in self._keys:
+            cells = [state.cell.data for state in states if state.cell is not None]
+            last[f"{name}_last_cell"] = np.concatenate(cells, axis=1)
+        return last
+
+    def _close_rows(self) -> None:
+        """Write what is known only once no later call continues the rows."""
+        if self._open_rows is None:
+            return
+        span, states = self._open_rows
+        for key, values in states.items():
+            self._spool.add(key, values, span.first_row)
+        if span.carried:
+            self._lengths += [span.first_step + span.count * span.steps] * span.rows
+        else:
+            self._lengths += [span.steps] * span.rows * span.count

@@ -12,6 +12,7 @@ from gatescope.layers import GATES, Array, State, Tensor
 from gatescope.layers.output_map import adapted_feed, original_output, original_states
 from gatescope.layers.tensor import concatenate
 from gatescope.layers.trace import Feed, Trace, join_feeds, join_traces, stack_states
+from gatescope.runtimes.blocks import Walk
 from gatescope.runtimes.layer_runner import LayerRunner, States
 from gatescope.util.progress import Progress, silent
 
@@ -32,27 +33,30 @@ class Run:
     outputs: tuple[Tensor, ...]  # each [calls, ...]
     along_time: frozenset[int]  # the layers whose calls are joined along time, not batch
     episodes: tuple[int, ...] = ()
+    calls: int = 0
     first_call: int = 0  # with carried state: how many calls of the episode came before
     #: Where `until` stopped at the graph's last step: the outputs for any result of that layer.
     finish: Callable[[LayerResult], tuple[Tensor, ...]] | None = None
+
+    def joins_in_time(self, layer: int, runner: LayerRunner) -> bool:
+        """Whether a layer's feed has the calls one after another in time, and not as rows."""
+        return layer in self.along_time and _is_one_sequence(runner)
 
 
 def is_site(step: Segment | Site) -> TypeGuard[Site]:
     return hasattr(step, "publish")
 
 
-def is_one_sequence(runner: LayerRunner) -> bool:
+def _is_one_sequence(runner: LayerRunner) -> bool:
     """Whether carried calls of this layer equal one run over their joined input."""
     return not any(cell.reverse for cell in runner.layer.cells)
 
 
-def block_steps(runner: LayerRunner, feed: Feed, traced: bool = True) -> int:
-    """How many of a feed's steps to trace at a time: all of them, unless it is long."""
-    width = feed.batch * max(runner.layer.units, runner.layer.outputs)
+def _is_held_whole(runner: LayerRunner, feed: Feed, traced: bool) -> bool:
+    """Whether a feed is run at once, and not block by block."""
+    values = feed.batch * feed.steps * max(runner.layer.units, runner.layer.outputs)
     limit = MAX_TRACED_VALUES if traced else MAX_TRACED_VALUES // _UNTRACED_SAVING
-    if feed.steps * width <= limit or runner.needs_whole_calls:
-        return feed.steps
-    return min(max(MAX_TRACED_VALUES // 32 // width, 2), feed.steps)
+    return values <= limit or not runner.resumable
 
 
 def join_runs(runs: Sequence[Run], runners: Sequence[LayerRunner], carried: bool) -> Run:
@@ -61,7 +65,7 @@ def join_runs(runs: Sequence[Run], runners: Sequence[LayerRunner], carried: bool
     timed = first.along_time if carried else frozenset()
     feeds = {
         k: join_feeds(
-            [run.feeds[k] for run in runs], int(k in timed and is_one_sequence(runners[k]))
+            [run.feeds[k] for run in runs], int(carried and first.joins_in_time(k, runners[k]))
         )
         for k in first.feeds
     }
@@ -73,7 +77,8 @@ def join_runs(runs: Sequence[Run], runners: Sequence[LayerRunner], carried: bool
     by_output = zip(*(run.outputs for run in runs), strict=True)
     outputs = tuple(concatenate(list(parts), 0) for parts in by_output)
     episodes = tuple(dict.fromkeys(episode for run in runs for episode in run.episodes))
-    return replace(first, feeds=feeds, traces=traces, outputs=outputs, episodes=episodes)
+    joined = replace(first, feeds=feeds, traces=traces, outputs=outputs)
+    return replace(joined, episodes=episodes, calls=sum(run.calls for run in runs))
 
 
 class Execution:
@@ -154,11 +159,10 @@ class Execution:
 
     def _run_fresh(self, site: Site, feed: Feed, calls: int) -> "_LayerRun":
         runner = self._runners[site.layer]
-        steps = block_steps(runner, feed, self._traced)
-        if steps == feed.steps or site.needs_cell:
+        if site.needs_cell or _is_held_whole(runner, feed, self._traced):
             trace = runner.trace(feed)
             return feed, trace, _result(site, trace.signals, trace.state)
-        return feed, None, _output_only(runner, feed, steps, self._progress)
+        return feed, None, _output_only(runner, feed, self._progress)
 
     def _entering_state(self, k: int, feed: Feed, rows: int) -> States | None:
         """The graph's own state where it feeds one back, else the state kept here."""
@@ -191,14 +195,14 @@ class Execution:
             single = replace(single, state=self._entering_state(k, single, rows))
             singles.append(self._run_fresh(site, single, 1))
             self._states[k] = singles[-1][2].state
-        return _join_layer_runs(singles, is_one_sequence(runner))
+        return _join_layer_runs(singles, _is_one_sequence(runner))
 
 
 _LayerRun = tuple[Feed, Trace | None, LayerResult]
 
 
 def _joins_in_time(runner: LayerRunner, feed: Feed) -> bool:
-    return is_one_sequence(runner) and feed.mask is None
+    return _is_one_sequence(runner) and feed.mask is None
 
 
 def _calls_to_time(tensor: Tensor, calls: int) -> Tensor:
@@ -244,17 +248,12 @@ def _join_layer_runs(runs: Sequence[_LayerRun], one_sequence: bool) -> _LayerRun
     return join_feeds(feeds, int(one_sequence)), whole, result
 
 
-def _output_only(runner: LayerRunner, feed: Feed, steps: int, progress: Progress) -> LayerResult:
+def _output_only(runner: LayerRunner, feed: Feed, progress: Progress) -> LayerResult:
     data: Array | None = None
-    states: list[State] = []
-    for block in runner.blocks(feed, steps, progress):
-        progress(block.start / feed.steps, f"Running {runner.layer.id}")
+    for block in Walk(runner).blocks(feed, progress):
         output = block.trace.signals["output"]
         if data is None:
             data = np.empty((feed.batch, feed.steps, output.shape[2]), output.data.dtype)
-            states = list(block.trace.state)
-        data[:, block.start : block.start + block.trace.steps] = output.data
-        for k, cell in enumerate(runner.layer.cells):
-            states[k] = states[k] if cell.reverse else block.trace.state[k]
+        data[:, block.start : block.stop] = output.data
     assert data is not None
-    return LayerResult(Tensor(data, output.quantization), tuple(states))
+    return LayerResult(Tensor(data, output.quantization), block.final_state)

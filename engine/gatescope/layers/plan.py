@@ -24,6 +24,10 @@ class Plan(Protocol):
     def input_format(self) -> Quantization | None:
         """The codes that `run` takes, or None for float32."""
 
+    @property
+    def resumable(self) -> bool:
+        """Whether a call cut at any step, and run on from the state there, gives the same."""
+
     def run(
         self, x: Array, state: State | None, call_rows: int, reuse: Record | None = None
     ) -> Record:

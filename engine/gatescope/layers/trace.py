@@ -86,6 +86,17 @@ class Trace(Mapping[str, Array]):
     def steps(self) -> int:
         return self.signals["output"].shape[1]
 
+    def part(self, rows: slice, steps: slice) -> "Trace":
+        """Views of some rows and steps. The state stays the whole's."""
+        return Trace(
+            self.kind,
+            {name: tensor[rows, steps] for name, tensor in self.signals.items()},
+            tuple(words[rows, steps] for words in self.event_words),
+            self.state,
+            None if self.input_clamped is None else self.input_clamped[rows, steps],
+            None if self.mask is None else self.mask[rows, steps],
+        )
+
     def real(self, name: str) -> Array:
         """A signal as float32, whatever its dtype."""
         return self.signals[name].real

@@ -9,11 +9,11 @@ from gatescope.layers import Array, Cell, Layer, State, raw_sum_of, signals_of
 from gatescope.layers.numpy_cell import NumpyCell
 from gatescope.layers.output_map import adapted_feed
 from gatescope.layers.trace import Feed, Trace
+from gatescope.runtimes.blocks import Block, Walk, block_capacity
 from gatescope.runtimes.layer_runner import LayerRunner
 from gatescope.util.memo import Memo
 from gatescope.util.progress import checkpoint
 
-_BLOCK_VALUES = 1 << 19  # of one signal, held at a time
 _SAMPLE_VALUES = 1 << 20  # of one signal, kept for percentiles and fits
 
 
@@ -73,9 +73,9 @@ def _measure(layer: Layer, feeds: Sequence[Feed]) -> tuple[Statistics, ...]:
     rng = np.random.default_rng(0)
     extremes: list[dict[str, tuple[float, float]]] = [{} for _ in layer.cells]
     samples: list[dict[str, list[Array]]] = [{} for _ in layer.cells]
-    for feed, trace in _traced_blocks(layer, feeds, max(_BLOCK_VALUES // width, 1)):
+    for block in _blocks(layer, feeds):
         for k, cell in enumerate(layer.cells):
-            steps = _steps_of(cell, k, feed, trace)
+            steps = _steps_of(cell, k, block.feed, block.trace)
             count = len(steps["input"])
             kept = rng.permutation(count)[: int(np.ceil(share * count))]
             for name, values in steps.items():
@@ -88,15 +88,14 @@ def _measure(layer: Layer, feeds: Sequence[Feed]) -> tuple[Statistics, ...]:
     )
 
 
-def _traced_blocks(layer: Layer, feeds: Sequence[Feed], size: int) -> Iterator[tuple[Feed, Trace]]:
+def _blocks(layer: Layer, feeds: Sequence[Feed]) -> Iterator[Block]:
+    """Whole rows where they fit, since in plain float arithmetic a row does not need its call."""
     runner = LayerRunner(layer, "textbook")
     for feed in feeds:
-        rows = max(size // feed.steps, 1)
+        rows = max(block_capacity(layer) // feed.steps, 1)
         for start in range(0, feed.batch, rows):
             part = adapted_feed(layer, feed.rows(start, start + rows))
-            for block in runner.blocks(part, size, checkpoint):
-                checkpoint()
-                yield block.feed, block.trace
+            yield from Walk(runner).blocks(part, checkpoint)
 
 
 def _steps_of(cell: Cell, direction: int, feed: Feed, trace: Trace) -> dict[str, Array]:

@@ -65,6 +65,11 @@ class OwnOperatorsPlan:
     takes_state: bool
     input_format: Quantization | None
 
+    @property
+    def resumable(self) -> bool:
+        """A loop's body is, but unrolled steps each have operators and formats of their own."""
+        return self.takes_state and len(self.taps) == 1
+
     def run(
         self, x: Array, state: State | None, call_rows: int, reuse: Record | None = None
     ) -> Record:

@@ -1,6 +1,6 @@
 """One layer on one sequence, in two arithmetics."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,10 +9,11 @@ import numpy as np
 from gatescope.errors import UnsupportedError
 from gatescope.layers import Array, Layer, Saturation, signals_of
 from gatescope.layers.metrics import ErrorStats
-from gatescope.recording.stretch import Stretch, stretches
+from gatescope.recording.overlap import Overlap, overlaps
 from gatescope.recording.summary import Summary, Window, load_kernels
-from gatescope.recording.track import OneStepTrack, Passage, Track
+from gatescope.recording.track import OneStepTrack, Track
 from gatescope.run import saturation
+from gatescope.runtimes.blocks import Block
 from gatescope.util.progress import Progress, silent
 
 #: Bins times units of one signal's overview. At 13 bytes each, an LSTM takes about 150 MB.
@@ -41,14 +42,14 @@ class Reading:
 class _Moment:
     """One step's readings, each worked out once: every repaint asks for the cursor's."""
 
-    def __init__(self, layer: Layer, variant: Passage, reference: Passage, step: int) -> None:
+    def __init__(self, tracks: Sequence[Track], blocks: Sequence[Block], step: int) -> None:
         self.step = step
-        self._layer, self._subject, self._reference = layer, variant, reference
+        self._tracks, self._blocks = tracks, blocks
         self._readings: dict[tuple[str, int], Reading] = {}
 
     @cached_property
-    def _stretch(self) -> Stretch:
-        return Stretch(self._layer, self._subject, self._reference, self.step, self.step + 1)
+    def _overlap(self) -> Overlap:
+        return Overlap(self._tracks, self._blocks, self.step, self.step + 1)
 
     def reading(self, name: str, unit: int, overview: Summary) -> Reading:
         if (name, unit) not in self._readings:
@@ -56,12 +57,12 @@ class _Moment:
                 maps, at = overview.signals[name].maps, self.step
                 ours, theirs, flags = maps["subject"], maps["reference"], maps["flags"]
             else:
-                ours, flags = self._stretch.variant_values(name)
-                theirs, at = self._stretch.reference_values(name), 0
+                ours, flags = self._overlap.variant_values(name)
+                theirs, at = self._overlap.reference_values(name), 0
             self._readings[name, unit] = Reading(
                 ours.item(at, unit),
                 theirs.item(at, unit),
-                self._subject.code(name, self.step, unit),
+                self._tracks[0].code(self._blocks[0], name, self.step, unit),
                 Saturation(flags.item(at, unit)),
             )
         return self._readings[name, unit]
@@ -82,7 +83,7 @@ class Recording:
 
     def __init__(self, variant: Track, reference: Track, cells: int = OVERVIEW_CELLS) -> None:
         self.variant, self.reference = variant, reference
-        self.layer = variant.layer
+        self.layer, self._tracks = variant.layer, (variant, reference)
         self.widths = signal_widths(self.layer)
         if signal_widths(reference.layer) != self.widths:
             raise UnsupportedError("the two runs' signals differ in size, so they do not compare")
@@ -108,19 +109,19 @@ class Recording:
         def report(share: float = 0.0, activity: str = "Running") -> None:
             progress(self.filled / max(self.steps, 1), activity)
 
-        passes = self.variant.passages(report), self.reference.passages(report)
-        for stretch in stretches(self.layer, *passes):
-            if stretch.stop > self.overview.capacity:
+        passes = self.variant.blocks(report), self.reference.blocks(report)
+        for overlap in overlaps(self._tracks, *passes):
+            if overlap.stop > self.overview.capacity:
                 steps = max(self.steps, 2 * self.overview.capacity)
                 bins = self._most_bins // 2 if steps > _VERY_LONG else self._most_bins
                 self.overview = self.overview.grown(steps, _span_for(steps, bins))
-            self.overview.add(stretch)
+            self.overview.add(overlap)
             report()
         self.complete = True
         return self
 
     def one_step(self) -> "Recording":
-        """An unfilled twin of a complete recording, with only the error that each step makes.
+        """An unfilled recording like this complete one, with only the error that each step makes.
 
         Its variant takes every step from the reference's input and state.
         """
@@ -149,15 +150,15 @@ class Recording:
         start = max(window.start - margin, 0) // span * span
         stop = min(window.stop + margin, self.filled)
         detail = Summary(self.widths, start, stop - start, span)
-        for stretch in self.replay(start, stop):
-            progress((stretch.start - start) / (stop - start), "Replaying")
-            detail.add(stretch)
+        for overlap in self.replay(start, stop):
+            progress((overlap.start - start) / (stop - start), "Replaying")
+            detail.add(overlap)
         self._detail = detail
 
-    def replay(self, start: int, stop: int) -> Iterator[Stretch]:
+    def replay(self, start: int, stop: int) -> Iterator[Overlap]:
         """Every value of some filled steps."""
         passes = self.variant.between(start, stop), self.reference.between(start, stop)
-        return stretches(self.layer, *passes, start, stop)
+        return overlaps(self._tracks, *passes, start, stop)
 
     def load(self, step: int) -> None:
         """Bring a filled step to hand, for `reading`."""
@@ -176,7 +177,7 @@ class Recording:
             ours, theirs = self.variant.at_hand(step), self.reference.at_hand(step)
             if ours is None or theirs is None:
                 return None
-            moment = self._moment = _Moment(self.layer, ours, theirs, step)
+            moment = self._moment = _Moment(self._tracks, (ours, theirs), step)
         return moment.reading(name, unit, self.overview)
 
     def stats(self, name: str = "output") -> ErrorStats:

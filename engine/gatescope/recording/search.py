@@ -8,8 +8,8 @@ import numpy as np
 from gatescope.kernels.pooling import MAX_ERROR
 from gatescope.layers import Array, Saturation
 from gatescope.layers.metrics import absolute_error
+from gatescope.recording.overlap import Overlap
 from gatescope.recording.recording import Recording
-from gatescope.recording.stretch import Stretch
 from gatescope.recording.summary import SignalBins
 from gatescope.run.saturation import EVENTS, KINDS
 from gatescope.util.progress import Progress, silent
@@ -31,7 +31,7 @@ class Condition(Protocol):
     def possible(self, bins: SignalBins) -> Array:
         """bool [bins]: False where the overview rules a hit out."""
 
-    def strength(self, stretch: Stretch, name: str) -> Array:
+    def strength(self, overlap: Overlap, name: str) -> Array:
         """[steps, units]: above zero where the condition holds. The largest names the unit."""
 
 
@@ -43,8 +43,8 @@ class Saturates:
     def possible(self, bins: SignalBins) -> Array:
         return np.asarray(bins.peaks[:, [KINDS.index(kind) for kind in self.kinds]].any(axis=1))
 
-    def strength(self, stretch: Stretch, name: str) -> Array:
-        return stretch.variant_values(name)[1] & np.uint8(self.kinds)
+    def strength(self, overlap: Overlap, name: str) -> Array:
+        return overlap.variant_values(name)[1] & np.uint8(self.kinds)
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,9 @@ class ErrorAbove:
     def possible(self, bins: SignalBins) -> Array:
         return bins.peaks[:, MAX_ERROR] >= np.float32(self.limit)
 
-    def strength(self, stretch: Stretch, name: str) -> Array:
-        variant = stretch.variant_values(name)[0]
-        return absolute_error(stretch.reference_values(name), variant) - self.limit
+    def strength(self, overlap: Overlap, name: str) -> Array:
+        variant = overlap.variant_values(name)[0]
+        return absolute_error(overlap.reference_values(name), variant) - self.limit
 
 
 @dataclass(frozen=True)
@@ -74,9 +74,9 @@ class Passes:
         reached = np.max(highest) > self.value if self.above else np.min(lowest) < self.value
         return np.full(len(bins.peaks), reached)
 
-    def strength(self, stretch: Stretch, name: str) -> Array:
-        beyond = (stretch.variant_values(name)[0] - self.value) * (1 if self.above else -1)
-        counts = stretch.mask[:, None]
+    def strength(self, overlap: Overlap, name: str) -> Array:
+        beyond = (overlap.variant_values(name)[0] - self.value) * (1 if self.above else -1)
+        counts = overlap.mask[:, None]
         if self.unit is not None:
             counts = counts & (np.arange(beyond.shape[1]) == self.unit)
         return np.where(counts & (beyond > 0), beyond, 0)
@@ -100,21 +100,21 @@ def find(
     firsts = firsts[(firsts + scan > low) & (firsts < high)] if low < high else firsts[:0]
     for done, first in enumerate(firsts[::-1] if backward else firsts):
         hits = []
-        for stretch in recording.replay(max(int(first), low), min(int(first) + scan, high)):
+        for overlap in recording.replay(max(int(first), low), min(int(first) + scan, high)):
             progress(done / len(firsts), "Searching")
-            hits += _hits(stretch, condition, backward)
+            hits += _hits(overlap, condition, backward)
         if hits:
             return min(hits, key=lambda hit: -hit.step if backward else hit.step)
     return None
 
 
-def _hits(stretch: Stretch, condition: Condition, backward: bool) -> list[Hit]:
+def _hits(overlap: Overlap, condition: Condition, backward: bool) -> list[Hit]:
     """Each signal's first or last hit."""
     hits = []
     for name in condition.signals:
-        strength = condition.strength(stretch, name)
+        strength = condition.strength(overlap, name)
         steps = np.flatnonzero((strength > 0).any(axis=1))
         if len(steps):
             step = int(steps[-1 if backward else 0])
-            hits.append(Hit(stretch.start + step, name, int(strength[step].argmax())))
+            hits.append(Hit(overlap.start + step, name, int(strength[step].argmax())))
     return hits

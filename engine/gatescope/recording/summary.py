@@ -10,10 +10,10 @@ import numpy as np
 from gatescope.kernels import pooling
 from gatescope.layers import Array, Saturation
 from gatescope.layers.metrics import ErrorStats, sqnr_db
-from gatescope.recording.stretch import Stretch
+from gatescope.recording.overlap import Overlap
 from gatescope.run.saturation import KINDS
 
-#: "error" is variant minus reference.
+#: "error" is the variant minus the reference. Saved workspaces call the variant "subject".
 Quantity = Literal["subject", "reference", "error", "flags"]
 QUANTITIES: tuple[Quantity, ...] = ("subject", "reference", "error", "flags")
 Measure = Literal["sqnr", "rms", "max"]
@@ -85,20 +85,20 @@ class Summary:
         """How many bins hold steps."""
         return -(-(self.filled - self.start) // self.span)
 
-    def add(self, stretch: Stretch) -> None:
+    def add(self, overlap: Overlap) -> None:
         """Pooling takes longer than the run itself, so a second thread does half the signals."""
         names = list(self.signals)
-        other_half = _HELPER.submit(self._add_signals, stretch, names[1::2])
-        self._add_signals(stretch, names[::2])
+        other_half = _HELPER.submit(self._add_signals, overlap, names[1::2])
+        self._add_signals(overlap, names[::2])
         other_half.result()
-        self.filled = stretch.stop
+        self.filled = overlap.stop
 
-    def _add_signals(self, stretch: Stretch, names: list[str]) -> None:
-        first, mask = stretch.start - self.start, stretch.mask
+    def _add_signals(self, overlap: Overlap, names: list[str]) -> None:
+        first, mask = overlap.start - self.start, overlap.mask
         for name in names:
             bins = self.signals[name]
-            variant, flags = stretch.variant_values(name)
-            arrays = variant, stretch.reference_values(name), flags, mask
+            variant, flags = overlap.variant_values(name)
+            arrays = variant, overlap.reference_values(name), flags, mask
             steps = tuple(np.require(array, requirements=["C", "W"]) for array in arrays)
             maps = tuple(bins.maps.values())
             outputs = maps, bins.totals, bins.peaks, bins.extremes

@@ -17,7 +17,7 @@ from gatescope.edits.stack import resolve_stack
 from gatescope.errors import DataError
 from gatescope.graph.model import Model
 from gatescope.graph.program import Program, Rest, Values, calls_in
-from gatescope.host.execution import Execution, Run, is_one_sequence, join_runs
+from gatescope.host.execution import Execution, Run, join_runs
 from gatescope.layers import Array
 from gatescope.layers.trace import Feed, join_feeds
 from gatescope.quantize.calibration import Calibration, CalibrationData
@@ -79,6 +79,11 @@ class Experiment:
 
     def unit_steps_of(self, calls: Values) -> int:
         return calls_in(calls) * self._values_per_call(calls)
+
+    def count_calls(self, episodes: Sequence[int] | None = None) -> int:
+        """How many calls these episodes take, or all of the data."""
+        wanted = range(self.episodes) if episodes is None else episodes
+        return sum(map(calls_in, self.data.calls_of(wanted, True))) if self.carry else len(wanted)
 
     def on(self, data: Dataset, state: StateMode | None = None) -> "Experiment":
         """The same model on other data, calibrated on that. It can run this one's variants too."""
@@ -147,8 +152,7 @@ class Experiment:
         too long, and `until` stops at that layer's input where the graph allows.
         """
         wanted = range(self.episodes) if episodes is None else episodes
-        total = sum(map(calls_in, self.data.calls_of(wanted, True))) if self.carry else len(wanted)
-        done = 0
+        total, done = self.count_calls(episodes), 0
         for number, group in enumerate(self.data.calls_of(wanted, self.carry)):
             size = self._calls_per_chunk(group)
             within = portion(progress, done / total, (done + calls_in(group)) / total)
@@ -158,9 +162,9 @@ class Experiment:
                 calls = {name: values[first : first + size] for name, values in group.items()}
                 result, count = run.advance(self._encoded(calls, variant.program)), calls_in(calls)
                 if self.carry:
-                    yield replace(result, episodes=(wanted[number],), first_call=first)
+                    yield replace(result, episodes=(wanted[number],), calls=count, first_call=first)
                 else:
-                    yield replace(result, episodes=tuple(wanted[done : done + count]))
+                    yield replace(result, episodes=tuple(wanted[done : done + count]), calls=count)
                 done += count
 
     def run(
@@ -184,7 +188,7 @@ class Experiment:
         """
         rows = []
         for run in self.chunks(variant, [episode], until=layer, progress=progress):
-            if layer in run.along_time and is_one_sequence(variant.runners[layer]):
+            if run.joins_in_time(layer, variant.runners[layer]):
                 yield run.feeds[layer]
             else:
                 rows.append(run.feeds[layer])

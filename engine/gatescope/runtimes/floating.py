@@ -53,6 +53,7 @@ class FloatPlan:
     """A cell whose signals are all float32."""
 
     input_format = None
+    resumable = True
 
     def __init__(
         self,

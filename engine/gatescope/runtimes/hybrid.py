@@ -50,6 +50,8 @@ class _LiteRtPlan(FloatPlan):
 
 
 class _OnnxRuntimePlan(FloatPlan):
+    resumable = False  # the input's scale comes from all of a call's steps
+
     def __init__(self, cell: Cell, saturating: bool) -> None:
         super().__init__(cell, KERNELS["onnx_hybrid_lstm"], _coded_matrix)
         formats = [t.quantization for _, role, t in cell.tensors() if role.endswith("weights")]

@@ -1,7 +1,4 @@
-"""Runs a layer's plans: directions, masks, input conversion and long sequences."""
-
-from collections.abc import Iterator
-from dataclasses import dataclass
+"""Runs a layer's plans: directions, masks and input conversion."""
 
 import numpy as np
 
@@ -10,18 +7,8 @@ from gatescope.layers import Array, Cell, Layer, Plan, Record, Runtime, State, T
 from gatescope.layers.tensor import concatenate
 from gatescope.layers.trace import Feed, Trace
 from gatescope.runtimes import plan_layer
-from gatescope.util.progress import Progress, silent
 
 States = tuple[State | None, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Block:
-    """A stretch of a long run. `runner.trace(block.feed)` replays it exactly."""
-
-    start: int
-    feed: Feed  # a view of the input, with the states in which the stretch is entered
-    trace: Trace
 
 
 class LayerRunner:
@@ -33,9 +20,9 @@ class LayerRunner:
         self.plans: tuple[Plan, ...] = plan_layer(layer, runtime)
 
     @property
-    def needs_whole_calls(self) -> bool:
-        """ONNX Runtime's hybrid LSTM takes its input's scale from all of a call's steps."""
-        return self.layer.precision == "hybrid" and self.runtime == "onnxruntime"
+    def resumable(self) -> bool:
+        """Whether a call may be split in time; see `Plan.resumable`."""
+        return all(plan.resumable for plan in self.plans)
 
     def trace(self, feed: Feed, out: Trace | None = None) -> Trace:
         """Run the feed. `out` is an earlier trace whose buffers may be overwritten."""
@@ -69,32 +56,6 @@ class LayerRunner:
             feed.mask,
             records,
         )
-
-    def blocks(self, feed: Feed, steps: int, progress: Progress = silent) -> Iterator[Block]:
-        """Run a long feed in bounded memory, in time order. Each block reuses the last's buffers.
-
-        A backward cell needs a first pass from the end to find the state at each boundary.
-        """
-        cells = self.layer.cells
-        starts = range(0, feed.steps, steps)
-        initial: States = feed.state or (None,) * len(cells)
-        from_end = {starts[-1]: initial}
-        trace = None
-        if any(cell.reverse for cell in cells):
-            for start in reversed(starts[1:]):
-                progress(0.0, "Running the backward direction")
-                trace = self.trace(feed.between(start, start + steps, from_end[start]), trace)
-                from_end[start - steps] = trace.state
-        from_start = initial
-        for start in starts:
-            state = tuple(
-                from_end[start][k] if cell.reverse else from_start[k]
-                for k, cell in enumerate(cells)
-            )
-            stretch = feed.between(start, start + steps, state)
-            trace = self.trace(stretch, trace)
-            from_start = trace.state
-            yield Block(start, stretch, trace)
 
     def _direction(
         self, k: int, x: Array, feed: Feed, state: State | None, reuse: Record | None

@@ -64,7 +64,7 @@ def test_a_long_run_gives_the_same_result_block_by_block(monkeypatch):
     experiment, settings = layer_experiment(bidirectional=True), Settings(precision="int8")
     whole = compare_runtimes(experiment, settings, "armnn")
     monkeypatch.setattr("gatescope.host.execution.MAX_TRACED_VALUES", 1)
-    monkeypatch.setattr("gatescope.comparison.pieces._BLOCK_VALUES", 40)
+    monkeypatch.setattr("gatescope.runtimes.blocks.BLOCK_VALUES", 40)
     in_blocks = compare_runtimes(experiment, settings, "armnn")
     assert not whole.agree
     assert in_blocks.first == whole.first

@@ -3,7 +3,7 @@ import threading
 import numpy as np
 import pytest
 
-from gatescope.diagnosis import diagnose, find_divergence, rank_sequences, replay
+from gatescope.diagnosis import diagnose, find_divergence, rank_sequences
 from gatescope.edits.settings import Settings
 from gatescope.errors import CancelledError
 from gatescope.run import parallel
@@ -41,7 +41,7 @@ def test_subsets_and_blocks_change_no_result(monkeypatch):
     experiment = converted(lstm(), x=with_burst())
     whole = diagnose(experiment, Settings())
     monkeypatch.setattr(parallel, "_SUBSET_VALUES", 1000)
-    monkeypatch.setattr(replay, "_BLOCK_VALUES", 50)
+    monkeypatch.setattr("gatescope.runtimes.blocks.BLOCK_VALUES", 50)
     cut = diagnose(experiment, Settings())
     expected = Scorer(experiment).score(experiment.variant(Settings()))
     np.testing.assert_allclose(cut.ranking.score.error_energy, expected.error_energy)

@@ -9,6 +9,7 @@ from gatescope.errors import CancelledError, WriteError
 from gatescope.export import npz_stream, trace_file
 from gatescope.host import execution
 from gatescope.run.experiment import Experiment
+from gatescope.runtimes import blocks
 from tests.support import onnx_models
 from tests.support.layers import chain_experiment, chain_model, noise
 
@@ -50,6 +51,7 @@ def test_a_call_too_long_to_hold_is_streamed_to_the_same_file(tmp_path, monkeypa
     layer = gatescope.build_layer(bidirectional=True)
     whole = written(tmp_path, chain_experiment(X, layer))
     monkeypatch.setattr(execution, "MAX_TRACED_VALUES", 2000)
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 400)
     monkeypatch.setattr(npz_stream, "_BAND_BYTES", 100)
     streamed = written(tmp_path, chain_experiment(X, layer))
     assert streamed.keys() == whole.keys()
@@ -77,6 +79,7 @@ def test_a_final_layers_output_is_never_held_whole(tmp_path, monkeypatch, direct
     variant = experiment.variant(Settings())
     runs = [experiment.run(variant, [episode]) for episode in range(3)]
     monkeypatch.setattr(execution, "MAX_TRACED_VALUES", 250)
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 8)
     monkeypatch.delattr(execution, "_output_only")
     trace = written(tmp_path, experiment)
     for row, run in enumerate(runs):
@@ -90,6 +93,7 @@ def test_a_final_layers_output_is_never_held_whole(tmp_path, monkeypatch, direct
 def test_later_operators_see_all_steps_at_once_and_run_only_if_selected(tmp_path, monkeypatch):
     experiment = onnx_experiment(tmp_path, "forward", (101,), tail=True)
     monkeypatch.setattr(execution, "MAX_TRACED_VALUES", 250)
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 8)
     whole = written(tmp_path, experiment)
     np.testing.assert_allclose(whole["model_output0"].sum(axis=0), 1, 1e-5)
     monkeypatch.delattr(execution, "_output_only")
@@ -122,3 +126,18 @@ def test_a_cancelled_or_impossible_write_leaves_nothing(tmp_path):
     with pytest.raises(WriteError, match="missing"):
         written(tmp_path / "missing", chain_experiment(X, LAYER))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("most_traced", [1 << 23, 1])
+def test_carried_backward_calls_give_one_file_however_they_are_cut(
+    tmp_path, monkeypatch, most_traced
+):
+    experiment = chain_experiment(X, gatescope.build_layer(bidirectional=True), state="carry")
+    whole = written(tmp_path, experiment)
+    monkeypatch.setattr("gatescope.run.experiment._CHUNK_CALLS", 2)
+    monkeypatch.setattr(execution, "MAX_TRACED_VALUES", most_traced)
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 400)
+    cut = written(tmp_path, experiment)
+    assert cut.keys() == whole.keys()
+    for key in whole:
+        np.testing.assert_array_equal(cut[key], whole[key], err_msg=key)

@@ -54,11 +54,11 @@ class Pair:
         self.feed, self.row = Feed(Tensor(x), mask=mask), rows - 1
         self.variant, self.reference = (runner.trace(self.feed) for runner in self.runners)
 
-    def recording(self, cells=1 << 20, pieces=(STEPS, STEPS)):
+    def recording(self, cells=1 << 20, feed_steps=(STEPS, STEPS)):
         def feeds(size):
             return [self.feed.between(at, at + size, None) for at in range(0, STEPS, size)]
 
-        sides = zip(self.runners, pieces, strict=True)
+        sides = zip(self.runners, feed_steps, strict=True)
         tracks = [Track(runner, lambda n=size: feeds(n), self.row) for runner, size in sides]
         return Recording(*tracks, cells)
 
@@ -133,12 +133,12 @@ def test_a_lone_clamp_survives_pooling(long_runs, columns, span):
 
 def test_feeds_of_any_length_give_the_same_overview(long_runs):
     pair, window = Pair(), Window(0, STEPS, 10)
-    whole, pieces = (pair.recording(400, sizes).fill() for sizes in ((STEPS, STEPS), (37, 101)))
-    assert pieces.steps == pieces.filled == STEPS
-    assert pieces.stats().sqnr_db == pytest.approx(whole.stats().sqnr_db)
-    ours, theirs = (image(r, "output", "error", Window(0, 1024, 8)) for r in (whole, pieces))
+    whole, feed_steps = (pair.recording(400, sizes).fill() for sizes in ((STEPS, STEPS), (37, 101)))
+    assert feed_steps.steps == feed_steps.filled == STEPS
+    assert feed_steps.stats().sqnr_db == pytest.approx(whole.stats().sqnr_db)
+    ours, theirs = (image(r, "output", "error", Window(0, 1024, 8)) for r in (whole, feed_steps))
     assert np.array_equal(ours.values, theirs.values)
-    assert image(pieces, "input", "flags", window).values.any()
+    assert image(feed_steps, "input", "flags", window).values.any()
 
 
 def test_a_cancelled_fill_keeps_its_steps_and_can_be_repeated(long_runs):

@@ -8,6 +8,7 @@ import pytest
 import gatescope
 from gatescope.layers import Tensor, signals_of
 from gatescope.layers.trace import Feed, join_traces
+from gatescope.runtimes.blocks import Walk
 from gatescope.runtimes.layer_runner import LayerRunner
 from tests.support.layers import noise
 
@@ -43,7 +44,7 @@ def test_buffers_are_reused_and_each_run_starts_afresh():
 def test_blocks_of_a_bidirectional_layer_replay_the_whole():
     runner = LayerRunner(gatescope.build_layer(bidirectional=True), "textbook")
     feed = Feed(Tensor(X))
-    replays = [runner.trace(block.feed) for block in runner.blocks(feed, 5)]
+    replays = [runner.trace(block.feed) for block in Walk(runner).blocks(feed, steps=5)]
     assert_same(join_traces(replays, 1), runner.trace(feed))
 
 

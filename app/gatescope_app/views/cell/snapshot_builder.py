@@ -70,7 +70,7 @@ def _stages(track: Track, step: int, spot: CellUnit) -> list[Stage]:
 
 def _recorded(track: Track, step: int, spot: CellUnit) -> list[Stage]:
     """The signals alone, as they are plotted."""
-    layer, trace, stages = track.layer, track.at(step).excerpt(step, step + 1), []
+    layer, trace, stages = track.layer, track.trace(step, step + 1), []
     for signal in signals_of(layer.kind)[1:]:
         index = spot.index(layer, signal)
         one = trace.signals[signal][0, 0, index : index + 1]
@@ -124,15 +124,15 @@ def _edge_values(lines: tuple[Line, ...], cell: Cell) -> dict[str, EdgeValue]:
 
 
 def _entering_state(track: Track, step: int, spot: CellUnit) -> Iterator[tuple[str, EdgeValue]]:
-    layer, passage = track.layer, track.at(step)
+    layer, block = track.layer, track.at(step)
     cell = layer.cells[spot.direction]
     before = step + 1 if cell.reverse else step - 1
     # The trace is quicker, and alone knows the scale of each step of an unrolled layer.
-    is_as_traced = passage.feed.mask is None and (
+    is_as_traced = block.feed.mask is None and (
         not cell.formats or cell.formats.state == cell.formats.output
     )
-    if is_as_traced and passage.start <= before < passage.stop:
-        signals = passage.excerpt(before, before + 1).signals
+    if is_as_traced and block.start <= before < block.stop:
+        signals = track.trace(before, before + 1, block).signals
         rows = {name: signals[name][0, 0] for name in ("cell", "output") if name in signals}
     else:
         feed, row = track.step_feed(step)
@@ -151,7 +151,7 @@ def _input_value(request: SnapshotKey) -> EdgeValue:
     """Every feature reaches every unit, so the input has a format and flags but no one number."""
     recording, step = request.preview.recording, request.step
     tracks = recording.variant, recording.reference
-    ours, theirs = (track.at(step).excerpt(step, step + 1) for track in tracks)
+    ours, theirs = (track.trace(step, step + 1) for track in tracks)
     found = flags(recording.layer, ours, "input", theirs.real("input"))
     cell = recording.layer.cells[request.spot.direction]
     *_, stated = _numbers(ours.signals["input"][0, 0, :1], cell, "input")

@@ -42,7 +42,7 @@ def show_worst_step(controller: Controller, sequence: int) -> None:
         return
 
     def find(task: Task) -> dict[str, Any]:
-        from gatescope.diagnosis.peak import worst_step
+        from gatescope.diagnosis.sequences import worst_step
 
         step, unit = worst_step(session.experiment, settings, sequence, layer, task)
         return {"sequence": sequence, "signal": "output", "step": step, "unit": unit}

@@ -11,7 +11,7 @@ from gatescope.comparison.dump.fitting import Fitted, Fitter, UnrecognisedError
 from gatescope.comparison.dump.options import DumpOptions
 from gatescope.comparison.dump.reading import read_dump
 from gatescope.comparison.excerpts import count_excerpts
-from gatescope.comparison.pieces import pieces_of
+from gatescope.comparison.lines import signal_blocks
 from gatescope.comparison.results import Comparison, Match
 from gatescope.comparison.tally import Tally
 from gatescope.comparison.tolerance import float_tolerance
@@ -51,8 +51,8 @@ def compare_dump(
         raise DataError(f"{path}: {error}{advice}") from error
 
     def count(chosen: Fitted, progress: Progress) -> Tally:
-        tally, pieces = Tally(tolerance), pieces_of(part, variant, first_sequence, progress)
-        count_excerpts(tally, pieces, chosen.excerpts)
+        tally, blocks = Tally(tolerance), signal_blocks(part, variant, first_sequence, progress)
+        count_excerpts(tally, blocks, chosen.excerpts)
         return tally
 
     tally = count(fitted, portion(progress, 0.0, 0.3))
@@ -152,8 +152,8 @@ class _Search:
         tally = Tally(self.tolerance)
         try:
             fitted = Fitter(part, variant, self.options, progress).fit(self.entries, keys)
-            pieces = pieces_of(part, variant, 0, progress)
-            count_excerpts(tally, pieces, fitted.excerpts, first_only=True)
+            blocks = signal_blocks(part, variant, 0, progress)
+            count_excerpts(tally, blocks, fitted.excerpts, first_only=True)
         except (DataError, UnsupportedError):  # then the dump is not of such a run
             return None
         return None if tally.differs or tally.is_empty else fitted

@@ -15,7 +15,7 @@ from gatescope.comparison.dump.entry import DumpEntry, Name, parse_name
 from gatescope.comparison.dump.options import DumpOptions
 from gatescope.comparison.excerpts import Excerpt
 from gatescope.comparison.geometry import Slot, survey
-from gatescope.comparison.pieces import chunks_of_pieces
+from gatescope.comparison.lines import signal_chunks
 from gatescope.data.tables import quoted
 from gatescope.errors import DataError
 from gatescope.layers import Array, Tensor
@@ -133,14 +133,14 @@ def _samples(
 ) -> dict[str, tuple[Array, Tensor]]:
     """For each signal, line numbers and values from the start of the run, and some last steps."""
     parts: dict[str, list[tuple[Array, Tensor]]] = {}
-    for piece in next(chunks_of_pieces(experiment, variant, 0, progress)):
+    for (block,) in next(signal_chunks(experiment, [variant], 0, progress)):
         progress(0.0, "Running the start of the input")
-        is_last = piece.coordinates[2] == piece.calls.steps - 1
-        for signal, tensor in piece.signals.items():
+        is_last = block.coordinates[2] == block.calls.steps - 1
+        for signal, tensor in block.signals.items():
             most = max(_SAMPLE_VALUES // tensor.shape[2], 2)
-            chosen = piece.lines < most
-            chosen |= is_last & (piece.lines < most * piece.calls.steps // 4 + piece.calls.steps)
-            parts.setdefault(piece.key(signal), []).append((piece.lines[chosen], tensor[chosen]))
+            chosen = block.lines < most
+            chosen |= is_last & (block.lines < most * block.calls.steps // 4 + block.calls.steps)
+            parts.setdefault(block.key(signal), []).append((block.lines[chosen], tensor[chosen]))
     return {
         key: (np.concatenate([p[0] for p in own]), concatenate([p[1] for p in own], 0))
         for key, own in parts.items()

@@ -8,7 +8,7 @@ import numpy as np
 from gatescope.comparison.dump.entry import DumpEntry
 from gatescope.comparison.dump.options import Layout
 from gatescope.comparison.geometry import ABSENT, Geometry, Slot
-from gatescope.comparison.pieces import directions
+from gatescope.comparison.lines import directions
 from gatescope.layers import Array
 from gatescope.util.text import counted
 

@@ -43,6 +43,8 @@ class Buffers(NamedTuple):
 class TapedPlan(ABC):
     """A plan whose signals are all integer codes, in `formats`."""
 
+    resumable = True
+
     def __init__(
         self, cell: Cell, sums: Mapping[str, Quantization], gate: Quantization, hidden: Quantization
     ) -> None:

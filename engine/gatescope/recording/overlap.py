@@ -1,26 +1,27 @@
 """The variant's and the reference's values over the same steps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from gatescope.errors import DataError
-from gatescope.layers import Array, Layer
-from gatescope.recording.track import Passage
+from gatescope.layers import Array
+from gatescope.recording.track import Track
 from gatescope.run import saturation
+from gatescope.runtimes.blocks import Block
 
 
-class Stretch:
-    """Where two passages overlap. Arrays are [steps, units]."""
+class Overlap:
+    """Steps that a block of each of two tracks holds. Arrays are [steps, units]."""
 
     def __init__(
-        self, layer: Layer, variant: Passage, reference: Passage, start: int, stop: int
+        self, tracks: Sequence[Track], blocks: Sequence[Block], start: int, stop: int
     ) -> None:
-        self.layer, self.start, self.stop = layer, start, stop
-        self._subject, self._reference = (
-            side.excerpt(start, stop) for side in (variant, reference)
-        )
-        mask = self._subject.mask
+        """The variant comes first in both, then the reference."""
+        self.layer, self.start, self.stop = tracks[0].layer, start, stop
+        pairs = zip(tracks, blocks, strict=True)
+        self._variant, self._reference = (track.trace(start, stop, block) for track, block in pairs)
+        mask = self._variant.mask
         self.mask = np.ones(stop - start, bool) if mask is None else mask.ravel()
 
     def reference_values(self, name: str) -> Array:
@@ -28,31 +29,32 @@ class Stretch:
 
     def variant_values(self, name: str) -> tuple[Array, Array]:
         """Real values and `Saturation` flags."""
-        values = self._subject.real(name)
+        values = self._variant.real(name)
         wanted = self.reference_values(name).reshape(values.shape) if name == "input" else None
-        flags = saturation.flags(self.layer, self._subject, name, wanted, values)
+        flags = saturation.flags(self.layer, self._variant, name, wanted, values)
         return self._by_step(values), self._by_step(flags)
 
     def _by_step(self, array: Array) -> Array:
         return array.reshape(self.stop - self.start, -1)
 
 
-def stretches(
-    layer: Layer,
-    variant: Iterator[Passage],
-    reference: Iterator[Passage],
+def overlaps(
+    tracks: Sequence[Track],
+    variant: Iterator[Block],
+    reference: Iterator[Block],
     start: int = 0,
     stop: int | None = None,
-) -> Iterator[Stretch]:
-    """Pair up two runs of passages, which need not be cut at the same steps."""
+) -> Iterator[Overlap]:
+    """Pair up two tracks' blocks, which need not be cut at the same steps."""
     ours, theirs = next(variant, None), next(reference, None)
     while ours and theirs:
         end = min(ours.stop, theirs.stop, stop or ours.stop)
-        yield Stretch(layer, ours, theirs, start, end)
+        yield Overlap(tracks, (ours, theirs), start, end)
         if end == stop:
             return
         start = end
         ours = next(variant, None) if ours.stop == end else ours
         theirs = next(reference, None) if theirs.stop == end else theirs
     if ours or theirs:
-        raise DataError(f"{layer.id} and its reference take different numbers of steps")
+        name = tracks[0].layer.id
+        raise DataError(f"{name} and its reference take different numbers of steps")

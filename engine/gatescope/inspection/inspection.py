@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from gatescope.errors import DataError
+from gatescope.inspection.armnn_qlstm import walk_armnn
 from gatescope.inspection.floating import FloatWalk
 from gatescope.inspection.integer import IntegerWalk
-from gatescope.inspection.rounded import walk_rounded
 from gatescope.inspection.stage import RecordedStep, Stage
 from gatescope.layers import GATES, Saturation, signals_of
 from gatescope.layers.trace import Feed
 from gatescope.run.saturation import flat_bounds
 from gatescope.runtimes.floating import FloatPlan
+from gatescope.runtimes.integer.armnn_qlstm import ArmnnPlan
 from gatescope.runtimes.integer.plan import IntegerPlan
-from gatescope.runtimes.integer.rounded import RoundedPlan
 from gatescope.runtimes.layer_runner import LayerRunner, check_feed
 
 
@@ -50,8 +50,8 @@ def inspect_step(
     recorded = RecordedStep(cell, x, aux, own_state, record, row, unit, shown)
     if isinstance(plan, IntegerPlan):
         IntegerWalk(recorded, plan).walk()
-    elif isinstance(plan, RoundedPlan):
-        walk_rounded(recorded, plan)
+    elif isinstance(plan, ArmnnPlan):
+        walk_armnn(recorded, plan)
     elif isinstance(plan, FloatPlan):
         FloatWalk(recorded, plan, is_hybrid=layer.precision == "hybrid").walk()
     else:  # the file's own operators, which show only their results

@@ -16,7 +16,7 @@ from gatescope.layers.cell import GATE_FORMAT, GATE_SUM_FORMAT
 from gatescope.runtimes.integer import tables
 from gatescope.runtimes.integer.multipliers import ratio_of
 from gatescope.runtimes.integer.plan import IntegerPlan
-from gatescope.runtimes.integer.recipe import UNBOUNDED, GateRecipe, Norm, Product
+from gatescope.runtimes.integer.recipe import UNBOUNDED, GateRecipe, MatrixProduct, Norm
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def _int32(scale: float) -> Quantization:
     return Quantization(scale, bits=32)
 
 
-def _accumulators(product: Product, vector: Array, rows: int | slice) -> Integers:
+def _accumulators(product: MatrixProduct, vector: Array, rows: int | slice) -> Integers:
     centred = vector.astype(np.int64) - product.vector_zero_point
     # Float64 holds these sums exactly, and has a fast matrix product.
     total = (product.weights[rows] @ centred.astype(np.float64)).astype(np.int64)
@@ -94,6 +94,8 @@ def _accumulators(product: Product, vector: Array, rows: int | slice) -> Integer
 
 
 class IntegerWalk:
+    """Takes one unit through a `Recipe`, and notes every rounding and clamp."""
+
     def __init__(self, recorded: RecordedStep, plan: IntegerPlan) -> None:
         self._recorded, self._recipe, self._formats = recorded, plan.recipe, plan.formats
         output, cell = plan.state_codes(recorded.state)

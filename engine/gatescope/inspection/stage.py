@@ -97,7 +97,7 @@ def paired(stages: Iterable[Stage], reference: Iterable[Stage]) -> list[tuple[St
 
 
 def format_label(quantization: Quantization | None) -> str:
-    """As in "Q3.12", "int8, scale 0.0078125, zero point -3" or "float32"."""
+    """A format's name, as in "Q3.12", "int8, scale 0.0078125, zero point -3" or "float32"."""
     if quantization is None:
         return "float32"
     bits, scale, zero_point = quantization.bits, quantization.scale, quantization.zero_point

@@ -58,7 +58,7 @@ class OutputMap:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """An immutable description. Edits make new layers; see `gatescope.edits`."""
+    """A recurrent layer. It is immutable: edits make new ones; see `gatescope.edits`."""
 
     index: int
     name: str
@@ -95,12 +95,12 @@ class Layer:
 
     @property
     def units(self) -> int:
-        """Per direction."""
+        """The units of one direction."""
         return self.cells[0].units
 
     @property
     def outputs(self) -> int:
-        """Both directions together, after any projection."""
+        """The outputs of both directions together, after any projection."""
         return sum(cell.outputs for cell in self.cells)
 
     @property

@@ -9,7 +9,7 @@ from gatescope.layers import Array
 
 
 def sqnr_db(reference_energy: ArrayLike, error_energy: ArrayLike) -> Array:
-    """Elementwise. No error gives +inf; an error that is not a number gives -inf."""
+    """The ratio in dB, elementwise. No error gives +inf, and one that is not a number -inf."""
     error = np.asarray(error_energy, np.float64)
     with np.errstate(all="ignore"):
         ratio = 10 * np.log10(np.asarray(reference_energy, np.float64) / error)
@@ -43,7 +43,7 @@ class ErrorStats:
 
 
 def absolute_error(reference: Array, subject: Array) -> Array:
-    """Infinite wherever either value is not a number, so that a maximum cannot hide it."""
+    """The size of each difference. NaN becomes infinite, so that a maximum cannot hide it."""
     with np.errstate(invalid="ignore"):
         error = np.abs(np.subtract(subject, reference, dtype=np.float64))
     error[np.isnan(error)] = np.inf
@@ -70,5 +70,5 @@ def energies(reference: Array, subject: Array, keep: int | tuple[int, ...]) -> t
 
 
 def format_db(decibels: float) -> str:
-    """As in "31.2 dB", or "exact" where there is no error."""
+    """A ratio in words: "31.2 dB", or "exact" where there is no error."""
     return "exact" if decibels == np.inf else f"{decibels:.1f} dB".replace("-inf", "-∞")

@@ -1,4 +1,4 @@
-"""The names of a cell's signals, and the kinds of saturation recorded for them."""
+"""The names and numbers of a cell's signals, and the kinds of saturation recorded for them."""
 
 from enum import IntFlag
 from typing import Literal
@@ -32,7 +32,7 @@ def signals_of(kind: Kind) -> tuple[str, ...]:
 
 
 class Saturation(IntFlag):
-    """Four different things; only the first three are events that a kernel records."""
+    """The four ways in which a value saturates. A kernel records the first three as events."""
 
     CLIP = 1  # a clip that the model configures
     CLAMP = 2  # an integer or simulated format ran out of range
@@ -40,15 +40,25 @@ class Saturation(IntFlag):
     FLAT = 8  # an activation sits on its flat part; derived from the values
 
 
-#: A kernel writes one uint32 per unit and step, with three `Saturation` bits per slot.
-#: Slots 0 to 3 are the gate sums, in the order of `GATES`.
+def _numbered(kind: Kind) -> dict[str, int]:
+    lstm_only = ("cell", "hidden") if kind == "lstm" else ()
+    names = dict.fromkeys([*map(sum_of, GATES[kind]), *lstm_only, "output", *GATES[kind]])
+    return {name: number for number, name in enumerate(names)}
+
+
+#: What every kernel calls a signal. Gate k's sum is k; then come an LSTM's cell and hidden signal,
+#: the output, and the gates' values.
+SIGNAL_NUMBERS = {kind: _numbered(kind) for kind in GATES}
+#: The gates' own numbers. The candidate is third in both kinds that have one.
+INPUT_GATE, FORGET_GATE, CANDIDATE, OUTPUT_GATE = range(4)
+UPDATE_GATE, RESET_GATE = range(2)
+CELL, HIDDEN = SIGNAL_NUMBERS["lstm"]["cell"], SIGNAL_NUMBERS["lstm"]["hidden"]
+
+#: A kernel writes one uint32 for each unit and step, with this many `Saturation` bits a slot.
 EVENT_BITS = 3
-CELL_SLOT, HIDDEN_SLOT, OUTPUT_SLOT = 4, 5, 6
 
 
 def event_slots(kind: Kind) -> dict[str, int]:
-    """The slot of each signal that has events."""
-    slots = {sum_of(gate): slot for slot, gate in enumerate(GATES[kind])}
-    if kind == "lstm":
-        slots |= {"cell": CELL_SLOT, "hidden": HIDDEN_SLOT}
-    return slots | {"output": OUTPUT_SLOT}
+    """The slot of each signal that has events: its number, for all up to the output."""
+    numbers = SIGNAL_NUMBERS[kind]
+    return {name: number for name, number in numbers.items() if number <= numbers["output"]}

@@ -4,8 +4,8 @@ from gatescope.layers import Cell, Layer, Plan
 from gatescope.layers.activation import IDENTITY, RELU, RELU6, SIGMOID, TANH
 from gatescope.runtimes import floating, fused
 from gatescope.runtimes.integer import qlstm
+from gatescope.runtimes.integer.armnn_qlstm import ArmnnPlan
 from gatescope.runtimes.integer.recipe import formats_of
-from gatescope.runtimes.integer.rounded import RoundedPlan
 
 ACTIVATIONS = (IDENTITY, RELU, RELU6, TANH, SIGMOID)
 
@@ -49,4 +49,4 @@ def _qlstm(layer: Layer, cell: Cell) -> Plan:
     if differs and cell.projection is None:
         reason = "needs a QLSTM without projection to share its hidden scale or zero point"
         raise fused.refusal(layer, "armnn", f"{reason} with its output")
-    return RoundedPlan(cell, hidden, sum_scales)
+    return ArmnnPlan(cell, hidden, sum_scales)

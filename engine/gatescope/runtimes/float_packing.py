@@ -9,14 +9,21 @@ from typing import Any
 import numpy as np
 
 from gatescope.kernels.floating import layout
-from gatescope.kernels.floating.layout import PANEL, Matrix, Options, PackedCell, Treatments
-from gatescope.layers import GATES, Array, Cell, Kind, Tensor, sum_of
+from gatescope.kernels.floating.layout import (
+    PANEL,
+    FloatOptions,
+    PackedCell,
+    PackedMatrix,
+    Treatments,
+)
+from gatescope.layers import GATES, Array, Cell, Tensor, raw_sum_of, sum_of
+from gatescope.layers.signals import SIGNAL_NUMBERS
 from gatescope.simd import LANES
 
 _CACHE_LINE = 64
 
 #: Packs matrices [units, features], one for each gate, as `stacked` orders them for a band size.
-MatrixPacker = Callable[[Sequence[Tensor], int], Matrix]
+MatrixPacker = Callable[[Sequence[Tensor], int], PackedMatrix]
 
 
 @dataclass(frozen=True)
@@ -71,20 +78,10 @@ def in_panels(matrix: Array) -> Array:
     return panels
 
 
-def float_matrix(tensors: Sequence[Tensor], band: int) -> Matrix:
+def float_matrix(tensors: Sequence[Tensor], band: int) -> PackedMatrix:
     columns = stacked([tensor.real for tensor in tensors], band)
     narrow = band >= tensors[0].shape[0] and 0 < len(tensors) * band % PANEL <= LANES
-    return Matrix(in_panels(columns), tensors[0].shape[1], narrow=narrow)
-
-
-def signal_numbers(kind: Kind) -> dict[str, int]:
-    """The kernels' number for each signal that they record."""
-    numbers: dict[str, int] = {}
-    for k, gate in enumerate(GATES[kind]):
-        numbers |= {sum_of(gate): 2 * k, gate: 2 * k + 1}
-    if kind == "lstm":
-        numbers |= {"cell": layout.CELL, "hidden": layout.HIDDEN}
-    return numbers | {"output": layout.OUTPUT}
+    return PackedMatrix(in_panels(columns), tensors[0].shape[1], narrow=narrow)
 
 
 def pack(cell: Cell, quirks: Quirks, matrix: MatrixPacker, band: int | None) -> PackedCell:
@@ -133,8 +130,8 @@ def _values(tensor: Tensor | None, width: int) -> Array:
     return row
 
 
-def _options(cell: Cell, quirks: Quirks, band: int) -> Options:
-    return Options(
+def _options(cell: Cell, quirks: Quirks, band: int) -> FloatOptions:
+    return FloatOptions(
         units=cell.units,
         bands=-(-cell.units // band),
         block=band,
@@ -152,13 +149,15 @@ def _options(cell: Cell, quirks: Quirks, band: int) -> Options:
 
 def _treatments(cell: Cell) -> Treatments:
     gates = GATES[cell.kind]
-    numbers = signal_numbers(cell.kind)
-    numbers |= {f"{gate}_raw_sum": layout.RAW_SUM + k for k, gate in enumerate(gates)}
-    clips, scales, lowest, highest = np.zeros((4, layout.SIGNALS), np.float32)
+    raw_sums = {raw_sum_of(gate): layout.RAW_SUM + k for k, gate in enumerate(gates)}
+    numbers = SIGNAL_NUMBERS[cell.kind] | raw_sums
+    count, output = layout.TREATED_SIGNALS, numbers["output"]
+    clips, scales, lowest, highest = np.zeros((4, count), np.float32)
     clips[[numbers[sum_of(gate)] for gate in gates]] = cell.sum_clip
-    clips[layout.CELL] = cell.cell_clip
-    clips[layout.OUTPUT] = 0 if cell.projection is None else cell.projection_clip
-    forced = np.full((layout.SIGNALS, padded(max(cell.units, cell.outputs))), np.nan, np.float32)
+    if cell.kind == "lstm":
+        clips[numbers["cell"]] = cell.cell_clip
+    clips[output] = 0 if cell.projection is None else cell.projection_clip
+    forced = np.full((count, padded(max(cell.units, cell.outputs))), np.nan, np.float32)
     for name, number in numbers.items():
         if rounding := cell.simulated.get(name):
             scales[number] = rounding.scale
@@ -168,5 +167,5 @@ def _treatments(cell: Cell) -> Treatments:
     active = (clips > 0) | (scales > 0) | ~np.isnan(forced).all(axis=1)
     bits = sum(1 << int(number) for number in np.flatnonzero(active))
     clips[clips == 0] = np.inf
-    widths = np.where(np.arange(layout.SIGNALS) == layout.OUTPUT, cell.outputs, cell.units)
+    widths = np.where(np.arange(count) == output, cell.outputs, cell.units)
     return Treatments(bits, widths, clips, scales, lowest, highest, forced)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gatescope.kernels.floating import layout
 from gatescope.kernels.floating.entries import KERNELS, Kernel
-from gatescope.kernels.floating.layout import PANEL, TILE_ROWS, Recording, Workspace
+from gatescope.kernels.floating.layout import PANEL, TILE_ROWS, FloatBuffers, Scratch
 from gatescope.layers import Array, Cell, Layer, Plan, Record, State, Tensor
+from gatescope.layers.signals import SIGNAL_NUMBERS
 from gatescope.runtimes.float_packing import (
     MatrixPacker,
     Quirks,
@@ -15,7 +15,6 @@ from gatescope.runtimes.float_packing import (
     float_matrix,
     pack,
     padded,
-    signal_numbers,
 )
 from gatescope.simd import Data
 
@@ -28,25 +27,27 @@ NO_QUIRKS = Quirks()
 
 
 def plan(layer: Layer, cell: Cell, quirks: Quirks = NO_QUIRKS) -> Plan:
-    """Without quirks, the textbook's arithmetic. Quantized weights count as their real values."""
+    """A float plan: the textbook's, but for `quirks`. Quantized weights count as real values."""
     special = {"rnn": quirks.half_sums and "half_rnn", "gru": quirks.onnx_gru and "onnx_gru"}
     kernel = KERNELS[special.get(cell.kind) or f"float_{cell.kind}"]
     return FloatPlan(cell, kernel, float_matrix, quirks, _band(cell))
 
 
 def _band(cell: Cell) -> int | None:
-    """Bands pay once the weights outgrow the first cache, and each must fill whole panels."""
+    """The units in a band, if any. Bands pay once the weights outgrow the first cache."""
     units_are_independent = cell.kind == "lstm" and cell.projection is None and not cell.layer_norm
     if not units_are_independent or cell.units <= _UNITS_WITHOUT_BANDS:
         return None
-    return padded(_BAND, PANEL) if cell.cifg else _BAND
+    return padded(_BAND, PANEL) if cell.cifg else _BAND  # a band must fill whole panels
 
 
 class _Storage(NamedTuple):
+    """The memory of one run, which the next may reuse."""
+
     sizes: tuple[object, ...]  # all that decides the rest
-    work: Workspace
-    recording: Recording  # its events stay zero: a plan that has any brings its own
-    signals: dict[str, Tensor]  # views of the recording
+    scratch: Scratch
+    buffers: FloatBuffers  # its events stay zero: a plan that has any brings its own
+    signals: dict[str, Tensor]  # views of the buffers
 
 
 class FloatPlan:
@@ -66,10 +67,11 @@ class FloatPlan:
         self.cell, self._kernel, self.quirks = cell, kernel, quirks
         self._units, self._outputs = cell.units, cell.outputs
         self._packed = pack(cell, quirks, matrix, band)
+        treats_output = self._packed.treatments.active >> SIGNAL_NUMBERS[cell.kind]["output"] & 1
         self._output_is_hidden = (
             cell.kind == "lstm"
             and cell.projection is None
-            and not (quirks.half_state or self._packed.treatments.active >> layout.OUTPUT & 1)
+            and not (quirks.half_state or treats_output)
         )
         self._sizes = cell.kind, cell.cifg, cell.units, cell.outputs, self._output_is_hidden
 
@@ -78,21 +80,21 @@ class FloatPlan:
     ) -> Record:
         batch, steps, _ = x.shape
         storage = self._storage(batch, steps, self._group(batch, call_rows), reuse)
-        work = storage.work
-        _fill(work.outputs[0], state.output if state else None)
-        _fill(work.cells, state.cell if state else None)
-        recording = storage.recording
+        scratch = storage.scratch
+        _fill(scratch.outputs[0], state.output if state else None)
+        _fill(scratch.cells, state.cell if state else None)
+        buffers = storage.buffers
         if self._packed.treatments.active:
-            recording = recording._replace(events=np.zeros(recording.events.shape, np.uint32))
-        extra = self._arithmetic_arguments(work, call_rows)
-        self._kernel(self._packed, self._rounded(x), work, recording, extra)
-        return self._record(storage, recording.events)
+            buffers = buffers._replace(events=np.zeros(buffers.events.shape, np.uint32))
+        extra = self._arithmetic_arguments(scratch, call_rows)
+        self._kernel(self._packed, self._rounded(x), scratch, buffers, extra)
+        return self._record(storage, buffers.events)
 
     def _group(self, batch: int, call_rows: int) -> int:
         """How many rows advance together."""
         return min(batch, TILE_ROWS)
 
-    def _arithmetic_arguments(self, work: Workspace, call_rows: int) -> tuple[Data, ...]:
+    def _arithmetic_arguments(self, scratch: Scratch, call_rows: int) -> tuple[Data, ...]:
         return ()
 
     def _rounded(self, x: Array) -> Array:
@@ -106,25 +108,24 @@ class FloatPlan:
         if reuse and isinstance(reuse.storage, _Storage) and reuse.storage.sizes == sizes:
             return reuse.storage
         units, outputs = padded(self._units), padded(self._outputs)
-        numbers = signal_numbers(self.cell.kind)
-        del numbers["output"]
-        recording = Recording(
-            signals=aligned(len(numbers), batch, steps, units),
+        names = [name for name in SIGNAL_NUMBERS[self.cell.kind] if name != "output"]
+        buffers = FloatBuffers(
+            signals=aligned(len(names), batch, steps, units),
             output=aligned(0 if self._output_is_hidden else batch, steps, outputs),
             events=np.zeros((batch, steps, max(units, outputs)), np.uint32),
         )
-        planes, output = recording.signals[..., : self._units], recording.output
-        signals = {name: Tensor(planes[number]) for name, number in numbers.items()}
+        planes, output = buffers.signals[..., : self._units], buffers.output
+        signals = {name: Tensor(plane) for name, plane in zip(names, planes, strict=True)}
         signals["output"] = (
             signals["hidden"] if self._output_is_hidden else Tensor(output[..., : self._outputs])
         )
-        return _Storage(sizes, self._workspace(batch, steps, group), recording, signals)
+        return _Storage(sizes, self._scratch(batch, steps, group), buffers, signals)
 
-    def _workspace(self, batch: int, steps: int, group: int) -> Workspace:
+    def _scratch(self, batch: int, steps: int, group: int) -> Scratch:
         block = min(steps, padded(max(_ROWS_AHEAD // group, 1), TILE_ROWS))
         units = padded(self._units)
         columns = padded(len(self.cell.gates) * units, PANEL)
-        work = Workspace(
+        scratch = Scratch(
             outputs=aligned(2, batch, padded(self._outputs)),
             cells=aligned(batch, units),
             sums=aligned(block + 1, group, columns),
@@ -132,16 +133,16 @@ class FloatPlan:
             operands=aligned(group, units),
             products=aligned(group, len(self._packed.second_bias)),
         )
-        work.sums.fill(0)  # stale denormals in its padding would be slow
-        return work
+        scratch.sums.fill(0)  # stale denormals in its padding would be slow
+        return scratch
 
     def _record(self, storage: _Storage, events: Array) -> Record:
-        units, outputs, work = self._units, self._outputs, storage.work
+        units, outputs, scratch = self._units, self._outputs, storage.scratch
         signals = storage.signals.copy()
         if self.quirks.half_signals:
             signals["output"] = Tensor(to_half(signals["output"].data))
-        cell = Tensor(work.cells[:, :units].copy()) if "cell" in signals else None
-        state = State(Tensor(work.outputs[0, :, :outputs].copy()), cell)
+        cell = Tensor(scratch.cells[:, :units].copy()) if "cell" in signals else None
+        state = State(Tensor(scratch.outputs[0, :, :outputs].copy()), cell)
         return Record(signals, events[..., : max(units, outputs)], state, storage)
 
 

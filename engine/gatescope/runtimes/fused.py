@@ -11,7 +11,7 @@ CELL_EXPONENTS = range(-15, -8)
 
 
 def refusal(layer: Layer, runtime: Runtime, reason: str) -> UnsupportedError:
-    """`reason` continues a sentence that begins with the runtime's name."""
+    """The error for what a runtime cannot run. `reason` follows the runtime's name."""
     return UnsupportedError(f"{layer.id}: {RUNTIME_NAMES[runtime]} {reason}")
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from gatescope.errors import UnsupportedError
 from gatescope.kernels.floating.entries import KERNELS
-from gatescope.kernels.floating.hybrid import Call, Quantized
-from gatescope.kernels.floating.layout import Matrix, Workspace
+from gatescope.kernels.floating.hybrid import OperatorCall, Quantized
+from gatescope.kernels.floating.layout import PackedMatrix, Scratch
 from gatescope.layers import Array, Cell, Layer, Plan, Tensor
 from gatescope.runtimes.float_packing import Quirks, in_panels, padded, stacked
 from gatescope.runtimes.floating import NO_QUIRKS, FloatPlan
@@ -26,8 +26,9 @@ def plan(layer: Layer, cell: Cell, quirks: Quirks = NO_QUIRKS) -> Plan:
 
 
 def onnx_runtime_plan(cell: Cell, saturating: bool = True) -> Plan:
-    """The input's scale comes from all the steps given to `run`, as it does from a whole call.
+    """DynamicQuantizeLSTM's arithmetic.
 
+    The input's scale comes from all the steps given to `run`, as it does from a whole call.
     With symmetric int8 weights, x86 processors without VNNI are `saturating`; others are exact.
     """
     if cell.kind != "lstm":
@@ -41,12 +42,12 @@ class _LiteRtPlan(FloatPlan):
         self._origin = layer.origin
         self._places = np.maximum(_PLACES - cell.cifg, 0)
 
-    def _arithmetic_arguments(self, work: Workspace, call_rows: int) -> tuple[Data, ...]:
+    def _arithmetic_arguments(self, scratch: Scratch, call_rows: int) -> tuple[Data, ...]:
         origin = self._origin
         whole_batch = bool(origin.time_major or origin.single_step)
         asymmetric = bool(origin.asymmetric_inputs)
-        call = Call(asymmetric, self._units, int(call_rows), whole_batch, self._places)
-        return _room(self.cell, work), call
+        call = OperatorCall(asymmetric, self._units, int(call_rows), whole_batch, self._places)
+        return _room(self.cell, scratch), call
 
 
 class _OnnxRuntimePlan(FloatPlan):
@@ -63,22 +64,22 @@ class _OnnxRuntimePlan(FloatPlan):
     def _group(self, batch: int, call_rows: int) -> int:
         return min(batch, call_rows)
 
-    def _arithmetic_arguments(self, work: Workspace, call_rows: int) -> tuple[Data, ...]:
-        return _room(self.cell, work), self._pair_limit
+    def _arithmetic_arguments(self, scratch: Scratch, call_rows: int) -> tuple[Data, ...]:
+        return _room(self.cell, scratch), self._pair_limit
 
 
-def _room(cell: Cell, work: Workspace) -> Quantized:
-    rows = max(work.sums.shape[:2])
+def _room(cell: Cell, scratch: Scratch) -> Quantized:
+    rows = max(scratch.sums.shape[:2])
     features = max(cell.inputs, cell.aux_inputs, cell.units, cell.outputs)
     codes = np.zeros((rows, padded(features, 2)), np.int16)
     return Quantized(codes, codes.view(np.int32), np.zeros(rows, "f4"), np.zeros(rows, "i4"))
 
 
-def _coded_matrix(tensors: Sequence[Tensor], band: int) -> Matrix:
+def _coded_matrix(tensors: Sequence[Tensor], band: int) -> PackedMatrix:
     codes, scales = zip(*map(_codes_and_scales, tensors), strict=True)
     columns = stacked(codes, band)
     panels, totals = in_panels(columns.view(np.int32)), columns.sum(axis=1, dtype=np.int32)
-    return Matrix(panels, tensors[0].shape[1], stacked(scales, band), totals)
+    return PackedMatrix(panels, tensors[0].shape[1], stacked(scales, band), totals)
 
 
 def _codes_and_scales(tensor: Tensor) -> tuple[Array, Array]:

@@ -65,7 +65,7 @@ def _projection_room(layer: Layer, cell: Cell) -> int:
 
 
 def _as_hybrid_reads(cell: Cell) -> Cell:
-    """Zero points are ignored, and per-channel scales count as zero."""
+    """The cell as the hybrid kernels see it: no zero points, and per-channel scales as zero."""
 
     def read(tensor: Tensor) -> Tensor:
         if tensor.quantization is None:
@@ -90,7 +90,7 @@ def _basic(layer: Layer, cell: Cell) -> Recipe:
 
 
 def _int8(layer: Layer, cell: Cell) -> Recipe:
-    """Any activation counts as tanh."""
+    """The int8 LSTM, in which any activation counts as tanh."""
     formats, origin = formats_of(cell), layer.origin
     lacks_sums = cell.layer_norm and not formats.sums.keys() >= cell.gates.keys()
     if formats.hidden is None or formats.hidden.scale == 0 or lacks_sums:
@@ -121,7 +121,7 @@ def _int8(layer: Layer, cell: Cell) -> Recipe:
 
 
 def _abandoned(cell: Cell) -> Recipe:
-    """LiteRT's preparation fails unnoticed and leaves every multiplier zero: a constant output."""
+    """A constant output: LiteRT's preparation fails unnoticed and leaves every multiplier zero."""
     formats = formats_of(cell)
     hidden = replace(formats.state, zero_point=0)
     sum_scales = dict.fromkeys(cell.gates, GATE_SUM_FORMAT.scale)

@@ -83,13 +83,13 @@ def _quantized_lstm(layer: Layer, cell: Cell) -> Recipe:
 
 
 def _gate(gate: GateRecipe) -> GateRecipe:
-    """Only layer norm adds a bias; without it, the bias is dropped."""
+    """A gate as NNAPI computes it. Only layer norm adds a bias; without it, that is dropped."""
     norm = gate.norm and replace(gate.norm, variance_floor=1)
     return replace(gate, input=replace(gate.input, bias=None), norm=norm)
 
 
 def _quantized_16bit_lstm(layer: Layer, cell: Cell) -> Recipe:
-    """The weights are joined recurrent first, but the vector input first."""
+    """The uint8 LSTM, whose weights are joined recurrent first, but its vector input first."""
     shared = scheme_uint8.recipe(layer, cell, "nnapi")
 
     def mismatched(gate: GateRecipe) -> GateRecipe:

@@ -17,7 +17,7 @@ from gatescope.runtimes.integer.plan import IntegerPlan
 from gatescope.runtimes.integer.recipe import (
     UNBOUNDED,
     GateRecipe,
-    Product,
+    MatrixProduct,
     Recipe,
     formats_of,
     symmetric_clip,
@@ -68,7 +68,7 @@ def _missing(layer: Layer, cell: Cell) -> str | None:
 
 
 def _integer(layer: Layer, cell: Cell) -> Recipe:
-    """Intermediates are ignored, ratios are doubles, and weight zero points count."""
+    """The integer LSTM. It ignores intermediates, uses doubles, and counts weight zero points."""
     formats = formats_of(cell)
     exponent = round(math.log2(formats.cell.scale))
     if exponent not in _CELL_EXPONENTS:
@@ -81,11 +81,11 @@ def _integer(layer: Layer, cell: Cell) -> Recipe:
         raise fused.refusal(layer, "tflm", reason)
     to_rescale = wide_multiplier if layer.precision == "int16x8" else multiplier
 
-    def product(weights: Tensor, vector: Quantization, bias: Tensor | None = None) -> Product:
+    def product(weights: Tensor, vector: Quantization, bias: Tensor | None = None) -> MatrixProduct:
         stated = tflite_format(weights)
         rescale = to_rescale(stated.scale * vector.scale / GATE_SUM_FORMAT.scale)
         codes = bias.data if bias else None
-        return Product(weights.data, vector.zero_point, rescale, codes, stated.zero_point)
+        return MatrixProduct(weights.data, vector.zero_point, rescale, codes, stated.zero_point)
 
     gates = {
         name: GateRecipe(

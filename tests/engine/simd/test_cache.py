@@ -121,5 +121,6 @@ def test_the_checksum_covers_all_that_kernels_import():
 
 def test_the_compiler_is_reached_only_through_its_package():
     """Whose import lock keeps a second thread out of a half-imported Numba."""
+    assert next(imports(PACKAGE / "simd" / "__init__.py")) == ("numba", "")
     for path in {*PACKAGE.rglob("*.py")} - {*PACKAGE.glob("simd/*.py")}:
         assert not any(module.startswith("gatescope.simd.") for module, _ in imports(path)), path

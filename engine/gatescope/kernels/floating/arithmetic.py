@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gatescope.kernels.floating import activations
-from gatescope.kernels.floating.layout import PANEL, TILE_ROWS, Matrix
+from gatescope.kernels.floating.layout import PANEL, TILE_ROWS, PackedMatrix
 from gatescope.simd import LANES, Memory, Number, Variable, Vector, span, when
 from gatescope.simd import ops as v
 
@@ -28,7 +28,7 @@ class Accumulation(NamedTuple):
     end: Callable[[Number, Vector, Vector], None]  # (row, column, sum)
 
 
-def accumulate(matrix: Matrix, vectors: Memory, rows: Number, sums: Accumulation) -> None:
+def accumulate(matrix: PackedMatrix, vectors: Memory, rows: Number, sums: Accumulation) -> None:
     """Multiply the first `rows` vectors by a matrix.
 
     Every sum takes its terms in order, whatever tile it falls in. That is why a run can be
@@ -79,7 +79,7 @@ class Arithmetic:
         """Look at the whole input of a group of rows, before its first step."""
 
     def multiply(
-        self, matrix: Matrix, vectors: Memory, rows: Number, start: Memory, into: Memory
+        self, matrix: PackedMatrix, vectors: Memory, rows: Number, start: Memory, into: Memory
     ) -> None:
         """into[r] = start[r] + matrix @ vectors[r], for the first `rows` rows."""
         sums = Accumulation(
@@ -90,7 +90,7 @@ class Arithmetic:
         accumulate(matrix, vectors, rows, sums)
 
     def multiply_input(
-        self, matrix: Matrix, vectors: Memory, rows: Vector, start: Memory, into: Memory
+        self, matrix: PackedMatrix, vectors: Memory, rows: Vector, start: Memory, into: Memory
     ) -> None:
         self.multiply(matrix, vectors, rows, start, into)
 

@@ -16,17 +16,17 @@ from dataclasses import replace
 import numpy as np
 
 from gatescope.kernels.floating.arithmetic import transform
-from gatescope.kernels.floating.layout import PANEL, Matrix
-from gatescope.kernels.floating.loop import Group
+from gatescope.kernels.floating.layout import PANEL, PackedMatrix
+from gatescope.kernels.floating.loop import RowGroup
 from gatescope.simd import LANES, Memory, Number, Vector, span, when
 from gatescope.simd import ops as v
 
 
-def bands(group: Group) -> Iterator[Group]:
+def bands(group: RowGroup) -> Iterator[RowGroup]:
     """Each band in turn, with its sums complete."""
     count, size = group.cell.options.bands, group.cell.options.block
     banded = count > 1
-    alone = group.work.cells.shape[0] == 1  # then the second row of each view is the next step
+    alone = group.scratch.cells.shape[0] == 1  # then the second row of each view is the next step
     upward = alone & (group.offset & 1 == 1)
     for turn in span(0, count):
         first = v.select(upward, turn, count - 1 - turn) * size
@@ -39,17 +39,17 @@ def bands(group: Group) -> Iterator[Group]:
         yield band
 
 
-def _complete_sums(band: Group, alone: Vector, upward: Vector, is_last: Vector) -> None:
+def _complete_sums(band: RowGroup, alone: Vector, upward: Vector, is_last: Vector) -> None:
     matrix, gates = band.cell.recurrent, band.cell.gates.shape[0]
     first, after = band.first_unit, v.select(is_last, matrix.features, band.first_unit + band.width)
     low = first * gates
     high = v.select(is_last, matrix.panels.shape[0] * PANEL, after * gates)
-    sums, later = (each.between(low, high, axis=1) for each in (band.sums, band.work.later_sums))
+    sums, later = (each.between(low, high, axis=1) for each in (band.sums, band.scratch.later_sums))
 
     def add_terms(start: Number, stop: Number, rows: Number, into: Memory) -> None:
         panels = matrix.panels.between(low // PANEL, high // PANEL).between(start, stop, axis=1)
         states = band.states.between(start, stop, axis=1)
-        band.arithmetic.multiply(Matrix(panels, stop - start), states, rows, into, into)
+        band.arithmetic.multiply(PackedMatrix(panels, stop - start), states, rows, into, into)
 
     with when(upward & (first > 0)):
         add_terms(0, first, 2, sums)

@@ -11,7 +11,7 @@ import numpy as np
 
 from gatescope.kernels.floating.activations import unless_broken
 from gatescope.kernels.floating.arithmetic import Accumulation, Arithmetic, accumulate
-from gatescope.kernels.floating.layout import Matrix
+from gatescope.kernels.floating.layout import PackedMatrix
 from gatescope.simd import LANES, Data, Memory, Number, Variable, Vector, rarely, span, when
 from gatescope.simd import ops as v
 
@@ -27,7 +27,7 @@ class Quantized(NamedTuple):
     zero_points: Data  # int32 [row]
 
 
-class Call(NamedTuple):
+class OperatorCall(NamedTuple):
     """How LiteRT's operator lays out its work, which decides the form of each sigmoid."""
 
     asymmetric: Data
@@ -50,13 +50,15 @@ class Extent:
 
 
 class _Hybrid(Arithmetic):
+    """The integer product that both runtimes share."""
+
     def __init__(self, room: Quantized) -> None:
         self.room = room
 
     def _encode(
         self, row: Vector, values: Memory, count: Vector, scale: Vector, zero: Vector, code: Code
     ) -> None:
-        """NaN has no code; it reaches the product through the scale."""
+        """Store one vector's codes. NaN has none; it reaches the product through the scale."""
         self.room.scales[row], self.room.zero_points[row] = scale, _unless_nan(zero)
         for k in span(0, count):
             self.room.codes[row, k] = _unless_nan(code(values[k]))
@@ -64,7 +66,9 @@ class _Hybrid(Arithmetic):
     def _pair_sums(self, weights: Vector, codes: Vector) -> Vector:
         return v.pair_products(v.reinterpret(weights, np.int16), v.reinterpret(codes, np.int16))
 
-    def _product(self, matrix: Matrix, rows: Number, start: Memory, into: Memory) -> None:
+    def _product(self, matrix: PackedMatrix, rows: Number, start: Memory, into: Memory) -> None:
+        """into = start + both scales × (weight codes @ (codes - zero point)), summed in int32."""
+
         def begin(row: Number, column: Vector) -> Vector:
             zero_point: Vector = self.room.zero_points[row]
             return v.load(matrix.totals, column, LANES) * -zero_point
@@ -111,14 +115,14 @@ def _packet_exp(x: Vector) -> Vector:
 
 
 class LiteRtArithmetic(_Hybrid):
-    """Each vector has its own scale."""
+    """LiteRT's hybrid kernels, in which each vector has its own int8 scale."""
 
-    def __init__(self, room: Quantized, call: Call) -> None:
+    def __init__(self, room: Quantized, call: OperatorCall) -> None:
         super().__init__(room)
         self.call = call
 
     def multiply(
-        self, matrix: Matrix, vectors: Memory, rows: Number, start: Memory, into: Memory
+        self, matrix: PackedMatrix, vectors: Memory, rows: Number, start: Memory, into: Memory
     ) -> None:
         for row in span(0, rows):
             extent = Extent()
@@ -149,7 +153,7 @@ class LiteRtArithmetic(_Hybrid):
         return unless_broken(x, numerator / _horner(_TANH_DENOMINATOR, square))
 
     def sigmoid(self, x: Vector, gate: Number, row: Vector, unit: Vector) -> Vector:
-        """Aligned groups of four take the vector form, and the leftovers at each end the scalar."""
+        """e^x / (1 + e^x). Aligned groups of four take the vector exp, and leftovers the scalar."""
         call = self.call
         block = call.places[gate] * call.rows * call.units
         first = block + row % call.rows * call.units
@@ -171,14 +175,14 @@ class LiteRtArithmetic(_Hybrid):
 
 
 class OnnxRuntimeArithmetic(_Hybrid):
-    """One uint8 format for a call's whole input, and one for all its states at each step."""
+    """DynamicQuantizeLSTM: one uint8 format for a call's input, and one for each step's states."""
 
     def __init__(self, room: Quantized, pair_limit: Vector) -> None:
         super().__init__(room)
         self.pair_limit = pair_limit
 
     def _pair_sums(self, weights: Vector, codes: Vector) -> Vector:
-        """AVX2's instruction for uint8 times int8 saturates each pair of products to 16 bits."""
+        """Pairs of products, saturated to 16 bits as by AVX2's uint8 × int8 instruction."""
         return v.clamp(super()._pair_sums(weights, codes), ~self.pair_limit, self.pair_limit)
 
     def begin_group(self, x: Memory, rows: Vector) -> None:
@@ -186,13 +190,13 @@ class OnnxRuntimeArithmetic(_Hybrid):
         self.input_extent.include(x, rows * x.shape[1] * x.shape[2])
 
     def multiply_input(
-        self, matrix: Matrix, vectors: Memory, rows: Vector, start: Memory, into: Memory
+        self, matrix: PackedMatrix, vectors: Memory, rows: Vector, start: Memory, into: Memory
     ) -> None:
         self._quantize(vectors, rows, matrix.features, self.input_extent)
         self._product(matrix, rows, start, into)
 
     def multiply(
-        self, matrix: Matrix, vectors: Memory, rows: Number, start: Memory, into: Memory
+        self, matrix: PackedMatrix, vectors: Memory, rows: Number, start: Memory, into: Memory
     ) -> None:
         extent = Extent()
         for row in span(0, rows):

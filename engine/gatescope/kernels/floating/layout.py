@@ -5,23 +5,24 @@ Rows of units are padded to whole vectors. Padding lanes hold anything, and reac
 
 from typing import NamedTuple
 
+from gatescope.layers.signals import GATES, SIGNAL_NUMBERS
 from gatescope.simd import LANES, REGISTERS, Data
 
 #: Matrix products advance a tile of this many rows by one panel of columns, all in registers.
 TILE_ROWS = 4 if REGISTERS == 32 else 3
 PANEL = 4 * LANES
 
-#: Signals are numbered. Gate k's sum is 2k and its value 2k + 1; these follow.
-CELL, HIDDEN, OUTPUT = 8, 9, 10
-RAW_SUM = 11  # plus the gate's number
-SIGNALS = 15
+#: Plus a gate's number: its sum before layer norm, which is treated but not recorded.
+RAW_SUM = len(SIGNAL_NUMBERS["lstm"])
+TREATED_SIGNALS = RAW_SUM + len(GATES["lstm"])
 
-#: An LSTM's gates. The cell's own activation is stored after theirs.
-INPUT_GATE, FORGET_GATE, CANDIDATE, OUTPUT_GATE, CELL_ACTIVATION = range(5)
-UPDATE_GATE, RESET_GATE = range(2)
+#: The activation of an LSTM's cell is stored after those of its gates.
+CELL_ACTIVATION = len(GATES["lstm"])
 
 
-class Matrix(NamedTuple):
+class PackedMatrix(NamedTuple):
+    """Weights in the order in which a product reads them."""
+
     panels: Data  # [panel, depth, PANEL]: float32, or two int16 codes to an int32 word
     features: Data  # the length of the vectors that it multiplies
     scales: Data = None  # float32 for each column of codes
@@ -41,9 +42,11 @@ class Treatments(NamedTuple):
     forced: Data  # [signal, width]; NaN leaves a unit alone
 
 
-class Options(NamedTuple):
+class FloatOptions(NamedTuple):
+    """Sizes and flags, which a kernel reads at run time: one compilation serves them all."""
+
     units: Data
-    bands: Data  # how many; see that module
+    bands: Data  # how many; see `bands`
     block: Data  # columns from one gate to the next, in a full band
     coupled: Data  # an LSTM's input or forget gate is one minus the other
     peephole: Data
@@ -57,15 +60,18 @@ class Options(NamedTuple):
 
 
 class PackedCell(NamedTuple):
-    """Columns go band by band, and in each band there is a block for every gate with weights."""
+    """A cell as the kernels read it.
 
-    options: Options
+    Columns go band by band, and in each band there is a block for every gate with weights.
+    """
+
+    options: FloatOptions
     gates: Data  # int64: the gate of each block
-    input: Matrix
-    aux: Matrix | None
-    recurrent: Matrix
+    input: PackedMatrix
+    aux: PackedMatrix | None
+    recurrent: PackedMatrix
     bias: Data  # for each column; zero with layer norm
-    second: Matrix  # an LSTM's projection, or the recurrent weights of a GRU's candidate
+    second: PackedMatrix  # an LSTM's projection, or the recurrent weights of a GRU's candidate
     second_bias: Data
     peepholes: Data  # [gate, units], like the next two
     norm_gains: Data
@@ -75,15 +81,15 @@ class PackedCell(NamedTuple):
     treatments: Treatments
 
 
-class Recording(NamedTuple):
+class FloatBuffers(NamedTuple):
     """A kernel's results."""
 
-    signals: Data  # [signal, batch, time, units], up to HIDDEN
-    output: Data  # [batch, time, outputs]; empty where it would repeat HIDDEN
+    signals: Data  # [plane, batch, time, units]: all signals but the output, by their numbers
+    output: Data  # [batch, time, outputs]; empty where it would repeat the hidden signal
     events: Data  # uint32 [batch, time, width], zero on entry
 
 
-class Workspace(NamedTuple):
+class Scratch(NamedTuple):
     """A kernel's state and scratch memory. It takes a group of rows through a block of steps."""
 
     outputs: Data  # [2, batch, outputs]: of the last step, on entry and return, and of this one

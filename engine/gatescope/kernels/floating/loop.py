@@ -4,19 +4,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from gatescope.kernels.floating.arithmetic import Arithmetic, transform
-from gatescope.kernels.floating.layout import PackedCell, Recording, Workspace
+from gatescope.kernels.floating.layout import FloatBuffers, PackedCell, Scratch
+from gatescope.layers.signals import SIGNAL_NUMBERS, Kind
 from gatescope.simd import LANES, Memory, Number, Vector, span
 from gatescope.simd import ops as v
 
 
 @dataclass(frozen=True)
-class Group:
+class RowGroup:
     """Consecutive rows of the batch at one step. They share each pass over the weights."""
 
+    kind: Kind
     arithmetic: Arithmetic
     cell: PackedCell
-    work: Workspace
-    recording: Recording
+    scratch: Scratch
+    buffers: FloatBuffers
     first_row: Vector
     rows: Vector
     step: Vector
@@ -25,31 +27,36 @@ class Group:
     width: Vector
 
     @property
+    def output_signal(self) -> int:
+        """The output's number. The gates' values are numbered after it."""
+        return SIGNAL_NUMBERS[self.kind]["output"]
+
+    @property
     def sums(self) -> Memory:
         """[row, columns]: the matrix products. The next step's follow the group's last row."""
-        return _at(self.work.sums, self.offset)
+        return _at(self.scratch.sums, self.offset)
 
     @property
     def states(self) -> Memory:
         """[row, outputs] of the last step. This step's follow the batch's last row."""
-        return _at(self.work.outputs, 0).after(self.first_row)
+        return _at(self.scratch.outputs, 0).after(self.first_row)
 
-    def moments(self) -> Iterator["Moment"]:
+    def row_steps(self) -> Iterator["RowStep"]:
         for member in span(0, self.rows):
-            yield Moment(**vars(self), member=member)
+            yield RowStep(**vars(self), member=member)
 
     def multiply_recurrent(self) -> None:
         self.arithmetic.multiply(self.cell.recurrent, self.states, self.rows, self.sums, self.sums)
 
     def multiply_second(self) -> None:
-        """From the workspace's `operands` to its `products`."""
-        cell, work = self.cell, self.work
+        """From the scratch memory's `operands` to its `products`."""
+        cell, scratch = self.cell, self.scratch
         bias = cell.second_bias.repeated()
-        self.arithmetic.multiply(cell.second, work.operands, self.rows, bias, work.products)
+        self.arithmetic.multiply(cell.second, scratch.operands, self.rows, bias, scratch.products)
 
 
 @dataclass(frozen=True)
-class Moment(Group):
+class RowStep(RowGroup):
     """One row of a group. Its views are indexed by unit."""
 
     member: Vector
@@ -58,11 +65,11 @@ class Moment(Group):
     def row(self) -> Vector:
         return self.first_row + self.member
 
-    def spots(self, stop: Vector | None = None) -> Iterator["Spot"]:
+    def unit_vectors(self, stop: Vector | None = None) -> Iterator["UnitVector"]:
         """Each vector of the units in hand, or up to `stop`."""
         stop = self.first_unit + self.width if stop is None else stop
         for unit in span(self.first_unit, stop, LANES):
-            yield Spot(**vars(self), unit=unit)
+            yield UnitVector(**vars(self), unit=unit)
 
     def block(self, block: Number) -> Memory:
         """The sum of a gate, by its place among those that have weights."""
@@ -72,28 +79,28 @@ class Moment(Group):
 
     @property
     def operand(self) -> Memory:
-        return _at(self.work.operands, self.member)
+        return _at(self.scratch.operands, self.member)
 
     @property
     def product(self) -> Memory:
-        return _at(self.work.products, self.member)
+        return _at(self.scratch.products, self.member)
 
     @property
     def cell_state(self) -> Memory:
-        return _at(self.work.cells, self.row)
+        return _at(self.scratch.cells, self.row)
 
     @property
     def last_output(self) -> Memory:
-        return _at(self.work.outputs, 0, self.row)
+        return _at(self.scratch.outputs, 0, self.row)
 
     @property
     def output(self) -> Memory:
-        return _at(self.work.outputs, 1, self.row)
+        return _at(self.scratch.outputs, 1, self.row)
 
 
 @dataclass(frozen=True)
-class Spot(Moment):
-    """One vector of a row's units. `spot[view]` is that vector of the view."""
+class UnitVector(RowStep):
+    """One vector of a row's units. `at[view]` is that vector of the view."""
 
     unit: Vector
 
@@ -104,34 +111,41 @@ class Spot(Moment):
         v.store(view, self.unit, values)
 
 
-def _at(memory: Memory, *index: Number) -> Memory:
-    return memory.at(*index)
+def _at(array: Memory, *index: Number) -> Memory:
+    """`Memory.at` for `Data`, whose type mypy cannot see."""
+    return array.at(*index)
 
 
 def run(
-    advance: Callable[[Group], None],
+    kind: Kind,
+    advance: Callable[[RowGroup], None],
     arithmetic: Arithmetic,
     cell: PackedCell,
     x: Memory,
-    work: Workspace,
-    recording: Recording,
+    scratch: Scratch,
+    buffers: FloatBuffers,
 ) -> None:
-    """The input's product does not wait on the state, so it is done for a block at a time."""
+    """Take every row through every step.
+
+    The input's product does not wait on the state, so it is done for a block of steps at a time.
+    """
     batch, steps, _ = x.shape
-    block, group, units = work.sums.shape[0] - 1, work.sums.shape[1], work.cells.shape[1]
+    block, group, units = scratch.sums.shape[0] - 1, scratch.sums.shape[1], scratch.cells.shape[1]
     for first in span(0, batch, group):
         rows = v.minimum(batch - first, group)
         arithmetic.begin_group(x.after(first), rows)
         for start in span(0, steps, block):
             count = v.minimum(steps - start, block)
             for member in span(0, rows):
-                inputs, sums = x.at(first + member).after(start), work.sums.transposed().at(member)
+                inputs = x.at(first + member).after(start)
+                sums = scratch.sums.transposed().at(member)
                 _multiply_input(arithmetic, cell, inputs, count, sums)
             for offset in span(0, count):
                 place = first, rows, start + offset, offset, 0, units
-                advance(Group(arithmetic, cell, work, recording, *place))
+                advance(RowGroup(kind, arithmetic, cell, scratch, buffers, *place))
                 for row in span(first, first + rows):
-                    transform(work.outputs.at(0, row), lambda new: new, work.outputs.at(1, row))
+                    last, new = scratch.outputs.at(0, row), scratch.outputs.at(1, row)
+                    transform(last, lambda values: values, new)
 
 
 def _multiply_input(

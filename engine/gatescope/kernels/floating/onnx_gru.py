@@ -10,7 +10,8 @@ import numpy as np
 
 from gatescope.kernels.floating.activations import unless_broken
 from gatescope.kernels.floating.arithmetic import Accumulation, Arithmetic, accumulate
-from gatescope.kernels.floating.layout import UPDATE_GATE, Matrix
+from gatescope.kernels.floating.layout import PackedMatrix
+from gatescope.layers.signals import UPDATE_GATE
 from gatescope.simd import LANES, Memory, Number, Operand, Vector
 from gatescope.simd import ops as v
 
@@ -62,13 +63,13 @@ def _logistic(x: Vector) -> Vector:
 
 
 class OnnxGruArithmetic(Arithmetic):
-    """Each product starts from zero, and the bias is added last."""
+    """ONNX Runtime's order: each product starts from zero, and the bias is added last."""
 
     adds_bias_last = True
     tanh = staticmethod(_tanh)
 
     def multiply(
-        self, matrix: Matrix, vectors: Memory, rows: Number, start: Memory, into: Memory
+        self, matrix: PackedMatrix, vectors: Memory, rows: Number, start: Memory, into: Memory
     ) -> None:
         def end(row: Number, column: Vector, product: Vector) -> None:
             v.store(into, (row, column), v.load(start, (row, column), LANES) + product)
@@ -76,7 +77,7 @@ class OnnxGruArithmetic(Arithmetic):
         accumulate(matrix, vectors, rows, Accumulation(_zeros, v.fma, end))
 
     def multiply_input(
-        self, matrix: Matrix, vectors: Memory, rows: Vector, start: Memory, into: Memory
+        self, matrix: PackedMatrix, vectors: Memory, rows: Vector, start: Memory, into: Memory
     ) -> None:
         def end(row: Number, column: Vector, product: Vector) -> None:
             v.store(into, (row, column), product)

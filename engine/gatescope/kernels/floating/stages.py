@@ -8,21 +8,20 @@ import numpy as np
 
 from gatescope.kernels.floating.activations import other_function, to_half
 from gatescope.kernels.floating.arithmetic import transform
-from gatescope.kernels.floating.layout import OUTPUT
-from gatescope.kernels.floating.loop import Moment, Spot
+from gatescope.kernels.floating.loop import RowStep, UnitVector
 from gatescope.layers.activation import Function
-from gatescope.layers.signals import EVENT_BITS, OUTPUT_SLOT, Saturation
+from gatescope.layers.signals import EVENT_BITS, Saturation
 from gatescope.simd import LANES, Memory, Number, Variable, Vector, rarely, when
 from gatescope.simd import ops as v
 
 
-def record(at: Spot, values: Vector, signal: Number) -> Vector:
-    """Streamed, because a long recording would otherwise push the weights out of the caches."""
-    v.stream(at.recording.signals, (signal, at.row, at.step, at.unit), values)
+def record(at: UnitVector, values: Vector, plane: Number) -> Vector:
+    """Write values to their plane, past the caches, where they would push the weights out."""
+    v.stream(at.buffers.signals, (plane, at.row, at.step, at.unit), values)
     return values
 
 
-def treat(at: Spot, values: Vector, signal: Number, slot: Number | None = None) -> Vector:
+def treat(at: UnitVector, values: Vector, signal: Number, slot: Number | None = None) -> Vector:
     """Clip, round and force a signal, in that order. Events go to `slot`, if it has one."""
     table, result = at.cell.treatments, Variable(values)
     with when(table.active >> signal & 1 != 0):
@@ -39,7 +38,7 @@ def treat(at: Spot, values: Vector, signal: Number, slot: Number | None = None) 
         if slot is not None:
             with when(v.any_lane(flags.value != 0)):  # untouched pages of events cost nothing
                 real = v.lane_numbers(np.int32, LANES) < table.widths[signal] - at.unit
-                events = at.recording.events.at(at.row, at.step)
+                events = at.buffers.events.at(at.row, at.step)
                 at[events] |= v.select(real, flags.value << EVENT_BITS * slot, 0)
     return result.value
 
@@ -48,7 +47,7 @@ def _flag(mask: Vector, kind: Saturation) -> Vector:
     return v.select(mask, v.broadcast(int(kind), np.uint32, LANES), 0)
 
 
-def activate(at: Spot, sums: Vector, gate: Number) -> Vector:
+def activate(at: UnitVector, sums: Vector, gate: Number) -> Vector:
     function, result = at.cell.functions[gate], Variable(sums)
     is_sigmoid, is_tanh = function == Function.SIGMOID, function == Function.TANH
     with when(is_sigmoid):
@@ -61,8 +60,8 @@ def activate(at: Spot, sums: Vector, gate: Number) -> Vector:
     return result.value
 
 
-def normalize(now: Moment, sums: Memory, gate: Number) -> None:
-    """Layer norm of a gate's sums, in place, then its gain and bias."""
+def normalize(now: RowStep, sums: Memory, gate: Number) -> None:
+    """Layer norm in place: sum = gain (sum - mean) / sqrt(variance + epsilon) + b."""
     options, mean_of = now.cell.options, now.arithmetic.mean
     mean = mean_of(lambda x: x, sums, options.units)
     centre = v.select(options.squares_variance, 0, mean)
@@ -78,27 +77,31 @@ def normalize(now: Moment, sums: Memory, gate: Number) -> None:
     transform(row, lambda x, gain, bias: (x - mean) * factor * gain + bias, row, gains, biases)
 
 
-def record_sum(at: Spot, sums: Vector, gate: Number) -> Vector:
-    return record(at, treat(at, sums, 2 * gate, gate), 2 * gate)
+def record_sum(at: UnitVector, sums: Vector, gate: Number) -> Vector:
+    return record(at, treat(at, sums, gate, slot=gate), gate)
 
 
-def record_gate(at: Spot, values: Vector, gate: Number) -> Vector:
-    return record(at, treat(at, values, 2 * gate + 1), 2 * gate + 1)
+def record_gate(at: UnitVector, values: Vector, gate: Number) -> Vector:
+    signal = at.output_signal + 1 + gate
+    return record(at, treat(at, values, signal), signal - 1)  # the output has no plane
 
 
-def open_gate(at: Spot, sums: Vector, gate: Number) -> Vector:
+def open_gate(at: UnitVector, sums: Vector, gate: Number) -> Vector:
     """From a gate's sum to its value, recording both."""
     return record_gate(at, activate(at, record_sum(at, sums, gate), gate), gate)
 
 
-def as_state(at: Spot, values: Vector) -> Vector:
+def as_state(at: UnitVector, values: Vector) -> Vector:
+    """The values as the next step will read them."""
     result = Variable(values)
     with when(at.cell.options.half_state):
         result.value = to_half(values)
     return result.value
 
 
-def finish_output(at: Spot, values: Vector) -> None:
-    at[at.output] = output = as_state(at, treat(at, values, OUTPUT, OUTPUT_SLOT))
-    with when(at.recording.output.shape[0] > 0):
-        v.stream(at.recording.output, (at.row, at.step, at.unit), output)
+def finish_output(at: UnitVector, values: Vector) -> None:
+    """Treat the output, record it, and keep it for the next step."""
+    output = as_state(at, treat(at, values, at.output_signal, slot=at.output_signal))
+    at[at.output] = output
+    with when(at.buffers.output.shape[0] > 0):
+        v.stream(at.buffers.output, (at.row, at.step, at.unit), output)

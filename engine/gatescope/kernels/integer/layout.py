@@ -1,18 +1,17 @@
-"""What the integer kernels are given: the tape that they fill, packed weights and options."""
+"""What the integer kernels are given: the buffers that they fill, packed weights and options."""
 
 from typing import Any, NamedTuple
 
 from gatescope.kernels.integer.fixed_point import INT16_MAX, INT16_MIN, Integers
-from gatescope.kernels.integer.product import TILE, Matrix
-from gatescope.layers.signals import CELL_SLOT, HIDDEN_SLOT, OUTPUT_SLOT, Saturation
+from gatescope.kernels.integer.product import TILE, Int8Matrix
+from gatescope.layers.signals import SIGNAL_NUMBERS, Saturation
 
 STRIDE = 8  # units in one vector
 
-INPUT_GATE, FORGET_GATE, CANDIDATE, OUTPUT_GATE = range(4)
-#: Planes of `Tape.signals`. A gate's sum is in the plane of its number, as are its events.
-CELL, HIDDEN, OUTPUT = CELL_SLOT, HIDDEN_SLOT, OUTPUT_SLOT
-ACTIVATED = 7  # plus the gate's number
-PLANES = 11
+#: The buffers have a plane for each signal, in the order of their numbers.
+OUTPUT = SIGNAL_NUMBERS["lstm"]["output"]
+ACTIVATED = SIGNAL_NUMBERS["lstm"]["input_gate"]  # plus a gate's number: its value
+PLANES = len(SIGNAL_NUMBERS["lstm"])
 
 #: In a row of forced codes: leave this unit alone.
 FREE = 1 << 20
@@ -22,14 +21,14 @@ BLOCK = 16
 #: Rows of the scratch array: the input's accumulators, then the state's or the projection's.
 SCRATCH_ROWS = BLOCK + TILE
 
-#: Rows of `Weights.rescales`. The first four are followed by one row for each gate.
+#: Rows of `IntegerWeights.rescales`. The first four are followed by one row for each gate.
 BY_INPUT, BY_STATE, BY_PEEPHOLE, BY_GAIN_SCALE = 0, 4, 8, 12
 BY_FORGET, BY_ADMIT, BY_HIDDEN, BY_PROJECTION = 16, 17, 18, 19
 RESCALES = 20
 
 
-class Tape(NamedTuple):
-    """The recording. Along time, the entering state comes before the first step."""
+class CodeBuffers(NamedTuple):
+    """A kernel's results. Along time, the entering state comes before the first step."""
 
     signals: Any  # int16 [PLANES, batch, 1 + steps, units padded to a multiple of STRIDE]
     events: Any  # uint32, shaped like one plane
@@ -46,12 +45,12 @@ class Bounds(NamedTuple):
 INT16 = Bounds(INT16_MIN, INT16_MAX, int(Saturation.CLAMP))
 
 
-class Weights(NamedTuple):
-    """Gates lie end to end in the matrices, each padded to a multiple of STRIDE units."""
+class IntegerWeights(NamedTuple):
+    """A cell's constants. Gates lie end to end in the matrices, each padded to whole vectors."""
 
-    input: Matrix
-    recurrent: Matrix
-    projection: Matrix
+    input: Int8Matrix
+    recurrent: Int8Matrix
+    projection: Int8Matrix
     rescales: Any  # int64 [RESCALES, the fields of a Rescale]
     norm: Any  # int32 [gain or bias, gate, unit]
     variance_floors: Any  # int64 [gate]
@@ -59,7 +58,7 @@ class Weights(NamedTuple):
 
 
 class Peepholes(NamedTuple):
-    """By a row's place in its call, because the runtimes misalign them across rows."""
+    """Peephole weights by a row's place in its call, because the runtimes misalign them."""
 
     weights: Any  # int16 [place, gate, unit]
     away: Any  # int16 [place, unit]; see `shift_ties_away`
@@ -73,7 +72,7 @@ class Tables(NamedTuple):
     cell: Any
 
 
-class Options(NamedTuple):
+class IntegerOptions(NamedTuple):
     """Integers and flags, which the kernel reads at run time: one compilation serves them all."""
 
     inputs: Any

@@ -6,54 +6,56 @@ from gatescope.kernels.integer import stages
 from gatescope.kernels.integer.layout import (
     ACTIVATED,
     BLOCK,
-    CANDIDATE,
-    CELL,
-    HIDDEN,
-    INPUT_GATE,
     OUTPUT,
-    OUTPUT_GATE,
     STRIDE,
-    Options,
+    CodeBuffers,
+    IntegerOptions,
+    IntegerWeights,
     Peepholes,
     Tables,
-    Tape,
-    Weights,
 )
 from gatescope.kernels.integer.product import TILE, multiply
-from gatescope.kernels.integer.stages import Step
+from gatescope.kernels.integer.stages import IntegerStep
+from gatescope.layers.signals import CANDIDATE, CELL, HIDDEN, INPUT_GATE, OUTPUT_GATE
 from gatescope.simd import Memory, Vector, kernel, span, traced, when
 from gatescope.simd import ops as v
 
 
 @kernel
 def run(
-    x: Any, tape: Tape, scratch: Any, w: Weights, peepholes: Peepholes, tables: Tables, o: Options
+    x: Any,
+    buffers: CodeBuffers,
+    scratch: Any,
+    w: IntegerWeights,
+    peepholes: Peepholes,
+    tables: Tables,
+    o: IntegerOptions,
 ) -> None:
-    """Fill the tape from x, int16 [batch, time, features padded to an even number]."""
-    _run(x, tape, scratch, w, peepholes, tables, o)
+    """Fill the buffers from x, int16 [batch, time, features padded to an even number]."""
+    _run(x, buffers, scratch, w, peepholes, tables, o)
 
 
 @traced
 def _run(
     x: Memory,
-    tape: Tape,
+    buffers: CodeBuffers,
     scratch: Memory,
-    weights: Weights,
+    weights: IntegerWeights,
     peepholes: Peepholes,
     tables: Tables,
-    options: Options,
+    options: IntegerOptions,
 ) -> None:
-    """Rows advance TILE at a time, so that they share each load of the weights."""
+    """Take every row through every step, TILE rows sharing each load of the weights."""
     batch, steps, _ = x.shape
     products = scratch.after(BLOCK)  # of the state, and later of the projection
 
-    def step_at(row: Vector, time: Vector) -> Step:
-        by_time = tape.signals.transposed().at(row).transposed()
-        events = tape.events.at(row, time + 1)
-        return Step(by_time.at(time + 1), by_time.at(time), events, weights, options)
+    def step_at(row: Vector, time: Vector) -> IntegerStep:
+        by_time = buffers.signals.transposed().at(row).transposed()
+        events = buffers.events.at(row, time + 1)
+        return IntegerStep(by_time.at(time + 1), by_time.at(time), events, weights, options)
 
     def vectors(plane: int, first_row: Vector, time: Vector) -> Memory:
-        by_row: Memory = tape.signals.at(plane).transposed().at(time)
+        by_row: Memory = buffers.signals.at(plane).transposed().at(time)
         return by_row.after(first_row)
 
     for first_row in span(0, batch, TILE):
@@ -84,7 +86,7 @@ def _peepholes_of(peepholes: Peepholes, row: Vector) -> Peepholes:
 
 
 def _advance(
-    step: Step, accumulators: tuple[Memory, Memory], peepholes: Peepholes, tables: Tables
+    step: IntegerStep, accumulators: tuple[Memory, Memory], peepholes: Peepholes, tables: Tables
 ) -> None:
     """From one row's accumulators to its hidden signal."""
     options = step.options
@@ -111,7 +113,7 @@ def _advance(
     stages.force(step, HIDDEN)
 
 
-def _finish(step: Step, projected: Memory) -> None:
+def _finish(step: IntegerStep, projected: Memory) -> None:
     with when(step.options.projection):
         stages.project(step, projected)
     with when(~step.options.projection):

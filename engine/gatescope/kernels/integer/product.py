@@ -16,15 +16,15 @@ TILE = REGISTERS // (2 * _PANEL_REGISTERS)
 _SAFE_PAIRS = 255
 
 
-class Matrix(NamedTuple):
-    """Computes bias + (weights - zero_points) @ vector."""
+class Int8Matrix(NamedTuple):
+    """The constants of bias + (weights - zero_points) @ vector."""
 
     panels: Any  # int8 [panel, pair of features, PANEL results x 2 features]
     bias: Any  # int64 [results, padded to whole panels]
     zero_points: Any  # int64, like `bias`; empty when all are zero
 
 
-def pack(weights: Any, bias: Any, zero_points: Any) -> Matrix:
+def pack(weights: Any, bias: Any, zero_points: Any) -> Int8Matrix:
     """Lay out int8 weights [results, features] in the order in which `multiply` reads them."""
     results, features = weights.shape
     padded = np.zeros((results + -results % PANEL, features + features % 2), np.int8)
@@ -33,7 +33,7 @@ def pack(weights: Any, bias: Any, zero_points: Any) -> Matrix:
     panels = _aligned_copy(pairs.transpose(0, 2, 1)).view(np.int8)
     columns = np.zeros((2, len(padded)), np.int64)
     columns[:, :results] = bias, zero_points
-    return Matrix(panels, columns[0], columns[1] if zero_points.any() else columns[1, :0])
+    return Int8Matrix(panels, columns[0], columns[1] if zero_points.any() else columns[1, :0])
 
 
 def _aligned_copy(array: Any) -> Any:
@@ -45,7 +45,9 @@ def _aligned_copy(array: Any) -> Any:
     return copy
 
 
-def multiply(matrix: Matrix, vectors: Memory, count: Vector, features: Vector, out: Memory) -> None:
+def multiply(
+    matrix: Int8Matrix, vectors: Memory, count: Vector, features: Vector, out: Memory
+) -> None:
     """Write a row of `out` for each of the first `count` rows of `vectors`."""
     tiled = count & -TILE
     for first in span(0, tiled, TILE):
@@ -57,7 +59,7 @@ def multiply(matrix: Matrix, vectors: Memory, count: Vector, features: Vector, o
             _subtract_zero_points(matrix.zero_points, vectors.at(k), features, out.at(k))
 
 
-def _multiply_tile(matrix: Matrix, vectors: Memory, count: int, out: Memory) -> None:
+def _multiply_tile(matrix: Int8Matrix, vectors: Memory, count: int, out: Memory) -> None:
     panels, pairs, _ = matrix.panels.shape
     parts = [part * LANES for part in range(_PANEL_REGISTERS)]
     for panel in span(0, panels):

@@ -3,6 +3,8 @@
 Gate sums are Q3.12, gates are Q0.15, and the cell's scale is a power of two. All are stored as
 int16 and computed in int32 lanes. Whatever could outgrow those goes through int64, so that every
 wraparound is seen.
+
+In the formulas, [y] is y rescaled to the format on its right, and "sat" clamps it to int16.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,33 +26,30 @@ from gatescope.kernels.integer.fixed_point import (
     shift_ties_away,
     shift_ties_up,
 )
-from gatescope.kernels.integer.layout import (
-    ACTIVATED,
+from gatescope.kernels.integer.layout import ACTIVATED, INT16, OUTPUT, STRIDE, Bounds
+from gatescope.layers.signals import (
     CANDIDATE,
     CELL,
+    EVENT_BITS,
     FORGET_GATE,
     HIDDEN,
     INPUT_GATE,
-    INT16,
-    OUTPUT,
     OUTPUT_GATE,
-    STRIDE,
-    Bounds,
+    Saturation,
 )
-from gatescope.layers.signals import EVENT_BITS, Saturation
 from gatescope.simd import Memory, Variable, Vector, quotient, span, when
 from gatescope.simd import ops as v
 
 
 @dataclass(frozen=True)
-class Step:
-    """One row's stretch of the tape, and the arithmetic to fill it with."""
+class IntegerStep:
+    """One row's place in the buffers at one step, and the arithmetic to fill it with."""
 
     signals: Memory  # [plane, unit]
     previous: Memory  # likewise, one step earlier
     events: Memory  # [unit]
-    weights: layout.Weights
-    options: layout.Options
+    weights: layout.IntegerWeights
+    options: layout.IntegerOptions
 
     def units(self) -> Iterator[Vector]:
         """The first unit of each vector."""
@@ -118,13 +117,16 @@ def _scale_wide(x: Vector, by: Rescale, away: Integers = -1) -> tuple[Vector, Ve
     return scaled.astype(np.int32), _event(overflowed, Saturation.WRAP)
 
 
-def clear_events(step: Step) -> None:
+def clear_events(step: IntegerStep) -> None:
     for unit in span(0, step.events.shape[0], STRIDE):
         v.store(step.events, unit, v.broadcast(0, np.uint32, STRIDE))
 
 
-def sum_gate(step: Step, gate: Vector, from_input: Memory, from_state: Memory) -> None:
-    """Rescale the two accumulators to the sum's scale, and add them."""
+def sum_gate(step: IntegerStep, gate: Vector, from_input: Memory, from_state: Memory) -> None:
+    """sum = sat(sat[W x + b] + [R h]).
+
+    int32 or int64 accumulators -> Q3.12, or the gate's own scale if layer norm follows.
+    """
     with when(step.options.wide_accumulators):
         _sum_gate(step, gate, from_input, from_state, _scale_wide)
     with when(~step.options.wide_accumulators):
@@ -132,7 +134,7 @@ def sum_gate(step: Step, gate: Vector, from_input: Memory, from_state: Memory) -
 
 
 def _sum_gate(
-    step: Step,
+    step: IntegerStep,
     gate: Vector,
     from_input: Memory,
     from_state: Memory,
@@ -152,8 +154,11 @@ def _sum_gate(
         step.record(gate, unit, codes, events)
 
 
-def add_peephole(step: Step, gate: Vector, weights: Memory, away: Memory) -> None:
-    """The output gate sees the new cell, and the others the previous one."""
+def add_peephole(step: IntegerStep, gate: Vector, weights: Memory, away: Memory) -> None:
+    """sum = sat(sum + [p c]). The output gate sees the new cell, and the others the previous one.
+
+    int16 weights × the cell's scale -> the sum's scale.
+    """
     by = step.rescale(layout.BY_PEEPHOLE + gate)
     for unit in step.units():
         previous = _int32(step.previous.at(CELL), unit)
@@ -163,8 +168,11 @@ def add_peephole(step: Step, gate: Vector, weights: Memory, away: Memory) -> Non
         step.record(gate, unit, codes, wrapped | clamped)
 
 
-def normalize(step: Step, gate: Vector) -> None:
-    """Layer norm, from the gate's own scale to Q3.12."""
+def normalize(step: IntegerStep, gate: Vector) -> None:
+    """Layer norm: sum = sat[gain (sum - mean) / deviation + b].
+
+    The gate's own scale -> Q21.10 once normalized -> the gain's scale -> Q3.12.
+    """
     sums, squares = (Variable(v.broadcast(0, np.int64, STRIDE)) for _ in range(2))
     for unit in step.units():
         codes = step.read(gate, unit)  # the padding is zero
@@ -187,21 +195,28 @@ def normalize(step: Step, gate: Vector) -> None:
         step.record(gate, unit, codes, gain_wrapped | wrapped | clamped)
 
 
-def look_up(step: Step, source: Integers, target: Integers, table: Memory) -> None:
-    """An activation, from a table of all 65,536 codes."""
+def look_up(step: IntegerStep, source: Integers, target: Integers, table: Memory) -> None:
+    """An activation, from a table of all 65,536 codes.
+
+    Q3.12, or the cell's scale -> Q0.15.
+    """
     for unit in step.units():
         step.write(target, unit, v.gather(table.after(-INT16_MIN), step.read(source, unit)))
 
 
-def force(step: Step, plane: Integers) -> None:
+def force(step: IntegerStep, plane: Integers) -> None:
+    """Put in the codes that the user forced."""
     with when(step.options.forces):
         for unit in span(0, step.events.shape[0], STRIDE):
             codes = _int32(step.weights.forced.at(plane), unit)
             step.write(plane, unit, v.select(codes == layout.FREE, step.read(plane, unit), codes))
 
 
-def tie_input_gate(step: Step) -> None:
-    """CIFG. The runtime has no sum for this gate; the negated forget sum is what it amounts to."""
+def tie_input_gate(step: IntegerStep) -> None:
+    """CIFG: i = 32767 - f, in Q0.15.
+
+    The runtime has no sum for this gate; the negated forget sum is what it amounts to.
+    """
     for unit in step.units():
         step.write(INPUT_GATE, unit, _cut(-step.read(FORGET_GATE, unit), INT16)[0])
         opened = INT16_MAX - step.read(ACTIVATED + FORGET_GATE, unit)
@@ -216,8 +231,11 @@ def _cell_term(product: Vector, by: Rescale, clamps: Vector) -> tuple[Vector, Ve
     return v.select(clamps, clamped, term.astype(np.int16).astype(np.int32)), event
 
 
-def update_cell(step: Step) -> None:
-    """c = f * c + i * g."""
+def update_cell(step: IntegerStep) -> None:
+    """c = clip(sat([f c] + [i g])).
+
+    Q0.15 × the cell's scale, and Q0.15 × Q0.15 -> the cell's scale.
+    """
     by_forget, by_admit = step.rescale(layout.BY_FORGET), step.rescale(layout.BY_ADMIT)
     clamps = step.options.clamps_cell_terms
     for unit in step.units():
@@ -230,8 +248,11 @@ def update_cell(step: Step) -> None:
         step.record(CELL, unit, cell, kept_events | admitted_events | clamped | clipped)
 
 
-def gate_hidden(step: Step) -> None:
-    """o * tanh(c). The hidden plane holds tanh(c), in Q0.15, until this overwrites it."""
+def gate_hidden(step: IntegerStep) -> None:
+    """m = clamp([o tanh(c)] + zero point). The hidden plane holds tanh(c) until this replaces it.
+
+    Q0.15 × Q0.15 -> the hidden format.
+    """
     options, by = step.options, step.rescale(layout.BY_HIDDEN)
     factor = v.select(options.input_gate_for_cell, ACTIVATED + INPUT_GATE, HIDDEN)
     for unit in step.units():
@@ -241,7 +262,11 @@ def gate_hidden(step: Step) -> None:
         step.record(HIDDEN, unit, hidden, clamped)
 
 
-def project(step: Step, accumulators: Memory) -> None:
+def project(step: IntegerStep, accumulators: Memory) -> None:
+    """h = clip(clamp([P m + b] + zero point)).
+
+    int32 accumulators -> the state's format.
+    """
     options, by = step.options, step.rescale(layout.BY_PROJECTION)
     for unit in span(0, options.outputs, STRIDE):
         output, wrapped = _scale(v.load(accumulators, unit, STRIDE), by)
@@ -251,6 +276,7 @@ def project(step: Step, accumulators: Memory) -> None:
         step.note(OUTPUT, unit, wrapped | clamped | clipped, options.outputs)
 
 
-def pass_hidden_on(step: Step) -> None:
+def pass_hidden_on(step: IntegerStep) -> None:
+    """h = m, code for code."""
     for unit in step.units():
         step.write(OUTPUT, unit, step.read(HIDDEN, unit))

@@ -31,7 +31,7 @@ def multiplier(ratio: float) -> Rescale:
 
 
 def wide_multiplier(ratio: float) -> Rescale:
-    """The same for 64-bit accumulators: a Q0.15 mantissa, and one rounding."""
+    """The multiplier for 64-bit accumulators: a Q0.15 mantissa, and one rounding."""
     mantissa, exponent = _split(ratio)
     if exponent >= 15:
         raise UnsupportedError(f"a multiplier of {ratio:g} is too large for 64-bit accumulators")

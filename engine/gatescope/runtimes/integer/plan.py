@@ -6,15 +6,15 @@ import numpy as np
 
 from gatescope.kernels.integer import layout, lstm
 from gatescope.kernels.integer.fixed_point import Rescale
-from gatescope.kernels.integer.layout import Tape
-from gatescope.kernels.integer.product import Matrix, pack
+from gatescope.kernels.integer.layout import CodeBuffers
+from gatescope.kernels.integer.product import Int8Matrix, pack
 from gatescope.layers import Array, Cell
 from gatescope.layers.cell import GATE_FORMAT, GATE_SUM_FORMAT
-from gatescope.runtimes.integer.recipe import Product, Recipe
-from gatescope.runtimes.integer.tape import GATE_NUMBERS, TapedPlan, padded
+from gatescope.runtimes.integer.buffers import GATE_NUMBERS, CodePlan, padded
+from gatescope.runtimes.integer.recipe import MatrixProduct, Recipe
 
 
-class IntegerPlan(TapedPlan):
+class IntegerPlan(CodePlan):
     """An LSTM cell in the arithmetic that `recipe` describes."""
 
     def __init__(self, cell: Cell, recipe: Recipe) -> None:
@@ -25,13 +25,13 @@ class IntegerPlan(TapedPlan):
         self._weights = _weights(recipe, self.forced_codes())
         self._peepholes = self._place_peepholes(1)
 
-    def fill(self, x: Array, tape: Tape, call_rows: int) -> None:
+    def fill(self, x: Array, buffers: CodeBuffers, call_rows: int) -> None:
         weights, options = self._weights, self._options
         columns = max(len(weights.recurrent.bias), len(weights.projection.bias))
         scratch = np.empty((layout.SCRATCH_ROWS, columns), np.int64)
         misaligned = options.peephole and options.projection
         peepholes = self._place_peepholes(call_rows) if misaligned else self._peepholes
-        lstm.run(_in_pairs(x), tape, scratch, weights, peepholes, self.recipe.tables, options)
+        lstm.run(_in_pairs(x), buffers, scratch, weights, peepholes, self.recipe.tables, options)
 
     def _place_peepholes(self, call_rows: int) -> layout.Peepholes:
         index, ties_up = self.recipe.peephole_layout(call_rows)
@@ -53,8 +53,8 @@ def _in_pairs(x: Array) -> Array:
     return x.astype(np.int16, copy=False)
 
 
-def _options(cell: Cell, recipe: Recipe) -> layout.Options:
-    return layout.Options(
+def _options(cell: Cell, recipe: Recipe) -> layout.IntegerOptions:
+    return layout.IntegerOptions(
         inputs=cell.inputs,
         units=cell.units,
         outputs=cell.outputs,
@@ -77,7 +77,7 @@ def _options(cell: Cell, recipe: Recipe) -> layout.Options:
     )
 
 
-def _matrix(products: Sequence[Product]) -> Matrix:
+def _matrix(products: Sequence[MatrixProduct]) -> Int8Matrix:
     """Stack products, with each vector's zero point folded into the bias."""
     rows, features = products[0].weights.shape if products else (0, 2)
     weights = np.zeros((len(products), padded(rows), features), np.int8)
@@ -93,7 +93,7 @@ def _matrix(products: Sequence[Product]) -> Matrix:
     return pack(weights.reshape(-1, features), bias.ravel(), zero_points.ravel())
 
 
-def _weights(recipe: Recipe, forced: Array) -> layout.Weights:
+def _weights(recipe: Recipe, forced: Array) -> layout.IntegerWeights:
     rescales = np.zeros((layout.RESCALES, len(Rescale._fields)), np.int64)
     rescales[[layout.BY_FORGET, layout.BY_ADMIT]] = recipe.forget, recipe.admit
     rescales[layout.BY_HIDDEN] = recipe.hidden
@@ -111,7 +111,7 @@ def _weights(recipe: Recipe, forced: Array) -> layout.Weights:
             rescales[layout.BY_GAIN_SCALE + k] = gate.norm.rescale
             norm[:, k, : len(gate.norm.gain)] = gate.norm.gain, gate.norm.bias
             variance_floors[k] = gate.norm.variance_floor
-    return layout.Weights(
+    return layout.IntegerWeights(
         _matrix([gate.input for gate in gates.values()]),
         _matrix([gate.recurrent for gate in gates.values()]),
         _matrix([] if recipe.projection is None else [recipe.projection]),

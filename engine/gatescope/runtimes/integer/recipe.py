@@ -15,7 +15,7 @@ UNBOUNDED = Bounds(INT32_MIN, INT32_MAX, 0)
 
 
 @dataclass(frozen=True, eq=False)
-class Product:
+class MatrixProduct:
     """rescale((weights - weight_zero_point) @ (vector - vector_zero_point) + bias)."""
 
     weights: Array
@@ -27,12 +27,16 @@ class Product:
 
 @dataclass(frozen=True, eq=False)
 class Peephole:
+    """rescale(weights * cell), which joins a gate's sum."""
+
     weights: Array
     rescale: Rescale
 
 
 @dataclass(frozen=True, eq=False)
 class Norm:
+    """One gate's layer norm."""
+
     gain: Array
     bias: Array
     rescale: Rescale  # to Q3.12
@@ -41,8 +45,10 @@ class Norm:
 
 @dataclass(frozen=True, eq=False)
 class GateRecipe:
-    input: Product
-    recurrent: Product
+    """The terms of one gate's sum."""
+
+    input: MatrixProduct
+    recurrent: MatrixProduct
     sum_scale: float = GATE_SUM_FORMAT.scale  # of the sum before any layer norm
     peephole: Peephole | None = None
     norm: Norm | None = None
@@ -50,6 +56,8 @@ class GateRecipe:
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
+    """The multipliers, tables, clamps and habits with which a runtime computes one LSTM cell."""
+
     formats: IntegerFormats
     gates: Mapping[str, GateRecipe]
     tables: Tables
@@ -57,7 +65,7 @@ class Recipe:
     admit: Rescale  # i * g to the cell's scale
     hidden: Rescale  # o * tanh(c) to `hidden_format`
     hidden_format: Quantization  # with the zero point that the runtime really adds
-    projection: Product | None = None
+    projection: MatrixProduct | None = None
     cell_clip: Bounds = UNBOUNDED
     projection_clip: Bounds = UNBOUNDED
     #: Each term is clamped to int16 before it is added. Otherwise a gate's recurrent term stays
@@ -88,7 +96,7 @@ class Recipe:
 
     def rescales(self) -> dict[str, Rescale]:
         """Every multiplier and shift by name, as in "forget_gate.recurrent" or "hidden"."""
-        parts: dict[str, Product | Peephole | Norm | None] = {}
+        parts: dict[str, MatrixProduct | Peephole | Norm | None] = {}
         for name, gate in self.gates.items():
             parts[f"{name}.input"] = None if self.one_accumulator else gate.input
             parts[f"{name}.recurrent"] = gate.recurrent
@@ -112,7 +120,7 @@ class Recipe:
 
 
 def symmetric_clip(limit: int, highest: int = INT16_MAX) -> Bounds:
-    """A clip at the format's own edge only trims its lowest code, which counts as a clamp."""
+    """A clip to ±limit. At the format's own edge it trims one code, which counts as a clamp."""
     event = Saturation.CLIP if limit < highest else Saturation.CLAMP
     return Bounds(-min(limit, highest), min(limit, highest), int(event))
 

@@ -15,9 +15,9 @@ from gatescope.runtimes.integer.multipliers import float32_ratio, multiplier, po
 from gatescope.runtimes.integer.recipe import (
     UNBOUNDED,
     GateRecipe,
+    MatrixProduct,
     Norm,
     Peephole,
-    Product,
     Recipe,
     symmetric_clip,
     tflite_format,
@@ -25,7 +25,7 @@ from gatescope.runtimes.integer.recipe import (
 
 
 def clip_bounds(clip: float, scale: float, highest: int = INT16_MAX) -> Bounds:
-    """A clip below one code truncates to zero, which switches it off."""
+    """A clip in codes. Below one code it truncates to zero, which switches it off."""
     limit = int(min(float32_ratio(clip, 1.0, scale), highest)) if clip else 0
     return symmetric_clip(limit, highest) if limit else UNBOUNDED
 
@@ -64,10 +64,14 @@ def recipe(
     )
 
 
-def _product(weights: Tensor, vector: Quantization, scale: float, bias: Tensor | None) -> Product:
-    """The weights' zero point and the bias's scale are ignored."""
+def _product(
+    weights: Tensor, vector: Quantization, scale: float, bias: Tensor | None
+) -> MatrixProduct:
+    """One matrix's product. The weights' zero point and the bias's scale are ignored."""
     ratio = float32_ratio(tflite_format(weights).scale, vector.scale, scale)
-    return Product(weights.data, vector.zero_point, multiplier(ratio), bias.data if bias else None)
+    return MatrixProduct(
+        weights.data, vector.zero_point, multiplier(ratio), bias.data if bias else None
+    )
 
 
 def _gate(gate: Gate, formats: IntegerFormats, sum_scale: float, exponent: int) -> GateRecipe:

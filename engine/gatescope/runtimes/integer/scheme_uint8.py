@@ -14,7 +14,7 @@ from gatescope.runtimes.integer import tables
 from gatescope.runtimes.integer.multipliers import ZERO, multiplier, power_of_two
 from gatescope.runtimes.integer.recipe import (
     GateRecipe,
-    Product,
+    MatrixProduct,
     Recipe,
     formats_of,
     tflite_format,
@@ -57,14 +57,16 @@ def _gate(gate: Gate) -> GateRecipe:
     zero_point = tflite_format(gate.input_weights).zero_point
     to_sum = multiplier(tflite_format(gate.bias).scale / GATE_SUM_FORMAT.scale)
     return GateRecipe(
-        Product(gate.input_weights.data, _VECTOR.zero_point, ZERO, gate.bias.data, zero_point),
-        Product(gate.recurrent_weights.data, _VECTOR.zero_point, to_sum, None, zero_point),
+        MatrixProduct(
+            gate.input_weights.data, _VECTOR.zero_point, ZERO, gate.bias.data, zero_point
+        ),
+        MatrixProduct(gate.recurrent_weights.data, _VECTOR.zero_point, to_sum, None, zero_point),
     )
 
 
 @cache
 def _cell_tanh() -> Array:
-    """The cell is narrowed to Q3.12 first, so its tanh stops growing at 8."""
+    """The cell's tanh. The cell is narrowed to Q3.12 first, so it stops growing at 8."""
     narrowed = np.clip(2 * np.arange(INT16_MIN, INT16_MAX + 1), INT16_MIN, INT16_MAX)
     table: Array = tables.gemmlowp_tanh(3)[narrowed - INT16_MIN]
     return table

@@ -1,4 +1,4 @@
-"""The int16 tape that integer kernels fill, and how it becomes a `Record`."""
+"""The int16 buffers that integer kernels fill, and how they become a `Record`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -6,41 +6,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gatescope.kernels.integer.layout import (
-    ACTIVATED,
-    CELL,
-    FREE,
-    HIDDEN,
-    OUTPUT,
-    PLANES,
-    STRIDE,
-    Tape,
-)
+from gatescope.kernels.integer.layout import ACTIVATED, FREE, OUTPUT, PLANES, STRIDE, CodeBuffers
 from gatescope.layers import GATES, Array, Cell, Quantization, Record, State, Tensor, sum_of
+from gatescope.layers.signals import CELL, HIDDEN, SIGNAL_NUMBERS
 from gatescope.runtimes.integer.recipe import formats_of
 
 GATE_NUMBERS = {gate: number for number, gate in enumerate(GATES["lstm"])}
-PLANE_OF = {
-    **{sum_of(gate): number for gate, number in GATE_NUMBERS.items()},
-    **{gate: ACTIVATED + number for gate, number in GATE_NUMBERS.items()},
-    "cell": CELL,
-    "hidden": HIDDEN,
-    "output": OUTPUT,
-}
 
 
 def padded(count: int) -> int:
     return count + -count % STRIDE
 
 
-class Buffers(NamedTuple):
-    tape: Tape
+class RunStorage(NamedTuple):
+    """The memory of one run, which the next may reuse."""
+
+    buffers: CodeBuffers
     narrowed: Array  # 8-bit copies of the hidden and output planes
     formats: Mapping[str, Quantization]  # the plan's, which `signals` carry
     signals: dict[str, Tensor]  # views of the above
 
 
-class TapedPlan(ABC):
+class CodePlan(ABC):
     """A plan whose signals are all integer codes, in `formats`."""
 
     resumable = True
@@ -61,8 +48,8 @@ class TapedPlan(ABC):
         }
 
     @abstractmethod
-    def fill(self, x: Array, tape: Tape, call_rows: int) -> None:
-        """Run the kernel over a tape that holds each row's entering state."""
+    def fill(self, x: Array, buffers: CodeBuffers, call_rows: int) -> None:
+        """Run the kernel over buffers that hold each row's entering state."""
 
     @property
     def input_format(self) -> Quantization:
@@ -71,31 +58,32 @@ class TapedPlan(ABC):
     def run(
         self, x: Array, state: State | None, call_rows: int, reuse: Record | None = None
     ) -> Record:
-        buffers = self.entered(x, state, reuse)
-        self.fill(x, buffers.tape, call_rows)
-        return self._record(buffers)
+        storage = self.entered(x, state, reuse)
+        self.fill(x, storage.buffers, call_rows)
+        return self._record(storage)
 
-    def entered(self, x: Array, state: State | None, reuse: Record | None = None) -> Buffers:
+    def entered(self, x: Array, state: State | None, reuse: Record | None = None) -> RunStorage:
         """Room for a run over x, with the state in place."""
         shape = (len(x), 1 + x.shape[1], self.width)
-        buffers = reuse and reuse.storage
-        if not isinstance(buffers, Buffers) or buffers.tape.events.shape != shape:
-            tape = Tape(np.empty((PLANES, *shape), np.int16), np.empty(shape, np.uint32))
-            buffers = self._labelled(tape, np.empty((2, *shape), np.int8))
-        elif buffers.formats is not self.formats:
-            buffers = self._labelled(buffers.tape, buffers.narrowed)
-        entering = buffers.tape.signals[:, :, 0]
+        storage = reuse and reuse.storage
+        if not isinstance(storage, RunStorage) or storage.buffers.events.shape != shape:
+            buffers = CodeBuffers(np.empty((PLANES, *shape), np.int16), np.empty(shape, np.uint32))
+            storage = self._labelled(buffers, np.empty((2, *shape), np.int8))
+        elif storage.formats is not self.formats:
+            storage = self._labelled(storage.buffers, storage.narrowed)
+        entering = storage.buffers.signals[:, :, 0]
         entering[CELL:ACTIVATED] = 0  # the padding too
         output, cell = self.state_codes(state)
         entering[OUTPUT, :, : self._outputs], entering[CELL, :, : self._units] = output, cell
-        return buffers
+        return storage
 
     def forced_codes(self) -> Array:
         """int32 [plane, unit]: the codes that replace a signal, or `FREE`."""
         forced = np.full((PLANES, self.width), FREE, np.int32)
         for name, values in self.cell.forced.items():
             codes = self.formats[name].quantize(values).astype(np.int32)
-            forced[PLANE_OF[name], : len(values)] = np.where(np.isnan(values), FREE, codes)
+            plane = SIGNAL_NUMBERS["lstm"][name]
+            forced[plane, : len(values)] = np.where(np.isnan(values), FREE, codes)
         return forced
 
     def state_codes(self, state: State | None) -> tuple[Array | int, Array | int]:
@@ -107,23 +95,23 @@ class TapedPlan(ABC):
         output = state.output.data if is_recorded else state.output.encoded(self._stated.state)
         return output, 0 if state.cell is None else state.cell.encoded(self.formats["cell"])
 
-    def _labelled(self, tape: Tape, narrowed: Array) -> Buffers:
+    def _labelled(self, buffers: CodeBuffers, narrowed: Array) -> RunStorage:
         signals = {}
-        for name, plane in PLANE_OF.items():
-            quantization, codes = self.formats[name], tape.signals[plane]
+        for name, plane in SIGNAL_NUMBERS["lstm"].items():
+            quantization, codes = self.formats[name], buffers.signals[plane]
             if quantization.bits == 8:
                 codes = narrowed[plane - HIDDEN].view(quantization.dtype)
             width = self._outputs if plane == OUTPUT else self._units
             signals[name] = Tensor(codes[:, 1:, :width], quantization)
-        return Buffers(tape, narrowed, self.formats, signals)
+        return RunStorage(buffers, narrowed, self.formats, signals)
 
-    def _record(self, buffers: Buffers) -> Record:
-        signals = buffers.signals
+    def _record(self, storage: RunStorage) -> Record:
+        signals = storage.signals
         if self._stated.state.bits == 8:
-            buffers.narrowed[...] = buffers.tape.signals[HIDDEN : OUTPUT + 1]
+            storage.narrowed[...] = storage.buffers.signals[HIDDEN : OUTPUT + 1]
         state = State(
             Tensor(signals["output"].data[:, -1].copy(), self._stated.state),
             Tensor(signals["cell"].data[:, -1].copy(), self.formats["cell"]),
         )
-        events = buffers.tape.events[:, 1:, : max(self._units, self._outputs)]
-        return Record(signals, events, state, buffers)
+        events = storage.buffers.events[:, 1:, : max(self._units, self._outputs)]
+        return Record(signals, events, state, storage)

@@ -6,41 +6,45 @@ from dataclasses import replace
 import numpy as np
 
 from gatescope.errors import UnsupportedError
-from gatescope.kernels.integer import rounded as lstm
-from gatescope.kernels.integer.layout import OUTPUT, Tape
+from gatescope.kernels.integer import armnn_qlstm as lstm
+from gatescope.kernels.integer.layout import OUTPUT, CodeBuffers
 from gatescope.layers import Array, Cell, Quantization, State, Tensor
 from gatescope.layers.cell import GATE_SUM_FORMAT
+from gatescope.layers.signals import SIGNAL_NUMBERS
+from gatescope.runtimes.integer.buffers import GATE_NUMBERS, CodePlan
 from gatescope.runtimes.integer.recipe import formats_of, tflite_format
-from gatescope.runtimes.integer.tape import GATE_NUMBERS, PLANE_OF, TapedPlan
 
 _NORM_FACTOR = np.float32(1024)
 
 
-class RoundedPlan(TapedPlan):
-    """Gates have the cell's scale. Without layer norm, sums keep their intermediate scales."""
+class ArmnnPlan(CodePlan):
+    """An LSTM cell in Arm NN's arithmetic, which rounds after every term.
+
+    Gates have the cell's scale. Without layer norm, sums keep their intermediate scales.
+    """
 
     def __init__(self, cell: Cell, hidden: Quantization, sum_scales: Mapping[str, float]) -> None:
         tied = sum_scales["forget_gate"]
         raw = {name: Quantization(sum_scales.get(name, tied), bits=16) for name in GATE_NUMBERS}
         sums = dict.fromkeys(raw, GATE_SUM_FORMAT) if cell.layer_norm else raw
         super().__init__(cell, sums, Quantization(formats_of(cell).cell.scale, bits=16), hidden)
-        #: The format of each row of the kernel's `Work`.
+        #: The format of each row of the kernel's `WorkRows`.
         self.row_formats = self._row_formats(raw)
         grids = [(each.scale, each.zero_point, *each.limits) for each in self.row_formats]
         self._grids = np.array(grids, np.float32)
         self._weights = _weights(cell, self.forced_codes())
 
-    def fill(self, x: Array, tape: Tape, call_rows: int) -> None:
-        self._fill(x, tape)
+    def fill(self, x: Array, buffers: CodeBuffers, call_rows: int) -> None:
+        self._fill(x, buffers)
 
-    def last_step(self, x: Array, state: State | None) -> lstm.Work:
+    def last_step(self, x: Array, state: State | None) -> lstm.WorkRows:
         """Every rounded value of the last row's last step."""
-        return self._fill(x, self.entered(x, state).tape)
+        return self._fill(x, self.entered(x, state).buffers)
 
-    def _fill(self, x: Array, tape: Tape) -> lstm.Work:
+    def _fill(self, x: Array, buffers: CodeBuffers) -> lstm.WorkRows:
         shape = (lstm.ROWS, self.width)
-        work = lstm.Work(np.zeros(shape, np.float32), np.zeros(shape, np.uint32), self._grids)
-        if not lstm.run(self.input_format.dequantize(x), tape, work, self._weights):
+        work = lstm.WorkRows(np.zeros(shape, np.float32), np.zeros(shape, np.uint32), self._grids)
+        if not lstm.run(self.input_format.dequantize(x), buffers, work, self._weights):
             raise UnsupportedError(
                 "Arm NN's layer norm takes the root of a negative variance on this input, "
                 "and its result is undefined"
@@ -50,7 +54,7 @@ class RoundedPlan(TapedPlan):
     def _row_formats(self, raw: Mapping[str, Quantization]) -> list[Quantization]:
         stated = formats_of(self.cell)
         rows = [self.formats["cell"]] * lstm.ROWS
-        for name, plane in PLANE_OF.items():
+        for name, plane in SIGNAL_NUMBERS["lstm"].items():
             rows[plane] = self.formats[name]
         rows[OUTPUT] = rows[lstm.UNCLIPPED_OUTPUT] = stated.state
         rows[lstm.PROJECTED] = replace(stated.state, bits=16)
@@ -69,7 +73,7 @@ def _scale(tensor: Tensor) -> np.float32:
     return np.float32(tflite_format(tensor).scale)
 
 
-def _weights(cell: Cell, forced: Array) -> lstm.Weights:
+def _weights(cell: Cell, forced: Array) -> lstm.ArmnnWeights:
     gates, units, width = len(GATE_NUMBERS), cell.units, forced.shape[1]
     inputs = np.zeros((gates, cell.inputs, width), np.float32)
     recurrent = np.zeros((gates, cell.outputs, width), np.float32)
@@ -87,7 +91,7 @@ def _weights(cell: Cell, forced: Array) -> lstm.Weights:
     cell_clip = np.float32(cell.cell_clip or np.inf)
     projection_clip = np.float32((cell.projection and cell.projection_clip) or np.inf)
     arrays = inputs, recurrent, peephole, norm, _projection(cell, width), forced
-    return lstm.Weights(*arrays, units, int(cell.cifg), cell_clip, projection_clip)
+    return lstm.ArmnnWeights(*arrays, units, int(cell.cifg), cell_clip, projection_clip)
 
 
 def _projection(cell: Cell, width: int) -> Array:

@@ -1,7 +1,8 @@
 """Arm NN CpuRef's QLstm: float32 arithmetic that rounds to an integer format after every term.
 
 Nothing here may be reordered or fused, since each rounding feeds the next. Units are independent,
-so they share vectors.
+so they share vectors. In the formulas, [y] is y rounded to its row's format; the plan chooses
+those. Gates, and tanh(c), have the cell's format rather than Q0.15.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,32 +11,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gatescope.kernels.integer.fixed_point import Integers
-from gatescope.kernels.integer.layout import (
-    ACTIVATED,
+from gatescope.kernels.integer.layout import ACTIVATED, FREE, OUTPUT, PLANES, STRIDE, CodeBuffers
+from gatescope.layers.signals import (
     CANDIDATE,
     CELL,
+    EVENT_BITS,
     FORGET_GATE,
-    FREE,
     HIDDEN,
     INPUT_GATE,
-    OUTPUT,
     OUTPUT_GATE,
-    PLANES,
-    STRIDE,
-    Tape,
+    Saturation,
 )
-from gatescope.layers.signals import EVENT_BITS, Saturation
 from gatescope.simd import Memory, Variable, Vector, kernel, span, traced, when
 from gatescope.simd import ops as v
 
-#: Rows of `Work`: the tape's planes, then the values in between. The first five of these are
-#: followed by one row for each gate.
+#: Rows of `WorkRows`: the buffers' planes, then the values in between. The first five of these
+#: are followed by one row for each gate.
 AFTER_INPUT, AFTER_STATE, AFTER_PEEPHOLE, NORMALIZED, GAINED = range(PLANES, PLANES + 20, 4)
 KEPT, UNCLIPPED_CELL, CELL_TANH, PROJECTED, UNCLIPPED_OUTPUT = range(PLANES + 20, PLANES + 25)
 ROWS = PLANES + 25
 
 
-class Work(NamedTuple):
+class WorkRows(NamedTuple):
     """The present step, as real values that lie on each row's grid."""
 
     values: Any  # float32 [ROWS, unit]
@@ -43,8 +40,8 @@ class Work(NamedTuple):
     grids: Any  # float32 [ROWS, scale or zero point or lowest code or highest code]
 
 
-class Weights(NamedTuple):
-    """Real float32 values, with the last axis padded to the tape's width."""
+class ArmnnWeights(NamedTuple):
+    """A cell as real float32 values, with the last axis padded to the buffers' width."""
 
     input: Any  # [gate, feature, unit]
     recurrent: Any  # [gate, output, unit]
@@ -58,7 +55,7 @@ class Weights(NamedTuple):
     projection_clip: Any
 
 
-def _vectors(work: Work) -> Iterator[Vector]:
+def _vectors(work: WorkRows) -> Iterator[Vector]:
     return span(0, work.values.shape[1], STRIDE)
 
 
@@ -70,7 +67,7 @@ def _event(happened: Vector, event: Saturation) -> Vector:
     return v.select(happened, v.broadcast(event, np.uint32, STRIDE), 0)
 
 
-def _put(work: Work, row: Integers, unit: Vector, value: Vector, events: Any = 0) -> None:
+def _put(work: WorkRows, row: Integers, unit: Vector, value: Vector, events: Any = 0) -> None:
     """Quantize and dequantize again, adding any clamp to `events`."""
     scale, zero_point, lowest, highest = (work.grids[row, field] for field in range(4))
     code = v.round_away(value / scale) + zero_point
@@ -80,7 +77,7 @@ def _put(work: Work, row: Integers, unit: Vector, value: Vector, events: Any = 0
 
 
 def _derive(
-    work: Work, row: Integers, source: Integers, formula: Callable[[Vector, Vector], Vector]
+    work: WorkRows, row: Integers, source: Integers, formula: Callable[[Vector, Vector], Vector]
 ) -> None:
     """Fill a row with `formula(the source's values, unit)`, carrying the source's events along."""
     for unit in _vectors(work):
@@ -88,11 +85,11 @@ def _derive(
         _put(work, row, unit, value, _at(work.events, unit, source))
 
 
-def _copy(work: Work, row: Integers, source: Integers) -> None:
+def _copy(work: WorkRows, row: Integers, source: Integers) -> None:
     _derive(work, row, source, lambda value, _: value)
 
 
-def _clip(work: Work, row: int, source: int, limit: Vector) -> None:
+def _clip(work: WorkRows, row: int, source: int, limit: Vector) -> None:
     for unit in _vectors(work):
         value = _at(work.values, unit, source)
         inside = v.clamp(value, -limit, limit)
@@ -100,32 +97,36 @@ def _clip(work: Work, row: int, source: int, limit: Vector) -> None:
         _put(work, row, unit, inside, events)
 
 
-def _accumulate(work: Work, row: Integers, weights: Memory, vector: Memory) -> None:
+def _accumulate(work: WorkRows, row: Integers, weights: Memory, vector: Memory) -> None:
+    """row = [row + weight × value], for each term in turn."""
     for term in span(0, weights.shape[0]):
         for unit in _vectors(work):
             value = _at(work.values, unit, row) + _at(weights, unit, term) * vector[term]
             _put(work, row, unit, value, _at(work.events, unit, row))
 
 
-def _activate(work: Work, row: Integers, source: Integers, function: Any) -> None:
+def _activate(work: WorkRows, row: Integers, source: Integers, function: Any) -> None:
     for unit in _vectors(work):
         _put(work, row, unit, function(_at(work.values, unit, source)))
 
 
-def _force(work: Work, row: Integers, forced: Memory) -> None:
+def _force(work: WorkRows, row: Integers, forced: Memory) -> None:
     for unit in _vectors(work):
         codes = _at(forced, unit, row)
         value = v.select(codes == FREE, _at(work.values, unit, row), _real(work, row, codes))
         v.store(work.values, (row, unit), value)
 
 
-def _real(work: Work, row: Integers, codes: Vector) -> Vector:
+def _real(work: WorkRows, row: Integers, codes: Vector) -> Vector:
     real: Vector = (codes.astype(np.float32) - work.grids[row, 1]) * work.grids[row, 0]
     return real
 
 
-def _normalize(work: Work, gate: Vector, w: Weights) -> Vector:
-    """Returns the variance. Rounding can make it negative, which has no defined result."""
+def _normalize(work: WorkRows, gate: Vector, w: ArmnnWeights) -> Vector:
+    """sum = [[gain [(sum - mean) / deviation]] + b], ending in Q3.12.
+
+    Returns the variance. Rounding can make it negative, which has no defined result.
+    """
     total, squares = (Variable(v.broadcast(0, np.float32, 0)) for _ in range(2))
     for unit in span(0, w.units):
         value = work.values[AFTER_PEEPHOLE + gate, unit]
@@ -140,7 +141,10 @@ def _normalize(work: Work, gate: Vector, w: Weights) -> Vector:
     return variance
 
 
-def _open_gate(work: Work, gate: Vector, x: Memory, w: Weights, least_variance: Variable) -> None:
+def _open_gate(
+    work: WorkRows, gate: Vector, x: Memory, w: ArmnnWeights, least_variance: Variable
+) -> None:
+    """gate = [σ(sum)] or [tanh(sum)]; sum = W x + R h + p c, at its intermediate scale."""
     for unit in _vectors(work):
         _put(work, AFTER_INPUT + gate, unit, v.broadcast(0, np.float32, STRIDE))
     _accumulate(work, AFTER_INPUT + gate, w.input.at(gate), x)
@@ -162,7 +166,9 @@ def _open_gate(work: Work, gate: Vector, x: Memory, w: Weights, least_variance: 
     _force(work, ACTIVATED + gate, w.forced)
 
 
-def _update_cell(work: Work, w: Weights) -> None:
+def _update_cell(work: WorkRows, w: ArmnnWeights) -> None:
+    """c = clip[[f c] + g i], in the cell's format. Under CIFG, i = [1 - f]."""
+
     def gate(number: int, unit: Vector) -> Vector:
         return _at(work.values, unit, ACTIVATED + number)
 
@@ -180,7 +186,8 @@ def _update_cell(work: Work, w: Weights) -> None:
     _clip(work, CELL, UNCLIPPED_CELL, w.cell_clip)
 
 
-def _output(work: Work, w: Weights) -> None:
+def _output(work: WorkRows, w: ArmnnWeights) -> None:
+    """m = [o [tanh(c)]]; h = clip[b + P m], summed in int16 at the state's scale, or h = [m]."""
     _activate(work, CELL_TANH, CELL, v.library_tanh)
     for unit in _vectors(work):
         opened = _at(work.values, unit, ACTIVATED + OUTPUT_GATE)
@@ -197,27 +204,30 @@ def _output(work: Work, w: Weights) -> None:
     _force(work, OUTPUT, w.forced)
 
 
-def _record(work: Work, tape: Tape, row: Vector, time: Vector, w: Weights) -> None:
+def _record(
+    work: WorkRows, buffers: CodeBuffers, row: Vector, time: Vector, w: ArmnnWeights
+) -> None:
+    """Write the step's signals as codes, and its events."""
     for unit in _vectors(work):
         events = Variable(v.broadcast(0, np.uint32, STRIDE))
         for plane in span(0, PLANES):
             steps = v.round_even(_at(work.values, unit, plane) / work.grids[plane, 0])
-            v.store(tape.signals, (plane, row, time, unit), steps + work.grids[plane, 1])
+            v.store(buffers.signals, (plane, row, time, unit), steps + work.grids[plane, 1])
         for plane in span(0, ACTIVATED):
             width = v.select(plane == OUTPUT, w.recurrent.shape[1], w.units)
             is_real = v.lane_numbers(np.int64, STRIDE) < width - unit
             slotted = _at(work.events, unit, plane) << (EVENT_BITS * plane)
             events.value |= v.select(is_real, slotted, 0)
-        v.store(tape.events, (row, time, unit), events.value)
+        v.store(buffers.events, (row, time, unit), events.value)
 
 
 @traced
-def _run(x: Memory, tape: Tape, work: Work, w: Weights) -> Vector:
+def _run(x: Memory, buffers: CodeBuffers, work: WorkRows, w: ArmnnWeights) -> Vector:
     least_variance = Variable(v.broadcast(0, np.float32, 0))
     for row in span(0, x.shape[0]):
         for unit in _vectors(work):
             for plane in (CELL, OUTPUT):
-                entering = _real(work, plane, _at(tape.signals, unit, plane, row, 0))
+                entering = _real(work, plane, _at(buffers.signals, unit, plane, row, 0))
                 v.store(work.values, (plane, unit), entering)
         for time in span(0, x.shape[1]):
             for gate in span(w.first_gate, OUTPUT_GATE + 1):
@@ -225,11 +235,11 @@ def _run(x: Memory, tape: Tape, work: Work, w: Weights) -> Vector:
                     _update_cell(work, w)
                 _open_gate(work, gate, x.at(row, time), w, least_variance)
             _output(work, w)
-            _record(work, tape, row, time + 1, w)
+            _record(work, buffers, row, time + 1, w)
     return least_variance.value >= 0
 
 
 @kernel
-def run(x: Any, tape: Tape, work: Work, weights: Weights) -> Any:
-    """Fill the tape from x, real [batch, time, features]. False if a result was undefined."""
-    return _run(x, tape, work, weights)
+def run(x: Any, buffers: CodeBuffers, work: WorkRows, weights: ArmnnWeights) -> Any:
+    """Fill the buffers from x, real [batch, time, features]. False if a result was undefined."""
+    return _run(x, buffers, work, weights)

@@ -11,7 +11,7 @@ from PIL import Image, ImageChops, ImageDraw, ImageQt
 from PySide6.QtWidgets import QAbstractButton, QWidget
 
 from gatescope.api.samples import sample
-from gatescope_app.models.workspace import Sources
+from gatescope.api.sources import Sources
 from gatescope_app.views.diagnosis.findings import FindingsView
 from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.views.lessons.library import lesson

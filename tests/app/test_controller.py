@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gatescope.api.sources import LayerSpec, Sources
 from gatescope.data import Signal
 from gatescope.findings import Place
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.models.workspace import Recipe, Sources
 from tests.support.window import recorded
 
-SOURCES = Sources(recipe=Recipe(), signal=Signal("noise", 30, 3))
+SOURCES = Sources(recipe=LayerSpec(), signal=Signal("noise", 30, 3))
 
 
 @pytest.fixture

@@ -13,12 +13,12 @@ from statistics import median
 from PySide6.QtCore import QEvent
 
 from gatescope.api.samples import samples
+from gatescope.api.session import open_session
+from gatescope.api.sources import LayerSpec, Sources
 from gatescope.data import Signal
 from gatescope.edits.settings import Settings
 from gatescope.util import child
 from gatescope.util.progress import stoppable
-from gatescope_app.models.session import open_session
-from gatescope_app.models.workspace import Recipe, Sources
 from gatescope_app.window.heap import release_memory, share_one_heap
 from gatescope_app.window.launch import collect_garbage_on_ui_thread, start_qt
 from gatescope_app.window.main import MainWindow
@@ -58,7 +58,9 @@ def loads():
 def cancel():
     """The longest work between two chances to stop, in CPU time."""
     for steps, units in ((1000, 16), (1_000_000, 16), (1_000_000, 256)):
-        sources = Sources(recipe=Recipe(inputs=40, units=units), signal=Signal("noise", steps, 1))
+        sources = Sources(
+            recipe=LayerSpec(inputs=40, units=units), signal=Signal("noise", steps, 1)
+        )
         experiment = open_session(sources).experiment
         times = [time.thread_time()]
         with stoppable(lambda times=times: times.append(time.thread_time())):

@@ -6,9 +6,9 @@ import traceback
 from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
 
+from gatescope.api.sources import LayerSpec, Sources
 from gatescope.data import Signal
 from gatescope.edits.settings import Settings
-from gatescope_app.models.workspace import Recipe, Sources
 from gatescope_app.window.launch import run_window
 
 SIZE = 1600, 1000
@@ -51,7 +51,7 @@ def rest(controller):
 
 def start_run(window, steps, units):
     """An int8 LSTM of 40 inputs beside its float reference, on noise."""
-    sources = Sources(recipe=Recipe(inputs=40, units=units), signal=Signal("noise", steps, 1))
+    sources = Sources(recipe=LayerSpec(inputs=40, units=units), signal=Signal("noise", steps, 1))
     window.controller.open(sources, Settings(precision="int8"))
 
 

@@ -5,7 +5,7 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtTest import QTest
 
 from gatescope.api.samples import sample
-from gatescope_app.models.workspace import Sources
+from gatescope.api.sources import Sources
 from gatescope_app.views.diagnosis.service import DiagnosisService
 from tests.support.window import opened
 

@@ -26,9 +26,9 @@ from PySide6.QtWidgets import (
 )
 
 from gatescope.api.samples import samples
+from gatescope.api.sources import LayerSpec, Sources
 from gatescope.data import Signal
 from gatescope_app.controllers import output_scores
-from gatescope_app.models.workspace import Recipe, Sources
 from gatescope_app.views.diagnosis import service
 from gatescope_app.views.settings.fields import OPTIONS
 from gatescope_app.views.settings.rows import ChoiceRow
@@ -153,7 +153,7 @@ class Monkey:
 
     def open_layer(self):
         kind = self._pick(["lstm", "lstm", "gru", "rnn"])
-        recipe = Recipe(kind, 3, self._pick([1, 5]), bidirectional=self._pick([False, True]))
+        recipe = LayerSpec(kind, 3, self._pick([1, 5]), bidirectional=self._pick([False, True]))
         signal = Signal("noise", self._pick([1, 30, 3000]), 2)
         self._note(recipe, signal)
         self.window.files.open_sources(Sources(recipe=recipe, signal=signal))

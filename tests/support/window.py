@@ -6,9 +6,9 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QPushButton
 
 from gatescope.api.samples import sample
+from gatescope.api.sources import LayerSpec, Sources
 from gatescope.data import Signal
 from gatescope_app.dialogs.prompts import Question
-from gatescope_app.models.workspace import Recipe, Sources
 from gatescope_app.views.settings.panel import ModelPanel
 
 
@@ -28,7 +28,7 @@ def open_sample(window, key="lstm"):
 def open_layer(window, steps=30, sequences=3, **recipe):
     """A built layer: quick, and it needs no native runtime."""
     signal = Signal("noise", steps, sequences)
-    return opened(window, Sources(recipe=Recipe(**recipe), signal=signal))
+    return opened(window, Sources(recipe=LayerSpec(**recipe), signal=signal))
 
 
 def field(window, name):

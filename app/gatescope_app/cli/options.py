@@ -1,22 +1,20 @@
-"""The options that commands share, gathered into one `Request`."""
+"""The options that commands share, gathered into the engine's `Arguments`."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
-from dataclasses import replace as replace_fields
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-from gatescope.data import ImportOptions, Signal
+from gatescope.api.arguments import Arguments, checked_options
+from gatescope.api.session import Session
+from gatescope.data import ImportOptions
 from gatescope.data.options import SignalShape
-from gatescope.edits.settings import Settings, StateMode
-from gatescope.errors import EditError, WriteError
-from gatescope_app.models.session import Session, open_session
-from gatescope_app.models.workspace import Sources, Workspace, replace
-from gatescope_app.models.workspace_file import is_workspace, read_workspace, verify_files
+from gatescope.edits.settings import StateMode
+from gatescope.errors import EditError
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
@@ -31,7 +29,7 @@ def _option(kind: Any, flag: str, panel: str, meaning: str, **more: Any) -> Any:
 
 
 _SHARED = {
-    "data": _option(Path, "--input", _DATA, "The model's own input: a file or a folder."),
+    "input": _option(Path, "--input", _DATA, "The model's own input: a file or a folder."),
     "labels": _option(Path, "--labels", _DATA, "The class of each sequence."),
     "generate": _option(
         SignalShape, "--generate", _DATA, "A generated signal in place of --input."
@@ -54,64 +52,10 @@ _SHARED = {
 }
 
 
-@dataclass(frozen=True)
-class Request:
-    """What the shared options ask for. None is an option that was not given."""
-
-    model: Path | None
-    imports: Mapping[str, Any]  # the given fields of `ImportOptions`
-    data: Path | None
-    labels: Path | None
-    generate: SignalShape | None
-    steps: int | None
-    state: StateMode | None
-    reference: Path | None
-    runtime: _Runtime | None
-    precision: _Precision | None
-    edits: Sequence[str] | None
-    assume: Sequence[str] | None
-
-    def applied_to(self, base: Workspace) -> Workspace:
-        """`base` with the given options laid over it."""
-        sources = base.sources
-        given = {name: getattr(self, name) for name in ("data", "labels", "state", "reference")}
-        sources = replace(
-            sources,
-            options=replace_fields(sources.options, **self.imports),
-            assumptions={**sources.assumptions, **_pairs(self.assume)},
-            **{name: value for name, value in given.items() if value is not None},
-        )
-        if self.data is not None and (self.generate or self.steps):
-            raise EditError("--input", "cannot be combined with --generate or --steps")
-        if self.generate or self.steps:
-            signal = Signal(self.generate or "sine", self.steps)
-            sources = replace(sources, data=None, labels=None, signal=signal)
-        settings = Settings(
-            self.runtime or base.settings.runtime,
-            self.precision or base.settings.precision,
-            {**base.settings.edits, **_pairs(self.edits)},
-        )
-        return replace(base, sources=sources, settings=settings)
-
-    def workspace(self) -> Workspace:
-        """The model, or the saved workspace, with the given options."""
-        if self.model is not None and is_workspace(self.model):
-            return self.applied_to(verify_files(read_workspace(self.model), self.model))
-        return self.applied_to(Workspace(Sources(model=self.model)))
-
-    def open(self) -> tuple[Session, Settings]:
-        """Read the files and check the edits."""
-        workspace = self.workspace()
-        session = open_session(workspace.sources)
-        return session, session.experiment.checked(workspace.settings)
-
-
-def refuse_overwriting(out: Path, session: Session) -> None:
-    """An output must not take the place of a file that the command reads."""
-    sources = session.sources
-    for source in (sources.model, sources.data, sources.labels, sources.reference):
-        if source is not None and out.exists() and out.samefile(source):
-            raise WriteError(f"{out}: this is one of the command's inputs; choose another name")
+def session_for(arguments: Arguments) -> Session:
+    keywords = dict(vars(arguments))
+    options = keywords.pop("options")
+    return Session(**keywords, **options)
 
 
 def _pairs(texts: Sequence[str] | None) -> dict[str, str]:
@@ -131,10 +75,10 @@ def _import_options() -> Iterator[tuple[str, Any]]:
         yield option.name, _option(kind, flag, _IMPORT, option.metadata["help"])
 
 
-def with_request(
+def with_arguments(
     model_required: bool = True,
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command the shared options; they reach it as its first argument, a `Request`."""
+    """Give a command the shared options; they reach it as its first argument."""
 
     def parameter(name: str, annotation: Any, default: object = None) -> inspect.Parameter:
         kind = inspect.Parameter.KEYWORD_ONLY
@@ -145,10 +89,10 @@ def with_request(
 
         @wraps(command)
         def gathered(model: Path | None, **given: Any) -> None:
-            chosen = {name: value for name in imports if (value := given.pop(name)) is not None}
-            if "columns" in chosen:
-                chosen["columns"] = tuple(part.strip() for part in chosen["columns"].split(","))
-            command(Request(model, chosen, **{name: given.pop(name) for name in _SHARED}), **given)
+            options = checked_options({name: given.pop(name) for name in imports})
+            shared = {name: given.pop(name) for name in _SHARED}
+            shared |= {name: _pairs(shared[name]) for name in ("edits", "assume")}
+            command(Arguments(model, options=options, **shared), **given)
 
         model = Annotated[Path | None, typer.Argument(help=_MODEL_HELP, show_default=False)]
         own = list(inspect.signature(command).parameters.values())[1:]

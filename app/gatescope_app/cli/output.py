@@ -1,11 +1,9 @@
 """How commands speak: plain text or one JSON object on standard output, the rest on error."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
-import numpy as np
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, TextColumn
@@ -13,8 +11,11 @@ from rich.progress import Progress as ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from gatescope.api.result import JobResult, TextGrid, TextLine
+from gatescope.util import json_text
 from gatescope.util.progress import Progress
-from gatescope_app.models import json_text
+
+_STYLES = {"strong": "bold", "muted": "dim", "warning": "yellow", "error": "red"}
 
 
 def _console(stderr: bool = False) -> Console:
@@ -26,31 +27,26 @@ def say(text: str = "", style: str | None = None) -> None:
     _console().print(text, style=style, soft_wrap=True)
 
 
-def say_notes(notes: Iterable[str]) -> None:
-    for note in notes:
-        say(f"Note: {note}", "dim")
+def say_result(result: JobResult, as_json: bool) -> None:
+    if as_json:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(json_text.encode(result.to_dict()))
+        sys.stdout.buffer.flush()
+        return
+    for part in result.account():
+        if isinstance(part, TextLine):
+            say(part.text, _STYLES.get(part.tone))
+        else:
+            _say_grid(part)
 
 
-def say_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def _say_grid(grid: TextGrid) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    for column in columns:
+    for column in grid.columns:
         table.add_column(Text(column), overflow="fold")
-    for row in rows:
+    for row in grid.rows:
         table.add_row(*(Text(str(cell)) for cell in row))
     _console().print(table)
-
-
-def say_json(value: object) -> None:
-    def plain(unknown: object) -> object:
-        if isinstance(unknown, np.generic | np.ndarray):
-            return unknown.tolist()
-        if isinstance(unknown, Path):
-            return str(unknown)
-        raise NotImplementedError(type(unknown))
-
-    sys.stdout.flush()
-    sys.stdout.buffer.write(json_text.encode(value, plain))
-    sys.stdout.buffer.flush()
 
 
 @contextmanager

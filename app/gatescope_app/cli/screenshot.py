@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from gatescope.api.arguments import Arguments
 from gatescope.errors import GatescopeError, UnsupportedError
 from gatescope.util.files import write_atomically
-from gatescope_app.cli.options import Request, refuse_overwriting, with_request
+from gatescope_app.cli.options import with_arguments
 from gatescope_app.cli.output import say
 from gatescope_app.cli.window import opening
 from gatescope_app.views.lessons import library
@@ -25,9 +26,9 @@ _Place = tuple[library.Lesson, int]
 _Index = Annotated[int | None, typer.Option(min=0, help="Select this one, counted from 0.")]
 
 
-@with_request(model_required=False)
+@with_arguments(model_required=False)
 def command(
-    request: Request,
+    arguments: Arguments,
     out: Annotated[Path, typer.Option(help="The .png file to write.")],
     view: Annotated[str | None, typer.Option(help="A view's name, such as gates or cell.")] = None,
     step: _Index = None,
@@ -42,7 +43,7 @@ def command(
 ) -> None:
     """Save a picture of the window. It needs no display."""
     width, height = _parse_size(size)
-    place = _lesson_place(request, lesson, lesson_step)
+    place = _lesson_place(arguments, lesson, lesson_step)
     start_qt(offscreen=True)
     from gatescope_app.views.lessons.presentation import Presentation
     from gatescope_app.widgets.theme import manager
@@ -61,7 +62,7 @@ def command(
             if present:
                 window.part(Presentation).enter(window.size())
             if place is None:
-                _open(window.controller, request, view, out)
+                _open(window.controller, arguments, view, out)
             else:
                 _open_lesson(window, place, view)
             _select(window.controller, layer=layer, sequence=sequence, unit=unit, step=step)
@@ -81,12 +82,12 @@ def _parse_size(size: str) -> tuple[int, int]:
     return width, height
 
 
-def _lesson_place(request: Request, name: str | None, step: int | None) -> _Place | None:
+def _lesson_place(arguments: Arguments, name: str | None, step: int | None) -> _Place | None:
     if name is None:
         if step is not None:
             raise GatescopeError("--lesson-step needs --lesson")
         return None
-    if any(vars(request).values()):
+    if any(vars(arguments).values()):
         raise GatescopeError("--lesson brings its own model, input and edits; leave yours out")
     chosen = library.lesson(name)
     if step is not None and step > len(chosen.steps):
@@ -102,15 +103,15 @@ def _open_lesson(window: MainWindow, place: _Place, view: str | None) -> None:
     window.controller.show_view(view or window.controller.workspace.view)
 
 
-def _open(controller: Controller, request: Request, view: str | None, out: Path) -> None:
-    workspace, settings = opening(request)
+def _open(controller: Controller, arguments: Arguments, view: str | None, out: Path) -> None:
+    workspace, settings = opening(arguments)
     errors: list[GatescopeError] = []
     controller.show_view(view or workspace.view)
     controller.open(workspace.sources, settings, workspace.selection, failed=errors.append)
     controller.wait_until_idle()
     if controller.session is None:
         raise errors[0]
-    refuse_overwriting(out, controller.session)
+    controller.session.destination(out)
 
 
 def _select(controller: Controller, **indices: int | None) -> None:

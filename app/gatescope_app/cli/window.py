@@ -1,56 +1,60 @@
 """`gatescope [MODEL]`: the window."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
+import typer
+
+from gatescope.api.arguments import Arguments, with_opening_precision
 from gatescope.api.samples import default_sample
+from gatescope.api.sources import Sources
 from gatescope.edits.settings import Settings
 from gatescope.errors import GatescopeError
 from gatescope.graph.model import Model
-from gatescope.run.experiment import opening_settings
-from gatescope_app.cli.options import Request, with_request
-from gatescope_app.models.workspace import Sources, Workspace
-from gatescope_app.models.workspace_file import is_workspace
+from gatescope_app.cli.options import with_arguments
+from gatescope_app.models.workspace import Workspace
 from gatescope_app.window.launch import run_window
 
 if TYPE_CHECKING:
     from gatescope_app.window.main import MainWindow
 
 
-@with_request(model_required=False)
-def command(request: Request) -> None:
+@with_arguments(model_required=False)
+def command(
+    arguments: Arguments,
+    announce: Annotated[
+        bool, typer.Option("--announce", hidden=True, help="Print a line once the window is up.")
+    ] = False,
+) -> None:
     """Open the window; with no model, on a sample."""
-    for path in (request.model, request.data, request.labels, request.reference):
-        if path is not None and not path.exists():
+    for path in (arguments.model, arguments.input, arguments.labels, arguments.reference):
+        if isinstance(path, Path) and not path.exists():
             raise GatescopeError(f"{path}: there is no such file")
-    request.applied_to(Workspace())  # malformed options end here, not in the window
+    arguments.applied_to(Workspace())  # malformed options end here, not in the window
 
-    def open_first(window: MainWindow) -> None:
+    def open_first(window: "MainWindow") -> None:
+        if announce:
+            print("The window is open.", flush=True)
         then = window.document.offer_recovery
-        if request.model is not None and is_workspace(request.model):
-            window.document.open(request.model, request.applied_to, then)
+        if path := arguments.workspace_path:
+            window.document.open(path, arguments.applied_to, then)
         else:
-            workspace, settings = opening(request)
+            workspace, settings = opening(arguments)
             window.files.open_sources(workspace.sources, settings, then)
 
     run_window(open_first)
 
 
-def opening(request: Request) -> tuple[Workspace, Callable[[Model], Settings]]:
-    """What the window opens, and its settings: a float file gets its int8 what-if by default."""
-    if request.model is not None:
-        workspace = request.workspace()
+def opening(arguments: Arguments) -> tuple[Workspace, Callable[[Model], Settings]]:
+    """What the window opens, which with no model is a sample, and its settings."""
+    if arguments.model is not None:
+        workspace = arguments.setup(Workspace)
     else:
         sample = default_sample()
-        sources = Sources(sample.model) if request.data else Sources.of_sample(sample)
-        workspace = request.applied_to(Workspace(sources))
-
-    def settings(model: Model) -> Settings:
-        if request.precision or (request.model and is_workspace(request.model)):
-            return workspace.settings
-        return replace(workspace.settings, precision=opening_settings(model).precision)
-
-    return workspace, settings
+        sources = Sources(sample.model) if arguments.input else Sources.of_sample(sample)
+        workspace = arguments.applied_to(Workspace(sources))
+    if arguments.states_precision:
+        return workspace, lambda _: workspace.settings
+    return workspace, partial(with_opening_precision, workspace.settings)

@@ -7,6 +7,8 @@ from typing import Any
 
 from PySide6.QtCore import QCoreApplication, QEventLoop, QObject, QTimer, Signal
 
+from gatescope.api.session import Session, open_session
+from gatescope.api.sources import Sources
 from gatescope.edits.settings import EditValue, Settings
 from gatescope.errors import EditError, GatescopeError
 from gatescope.findings import Place
@@ -16,9 +18,8 @@ from gatescope.util.text import words
 from gatescope_app.controllers.tasks import Task, TaskQueue
 from gatescope_app.models.history import History
 from gatescope_app.models.preview import Preview, run_preview
-from gatescope_app.models.session import Session, open_session
 from gatescope_app.models.timeline import Timeline
-from gatescope_app.models.workspace import Selection, Sources, Workspace, replace
+from gatescope_app.models.workspace import Selection, Workspace, replace
 
 _OPEN, _RUN = "open", "run"
 Failed = Callable[[GatescopeError], None]
@@ -41,6 +42,7 @@ class Controller(Timeline):
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.workspace = Workspace()
+        #: The same object until the sources change. A job takes it `with_settings(self.settings)`.
         self.session: Session | None = None
         self.preview: Preview | None = None
         self.pinned: Preview | None = None

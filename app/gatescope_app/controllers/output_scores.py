@@ -2,6 +2,7 @@
 
 from PySide6.QtCore import QObject, Signal
 
+from gatescope.api.session import Session
 from gatescope.edits.settings import Settings
 from gatescope.errors import GatescopeError
 from gatescope.run.sampling import Budget, Sample
@@ -10,7 +11,6 @@ from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.models.preview import Preview
-from gatescope_app.models.session import Session
 
 #: The figures are for a glance, so they take evenly spaced episodes up to both these limits.
 MAX_EPISODES, MAX_UNIT_STEPS = 500, 1 << 23

@@ -5,12 +5,12 @@ from typing import get_args
 
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QLineEdit, QWidget
 
+from gatescope.api.sources import LayerSpec
 from gatescope.data import SIGNAL_SHAPES, Signal
 from gatescope.graph.model import Assumption
 from gatescope.layers import Kind
 from gatescope.layers.build import MAX_BUILT_WIDTH
 from gatescope_app.dialogs.base import Dialog, FieldForm, number_box, switch
-from gatescope_app.models.workspace import Recipe
 from gatescope_app.widgets.basic import column, label, row
 from gatescope_app.widgets.theme import SPACE
 
@@ -48,7 +48,7 @@ class SignalDialog(Dialog):
 
 
 class NewLayerDialog(Dialog):
-    def __init__(self, parent: QWidget, recipe: Recipe, signal: Signal) -> None:
+    def __init__(self, parent: QWidget, recipe: LayerSpec, signal: Signal) -> None:
         sentence = "An untrained layer with seeded random weights, run on a generated signal."
         super().__init__(parent, "New layer", sentence, "Create")
         layer, signal_side = column(label("Layer", "heading")), column(label("Signal", "heading"))
@@ -72,8 +72,8 @@ class NewLayerDialog(Dialog):
         self.kind.setCurrentIndex(_KINDS.index(recipe.kind))
         self._offer_options()
 
-    def recipe(self) -> Recipe:
-        return Recipe(
+    def recipe(self) -> LayerSpec:
+        return LayerSpec(
             kind=_KINDS[self.kind.currentIndex()],
             inputs=self.inputs.value(),
             units=self.units.value(),

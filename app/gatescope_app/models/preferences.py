@@ -8,8 +8,8 @@ import msgspec
 import platformdirs
 
 from gatescope.errors import WriteError
+from gatescope.util import json_text
 from gatescope.util.files import write_atomically
-from gatescope_app.models import json_text
 
 VERSION = 1
 MAX_RECENT = 10

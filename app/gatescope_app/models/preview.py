@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+from gatescope.api.session import Session
 from gatescope.edits.settings import Settings
 from gatescope.layers import Layer
 from gatescope.layers.trace import Feed
 from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress
-from gatescope_app.models.session import Session
 from gatescope_app.models.workspace import Selection
 
 if TYPE_CHECKING:

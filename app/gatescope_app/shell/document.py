@@ -5,12 +5,8 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from gatescope.edits.settings import Settings
-from gatescope.errors import GatescopeError, WriteError
-from gatescope_app.controllers.tasks import Task
-from gatescope_app.dialogs.prompts import ask, choose_path
-from gatescope_app.models.workspace import Sources, Workspace
-from gatescope_app.models.workspace_file import (
+from gatescope.api.sources import Sources
+from gatescope.api.workspace_file import (
     SUFFIX,
     StaleFileError,
     WorkspaceError,
@@ -19,6 +15,11 @@ from gatescope_app.models.workspace_file import (
     with_sources,
     write_workspace,
 )
+from gatescope.edits.settings import Settings
+from gatescope.errors import GatescopeError, WriteError
+from gatescope_app.controllers.tasks import Task
+from gatescope_app.dialogs.prompts import ask, choose_path
+from gatescope_app.models.workspace import Workspace
 from gatescope_app.shell import recovery
 from gatescope_app.shell.frame import Shell
 
@@ -124,7 +125,7 @@ class Document(QObject):
             "Discard": lambda: recovery.discard(path),
         }
         try:
-            model = read_workspace(path).sources.model
+            model = read_workspace(path, Workspace).sources.model
         except WorkspaceError:
             return  # a newer version's, which can restore it
         name = model.name if model else "a built layer"
@@ -170,7 +171,7 @@ class Document(QObject):
             controller.open(workspace.sources, workspace.settings, workspace.selection, then=finish)
 
         def read(_: Task) -> tuple[Workspace, Workspace]:
-            saved = read_workspace(path)
+            saved = read_workspace(path, Workspace)
             return saved, adjust(saved)
 
         controller.previews.submit("workspace", read, lambda both: verify(*both))

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from PySide6.QtCore import QLockFile
 
+from gatescope.api.workspace_file import SUFFIX, write_workspace
 from gatescope_app.models.preferences import config_folder, make_config_folder
 from gatescope_app.models.workspace import Workspace
-from gatescope_app.models.workspace_file import SUFFIX, write_workspace
 
 _FOLDER = "recovery"
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gatescope import data, loading
+from gatescope.api.workspace_file import is_workspace
 from gatescope.errors import DataError
-from gatescope_app.models.workspace_file import is_workspace
 
 
 @dataclass(frozen=True)

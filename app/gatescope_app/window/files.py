@@ -8,7 +8,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QToolButton
 
-from gatescope.api.samples import Sample, samples
+from gatescope.api.samples import SampleModel, samples
+from gatescope.api.sources import LayerSpec, Sources
+from gatescope.api.workspace_file import SUFFIX, is_sample, is_workspace
 from gatescope.data import Signal
 from gatescope.edits.settings import Settings
 from gatescope.errors import DataError, GatescopeError
@@ -17,8 +19,7 @@ from gatescope.run.experiment import opening_settings
 from gatescope_app.dialogs.building import NewLayerDialog
 from gatescope_app.dialogs.prompts import choose_path
 from gatescope_app.models.preferences import Preferences, Recent
-from gatescope_app.models.workspace import Recipe, Sources, replace
-from gatescope_app.models.workspace_file import SUFFIX, is_sample, is_workspace
+from gatescope_app.models.workspace import replace
 from gatescope_app.shell.document import WORKSPACE_FILTER, Document, Then
 from gatescope_app.shell.frame import Shell, always
 from gatescope_app.widgets.basic import menu_text, tooltip
@@ -82,7 +83,7 @@ class FileCommands:
 
         self._controller.open(sources, settings, then=then, failed=retry)
 
-    def open_sample(self, sample: Sample) -> None:
+    def open_sample(self, sample: SampleModel) -> None:
         self._document.after_asking(lambda: self.open_sources(Sources.of_sample(sample)))
 
     def _add_opening_actions(self) -> None:
@@ -129,7 +130,9 @@ class FileCommands:
 
     def _build_layer(self) -> None:
         sources = self._controller.workspace.sources
-        dialog = NewLayerDialog(self._shell, sources.recipe or Recipe(), sources.signal or Signal())
+        dialog = NewLayerDialog(
+            self._shell, sources.recipe or LayerSpec(), sources.signal or Signal()
+        )
 
         def create() -> None:
             built = Sources(recipe=dialog.recipe(), signal=dialog.signal.value())

@@ -7,12 +7,12 @@ from typing import Any
 from PySide6.QtWidgets import QMenu
 
 from gatescope import data, loading
+from gatescope.api.workspace_file import is_sample
 from gatescope.data import ImportOptions, Signal
 from gatescope.errors import GatescopeError
 from gatescope_app.dialogs.building import AssumptionsDialog, SignalDialog
 from gatescope_app.dialogs.importing import ImportDialog
 from gatescope_app.dialogs.prompts import choose_path
-from gatescope_app.models.workspace_file import is_sample
 from gatescope_app.shell.frame import Obstacle, Shell
 
 MODEL_FILTER = {"Models": tuple(loading.SUFFIXES)}

@@ -10,7 +10,7 @@ from gatescope.util.files import bundled
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampleModel:
     key: str
     title: str
     description: str
@@ -22,11 +22,11 @@ class Sample:
 
 
 @cache
-def samples() -> tuple[Sample, ...]:
+def samples() -> tuple[SampleModel, ...]:
     folder = bundled("sample_models")
     manifest = tomllib.loads((folder / "samples.toml").read_text(encoding="utf-8"))
     return tuple(
-        Sample(
+        SampleModel(
             key,
             entry["title"],
             entry["description"],
@@ -40,11 +40,11 @@ def samples() -> tuple[Sample, ...]:
     )
 
 
-def default_sample() -> Sample:
+def default_sample() -> SampleModel:
     return samples()[0]
 
 
-def sample(key: str) -> Sample:
+def sample(key: str) -> SampleModel:
     known = {entry.key: entry for entry in samples()}
     if key not in known:
         raise ModelError(f"there is no sample '{key}'; there are {', '.join(known)}")

@@ -1,6 +1,7 @@
-"""NumPy's .npy and .npz files. Pickled objects are never loaded."""
+"""Arrays, in NumPy's .npy and .npz files or in memory. Pickled objects are never loaded."""
 
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
@@ -10,6 +11,9 @@ from numpy.lib import format as npy
 from gatescope.data.limits import check_size
 from gatescope.errors import DataError
 from gatescope.layers import Array
+
+#: Input in memory: as an .npy file holds it, or an .npz file, or a folder with a file a sequence.
+Arrays = Array | dict[str, Array] | list[Array]
 
 MAP_FROM_BYTES = 2**24
 _WIDEST_NUMBER = 16
@@ -38,6 +42,73 @@ def read_npz(path: Path) -> dict[str, Array]:
             with archive.open(member) as file:
                 arrays[member.filename.removesuffix(".npy")] = npy.read_array(file)
         return arrays
+
+
+def as_array(value: object) -> Array:
+    """A copy, so that the caller may go on to change theirs. A mapped file stays mapped."""
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:  # a framework's tensor may refuse
+        raise DataError(f"it cannot become one array ({error})") from error
+    if np.ma.is_masked(value):
+        raise DataError("some of its values are masked; fill them in or leave them out")
+    if isinstance(value, np.memmap):
+        return array
+    check_size(array.shape)
+    return array.copy()
+
+
+def as_arrays(value: object) -> Arrays:
+    """A list stays one only if its sequences differ in shape."""
+    if isinstance(value, Mapping):
+        return {str(name): as_array(array) for name, array in value.items()}
+    if isinstance(value, list | tuple) and value and not np.isscalar(value[0]):
+        sequences = [as_array(sequence) for sequence in value]
+        return sequences if len({x.shape for x in sequences}) > 1 else np.stack(sequences)
+    array = as_array(value)
+    if array.ndim == 0:
+        kind = type(value).__name__
+        raise DataError(f"it must be a path, an array, or a dict or list of arrays; not {kind}")
+    return as_arrays(list(array)) if array.dtype.hasobject and array.ndim == 1 else array
+
+
+def named_arrays(arrays: Arrays) -> dict[str, Array]:
+    """By name, as `read_arrays` gives a file's. A list has no array with a name."""
+    return (
+        dict(arrays)
+        if isinstance(arrays, dict)
+        else {}
+        if isinstance(arrays, list)
+        else {"": arrays}
+    )
+
+
+def write_arrays(arrays: Arrays, stem: Path) -> Path:
+    """Save them as the file or folder that reads as the same input, and return its path."""
+    if isinstance(arrays, list):
+        stem.mkdir()
+        for number, sequence in enumerate(arrays):
+            write_arrays(sequence, stem / str(number))
+        return stem
+    if isinstance(arrays, dict):
+        path = stem.with_suffix(".npz")
+        with path.open("wb") as file:
+            write_npz(file, arrays)
+        return path
+    np.save(path := stem.with_suffix(".npy"), arrays, allow_pickle=False)
+    return path
+
+
+def write_npz(file: IO[bytes], arrays: Mapping[str, Array], compress: bool = False) -> None:
+    """Unlike `np.savez`, this takes any name for an array, and never pickles in any NumPy."""
+    with zipfile.ZipFile(
+        file, "w", zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    ) as archive:
+        for name, array in arrays.items():
+            if np.asarray(array).dtype.hasobject:
+                raise DataError(f"'{name}' holds Python objects, not numbers")
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                npy.write_array(member, np.asarray(array), allow_pickle=False)
 
 
 def _check_header(file: IO[bytes], size: int) -> int:

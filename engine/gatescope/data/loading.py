@@ -1,4 +1,4 @@
-"""From a file or folder to a data set."""
+"""From a file, a folder or arrays to a data set."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from gatescope.data.arrays import Arrays, named_arrays
 from gatescope.data.calls import as_calls, sequence_calls
 from gatescope.data.dataset import Dataset
-from gatescope.data.fitting import assemble, calls_for, fit
+from gatescope.data.fitting import assemble, calls_for, fit, located
 from gatescope.data.folders import read_folder
 from gatescope.data.labels import LABEL_ARRAYS, as_classes, flattened, read_labels
 from gatescope.data.layout import Layout
@@ -35,29 +36,35 @@ Location = str | PathLike[str]
 
 
 def load_data(
-    path: Location,
+    given: Location | Arrays,
     model: Model,
     options: ImportOptions | None = None,
-    labels: Location | None = None,
+    labels: Location | Array | None = None,
 ) -> Dataset:
     """Read input and fit it to the model. `Dataset.notes` says what was done to it."""
-    path, options = Path(path), options or ImportOptions()
+    options = options or ImportOptions()
+    data = Path(given) if isinstance(given, str | PathLike) else given
+    place = data if isinstance(data, Path) else "input"
     # With a file of labels, the label column is one of that file's.
     own_options = options if labels is None else replace(options, label_column=None)
-    with reading(path):
-        content, others, classes = _read(path, model, own_options)
-    if labels is not None:
-        with reading(Path(labels)):
+    with reading(place):
+        content, others, classes = _read(data, model, own_options)
+    labels_place = place
+    if isinstance(labels, np.ndarray):
+        with reading(labels_place := "labels"):
+            classes = flattened(labels)
+    elif labels is not None:
+        with reading(labels_place := Path(labels)):
             files = content.files if isinstance(content, Source) else []
             classes = read_labels(Path(labels), options, files)
     if isinstance(content, Source):
         if classes is not None and (blocks := _attached(content, classes)):
             content.blocks, classes = blocks, None
-        with reading(path):
+        with reading(place):
             content = _from_source(content, others, model, options)
-    dataset = replace(content, name=path.name)
+    dataset = replace(content, name=data.name if isinstance(data, Path) else "the given arrays")
     try:
-        with reading(Path(labels or path)):
+        with reading(labels_place):
             return _with_classes(dataset, classes, model)
     except DataError as error:
         if labels is not None or options.label_column is not None:
@@ -67,15 +74,14 @@ def load_data(
 
 
 def _read(
-    path: Path, model: Model, options: ImportOptions
+    data: Path | Arrays, model: Model, options: ImportOptions
 ) -> tuple[Source | Dataset, Mapping[str, Array], Array | None]:
     """The main input, unless all inputs fit as they are; the other inputs; any array of labels."""
-    kind = kind_of(path)
-    if kind == "folder":
-        return read_folder(path, model, options), {}, None
-    if kind != "arrays":
-        return read_file(path, model, options), {}, None
-    arrays = read_arrays(path)
+    if isinstance(data, list):
+        return _from_list(data, Layout.of(model), options), {}, None
+    if isinstance(data, Path) and (kind := kind_of(data)) != "arrays":
+        return (read_folder if kind == "folder" else read_file)(data, model, options), {}, None
+    arrays = read_arrays(data) if isinstance(data, Path) else named_arrays(data)
     classes = _take_labels(arrays, model, options)
     given, notes = inputs_among(arrays, model, options)
     layout = Layout.of(model)
@@ -93,6 +99,16 @@ def _read(
         given[layout.port.name] = convert(main, layout.port, codes=True)
     dataset = fit(given, model)
     return replace(dataset, notes=(*notes, *dataset.notes)), {}, classes
+
+
+def _from_list(sequences: list[Array], layout: Layout, options: ImportOptions) -> Source:
+    whole = Source([])
+    for number, sequence in enumerate(sequences):
+        with located(f"sequence {number}"):
+            part = from_array(sequence, layout, options)
+        whole.blocks += part.blocks
+        whole.divided |= part.divided
+    return whole
 
 
 def _take_labels(arrays: dict[str, Array], model: Model, options: ImportOptions) -> Array | None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from gatescope.data.arrays import write_npz
 from gatescope.edits.settings import Settings
 from gatescope.errors import WriteError
 from gatescope.export.options import Content, ExportKind, ExportOptions
@@ -51,7 +52,7 @@ def vector_file(
 
 def _npz(vectors: Vectors) -> bytes:
     file = io.BytesIO()
-    np.savez_compressed(file, allow_pickle=False, **vectors.arrays)
+    write_npz(file, vectors.arrays, compress=True)
     return file.getvalue()
 
 

@@ -30,6 +30,14 @@ def size_of(file: Path | bytes) -> int:
     return len(file) if isinstance(file, bytes) else file.stat().st_size
 
 
+def check_destination(path: Path) -> None:
+    """Raise `WriteError` unless the path is an ordinary file, or a free name in a folder."""
+    if not path.parent.is_dir():
+        raise WriteError(f"{path}: the folder does not exist; name a file in a folder that exists")
+    if path.is_dir():
+        raise WriteError(f"{path}: cannot be written: this is a folder")
+
+
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` only if the block succeeds."""

@@ -7,10 +7,10 @@ from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QFileDialog, QLabel, QLineEdit
 
 from gatescope.api.samples import sample
+from gatescope.api.sources import LayerSpec, Sources
 from gatescope.data import Signal
 from gatescope_app.dialogs.crash import CrashDialog, CrashReporter
 from gatescope_app.dialogs.prompts import Question
-from gatescope_app.models.workspace import Recipe, Sources
 from gatescope_app.shell import recovery
 from tests.support.cli import run_cli
 from tests.support.window import answer, dialog, drop, open_layer, opened, recorded
@@ -148,7 +148,7 @@ def test_work_goes_on_without_a_writable_settings_folder(window, config_folder, 
 
 def test_closing_while_busy_cancels_the_work(window):
     controller = window.controller
-    controller.open(Sources(recipe=Recipe(units=256), signal=Signal("noise", 200_000)))
+    controller.open(Sources(recipe=LayerSpec(units=256), signal=Signal("noise", 200_000)))
     assert window.close()
     controller.wait_until_idle()
     assert controller.session is None

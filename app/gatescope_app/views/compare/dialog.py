@@ -1,11 +1,12 @@
 """What the three comparisons share: a job, its report, and the jump to a difference."""
 
-from collections.abc import Callable
+from typing import Any
 
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar
 
 from gatescope.comparison import Comparison, Divergence, wording
+from gatescope.edits.settings import Settings
 from gatescope.errors import GatescopeError
 from gatescope.util.progress import Progress
 from gatescope_app.dialogs.base import Dialog
@@ -41,7 +42,13 @@ class ComparisonDialog(Dialog):
         self.controller.session_changed.connect(self.reject)
         self.controller.jobs.changed.connect(self._follow_job)
 
-    def compare(self, work: Callable[[Progress], Comparison]) -> None:
+    def compare(self, settings: Settings, **how: Any) -> None:
+        """Start a comparison under these settings, with the arguments of `Session.compare`."""
+        session = self.session
+
+        def work(progress: Progress) -> Comparison:
+            return session.with_settings(settings).compare(progress=progress, **how).comparison
+
         self.report.say("Comparing…", "muted")
         self.controller.jobs.submit(
             _JOB, work, self.present, failed=self._fail, title=self.windowTitle()

@@ -7,7 +7,7 @@ from typing import get_args
 
 from PySide6.QtWidgets import QComboBox
 
-from gatescope.comparison import Comparison, DumpOptions, compare_dump
+from gatescope.comparison import Comparison
 from gatescope.comparison.dump.options import Layout, Meaning, RawType
 from gatescope.comparison.results import Match
 from gatescope.layers import RUNTIME_NAMES, signals_of
@@ -67,17 +67,17 @@ class DumpDialog(ComparisonDialog):
             self.controller.change_sources("State", state=match.state)
 
     def _start(self) -> None:
-        experiment, settings, path = self.session.experiment, self.settings, self._path
-        options = DumpOptions(
-            self.signal.currentData(),
-            self.layer.currentData(),
-            self.dtype.currentData(),
-            self.order.currentData(),
-            self.values.currentData(),
-            self.sequence.value(),
-        )
         self.adopt.hide()
-        self.compare(lambda task: compare_dump(experiment, settings, path, options, None, task))
+        self.compare(
+            self.settings,
+            dump=self._path,
+            signal=self.signal.currentData(),
+            layer=self.layer.currentData(),
+            dtype=self.dtype.currentData(),
+            layout=self.order.currentData(),
+            values=self.values.currentData(),
+            sequence=self.sequence.value(),
+        )
 
 
 def _choice(values: Iterable[object]) -> QComboBox:

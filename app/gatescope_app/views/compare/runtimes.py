@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from PySide6.QtWidgets import QComboBox
 
-from gatescope.comparison import RUNTIMES, Comparison, Divergence, compare_real, compare_runtimes
+from gatescope.comparison import RUNTIMES, Comparison, Divergence
 from gatescope.comparison.arithmetics import arithmetic_name
 from gatescope.host.litert_interpreters import installed
 from gatescope.layers import RUNTIME_NAMES
@@ -52,9 +52,7 @@ class RuntimesDialog(ComparisonDialog):
         )
 
     def _start(self) -> None:
-        experiment, settings = self.session.experiment, self.settings
-        against = self.runtime.currentData()
-        self.compare(lambda task: compare_runtimes(experiment, settings, against, None, task))
+        self.compare(self.settings, against=self.runtime.currentData())
 
 
 class RealDialog(ComparisonDialog):
@@ -74,6 +72,4 @@ class RealDialog(ComparisonDialog):
         self._start()
 
     def _start(self) -> None:
-        experiment = self.session.experiment
-        settings = replace(self.settings, runtime=self.runtime.currentData())
-        self.compare(lambda task: compare_real(experiment, settings, None, task))
+        self.compare(replace(self.settings, runtime=self.runtime.currentData()), real=True)

@@ -4,12 +4,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gatescope.api.session import Session
 from gatescope.edits.settings import Settings
-from gatescope.util.files import write_atomically
-from gatescope.util.progress import portion
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.dialogs.prompts import choose_path
-from gatescope_app.models.session import Session
 from gatescope_app.shell.frame import Shell
 from gatescope_app.views.diagnosis.service import DiagnosisService
 
@@ -44,9 +42,9 @@ def save_report(shell: Shell, path: Path) -> None:
 def _write(
     session: Session, settings: Settings, known: "Diagnosis | None", path: Path, task: Task
 ) -> None:
-    from gatescope.diagnosis import diagnose
-    from gatescope.diagnosis.report import html_report
+    from gatescope.api.jobs.diagnose import write_report
 
-    diagnosis = known or diagnose(session.experiment, settings, portion(task, 0, 0.95))
-    page = html_report(session.experiment, diagnosis, portion(task, 0.95, 1))
-    write_atomically(path, page.encode(errors="replace"))
+    if known is None:
+        session.with_settings(settings).diagnose(html=path, progress=task)
+    else:
+        write_report(session, known, session.destination(path), task)

@@ -9,12 +9,12 @@ import msgspec
 from msgspec import Struct, field
 
 from gatescope.api.samples import sample
+from gatescope.api.sources import LayerSpec, Sources
 from gatescope.data import Signal
 from gatescope.edits.settings import EditValue, Settings
 from gatescope.errors import GatescopeError
 from gatescope.layers import Precision
 from gatescope.util.files import bundled
-from gatescope_app.models.workspace import Recipe, Sources
 
 FORMAT_VERSION = 1
 
@@ -36,7 +36,7 @@ class Scene(SceneRun, frozen=True, forbid_unknown_fields=True):
     """The whole state of the window, so that a step depends on none before it."""
 
     sample: str = "lstm"
-    layer: Recipe | None = None  # in place of the sample
+    layer: LayerSpec | None = None  # in place of the sample
     input: Signal | None = None  # in place of the sample's own
     pin: SceneRun | None = None  # run A, on the same sequence
     view: str = "gates"

@@ -4,10 +4,11 @@ from dataclasses import asdict
 
 from PySide6.QtCore import QObject, Signal
 
+from gatescope.api.sources import Sources
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.preview import Preview, run_preview
-from gatescope_app.models.workspace import Selection, Sources, replace
+from gatescope_app.models.workspace import Selection, replace
 from gatescope_app.views.lessons.library import Scene, SceneRun
 from gatescope_app.views.signals.state import PlotOptions, PlotState
 

@@ -1,19 +1,19 @@
 """Asks what to write and where, runs the export, and reports its checks."""
 
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QComboBox, QLabel, QWidget
 
+from gatescope.api.session import Session
 from gatescope.errors import GatescopeError
-from gatescope.export import KINDS, ExportKind, ExportOptions, ExportReport, export, io_changes
+from gatescope.export import KINDS, ExportKind, ExportReport, io_changes
 from gatescope.layers import Layer
 from gatescope.util.files import bundled
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.dialogs.base import Dialog, FieldForm, switch
 from gatescope_app.dialogs.prompts import ask, choose_path
-from gatescope_app.models.session import Session
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import Role, label, set_role
 
@@ -28,8 +28,9 @@ class ExportDialog(Dialog):
         about = "A .tflite file is run in the real runtime first, and written only if it agrees."
         super().__init__(parent, "Export", about, "Choose File…")
         self.setMinimumWidth(theme.current().scaled(520))
-        self._parent, self._controller, self._session = parent, controller, session
-        self._settings, self._selection = controller.settings, controller.selection
+        self._parent, self._controller = parent, controller
+        self._session = session.with_settings(controller.settings)
+        self._selection = controller.selection
         self._changes: tuple[str, ...] = ()
         form = FieldForm(self.content)
         self.shown = form.add("Model", label(session.name, wrap=True))
@@ -49,7 +50,7 @@ class ExportDialog(Dialog):
         self.finished.connect(self._stop)
         controller.session_changed.connect(self.reject)
         self._offer()
-        experiment, settings = session.experiment, self._settings
+        experiment, settings = session.experiment, controller.settings
         controller.jobs.submit(
             _CHANGES,
             lambda _: (experiment.variant(settings).label, io_changes(experiment, settings)),
@@ -67,29 +68,29 @@ class ExportDialog(Dialog):
         choose_path(self, "Export", self.write, {description: (suffix,)}, mode="save", start=start)
 
     def write(self, path: Path) -> None:
-        options = ExportOptions(
-            layer=None if self._is_whole else self.layer.currentIndex(),
-            sequence=self._selection.sequence,
-            lock_io=self.lock.isEnabled() and self.lock.isChecked(),
-        )
         if path == self._session.model.path:
-            overwrite = replace(options, overwrite_source=True)
             detail = "This is the model that is open. Its original cannot be brought back."
-            answers = {"Overwrite": lambda: self._start(path, overwrite)}
+            answers = {"Overwrite": lambda: self._start(path, overwrite=True)}
             ask(self, f"Overwrite {path.name}?", detail, answers)
         else:
-            self._start(path, options)
+            self._start(path, overwrite=False)
 
     @property
     def _is_whole(self) -> bool:
         return bool(self.kind.currentData() == "model")
 
-    def _start(self, path: Path, options: ExportOptions) -> None:
-        experiment, settings = self._session.experiment, self._settings
+    def _start(self, path: Path, overwrite: bool) -> None:
+        export = partial(
+            self._session.export,
+            layer=None if self._is_whole else self.layer.currentIndex(),
+            sequence=self._selection.sequence,
+            lock_io=self.lock.isEnabled() and self.lock.isChecked(),
+            overwrite_source=overwrite,
+        )
         self._say(f"Checking and writing {path.name}…", "muted")
         self._controller.jobs.submit(
             _WRITE,
-            lambda task: export(experiment, settings, path, options, task),
+            lambda task: export(path, progress=task).report,
             self._finish,
             failed=self._fail,
             title="Exporting",

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QHeaderView, QProgressBar, QTreeWidget, QTreeWidgetItem, QWidget
 
+from gatescope.api.session import Session
 from gatescope.errors import GatescopeError
 from gatescope.layers.metrics import format_db
 from gatescope.run.scoring import Score
-from gatescope.tuning import Repair, Trial, Tuning, tune
+from gatescope.tuning import Repair, Trial, Tuning
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.dialogs.base import Dialog, switch
-from gatescope_app.models.session import Session
 from gatescope_app.views.repair.trial_plot import TrialPlot
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import button, label, named, set_role, tooltip
@@ -29,8 +29,7 @@ class TuneDialog(Dialog):
         self, parent: QWidget, controller: Controller, session: Session, export: Callable[[], None]
     ) -> None:
         super().__init__(parent, "Tune the quantization", _ABOUT, "Apply")
-        self._controller, self._experiment = controller, session.experiment
-        self._settings = controller.settings
+        self._controller, self._session = controller, session.with_settings(controller.settings)
         self.tuning: Tuning | None = None
         self.plot = TrialPlot()
         self.status = label(role="strong", wrap=True)
@@ -72,7 +71,7 @@ class TuneDialog(Dialog):
         return [repair for repair, ticked in zip(repairs, ticks, strict=True) if ticked]
 
     def _search(self) -> None:
-        experiment, settings, lock = self._experiment, self._settings, self.lock.isChecked()
+        session, lock = self._session, self.lock.isChecked()
         self.tuning = None
         self.plot.restart()
         self.edits.clear()
@@ -80,7 +79,7 @@ class TuneDialog(Dialog):
         self._say("Preparing the search…")
         self._controller.jobs.submit(
             _SEARCH,
-            lambda task: tune(experiment, settings, lock, task, task.publish),
+            lambda task: session.tune(lock_io=lock, progress=task, watch=task.publish).tuning,
             self._present,
             failed=self._fail,
             partial=self._follow,
@@ -116,7 +115,7 @@ class TuneDialog(Dialog):
         self.figures.setText("Measuring…" if chosen else "")
         self._controller.jobs.cancel(_RESCORE)
         if tuning and chosen:
-            experiment, settings = self._experiment, tuning.with_repairs(chosen)
+            experiment, settings = self._session.experiment, tuning.with_repairs(chosen)
             self._controller.jobs.submit(
                 _RESCORE,
                 lambda task: tuning.held_out.score(experiment.variant(settings), task),

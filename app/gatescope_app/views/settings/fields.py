@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import get_args
 
+from gatescope.api.session import Session
 from gatescope.edits.fields import Field, format_fields, layer_fields
 from gatescope.edits.keys import Key, group_of
 from gatescope.edits.settings import EditValue, Settings, StateMode
 from gatescope.layers import Layer, Quantization
-from gatescope_app.models.session import Session
 
 OWN_RUNTIME = "own"
 OPTIONS = ("cifg", "peephole", "projection", "layer_norm")

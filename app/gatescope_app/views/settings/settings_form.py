@@ -6,12 +6,12 @@ from typing import Any
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
+from gatescope.api.session import Session
 from gatescope.edits.fields import Field
 from gatescope.edits.settings import Settings
 from gatescope.errors import GatescopeError
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
-from gatescope_app.models.session import Session
 from gatescope_app.shell.view import View
 from gatescope_app.views.settings import fields
 from gatescope_app.views.settings.rows import FieldRow

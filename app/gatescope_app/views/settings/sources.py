@@ -12,10 +12,10 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gatescope.api.session import Session
 from gatescope.layers import Layer
 from gatescope.util.text import counted
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.models.session import Session
 from gatescope_app.shell.view import View
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import (

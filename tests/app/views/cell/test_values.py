@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gatescope.api.session import open_session
+from gatescope.api.sources import LayerSpec, Sources
 from gatescope.data import Signal
 from gatescope.edits.settings import Settings
 from gatescope.layers import signals_of
@@ -13,8 +15,7 @@ from gatescope.run.experiment import opening_settings
 from gatescope.run.saturation import EVENTS
 from gatescope.util.progress import silent
 from gatescope_app.models.preview import run_preview
-from gatescope_app.models.session import open_session
-from gatescope_app.models.workspace import Recipe, Selection, Sources
+from gatescope_app.models.workspace import Selection
 from gatescope_app.views.cell.geometry import FULL
 from gatescope_app.views.cell.layouts import lay_out
 from gatescope_app.views.cell.painting import gate_level
@@ -33,13 +34,13 @@ from tests.support.shared import SHARED, needs_shared
 STEPS = 12
 SQUEEZED = {"layer0.cell_exponent": -15, "layer0.cell_clip": 0.2, "layer0.input_scale": 0.002}
 CASES = {
-    "lstm": (Recipe(), {}),
-    "saturated": (Recipe(), SQUEEZED | {"layer0.hidden_scale": 0.0002}),
-    "every option": (Recipe(cifg=True, peephole=True, projection=5, layer_norm=True), {}),
-    "bidirectional": (Recipe(bidirectional=True, projection=5), {}),
-    "gru": (Recipe("gru"), {}),
-    "gru, reset before": (Recipe("gru", reset_after=False), {}),
-    "rnn": (Recipe("rnn"), {}),
+    "lstm": (LayerSpec(), {}),
+    "saturated": (LayerSpec(), SQUEEZED | {"layer0.hidden_scale": 0.0002}),
+    "every option": (LayerSpec(cifg=True, peephole=True, projection=5, layer_norm=True), {}),
+    "bidirectional": (LayerSpec(bidirectional=True, projection=5), {}),
+    "gru": (LayerSpec("gru"), {}),
+    "gru, reset before": (LayerSpec("gru", reset_after=False), {}),
+    "rnn": (LayerSpec("rnn"), {}),
 }
 
 
@@ -114,12 +115,12 @@ def test_an_output_of_a_projection_belongs_to_its_direction():
 
 
 def test_a_clamped_input_is_marked():
-    assert snapshot_of(preview_of(Recipe(), SQUEEZED), 3, 0).values["input"].events
-    assert not snapshot_of(preview_of(Recipe(), {}), 3, 0).values["input"].events
+    assert snapshot_of(preview_of(LayerSpec(), SQUEEZED), 3, 0).values["input"].events
+    assert not snapshot_of(preview_of(LayerSpec(), {}), 3, 0).values["input"].events
 
 
 def test_gates_fill_with_their_values():
-    snapshot = snapshot_of(preview_of(Recipe(), {"layer0.force_output_gate": 1.0}), 3, 0)
+    snapshot = snapshot_of(preview_of(LayerSpec(), {"layer0.force_output_gate": 1.0}), 3, 0)
     nodes = lay_out(CellDesign.of(snapshot.cell), FULL).nodes
     levels = {node.key: gate_level(snapshot, node) for node in nodes if node.shape == "gate"}
     assert levels["output_gate"] == pytest.approx((0, 1), abs=1e-4)
@@ -128,7 +129,7 @@ def test_gates_fill_with_their_values():
 
 
 def test_one_number_stands_for_both_only_where_float_agrees():
-    snapshot = snapshot_of(preview_of(Recipe(), {}), 3, 0)
+    snapshot = snapshot_of(preview_of(LayerSpec(), {}), 3, 0)
     assert not snapshot.is_plain_float
     in_float = replace(snapshot, layer=replace(snapshot.layer, precision="float32"))
     assert not in_float.is_plain_float
@@ -136,7 +137,7 @@ def test_one_number_stands_for_both_only_where_float_agrees():
 
 
 def test_steps_without_values_say_why():
-    preview = preview_of(Recipe(), {})
+    preview = preview_of(LayerSpec(), {})
     waiting = take_snapshot(SnapshotKey(preview, 3, CellUnit(0, 0, 0), has_run=False))
     assert "not run" in waiting.note
     assert not waiting.values

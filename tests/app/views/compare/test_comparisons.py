@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PySide6.QtWidgets import QFileDialog, QLineEdit
 
+from gatescope.api.sources import Sources
 from gatescope.edits.settings import Settings
-from gatescope_app.models.workspace import Sources
 from gatescope_app.shell.export import plotted_rows, write_csv
 from gatescope_app.views.compare.dump import DumpDialog
 from gatescope_app.views.compare.runtimes import RealDialog, RuntimesDialog

@@ -3,10 +3,10 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
+from gatescope.api.sources import Sources
 from gatescope.diagnosis import find_divergence, rank_sequences
 from gatescope.edits.settings import Settings
 from gatescope.errors import DataError
-from gatescope_app.models.workspace import Sources
 from gatescope_app.views.diagnosis.report import save_report
 from gatescope_app.views.diagnosis.service import DiagnosisService
 from tests.support.diagnosis_views import cells, diagnosed, open_part_of_sample, panel_of, view_of

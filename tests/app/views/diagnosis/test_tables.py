@@ -10,12 +10,12 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QAbstractItemView, QLabel
 
 from gatescope.api.samples import sample
+from gatescope.api.sources import Sources
 from gatescope.diagnosis import weight_stats
 from gatescope.edits.settings import Settings
 from gatescope.formats.tflite.write_layer import write_layer
 from gatescope.layers.build import build_layer
 from gatescope.layers.metrics import format_db
-from gatescope_app.models.workspace import Sources
 from gatescope_app.shell import export
 from gatescope_app.widgets.columns import Column
 from gatescope_app.widgets.table import Table

@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt
 
 import gatescope
 from gatescope.api.samples import sample
-from gatescope_app.models.workspace import Sources
+from gatescope.api.sources import Sources
 from gatescope_app.views.lessons.presentation import Presentation
 from gatescope_app.views.repair.export_dialog import ExportDialog, ExportedDialog
 from gatescope_app.views.repair.tune_dialog import TuneDialog

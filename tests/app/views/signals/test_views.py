@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PySide6.QtGui import QColor
 
+from gatescope.api.sources import LayerSpec, Sources
 from gatescope.edits.settings import Settings
-from gatescope_app.models.workspace import Recipe, Sources
 from gatescope_app.views.signals.state import PlotState
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.numbers import number
@@ -95,7 +95,7 @@ def test_a_lone_clamped_step_is_painted_at_every_zoom(window, qtbot, tmp_path, s
     x[0, spike, 41] = 3
     np.save(tmp_path / "x.npy", x)
     edits = {"layer0.input_scale": 1 / 64, "layer0.input_zero_point": 0}
-    sources = Sources(recipe=Recipe("rnn", 64, 4), data=tmp_path / "x.npy")
+    sources = Sources(recipe=LayerSpec("rnn", 64, 4), data=tmp_path / "x.npy")
     controller = opened(window, sources, Settings(None, "int8", edits))
     controller.set_cursor(12_000)
     red = QColor(theme.current().danger).rgb()

@@ -1,25 +1,61 @@
-"""A model's facts as plain data: what `gatescope info` prints."""
+"""Listing a model's layers, their options and scales, and where they will run."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
+from gatescope.api.result import Account, JobResult, TextGrid, TextLine, note_lines
+from gatescope.api.session import Session
 from gatescope.compatibility import static_findings, support_of
 from gatescope.edits.fields import signal_format
 from gatescope.edits.resolve import Resolved
-from gatescope.edits.settings import Settings
 from gatescope.graph.program import Port
 from gatescope.layers import Cell, Quantization, sum_of
-from gatescope.run.experiment import Experiment
 
 
-def describe_model(experiment: Experiment, settings: Settings) -> dict[str, Any]:
+@dataclass(frozen=True, eq=False, repr=False)
+class InfoResult(JobResult):
+    """A model's facts."""
+
+    _facts: dict[str, Any]
+
+    def _data(self) -> dict[str, Any]:
+        return self._facts
+
+    def _headline(self) -> str:
+        return "{model} ({format}), {status}".format(**self._facts)
+
+    def account(self) -> Account:
+        facts = self._facts
+        yield TextLine(self._headline(), "strong")
+        for side in ("inputs", "outputs"):
+            for port in facts[side]:
+                shape = ", ".join("any" if size is None else str(size) for size in port["shape"])
+                yield TextLine(f"  {side[:-1]} {port['name']}: {port['dtype']} [{shape}]")
+        for owner, q in facts["formats"].items():
+            stated = f"scale {q['scale']:.6g}, zero point {q['zero_point']}"
+            yield TextLine(f"  {owner} in the file: {stated}")
+        yield TextLine(f"  state between calls: {facts['state']}")
+        for each in facts["assumptions"]:
+            choices = f" ({', '.join(each['choices'])})" if each["choices"] else ""
+            yield TextLine("  {question}: --assume {key}={value}".format(**each) + choices)
+        yield from note_lines(facts["notes"])
+        for layer in facts["layers"]:
+            yield from _layer_account(layer)
+        for finding in facts["findings"]:
+            yield TextLine()
+            yield TextLine("{severity}: {code} in layer{layer}".format(**finding), "strong")
+            yield TextLine(f"  {finding['message']} {finding['remedy']}")
+
+
+def info(session: Session) -> InfoResult:
     """Nothing runs unless an edit needs data, so this also describes what a runtime refuses."""
-    model, resolved = experiment.model, experiment.resolved(settings)
-    return {
+    experiment = session.experiment
+    model, resolved = session.model, experiment.resolved(session.settings)
+    facts = {
         "model": model.name,
         "format": model.format,
         "status": "what-if" if any(part.what_if for part in resolved) else "as shipped",
-        "state": "carry" if experiment.carry else "reset",
+        "state": session.state,
         "inputs": [_port(port) for port in model.graph.inputs],
         "outputs": [_port(port) for port in model.graph.outputs],
         "formats": {owner: _format(q) for owner, q in experiment.prepared.shipped_formats.items()},
@@ -28,6 +64,7 @@ def describe_model(experiment: Experiment, settings: Settings) -> dict[str, Any]
         "layers": [_layer(part) for part in resolved],
         "findings": [asdict(finding) for finding in static_findings(resolved)],
     }
+    return InfoResult(facts)
 
 
 def _format(quantization: Quantization) -> dict[str, Any]:
@@ -105,3 +142,33 @@ def _scales(cell: Cell) -> dict[str, dict[str, Any]]:
         if role != "bias" and isinstance(tensor.quantization, Quantization):
             formats[f"{gate}_{role}"] = tensor.quantization
     return {name: _format(q) for name, q in formats.items() if q is not None}
+
+
+def _layer_account(layer: dict[str, Any]) -> Account:
+    yield TextLine()
+    yield TextLine(f"{layer['id']}: {layer['title']}, {layer['arithmetic']}", "strong")
+    yield TextLine(
+        f"  {layer['operator'] or 'weights'} '{layer['name']}', {layer['outputs']} outputs"
+    )
+    options = [
+        name.replace("_", " ") + ("" if value is True else f" {value:g}")
+        for name, value in layer["options"].items()
+        if value
+    ]
+    yield TextLine(f"  options: {', '.join(options) or 'none'}")
+    activations = (f"{name} {function}" for name, function in layer["activations"].items())
+    yield TextLine(f"  activations: {', '.join(activations).replace('_', ' ')}")
+    yield from note_lines(layer["notes"])
+    if layer["scales"]:
+        rows = (
+            (name, f"{q['scale']:.6g}", q["zero_point"], "{:.4g} to {:.4g}".format(*q["range"]))
+            for name, q in layer["scales"].items()
+        )
+        yield TextGrid(("signal", "scale", "zero point", "real range"), list(rows))
+    yield TextLine()
+    support = (
+        (row["target"], ("yes" if row["runs"] else "no") + "*" * row["from_source"], row["reason"])
+        for row in layer["support"]
+    )
+    yield TextGrid(("will it run in", "", ""), list(support))
+    yield TextLine("  * known from the runtime's source only", "muted")

@@ -6,18 +6,32 @@ escapes for them, but msgspec neither writes nor reads those.
 
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 
 T = TypeVar("T")
 
 
-def encode(value: object, enc_hook: Callable[[Any], object] | None = None) -> bytes:
-    """Indented UTF-8. Numbers that JSON lacks, such as infinity, become null."""
+def _builtin(value: object) -> object:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, Path):
+        return str(value)
+    raise NotImplementedError(type(value))
+
+
+def plain(value: object, enc_hook: Callable[[Any], object] = _builtin) -> Any:
+    """The value in JSON's own types. Numbers that JSON lacks, such as infinity, become None."""
     loose = json.dumps(msgspec.to_builtins(value, enc_hook=enc_hook, str_keys=True))
-    strict = json.loads(loose, parse_constant=lambda _: None)
-    text = json.dumps(strict, indent=2, ensure_ascii=False) + "\n"
+    return json.loads(loose, parse_constant=lambda _: None)
+
+
+def encode(value: object, enc_hook: Callable[[Any], object] = _builtin) -> bytes:
+    """The plain value as indented UTF-8."""
+    text = json.dumps(plain(value, enc_hook), indent=2, ensure_ascii=False) + "\n"
     return text.encode(errors="backslashreplace")
 
 

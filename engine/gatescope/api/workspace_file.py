@@ -1,16 +1,17 @@
-"""Workspaces as .gatescope files. No Qt here: the commands accept one in place of a model."""
+"""Workspaces as .gatescope files. The engine reads their `Setup`, and the window all of one."""
 
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
+from gatescope.api.sources import Setup, file_hash
 from gatescope.errors import GatescopeError
+from gatescope.util import json_text
 from gatescope.util.files import bundled, write_atomically
-from gatescope_app.models import json_text
-from gatescope_app.models.session import file_hash
-from gatescope_app.models.workspace import Workspace, replace
 
 SUFFIX = ".gatescope"
 FORMAT = "gatescope-workspace"
@@ -21,6 +22,8 @@ MAX_BYTES = 8 << 20
 _SAMPLE = "sample:"
 _PATH_FIELDS = ("model", "data", "labels", "reference")
 
+S = TypeVar("S", bound=Setup)
+
 
 class WorkspaceError(GatescopeError):
     """A workspace file is unreadable, or from a newer version."""
@@ -29,7 +32,7 @@ class WorkspaceError(GatescopeError):
 class StaleFileError(WorkspaceError):
     """A file that a workspace names is gone or has changed. `field` is that of `Sources`."""
 
-    def __init__(self, message: str, workspace: Workspace, field: str, exists: bool) -> None:
+    def __init__(self, message: str, workspace: Any, field: str, exists: bool) -> None:
         super().__init__(message)
         self.workspace, self.field, self.exists = workspace, field, exists
 
@@ -39,8 +42,8 @@ class _Header(msgspec.Struct):
     version: int
 
 
-class _File(_Header):
-    workspace: Workspace
+class _File(_Header, Generic[S]):
+    workspace: S
 
 
 def is_workspace(path: Path) -> bool:
@@ -51,20 +54,20 @@ def is_sample(path: Path) -> bool:
     return path.resolve().is_relative_to(bundled("sample_models").resolve())
 
 
-def write_workspace(workspace: Workspace, path: Path) -> None:
+def write_workspace(workspace: Setup, path: Path) -> None:
     folder = path.resolve().parent
     content = _File(FORMAT, VERSION, workspace)
     write_atomically(path, json_text.encode(content, lambda named: _stored(named, folder)))
 
 
-def read_workspace(path: Path) -> Workspace:
+def read_workspace(path: Path, kind: type[S]) -> S:
     """The workspace with absolute paths. The files it names are not looked at."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise WorkspaceError(f"a workspace has at most {MAX_BYTES:,} bytes")
-        return _decode(content, path.resolve().parent)
+        return _decode(content, kind, path.resolve().parent)
     except OSError as error:
         raise WorkspaceError(f"{path}: {error.strerror or error}") from error
     except GatescopeError as error:
@@ -73,7 +76,7 @@ def read_workspace(path: Path) -> Workspace:
         raise WorkspaceError(f"{path}: this is not a readable workspace ({error})") from error
 
 
-def verify_files(workspace: Workspace, path: Path) -> Workspace:
+def verify_files(workspace: S, path: Path) -> S:
     """Raise `StaleFileError` unless every file is there and the model is the one saved."""
     sources = workspace.sources
     for field in _PATH_FIELDS:
@@ -87,11 +90,11 @@ def verify_files(workspace: Workspace, path: Path) -> Workspace:
     return workspace
 
 
-def with_sources(workspace: Workspace, **changes: object) -> Workspace:
+def with_sources(workspace: S, **changes: object) -> S:
     return replace(workspace, sources=replace(workspace.sources, **changes))
 
 
-def _decode(content: bytes, folder: Path) -> Workspace:
+def _decode(content: bytes, kind: type[S], folder: Path) -> S:
     header = json_text.decode(content, _Header)
     if header.format != FORMAT:
         raise WorkspaceError("this is not a Gatescope workspace")
@@ -100,7 +103,7 @@ def _decode(content: bytes, folder: Path) -> Workspace:
             f"it was saved by a newer Gatescope (format {header.version}; this one reads "
             f"{VERSION}). Update Gatescope to open it."
         )
-    return json_text.decode(content, _File, _locator(folder)).workspace
+    return json_text.decode(content, _File[kind], _locator(folder)).workspace  # type: ignore[valid-type]
 
 
 def _stored(path: Path, folder: Path) -> str:

@@ -1,0 +1,165 @@
+"""What a caller asks a session to be, checked, and laid over a saved workspace."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from gatescope.api.sources import InMemory, Setup, Sources
+from gatescope.api.workspace_file import is_workspace, read_workspace, verify_files
+from gatescope.data import ImportOptions, Signal
+from gatescope.data.arrays import Arrays, as_array, as_arrays
+from gatescope.data.fitting import located
+from gatescope.data.options import SignalShape
+from gatescope.edits.settings import EditValue, Settings, StateMode
+from gatescope.errors import DataError, EditError, ModelError
+from gatescope.graph.model import Model
+from gatescope.layers import Array, Precision, Runtime
+from gatescope.run.experiment import opening_settings
+
+Location = str | PathLike[str]
+PrecisionName = Literal["shipped", Precision]
+
+S = TypeVar("S", bound=Setup)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Arguments:
+    """The arguments of `Session`, which are the commands' shared options. None was not given."""
+
+    model: Path | bytes | Model | None = None
+    input: Path | Arrays | None = None
+    labels: Path | Array | None = None
+    reference: Path | bytes | Model | None = None
+    runtime: Runtime | None = None
+    precision: PrecisionName | None = None
+    state: StateMode | None = None
+    generate: SignalShape | None = None
+    steps: int | None = None
+    edits: Mapping[str, EditValue | None] = field(default_factory=dict)
+    assume: Mapping[str, str] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)  # fields of `ImportOptions`
+
+    @property
+    def workspace_path(self) -> Path | None:
+        return self.model if isinstance(self.model, Path) and is_workspace(self.model) else None
+
+    @property
+    def states_precision(self) -> bool:
+        """Whether the precision is the user's choice. A saved workspace's always is."""
+        return bool(self.precision or self.workspace_path)
+
+    @property
+    def in_memory(self) -> InMemory:
+        given = self.model, self.input, self.labels, self.reference
+        held: list[Any] = [None if isinstance(value, Path) else value for value in given]
+        return InMemory(*held)
+
+    def setup(self, kind: type[S]) -> S:
+        """The model, or the saved workspace, with the other arguments."""
+        if path := self.workspace_path:
+            return verify_files(self.applied_to(read_workspace(path, kind)), path)
+        return self.applied_to(kind(Sources(self.model if isinstance(self.model, Path) else None)))
+
+    def applied_to(self, base: S) -> S:
+        """`base` with the arguments other than the model laid over it."""
+        sources, settings = base.sources, base.settings
+        given = {"data": self.input, "labels": self.labels, "reference": self.reference}
+        paths = {k: v if isinstance(v, Path) else None for k, v in given.items() if v is not None}
+        sources = replace(
+            sources,
+            options=dataclasses.replace(sources.options, **self.options),
+            assumptions={**sources.assumptions, **self.assume},
+            state=self.state or sources.state,
+            **paths,
+        )
+        if self.generate or self.steps is not None:
+            if self.input is not None:
+                raise EditError("--input", "cannot be combined with --generate or --steps")
+            signal = Signal(self.generate or "sine", self.steps)
+            sources = replace(sources, data=None, labels=None, signal=signal)
+        chosen = self.runtime or settings.runtime, self.precision or settings.precision
+        settings = Settings(*chosen, settings.edits).edited(self.edits)
+        return replace(base, sources=sources, settings=settings)
+
+
+def with_opening_precision(settings: Settings, model: Model) -> Settings:
+    """For looking at rounding error: a float file, which has none, as an int8 what-if."""
+    return dataclasses.replace(settings, precision=opening_settings(model).precision)
+
+
+def checked(name: str, value: T, kind: Any) -> T:
+    """A Python caller's value, if it is None or of this type. NumPy's scalars count as Python's."""
+    try:
+        plain: T = msgspec.convert(_plain(value), kind | None)
+    except msgspec.ValidationError as error:
+        parts = (kind, *get_args(kind))
+        choices = [c for part in parts if get_origin(part) is Literal for c in get_args(part)]
+        if choices:
+            reason = f"must be one of {', '.join(choices)}; not {value!r:.60}"
+            raise EditError(name, reason) from error
+        raise EditError(name, f"{value!r:.60} is not valid. {error}") from error
+    return plain
+
+
+def checked_path(name: str, value: Location) -> Path:
+    if not isinstance(value, str | PathLike):
+        raise EditError(name, f"must be a path, not {type(value).__name__}")
+    return Path(value)
+
+
+def checked_model(name: str, value: object) -> Path | bytes | Model:
+    if isinstance(value, str | PathLike):
+        return Path(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if not isinstance(value, Model):
+        raise ModelError(f"{name}: must be a path, bytes or a Model, not {type(value).__name__}")
+    return value
+
+
+def checked_input(value: object) -> Path | Arrays:
+    with located("input"):
+        return Path(value) if isinstance(value, str | PathLike) else as_arrays(value)
+
+
+def checked_labels(value: object) -> Path | Array:
+    if isinstance(value, str | PathLike):
+        return Path(value)
+    with located("labels"):
+        labels = as_array(value)
+        if labels.dtype.hasobject and all(isinstance(label, str) for label in labels.flat):
+            return labels.astype(str)  # as pandas keeps text
+        if labels.dtype.kind not in "biufSU":
+            raise DataError(f"they must be numbers or names; their type is {labels.dtype}")
+    return labels
+
+
+def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Fields of `ImportOptions`. Columns may also be numbers, or one text with commas."""
+    kinds = {option.name: option.type for option in dataclasses.fields(ImportOptions)}
+    given = {name: value for name, value in options.items() if value is not None}
+    if unknown := next((name for name in options if name not in kinds), None):
+        raise EditError(unknown, f"there is no such argument; the input's are {', '.join(kinds)}")
+    if "columns" in given:
+        given["columns"] = checked_names("columns", given["columns"])
+    return {name: checked(name, value, kinds[name]) for name, value in given.items()}
+
+
+def checked_names(name: str, value: object) -> tuple[str, ...]:
+    """From a list, or from one text with commas."""
+    parts: Any = value.split(",") if isinstance(value, str) else value
+    return tuple(str(part).strip() for part in checked(name, parts, list[str | int]))
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: _plain(entry) for key, entry in value.items()}
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value

@@ -1,0 +1,112 @@
+"""Searching for a better quantization, and writing the repaired model."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from gatescope import tuning as searching
+from gatescope.api.jobs.export import ExportResult
+from gatescope.api.result import Account, JobResult, TextGrid, TextLine
+from gatescope.api.session import Session
+from gatescope.edits.settings import EditValue
+from gatescope.errors import WriteError
+from gatescope.run.scoring import Score
+from gatescope.tuning import Trial, Tuning, starting_points
+from gatescope.util.progress import Progress, portion
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TuneResult(JobResult):
+    """The edits that a search found, what they gain on held-out data, and the written file."""
+
+    tuning: Tuning
+    export: ExportResult | None = None
+
+    @property
+    def accepted(self) -> bool:
+        return self.tuning.accepted
+
+    @property
+    def precision(self) -> str:
+        return self.tuning.settings.precision
+
+    @property
+    def edits(self) -> dict[str, EditValue]:
+        return dict(self.tuning.settings.edits)
+
+    def _data(self) -> dict[str, Any]:
+        tuning = self.tuning
+        return {
+            "accepted": self.accepted,
+            "verdict": tuning.verdict,
+            "before": _figures(tuning.before),
+            "after": _figures(tuning.after),
+            "repairs": [asdict(repair) for repair in tuning.repairs],
+            "edits": self.edits,
+            "trials": tuning.trials,
+            "searched_sequences": tuning.searched_sequences,
+            "held_out_sequences": len(tuning.before.error_energy),
+            "export": self.export and self.export.to_dict(),
+        }
+
+    def _headline(self) -> str:
+        return self.tuning.verdict
+
+    def account(self) -> Account:
+        tuning, before, after = self.tuning, self.tuning.before, self.tuning.after
+        yield TextLine(tuning.verdict, "strong")
+        if self.accepted:
+            rows = [(r.title, r.before, r.after, f"{r.worth_db:+.1f} dB") for r in tuning.repairs]
+            yield TextGrid(("edit", "before", "after", "worth"), rows)
+        if self.accepted and after.accuracy is not None:
+            yield TextLine(
+                f"Held-out accuracy: {before.accuracy:.1%} to {after.accuracy:.1%} "
+                f"(reference {after.reference_accuracy:.1%})"
+            )
+        if self.export:
+            yield from self.export.account()
+        else:
+            edits = (f"--set {name}={value}" for name, value in self.edits.items())
+            yield TextLine(" ".join((f"To use the result: --precision {self.precision}", *edits)))
+
+
+class NotWrittenError(WriteError):
+    """The search ended, but no file can hold its `result`."""
+
+    def __init__(self, message: str, result: TuneResult) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+def obstacle_to_writing(session: Session) -> str:
+    """Why no file can hold what tuning this session finds; empty if one can."""
+    _, start = starting_points(session.experiment, session.settings)
+    layers = (part.layer for part in session.experiment.resolved(start))
+    simulated = ", ".join(layer.id for layer in layers if layer.precision == "simulated")
+    return simulated and f"no runtime has the simulated quantization of {simulated}"
+
+
+def tune(
+    session: Session,
+    out: Path | None,
+    lock_io: bool,
+    progress: Progress,
+    watch: Callable[[Trial], None],
+) -> TuneResult:
+    if out is not None and out.suffix.lower() != ".tflite":
+        raise WriteError(f"{out}: name a .tflite file")
+    share = 1.0 if out is None else 0.9
+    tuning = searching.tune(
+        session.experiment, session.settings, lock_io, portion(progress, 0, share), watch
+    )
+    if out is None:
+        return TuneResult(tuning)
+    if obstacle := obstacle_to_writing(session):
+        raise NotWrittenError(f"{out}: not written, because {obstacle}", TuneResult(tuning))
+    tuned, writing = session.with_settings(tuning.settings), portion(progress, share, 1)
+    return TuneResult(tuning, tuned.export(out, lock_io=lock_io, progress=writing))
+
+
+def _figures(score: Score) -> dict[str, float | None]:
+    return {"sqnr_db": score.sqnr_db, "agreement": score.agreement, "accuracy": score.accuracy}

@@ -1,0 +1,256 @@
+"""A model with its input and settings, and the jobs that can be done on it.
+
+Python programs, the commands and the window all work through this. Each job is a module in
+`jobs`, imported when it is first asked for, since most of them load Numba.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gatescope.api.arguments import (
+    Arguments,
+    Location,
+    PrecisionName,
+    checked,
+    checked_input,
+    checked_labels,
+    checked_model,
+    checked_names,
+    checked_options,
+    checked_path,
+    with_opening_precision,
+)
+from gatescope.api.sources import InMemory, Loaded, Setup, Sources, read_sources
+from gatescope.data.options import SignalShape
+from gatescope.edits.settings import EditValue, Settings, StateMode
+from gatescope.errors import DataError, WriteError
+from gatescope.graph.model import Model
+from gatescope.layers import Runtime
+from gatescope.run.experiment import Experiment
+from gatescope.util.files import check_destination
+from gatescope.util.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from gatescope.api.jobs.compare import CompareResult
+    from gatescope.api.jobs.diagnose import DiagnoseResult
+    from gatescope.api.jobs.export import ExportResult
+    from gatescope.api.jobs.info import InfoResult
+    from gatescope.api.jobs.run import RunResult
+    from gatescope.api.jobs.tune import TuneResult
+    from gatescope.tuning import Trial
+
+
+class Session:
+    """A model with its input, its reference and its edits. No job changes it.
+
+    `model` is a path, bytes, a `Model` or a workspace's path. `input` is a path, an array, a dict
+    of arrays by name, or a list of sequences. The other arguments are the commands' options of the
+    same names, and `options` are those for reading the input, such as `window=50`.
+    """
+
+    def __init__(
+        self,
+        model: Location | bytes | Model,
+        input: Location | ArrayLike | Mapping[str, ArrayLike] | Sequence[ArrayLike] | None = None,
+        labels: Location | ArrayLike | None = None,
+        reference: Location | bytes | Model | None = None,
+        *,
+        runtime: Runtime | None = None,
+        precision: PrecisionName | None = None,
+        edits: Mapping[str, EditValue | None] | None = None,
+        state: StateMode | None = None,
+        assume: Mapping[str, str] | None = None,
+        generate: SignalShape | None = None,
+        steps: int | None = None,
+        **options: Any,
+    ) -> None:
+        arguments = Arguments(
+            checked_model("model", model),
+            None if input is None else checked_input(input),
+            None if labels is None else checked_labels(labels),
+            None if reference is None else checked_model("reference", reference),
+            checked("runtime", runtime, Runtime),
+            checked("precision", precision, PrecisionName),
+            checked("state", state, StateMode),
+            checked("generate", generate, SignalShape),
+            checked("steps", steps, int),
+            checked("edits", {} if edits is None else edits, dict[str, EditValue | None]),
+            checked("assume", {} if assume is None else assume, dict[str, str]),
+            checked_options(options),
+        )
+        setup = arguments.setup(Setup)
+        if labels is not None and input is None and setup.sources.data is None:
+            raise DataError("labels need the input that they belong to")
+        loaded = read_sources(setup.sources, arguments.in_memory, None, silent)
+        self._adopt(loaded, setup.settings, arguments.states_precision)
+
+    def _adopt(self, loaded: Loaded, settings: Settings, states_precision: bool) -> None:
+        self._loaded, self._states_precision = loaded, states_precision
+        self.sources, self.data = loaded.sources, loaded.data
+        self.model, self.reference = loaded.model, loaded.reference
+        self.experiment = Experiment(self.model, self.data, self.reference, self.sources.state)
+        self.settings = self.experiment.checked(settings)
+
+    def __repr__(self) -> str:
+        settings = self.settings
+        facts = [settings.precision, settings.runtime, *settings.edits][:8]
+        return f"<Session: {self.name} on {self.data.name} | {', '.join(filter(None, facts))}>"
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    @property
+    def state(self) -> StateMode:
+        """What happens to the state between calls."""
+        return "carry" if self.experiment.carry else "reset"
+
+    def with_settings(self, settings: Settings) -> Session:
+        """This session under other settings. Nothing is read again, and both share their caches."""
+        other = copy.copy(self)
+        other.settings, other._states_precision = self.experiment.checked(settings), True
+        return other
+
+    def info(self) -> InfoResult:
+        """List the layers, their options and scales, and where they will run."""
+        from gatescope.api.jobs.info import info
+
+        return info(self)
+
+    def run(
+        self,
+        out: Location | None = None,
+        *,
+        signals: str | Sequence[str] | None = None,
+        progress: Progress = silent,
+    ) -> RunResult:
+        """Record every signal at every step, as a mapping with a trace file's keys.
+
+        With `out`, the trace is written there, and each array is read only when it is asked for.
+        """
+        from gatescope.api.jobs.run import run
+
+        names = None if signals is None else checked_names("signals", signals)
+        return run(self, None if out is None else self.destination(out), names, progress)
+
+    def diagnose(
+        self,
+        *,
+        html: Location | None = None,
+        min_sqnr: float | None = None,
+        progress: Progress = silent,
+    ) -> DiagnoseResult:
+        """Say how far the model is from its float reference, and why.
+
+        A float file is diagnosed as an int8 what-if, unless a precision or a reference is given.
+        """
+        from gatescope.api.jobs.diagnose import diagnose
+
+        page = None if html is None else self.destination(html)
+        subject = self if self.reference else self._at_opening_precision()
+        return diagnose(subject, page, checked("min_sqnr", min_sqnr, float), progress)
+
+    def compare(
+        self,
+        against: Runtime | None = None,
+        *,
+        real: bool = False,
+        dump: Location | ArrayLike | Mapping[str, ArrayLike] | None = None,
+        tolerance: float | None = None,
+        progress: Progress = silent,
+        **reading: Any,
+    ) -> CompareResult:
+        """Find the first value that differs from another runtime's, or from a device's.
+
+        Give one of `against`, `real` and `dump`. `reading` says how to read a dump, by the names of
+        the command's options, such as `signal="cell"`.
+        """
+        from gatescope.api.jobs.compare import compare
+
+        against, real = checked("against", against, Runtime), checked("real", real, bool)
+        tolerance = checked("tolerance", tolerance, float)
+        return compare(self, against, real, dump, reading, tolerance, progress)
+
+    def tune(
+        self,
+        out: Location | None = None,
+        *,
+        lock_io: bool = False,
+        progress: Progress = silent,
+        watch: Callable[[Trial], None] = lambda trial: None,
+    ) -> TuneResult:
+        """Search for a better quantization, and write the repaired .tflite model to `out`."""
+        from gatescope.api.jobs.tune import tune
+
+        path = None if out is None else self.destination(out)
+        return tune(self, path, checked("lock_io", lock_io, bool), progress, watch)
+
+    def export(
+        self,
+        out: Location,
+        *,
+        layer: int | None = None,
+        sequence: int = 0,
+        lock_io: bool = False,
+        fuse: bool = True,
+        overwrite_source: bool = False,
+        progress: Progress = silent,
+    ) -> ExportResult:
+        """Write the edited model, one layer or golden vectors, as the name's ending says."""
+        from gatescope.api.jobs.export import export
+        from gatescope.export import ExportOptions
+
+        options = ExportOptions(
+            checked("layer", layer, int),
+            checked("sequence", sequence, int),
+            checked("lock_io", lock_io, bool),
+            checked("fuse", fuse, bool),
+            checked("overwrite_source", overwrite_source, bool),
+        )
+        path = checked_path("out", out)
+        if not _is_same_file(path, self.model.path):  # that one is `overwrite_source`'s to allow
+            self.destination(path)
+        return export(self, path, options, progress)
+
+    def show(self, *, wait: bool = False) -> None:
+        """Open the window on this session, in a process of its own.
+
+        It returns once the window is up, or with `wait` once the window has been closed.
+        """
+        from gatescope.api.jobs.show import show
+
+        show(self._loaded, self._at_opening_precision().settings, wait)
+
+    def destination(self, out: Location) -> Path:
+        """The path, if a job can write there without replacing a file that this session reads."""
+        path, sources = checked_path("out", out), self.sources
+        models = (model.path for model in (self.model, self.reference) if model)
+        if any(_is_same_file(path, read) for read in (*models, sources.data, sources.labels)):
+            raise WriteError(f"{path}: this is one of the inputs; choose another name")
+        check_destination(path)
+        return path
+
+    def _at_opening_precision(self) -> Session:
+        if self._states_precision:
+            return self
+        return self.with_settings(with_opening_precision(self.settings, self.model))
+
+
+def open_session(
+    sources: Sources, earlier: Session | None = None, progress: Progress = silent
+) -> Session:
+    """A session with no edits. It keeps what an `earlier` one read from the same sources."""
+    session = Session.__new__(Session)
+    loaded = read_sources(sources, InMemory(), earlier._loaded if earlier else None, progress)
+    session._adopt(loaded, Settings(), states_precision=False)
+    return session
+
+
+def _is_same_file(path: Path, other: Path | None) -> bool:
+    return other is not None and path.exists() and other.exists() and path.samefile(other)

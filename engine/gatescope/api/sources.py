@@ -1,0 +1,183 @@
+"""What a session is made from, and reading it."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import asdict, replace
+
+from gatescope.api.samples import SampleModel
+from gatescope.data import Dataset, ImportOptions, Signal, default_data, generate, load_data
+from gatescope.data.arrays import Arrays, named_arrays, read_npz
+from gatescope.data.fitting import assign, calls_for
+from gatescope.data.readers import reading
+from gatescope.edits.settings import Settings, StateMode
+from gatescope.errors import GatescopeError, ModelError
+from gatescope.graph.chain import Chain
+from gatescope.graph.model import Model
+from gatescope.layers import Array, Kind
+from gatescope.layers.build import build_layer
+from gatescope.loading import load
+from gatescope.util.progress import Progress
+
+_PAIRING, _UNPAIRED = "feedback.", "none"
+_MODEL_FIELDS = ("model", "model_hash", "assumptions", "recipe")
+
+
+class LayerSpec(Struct, frozen=True):
+    """The arguments of `build_layer`."""
+
+    kind: Kind = "lstm"
+    inputs: int = 4
+    units: int = 16
+    seed: int = 0
+    cifg: bool = False
+    peephole: bool = False
+    projection: int | None = None
+    layer_norm: bool = False
+    bidirectional: bool = False
+    reset_after: bool = True
+
+
+class Sources(Struct, frozen=True, omit_defaults=True):
+    """Everything that must be read or built to make a session."""
+
+    model: Path | None = None
+    model_hash: str = ""  # SHA-256 of the file when it was opened; empty until then
+    assumptions: dict[str, str] = field(default_factory=dict)
+    recipe: LayerSpec | None = None  # in place of a model file
+    data: Path | None = None
+    options: ImportOptions = ImportOptions()
+    signal: Signal | None = None  # in place of a data file; with neither, `default_data`
+    labels: Path | None = None
+    classes: tuple[str, ...] = ()  # the labels' names, where they are known
+    reference: Path | None = None
+    state: StateMode | None = None  # None is the model's own default
+
+    @classmethod
+    def of_sample(cls, sample: SampleModel) -> "Sources":
+        return cls(
+            model=sample.model,
+            data=sample.input,
+            labels=sample.labels,
+            classes=sample.classes,
+            reference=sample.reference,
+        )
+
+
+class Setup(Struct, frozen=True):
+    """The part of a workspace that decides its numbers. The window adds what it shows."""
+
+    sources: Sources = Sources()
+    settings: Settings = Settings()
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """What a Python caller gave in place of the files of the same name in `Sources`."""
+
+    model: Model | bytes | None = None
+    data: Arrays | None = None
+    labels: Array | None = None
+    reference: Model | bytes | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """Sources, once read."""
+
+    sources: Sources  # with the model's hash filled in
+    in_memory: InMemory
+    model: Model
+    data: Dataset
+    reference: Model | None
+
+
+def read_sources(
+    sources: Sources, in_memory: InMemory, earlier: Loaded | None, progress: Progress
+) -> Loaded:
+    """Read the sources, keeping the parts of `earlier` whose sources are the same."""
+
+    def kept(*names: str) -> Loaded | None:
+        if earlier and all(getattr(sources, n) == getattr(earlier.sources, n) for n in names):
+            return earlier
+        return None
+
+    progress(0.0, "Reading the model")
+    if same := kept(*_MODEL_FIELDS):
+        model = same.model
+    else:
+        model = _read_model(sources, in_memory)
+        sources = replace(sources, model_hash=file_hash(sources.model) if sources.model else "")
+
+    progress(0.0, "Reading the input")
+    given = sources.data or in_memory.data
+    if given is not None and not kept("data") and (states := _states_given_by(given, model)):
+        sources = replace(sources, assumptions=states | sources.assumptions)
+        model = _read_model(sources, in_memory)
+    if same := kept(*_MODEL_FIELDS, "data", "options", "signal", "labels"):
+        data = same.data
+    elif given is not None:
+        data = load_data(given, model, sources.options, sources.labels or in_memory.labels)
+    else:
+        data = generate(model, sources.signal) if sources.signal else default_data(model)
+
+    progress(0.0, "Reading the reference")
+    same = kept("reference")
+    reference = same.reference if same else sources.reference or in_memory.reference
+    if isinstance(reference, Path | bytes):
+        reference = load(reference)
+    return Loaded(sources, in_memory, model, data, reference)
+
+
+def file_hash(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise ModelError(f"{path}: {error.strerror or error}") from error
+
+
+def assumed(model: Model) -> dict[str, str]:
+    """The assumptions that `load` takes to give this model again."""
+    return {assumption.key: assumption.value for assumption in model.assumptions}
+
+
+def _read_model(sources: Sources, in_memory: InMemory) -> Model:
+    given = sources.model or in_memory.model
+    if isinstance(given, Model):
+        return _assuming(given, sources.assumptions)
+    if given is not None:
+        return load(given, sources.assumptions)
+    if sources.recipe is None:
+        raise ModelError("the workspace names no model")
+    layers = (build_layer(**asdict(sources.recipe)),)
+    return Model(None, "built", layers, Chain(layers))
+
+
+def _assuming(model: Model, changes: Mapping[str, str]) -> Model:
+    if changes.items() <= assumed(model).items():
+        return model
+    if model.file is None:
+        raise ModelError("nothing is assumed about a model that was not read from a file")
+    return load(model.file, assumed(model) | dict(changes))
+
+
+def _states_given_by(data: Path | Arrays, model: Model) -> dict[str, str]:
+    """The assumptions that stop feeding back the states which the input gives for every call."""
+    paired = [k for k, v in assumed(model).items() if k.startswith(_PAIRING) and v != _UNPAIRED]
+    if not paired or (isinstance(data, Path) and data.suffix.lower() != ".npz"):
+        return {}
+    try:
+        with reading(data if isinstance(data, Path) else "input"):
+            arrays = read_npz(data) if isinstance(data, Path) else named_arrays(data)
+        unpaired = {key: _UNPAIRED for key in paired if key.removeprefix(_PAIRING) in arrays}
+        if not unpaired:
+            return {}
+        plain = _assuming(model, unpaired)
+        calls = calls_for(assign(arrays, plain)[0], plain).values()
+    except GatescopeError:
+        return {}  # reading the data for real reports the problem
+    return unpaired if len({sum(map(len, each.groups)) for each in calls}) == 1 else {}

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from gatescope.formats.tflite.interpreter import open_interpreter
 from gatescope.formats.tflite.operands import BASIC_OPERANDS, FORMS
 from gatescope.formats.tflite.parse import parse
 from gatescope.formats.tflite.write_layer import write_layer
-from gatescope.host.litert_interpreters import installed
+from gatescope.host.litert_interpreters import installed, open_interpreter
 
 needs_tflm = pytest.mark.skipif(not installed("tflm"), reason="tflite-micro is not installed")
 
@@ -45,7 +44,7 @@ def run_bytes(content, x, runtime="litert", aux=None, state=None):
     time_major = single_step or operators[0].option("timeMajor")
     given = [part.swapaxes(0, 1) if time_major else part for part in (x, aux) if part is not None]
 
-    interpreter = open_interpreter(content, file, runtime)
+    interpreter = open_interpreter(content, file.subgraphs, runtime)
     interpreter.prepare({tensor: main.operands[tensor].shape for tensor in main.inputs})
     if state is None and x.dtype == np.uint8:  # LiteRT clears a uint8 state to code 0, not to zero
         state = [np.full(main.operands[states[0][0]].shape, 128, np.uint8)]

@@ -6,8 +6,9 @@ import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
 
+from gatescope.formats.tflite.file import TfliteFile, options
 from gatescope.formats.tflite.pack import pack
-from gatescope.formats.tflite.structure import Draft, File, Operand, Operator, options
+from gatescope.graph.structure import Draft, Operand, Operator
 from gatescope.host.litert_interpreters import LiteRT
 from gatescope.layers import Quantization, Tensor
 
@@ -309,7 +310,7 @@ class TfliteSpeller(Speller):
 
     def finish(self, outputs):
         self.outputs = outputs
-        return pack(File((self.subgraph(outputs), *self.called)))
+        return pack(TfliteFile((self.subgraph(outputs), *self.called)))
 
     def run(self, content, arrays, fetch=None):
         """`arrays` are real values. `fetch` lists values to return in place of the outputs."""

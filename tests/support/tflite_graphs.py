@@ -7,11 +7,12 @@ import numpy as np
 import gatescope
 from gatescope.data.fitting import fit
 from gatescope.export import adapter_ops
+from gatescope.formats.tflite.file import Signature, TfliteFile, options
 from gatescope.formats.tflite.pack import pack
-from gatescope.formats.tflite.real import run_real
-from gatescope.formats.tflite.structure import Draft, File, Operand, Signature, options
 from gatescope.formats.tflite.write_layer import join_directions, with_fused_origin, write_direction
+from gatescope.graph.structure import Draft, Operand
 from gatescope.layers import Quantization, Tensor, VaryingQuantization
+from gatescope.loading.tflite.real import run_real
 from gatescope.run.experiment import Experiment
 
 BATCH, STEPS, FEATURES = 2, 6, 4
@@ -78,7 +79,7 @@ class Builder(Draft):
         main = self.finish(self.inputs, outputs)
         inputs = {f"in{k}": tensor for k, tensor in enumerate(self.inputs)}
         named = {f"out{k}": tensor for k, tensor in enumerate(outputs)}
-        return File((main,), (Signature("serving_default", 0, inputs, named),), **more)
+        return TfliteFile((main,), (Signature("serving_default", 0, inputs, named),), **more)
 
 
 def classifier(*layers, softmax=False, **more):

@@ -9,7 +9,7 @@ import numpy as np
 from gatescope.edits.settings import Settings
 from gatescope.errors import ModelError
 from gatescope.export import ExportOptions
-from gatescope.graph.program import Values, calls_in
+from gatescope.graph.program import Segment, Values, calls_in
 from gatescope.host.litert_interpreters import Target
 from gatescope.layers import Array, Runtime, Tensor
 from gatescope.run.experiment import Experiment
@@ -47,7 +47,7 @@ def running_file(
         return None
     if model.format == "tflite":
         return _tflite_file(experiment, settings, model.file, progress)
-    from gatescope.formats.onnx.graph import OnnxGraph
+    from gatescope.loading.onnx.graph import OnnxGraph
 
     if variant.what_if or settings.runtime or not isinstance(model.graph, OnnxGraph):
         return None
@@ -61,7 +61,7 @@ def _tflite_file(
 ) -> WholeFile | None:
     from gatescope.export.preflight import target_of
     from gatescope.export.whole_model import whole_model
-    from gatescope.formats.tflite.graph import TfliteGraph
+    from gatescope.loading.tflite.graph import TfliteGraph
 
     graph, variant = experiment.model.graph, experiment.variant(settings)
     if not isinstance(graph, TfliteGraph):
@@ -92,7 +92,7 @@ def _content(file: Path | bytes) -> bytes:
 def _tflite_stretches(
     content: bytes, experiment: Experiment, variant: Variant, target: Target, progress: Progress
 ) -> Iterator[Stretch]:
-    from gatescope.formats.tflite.real import run_real
+    from gatescope.loading.tflite.real import run_real
 
     model, carry = experiment.model, experiment.carry
     assume = {each.key: each.value for each in model.assumptions}
@@ -109,14 +109,14 @@ def _onnx_stretches(
     experiment: Experiment, variant: Variant, file: Path | bytes, progress: Progress
 ) -> Iterator[Stretch]:
     from gatescope.data.readers import reading
-    from gatescope.formats.onnx.network import Part
     from gatescope.formats.onnx.parsing import parse
+    from gatescope.host.onnx_graph import OnnxRuntimeGraph
 
     with reading(experiment.model.path or experiment.model.name):
         network = parse(file)
     program, carry = variant.program, experiment.carry
     names = [port.name for port in network.outputs]
-    whole = Part(network, names, [port.name for port in network.inputs])
+    whole = Segment(OnnxRuntimeGraph(network), tuple(p.name for p in network.inputs), tuple(names))
     feeds_back, done = carry and bool(program.feedback), 0
 
     def outputs(calls: Values) -> list[Array]:
@@ -127,7 +127,7 @@ def _onnx_stretches(
             progress(done / experiment.episodes, "Running ONNX Runtime")
             given = {p.name: p.encoded(calls[p.name][first : first + size], p) for p in ports}
             given |= {name: x.repeat(calls_in(given), 0) for name, x in state.items()}
-            trips.append(whole.run(given, calls_in(given)))
+            trips.append(whole.run(given, calls_in(given), None))
             if feeds_back:
                 state = {link.target: trips[-1][link.source] for link in program.feedback}
         return [np.concatenate([trip[name] for trip in trips]) for name in names]

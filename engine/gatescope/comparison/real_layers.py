@@ -13,13 +13,13 @@ from gatescope.errors import UnsupportedError
 from gatescope.export.one_layer import tflite_layer
 from gatescope.export.onnx_layer import onnx_layer
 from gatescope.export.preflight import as_written, first_call_feed, fusion_obstacle
-from gatescope.formats.tflite.reader import read_bytes
-from gatescope.formats.tflite.real import run_real
 from gatescope.host.litert_interpreters import Target
-from gatescope.host.onnx_session import Session
+from gatescope.host.onnx_session import OnnxSession
 from gatescope.layers import Runtime, Tensor
 from gatescope.layers.tensor import concatenate
 from gatescope.layers.trace import Feed
+from gatescope.loading.tflite import read
+from gatescope.loading.tflite.real import run_real
 from gatescope.run.experiment import Experiment
 from gatescope.runtimes.layer_runner import LayerRunner
 from gatescope.util.progress import Progress
@@ -73,7 +73,7 @@ def _exported(experiment: Experiment, settings: Settings, k: int, progress: Prog
     layer = variant.layers[k]
     stays_onnx = layer.origin.format == "onnx" and settings.runtime is None
     if layer.precision == "float32" and (stays_onnx or fusion_obstacle(layer)):
-        session = Session(onnx_layer(experiment, settings, k).data)
+        session = OnnxSession(onnx_layer(experiment, settings, k).data)
         return _LayerFile(
             "onnxruntime",
             variant.runners[k],
@@ -82,7 +82,7 @@ def _exported(experiment: Experiment, settings: Settings, k: int, progress: Prog
         )
     content = tflite_layer(experiment, settings, k, progress)
     target: Target = "tflm" if content.checks[0].runtime == "tflm" else "litert"
-    model = read_bytes(content.data, {})
+    model = read(content.data, {})
     if len(model.graph.inputs) > 1:
         raise UnsupportedError(f"{layer.id} takes an auxiliary input")
     carry, port = model.layers[0].origin.single_step, model.graph.inputs[0]

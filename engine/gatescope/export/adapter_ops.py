@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gatescope.formats.tflite.structure import Draft, Operand, Subgraph, options
+from gatescope.formats.tflite.file import options
+from gatescope.graph.structure import Draft, Graph, Operand
 from gatescope.layers import OutputMap, Quantization, Tensor
 
 #: Stands for "the same values under another number" until `without_copies` removes it.
@@ -98,7 +99,7 @@ def mapped(draft: Draft, tensor: int, mapping: OutputMap) -> int:
     return result
 
 
-def without_copies(subgraph: Subgraph) -> Subgraph:
+def without_copies(subgraph: Graph) -> Graph:
     """Drop the operators that change nothing: copies, and a round trip through float."""
     operands, ports = subgraph.operands, {*subgraph.inputs, *subgraph.outputs}
     merged: dict[int, int] = {}
@@ -127,7 +128,7 @@ def without_copies(subgraph: Subgraph) -> Subgraph:
 
 
 def _copied_tensor(
-    subgraph: Subgraph, name: str, reads: Sequence[int], outputs: Sequence[int]
+    subgraph: Graph, name: str, reads: Sequence[int], outputs: Sequence[int]
 ) -> int | None:
     if name not in (COPY, "QUANTIZE") or len(reads) != 1 or len(outputs) != 1:
         return None

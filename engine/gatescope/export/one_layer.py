@@ -16,14 +16,14 @@ from gatescope.export.preflight import (
     target_of,
 )
 from gatescope.export.verification import compared
-from gatescope.formats.tflite.reader import read_bytes
-from gatescope.formats.tflite.real import run_real
 from gatescope.formats.tflite.write_layer import write_layer
-from gatescope.graph.links import Link, as_link, as_sequences
+from gatescope.graph.cut import Link, as_link, as_sequences
 from gatescope.host.litert_interpreters import Target
 from gatescope.layers import RUNTIME_NAMES, Layer, Tensor
 from gatescope.layers.tensor import concatenate
 from gatescope.layers.trace import Feed
+from gatescope.loading.tflite import read
+from gatescope.loading.tflite.real import run_real
 from gatescope.run.experiment import Experiment
 from gatescope.runtimes.layer_runner import LayerRunner
 from gatescope.util.progress import Progress
@@ -65,7 +65,7 @@ def _first_fusable(layers: Sequence[Layer]) -> int:
 
 def _check(content: bytes, layer: Layer, feed: Feed, target: Target) -> Check:
     """Run the feed through the file, a step a call if the operator takes no more."""
-    ports = read_bytes(content, {}).graph.inputs
+    ports = read(content, {}).graph.inputs
     single_step = layer.origin.single_step
     link = Link(0, "tbf" if layer.origin.time_major or single_step else "btf")
     given = [part for part in (feed.input, feed.aux) if part is not None]

@@ -10,7 +10,7 @@ from gatescope.export.options import Content
 from gatescope.export.preflight import check_writable, first_call_feed
 from gatescope.export.verification import FLOAT_TOLERANCE, compared
 from gatescope.formats.onnx.writer import layer_model
-from gatescope.host.onnx_session import Session
+from gatescope.host.onnx_session import OnnxSession
 from gatescope.quantize.floats import as_float, has_converter_clip
 from gatescope.run.experiment import Experiment
 from gatescope.runtimes.layer_runner import LayerRunner
@@ -33,7 +33,7 @@ def onnx_layer(experiment: Experiment, settings: Settings, index: int | None) ->
         )
     data = layer_model(layer)
     feed = first_call_feed(experiment, variant, k)
-    (found,) = Session(data).run({"input": feed.input.real[None]}, 1)
+    (found,) = OnnxSession(data).run({"input": feed.input.real[None]}, 1)
     feed = replace(feed, aux=None)
     plain = LayerRunner(as_float(layer), "textbook").trace(feed).real("output")
     check = compared([plain], [found], "onnxruntime", 1)

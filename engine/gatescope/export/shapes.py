@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gatescope.formats.tflite.file import TfliteFile
 from gatescope.formats.tflite.pack import pack
-from gatescope.formats.tflite.structure import File
 from gatescope.graph.program import Port
 from gatescope.host.litert_interpreters import inferred_shapes
 from gatescope.util import child
 
 
-def with_fixed_batch(file: File, ports: Sequence[Port]) -> tuple[File, list[str]]:
+def with_fixed_batch(file: TfliteFile, ports: Sequence[Port]) -> tuple[TfliteFile, list[str]]:
     """A fused operator's state has a fixed number of rows, so the inputs must have too."""
     main, notes = file.main, []
     operands = list(main.operands)
@@ -30,7 +30,7 @@ def with_fixed_batch(file: File, ports: Sequence[Port]) -> tuple[File, list[str]
     return file.with_main(replace(main, operands=tuple(operands))), notes
 
 
-def with_inferred_shapes(file: File) -> File:
+def with_inferred_shapes(file: TfliteFile) -> TfliteFile:
     """Every computed tensor declared with the shape that LiteRT works out for it."""
     main = file.main
     shapes = child.call(inferred_shapes, pack(file))

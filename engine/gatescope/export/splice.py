@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 
 from gatescope.errors import UnsupportedError
 from gatescope.export import adapter_ops
-from gatescope.formats.tflite.cut import Cut
 from gatescope.formats.tflite.operands import FORMS
-from gatescope.formats.tflite.structure import ABSENT, Draft, Operand, Subgraph
 from gatescope.formats.tflite.write_layer import reverse, write_cell
 from gatescope.formats.tflite.write_operator import write_operator
-from gatescope.graph.links import Link
+from gatescope.graph.cut import Cut, Link
+from gatescope.graph.structure import ABSENT, Draft, Graph, Operand
 from gatescope.layers import Layer
 
 
-def spliced(subgraph: Subgraph, layers: Mapping[Cut, Layer]) -> Subgraph:
+def spliced(subgraph: Graph, layers: Mapping[Cut, Layer]) -> Graph:
     """The subgraph with each cut replaced by its layer, in the cuts' order.
 
     Dead operators stay, and the new ones are not yet in running order.

@@ -4,44 +4,47 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from gatescope.errors import UnsupportedError
-from gatescope.formats.tflite.cut import Cut, fixed_value
-from gatescope.formats.tflite.feedback import Loop, origins_of
-from gatescope.formats.tflite.structure import File, Subgraph
+from gatescope.formats.tflite.file import TFLITE, TfliteFile
+from gatescope.graph.cut import Cut, fixed_value, written_by
+from gatescope.graph.state_pairs import StatePair
+from gatescope.graph.structure import Graph
 
 
-def loops_of(main: Subgraph, cut: Cut, cuts: Sequence[Cut], loops: Sequence[Loop]) -> list[Loop]:
-    """The loops that carry this cut's state. Refuses a state that starts from anything else."""
+def pairs_of(
+    main: Graph, cut: Cut, cuts: Sequence[Cut], pairs: Sequence[StatePair]
+) -> list[StatePair]:
+    """The pairs that carry this cut's state. Refuses a state that starts from anything else."""
     if any(link.signal == "mask" for link in cut.reads):
         raise UnsupportedError(f"{cut.layer.id} has a mask, which the fused operator cannot take")
-    own: list[Loop] = []
+    own: list[StatePair] = []
     written = {link.tensor for link in cut.writes}
     for link in cut.states:
         value = fixed_value(main, link)
         if value is not None and (main.operands[link.tensor].variable or not value.real.any()):
             continue
-        sources = origins_of(main, link.tensor, cuts)
+        sources = TFLITE.moved_into(main, link.tensor, written_by(cuts))
         carrying = [
-            loop
-            for loop in loops
-            if loop.target in sources
-            and written & origins_of(main, loop.source, cuts)
-            and (loop.initial is None or not loop.initial.any())
+            pair
+            for pair in pairs
+            if pair.target in sources
+            and written & TFLITE.moved_into(main, pair.source, written_by(cuts))
+            and (pair.initial is None or not pair.initial.any())
         ]
         if not carrying:
             raise UnsupportedError(
                 f"{cut.layer.id} cannot be written as a fused operator: the model gives it an "
                 "initial state, and the operator always starts from zero"
             )
-        own += [loop for loop in carrying if loop not in own]
+        own += [pair for pair in carrying if pair not in own]
     return own
 
 
-def without_loops(file: File, loops: Collection[Loop]) -> File:
-    """The file without these loops' inputs, outputs and variables, once their layers are fused."""
+def without_pairs(file: TfliteFile, pairs: Collection[StatePair]) -> TfliteFile:
+    """The file without these pairs' inputs, outputs and variables, once their layers are fused."""
     main = file.main
-    targets = {loop.target for loop in loops}
-    sources = {loop.source for loop in loops}
-    carried = {loop.source for loop in loops if loop.target in main.inputs}
+    targets = {pair.target for pair in pairs}
+    sources = {pair.source for pair in pairs}
+    carried = {pair.source for pair in pairs if pair.target in main.inputs}
     outputs = tuple(t for t in main.outputs if t not in carried) or main.outputs[:1]
     operators = [
         operator

@@ -9,8 +9,8 @@ import numpy as np
 
 from gatescope.errors import DataError
 from gatescope.export.npz_stream import Spool
-from gatescope.graph.program import LayerResult
-from gatescope.host.execution import Run, is_site
+from gatescope.graph.site import LayerResult, Site
+from gatescope.host.execution import Run
 from gatescope.layers import Array, Layer, Quantization, State, Tensor, signals_of
 from gatescope.layers.signals import event_slots
 from gatescope.layers.trace import Trace
@@ -74,9 +74,9 @@ def _last_needed(variant: Variant, keys: set[str]) -> int | None:
     steps = variant.program.steps
     if any(key.startswith("model_output") for key in keys):
         last = steps[-1]
-        return last.layer if is_site(last) and not last.needs_cell else None
+        return last.layer if isinstance(last, Site) and not last.needs_cell else None
     selected = {key.partition("_")[0] for key in keys}
-    layers = [step.layer for step in steps if is_site(step)]
+    layers = [step.layer for step in steps if isinstance(step, Site)]
     return next((k for k in reversed(layers) if variant.layers[k].id in selected), None)
 
 

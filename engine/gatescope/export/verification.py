@@ -8,12 +8,12 @@ import numpy as np
 from gatescope.edits.settings import Settings
 from gatescope.errors import HostError, UnsupportedError, WriteError
 from gatescope.export.options import Check
-from gatescope.formats.tflite.reader import read_bytes
-from gatescope.formats.tflite.real import RealRun, run_real
 from gatescope.host.litert_interpreters import Target, installed
 from gatescope.layers import INTEGER_PRECISIONS, RUNTIME_NAMES, Array, Layer, Runtime, Tensor
 from gatescope.layers.metrics import absolute_error, format_db, measure
 from gatescope.layers.trace import Feed
+from gatescope.loading.tflite import read
+from gatescope.loading.tflite.real import RealRun, run_real
 from gatescope.run.experiment import Experiment
 from gatescope.run.sampling import Budget, Sample
 from gatescope.run.variant import Variant
@@ -61,7 +61,7 @@ def check_in_micro_too(
     """A file for LiteRT need not run in TFLite Micro, but its user will want to know."""
     if not installed("tflm"):
         return [], []
-    layers = read_bytes(content, {}).layers
+    layers = read(content, {}).layers
     try:
         if any(layer.origin.spelled_out for layer in layers):
             return [], []

@@ -18,16 +18,15 @@ from gatescope.export.preflight import (
 )
 from gatescope.export.shapes import with_fixed_batch, with_inferred_shapes
 from gatescope.export.splice import spliced
-from gatescope.export.state import loops_of, without_loops
+from gatescope.export.state import pairs_of, without_pairs
 from gatescope.export.verification import check_in_micro_too, check_model
-from gatescope.formats.tflite.cut import Cut
-from gatescope.formats.tflite.extract import pruned
-from gatescope.formats.tflite.feedback import Loop
-from gatescope.formats.tflite.graph import TfliteGraph, TfliteProgram
+from gatescope.formats.tflite.extract import pruned, swapped
+from gatescope.formats.tflite.file import TfliteFile
 from gatescope.formats.tflite.pack import pack
-from gatescope.formats.tflite.reader import swapped
-from gatescope.formats.tflite.structure import File
+from gatescope.graph.cut import Cut
+from gatescope.graph.state_pairs import StatePair
 from gatescope.layers import RUNTIME_NAMES, Layer
+from gatescope.loading.tflite.graph import TfliteGraph, TfliteProgram
 from gatescope.run.experiment import Experiment
 from gatescope.util.progress import Progress, portion
 
@@ -49,8 +48,8 @@ def whole_model(
     variant = experiment.variant(settings)
     program = variant.program
     assert isinstance(program, TfliteProgram)
-    layers, loops, notes = _layers_to_write(graph, program, variant.resolved, options.fuse)
-    removed = _removed_ports(graph, loops)
+    layers, pairs, notes = _layers_to_write(graph, program, variant.resolved, options.fuse)
+    removed = _removed_ports(graph, pairs)
     if removed and options.lock_io:
         raise UnsupportedError(f"the inputs and outputs cannot be locked. {removed[0]}")
     if settings != asked:
@@ -63,7 +62,7 @@ def whole_model(
     progress(0.2, "Rewriting the graph")
     file = graph.file
     if variant.what_if or layers:
-        file, rewrite_notes = _rewritten(program, layers, loops)
+        file, rewrite_notes = _rewritten(program, layers, pairs)
         notes += rewrite_notes
     data = pack(swapped(file, graph.entry))
     checks, check_notes = _checked(data, experiment, settings, portion(progress, 0.3, 1.0))
@@ -91,18 +90,18 @@ def _checked(
     return [check, *micro], notes + micro_notes
 
 
-def _removed_ports(graph: TfliteGraph, loops: Sequence[Loop]) -> list[str]:
-    explicit = [loop for loop in loops if loop.target in graph.file.main.inputs]
-    tensors = [*(loop.target for loop in explicit), *(loop.source for loop in explicit)]
-    names = ", ".join(graph.names[tensor] for tensor in tensors)
+def _removed_ports(graph: TfliteGraph, pairs: Sequence[StatePair]) -> list[str]:
+    explicit = [pair for pair in pairs if pair.target in graph.file.main.inputs]
+    tensors = [*(pair.target for pair in explicit), *(pair.source for pair in explicit)]
+    names = ", ".join(graph.main.key(tensor) for tensor in tensors)
     sentence = f"The fused operators keep the state, so these inputs and outputs are gone: {names}."
     return [sentence] if names else []
 
 
 def _layers_to_write(
     graph: TfliteGraph, program: TfliteProgram, parts: Sequence[Resolved], fuse: bool
-) -> tuple[dict[Cut, Layer], list[Loop], list[str]]:
-    """The cuts that get new operators, the state loops that those take over, and notes."""
+) -> tuple[dict[Cut, Layer], list[StatePair], list[str]]:
+    """The cuts that get new operators, the state pairs that those take over, and notes."""
     main = program.file.main
     has_flex = any(operator.label.startswith("Flex") for operator in main.operators)
     is_twin = any(
@@ -110,7 +109,7 @@ def _layers_to_write(
         for old, new in zip(graph.file.main.operands, main.operands, strict=False)
     )
     edited = is_twin or any(part.what_if for part in parts)
-    layers, loops, notes = {}, [], []
+    layers, pairs, notes = {}, [], []
     for cut, part in zip(program.cuts, parts, strict=True):
         layer = part.layer
         required = part.what_if or is_twin
@@ -118,19 +117,19 @@ def _layers_to_write(
         if not (required or wanted):
             continue
         try:
-            written, own = as_written(layer), loops_of(main, cut, program.cuts, graph.loops)
+            written, own = as_written(layer), pairs_of(main, cut, program.cuts, graph.pairs)
         except UnsupportedError as error:
             if required or has_flex:
                 raise
             notes.append(f"{error}. Its operators are kept as they are.")
             continue
-        if not edited and any(loop.target in main.inputs for loop in own):
+        if not edited and any(pair.target in main.inputs for pair in own):
             notes.append(f"{layer.id} stays unfused, to keep the model's state inputs and outputs.")
             continue
         layers[cut] = written
-        loops += [loop for loop in own if loop not in loops]
+        pairs += [pair for pair in own if pair not in pairs]
     _check_shared_operators(program.cuts, layers)
-    return layers, loops, notes
+    return layers, pairs, notes
 
 
 def _check_shared_operators(cuts: Sequence[Cut], layers: Mapping[Cut, Layer]) -> None:
@@ -143,12 +142,12 @@ def _check_shared_operators(cuts: Sequence[Cut], layers: Mapping[Cut, Layer]) ->
 
 
 def _rewritten(
-    program: TfliteProgram, layers: Mapping[Cut, Layer], loops: Sequence[Loop]
-) -> tuple[File, list[str]]:
+    program: TfliteProgram, layers: Mapping[Cut, Layer], pairs: Sequence[StatePair]
+) -> tuple[TfliteFile, list[str]]:
     file = program.file.with_main(spliced(program.file.main, layers))
     notes = []
     fused = [cut.layer.id for cut in layers if cut.layer.origin.spelled_out]
-    file = without_loops(file, loops) if loops else file
+    file = without_pairs(file, pairs) if pairs else file
     file = pruned(file.with_main(without_copies(file.main)))
     if fused:
         file, batch_notes = with_fixed_batch(file, program.inputs)

@@ -1,1 +1,1 @@
-"""Model files, a package for each format: from bytes to a graph, and back."""
+"""Model files: from bytes to graphs and layers, and back. Nothing here runs a model."""

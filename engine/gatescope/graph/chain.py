@@ -1,40 +1,25 @@
 """A graph of nothing but layers: bare weights, built layers, and models whose rest cannot run."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from gatescope.graph.program import LayerResult, Port, Program, Rest, Values
-from gatescope.layers import Layer, Quantization, Tensor
-from gatescope.layers.trace import Feed
+from gatescope.graph.cut import Cut, Link
+from gatescope.graph.model import CutGraph, Model
+from gatescope.graph.program import Port
+from gatescope.graph.structure import Draft, Operand
+from gatescope.layers import Layer
+
+_FLOAT = np.dtype("f4")
 
 
-@dataclass(frozen=True)
-class _Link:
-    layer: int
-    source: str
-    time_major: bool
-    continues: bool = True
-    needs_cell: bool = False
-
-    def feed(self, values: Values, calls: int) -> Feed:
-        x = values[self.source].swapaxes(1, 2) if self.time_major else values[self.source]
-        return Feed(Tensor(x.reshape(-1, *x.shape[2:])), call_rows=x.shape[1])
-
-    def publish(self, result: LayerResult, values: Values, calls: int) -> Values:
-        y = result.output.real.reshape(calls, -1, *result.output.shape[1:])
-        return {f"layer{self.layer}_output": y.swapaxes(1, 2) if self.time_major else y}
-
-
-class Chain:
+class Chain(CutGraph):
     """Layers on direct float input, [batch, time, features] unless `time_major`.
 
     `sources` gives for each layer the index of the layer that feeds it, or None for an input of
     its own. By default a layer is fed by the one before it if their widths agree.
     """
-
-    streaming = False
 
     def __init__(
         self,
@@ -47,25 +32,40 @@ class Chain:
                 k - 1 if k and layers[k - 1].outputs == layer.inputs else None
                 for k, layer in enumerate(layers)
             ]
+        draft, axes = Draft(), "tbf" if time_major else "btf"
 
-        def port(name: str, width: int) -> Port:
-            batch_axis, time_axis = (1, 0) if time_major else (0, 1)
-            return Port(name, (None, None, width), np.dtype("f4"), None, batch_axis, time_axis)
+        def sequences(name: str, width: int) -> int:
+            return draft.add(Operand.declared(name, _FLOAT, (None, None, width)))
 
-        inputs: list[Port] = []
-        links = []
-        for layer, source in zip(layers, sources, strict=True):
-            name = f"layer{source}_output"
+        def port(tensor: int) -> Port:
+            operand = draft.operands[tensor]
+            return Port(operand.name, operand.sizes, _FLOAT, None, axes.find("b"), axes.find("t"))
+
+        results = {layer.index: sequences(f"{layer.id}_output", layer.outputs) for layer in layers}
+        inputs: list[int] = []
+        cuts = []
+        for position, (layer, source) in enumerate(zip(layers, sources, strict=True)):
             if source is None:
-                name = f"{layer.id}_input" if inputs else "input"
-                inputs.append(port(name, layer.inputs))
-            links.append(_Link(layer.index, name, time_major))
-        ends = [layer for layer in layers if layer.index not in sources]
-        self.inputs = tuple(inputs)
-        self.outputs = tuple(port(f"{layer.id}_output", layer.outputs) for layer in ends)
-        self._links = tuple(links)
+                inputs.append(sequences(f"{layer.id}_input" if inputs else "input", layer.inputs))
+            x, y = inputs[-1] if source is None else results[source], results[layer.index]
+            draft.apply(layer.kind.upper(), [x], y)
+            reads, writes = (Link(x, axes),), (Link(y, axes, "output"),)
+            cuts.append(Cut(layer, frozenset({position}), reads, writes))
+        outputs = [tensor for index, tensor in results.items() if index not in sources]
+        main = draft.finish(inputs, outputs)
+        super().__init__(main, cuts, list(map(port, inputs)), list(map(port, outputs)))
 
-    def program(
-        self, layers: Sequence[Layer], rest: Rest, edited: Mapping[str, Quantization]
-    ) -> Program:
-        return Program(self.inputs, self.outputs, self._links)
+
+def in_order(layers: Sequence[Layer]) -> tuple[Layer, ...]:
+    """The layers, numbered as they stand."""
+    return tuple(replace(layer, index=index) for index, layer in enumerate(layers))
+
+
+def layers_alone(format: str, layers: Sequence[Layer], reason: str) -> Model:
+    """The model of a file whose other operators cannot run."""
+    layers = in_order(layers)
+    note = (
+        f"The rest of the model cannot run: {reason.rstrip('.')}. "
+        "The recurrent layers take direct input."
+    )
+    return Model(None, format, layers, Chain(layers), notes=(note,) if layers else ())

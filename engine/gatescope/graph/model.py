@@ -1,10 +1,14 @@
-"""An opened model."""
+"""An opened model: its layers, and the graph around them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gatescope.graph.program import Graph, Values
-from gatescope.layers import Layer
+from gatescope.graph.cut import Cut
+from gatescope.graph.program import Port, Program, Rest, Values
+from gatescope.graph.site import Site
+from gatescope.graph.structure import Graph
+from gatescope.layers import Layer, Quantization
 
 _LISTED_LAYERS = 6
 
@@ -19,6 +23,35 @@ class Assumption:
     question: str  # a short label, as in "Input layout"
 
 
+class CutGraph:
+    """A graph, cut at its recurrent layers. Each format adds how the operators between them run."""
+
+    def __init__(
+        self,
+        main: Graph,
+        cuts: Sequence[Cut],
+        inputs: Sequence[Port],
+        outputs: Sequence[Port],
+        streaming: bool = False,
+    ) -> None:
+        self.main = main
+        self.cuts = tuple(cuts)  # one for each layer
+        self.inputs = tuple(inputs)  # as shipped, without those that feedback supplies
+        self.outputs = tuple(outputs)
+        #: Whether state is carried by default: it is explicit, or a layer sees one step a call.
+        self.streaming = streaming
+
+    def program(
+        self, layers: Sequence[Layer], rest: Rest, edited: Mapping[str, Quantization]
+    ) -> Program:
+        """The program around edited layers.
+
+        Where `rest` is quantized, the layers' edge formats and the `edited` ones of
+        `Program.formats` reach every linked tensor, exactly as an export would write them.
+        """
+        return Program(self.inputs, self.outputs, tuple(Site(self.main, cut) for cut in self.cuts))
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """Recurrent layers in graph order, and the graph around them."""
@@ -26,7 +59,7 @@ class Model:
     path: Path | None  # None for a built layer, or a model read from bytes
     format: str
     layers: tuple[Layer, ...]
-    graph: Graph
+    graph: CutGraph
     assumptions: tuple[Assumption, ...] = ()
     notes: tuple[str, ...] = ()  # sentences for the user, such as why the rest cannot run
     #: Input that the file brings along, by port name, as `--input` would give it.

@@ -1,18 +1,19 @@
-"""A model's graph, cut at its recurrent layers.
+"""A graph made ready to run: its ports, and the steps from its inputs to its outputs.
 
-Every array in `Values` has a leading axis of calls, so a step handles many calls at once.
+A program is plain data, so it can be sent to another process.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
-from gatescope.layers import Array, Layer, Quantization, State, Tensor
-from gatescope.layers.trace import Feed
+from gatescope.graph.site import Site
+from gatescope.layers import Array, Quantization, Tensor
 
-Values = Mapping[str, Array]
+#: Arrays by `Graph.key`. Each has a leading axis of calls, so a step handles many calls at once.
+Values: TypeAlias = Mapping[str, Array]
 
 #: How the rest of the graph computes: as in the file; in float, with its weights dequantized; or
 #: in float with its own tensors rounded as in the file, except those at the layers' edges.
@@ -53,52 +54,46 @@ class Feedback:
     source: str
     target: str
     initial: Array  # without the axis of calls
+    source_format: Quantization | None = None
+    target_format: Quantization | None = None
+
+    def carried(self, value: Array) -> Array:
+        """The source's value as the target takes it."""
+        if self.source_format == self.target_format:
+            return value
+        return Tensor(value, self.source_format).encoded(self.target_format)
 
 
-@dataclass(frozen=True, eq=False)
-class LayerResult:
-    """What a layer hands back to the graph. Rows are those of its feed."""
+class Runnable(Protocol):
+    """A graph that its format's runtime can run."""
 
-    output: Tensor  # [rows, time, outputs], both directions, in input order
-    state: tuple[State, ...]  # for each cell, at the end of each row's call
-    cell: Tensor | None = None  # [rows, time, units], if the site asks for it
-    gates: Mapping[str, Tensor] = field(default_factory=dict)  # likewise, with the cell
+    def run(
+        self, inputs: Sequence[Array], calls: int, memory: dict[Any, Any] | None = None
+    ) -> list[Array]:
+        """The outputs for the inputs, all [calls, ...] and in the graph's order.
 
-
-class Segment(Protocol):
-    """Operators between layers."""
-
-    def run(self, values: Values, calls: int, memory: dict[Any, Any] | None) -> Values:
-        """The values that this segment adds.
-
-        With `memory`, the calls follow one another and earlier ones: a segment with state of its
-        own keeps what it needs there. Without, each call starts afresh.
+        With `memory`, the calls follow one another and earlier ones: a graph with state of its own
+        keeps what it needs there. Without, each call starts afresh.
         """
 
 
-class Site(Protocol):
-    """Where a layer sits in the graph."""
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """Operators between layers, and the keys of the values that they take and give."""
 
-    @property
-    def layer(self) -> int: ...
+    runnable: Runnable
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
 
-    @property
-    def continues(self) -> bool:
-        """Whether carried calls continue this layer's time axis. If not, they join along batch."""
-
-    @property
-    def needs_cell(self) -> bool:
-        """Whether the graph reads the gates, or the cell at steps other than the last."""
-
-    def feed(self, values: Values, calls: int) -> Feed:
-        """The layer's input with the calls stacked on the batch axis, and `call_rows` set."""
-
-    def publish(self, result: LayerResult, values: Values, calls: int) -> Values:
-        """The layer's results as the graph's tensors, in their layout and format."""
+    def run(self, values: Values, calls: int, memory: dict[Any, Any] | None) -> Values:
+        results = self.runnable.run([values[key] for key in self.inputs], calls, memory)
+        return dict(zip(self.outputs, results, strict=True))
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
+    """The steps that compute a model's outputs: its layers, and segments of the rest."""
+
     inputs: tuple[Port, ...]  # without those that feedback supplies
     outputs: tuple[Port, ...]  # `name` is the key of its value
     steps: tuple[Segment | Site, ...]
@@ -107,31 +102,13 @@ class Program:
     inner_formats: Mapping[str, Quantization] = field(default_factory=dict)
 
     @property
+    def sites(self) -> tuple[Site, ...]:
+        """In the order of their layers."""
+        sites = (step for step in self.steps if isinstance(step, Site))
+        return tuple(sorted(sites, key=lambda site: site.layer))
+
+    @property
     def formats(self) -> dict[str, Quantization]:
         """Every format outside the layers that can be edited, by the name its edits start with."""
         outputs = {f"output{j}": q for j, p in enumerate(self.outputs) if (q := p.quantization)}
         return {**self.inner_formats, **outputs}
-
-
-class Graph(Protocol):
-    """A format's view of a whole model."""
-
-    @property
-    def inputs(self) -> tuple[Port, ...]:
-        """As shipped, without those that feedback supplies."""
-
-    @property
-    def outputs(self) -> tuple[Port, ...]: ...
-
-    @property
-    def streaming(self) -> bool:
-        """Whether state is carried by default: it is explicit, or a layer sees one step a call."""
-
-    def program(
-        self, layers: Sequence[Layer], rest: Rest, edited: Mapping[str, Quantization]
-    ) -> Program:
-        """Cut the graph around edited layers.
-
-        Where `rest` is quantized, the layers' edge formats and the `edited` ones of
-        `Program.formats` reach every linked tensor, exactly as an export would write them.
-        """

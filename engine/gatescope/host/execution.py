@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 
-from gatescope.graph.program import LayerResult, Program, Segment, Site, Values, calls_in
+from gatescope.graph.program import Program, Segment, Values, calls_in
+from gatescope.graph.site import LayerResult, Site
 from gatescope.layers import GATES, Array, State, Tensor
 from gatescope.layers.output_map import adapted_feed, original_output, original_states
 from gatescope.layers.tensor import concatenate
@@ -41,10 +42,6 @@ class Run:
     def joins_in_time(self, layer: int, runner: LayerRunner) -> bool:
         """Whether a layer's feed has the calls one after another in time, and not as rows."""
         return layer in self.along_time and _is_one_sequence(runner)
-
-
-def is_site(step: Segment | Site) -> TypeGuard[Site]:
-    return hasattr(step, "publish")
 
 
 def _is_one_sequence(runner: LayerRunner) -> bool:
@@ -120,8 +117,8 @@ class Execution:
         traces: dict[int, Trace] = {}
         along_time = set()
         for step in self._program.steps:
-            if not is_site(step):
-                values |= step.run(values, calls, self._memory)  # type: ignore[union-attr]
+            if isinstance(step, Segment):
+                values |= step.run(values, calls, self._memory)
                 continue
             k, runner = step.layer, self._runners[step.layer]
             feed = adapted_feed(runner.layer, step.feed(values, calls))
@@ -140,7 +137,9 @@ class Execution:
                 traces[k] = trace
             values |= self._publish(step, values, calls, result)
         if self._feeds_back:
-            self._fed_back = {link.target: values[link.source] for link in self._program.feedback}
+            self._fed_back = {
+                link.target: link.carried(values[link.source]) for link in self._program.feedback
+            }
         return Run(feeds, traces, self._outputs(values), frozenset(along_time))
 
     def _publish(self, site: Site, values: Values, calls: int, result: LayerResult) -> Values:

@@ -6,7 +6,10 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from gatescope.graph.structure import Graph
 from gatescope.layers import Array
+
+_ARENA_MARGIN = 1 << 20
 
 Target = Literal["litert", "tflm"]
 #: Arrays by tensor number.
@@ -86,6 +89,18 @@ class Micro:
 
     def read(self, tensor: int) -> Array:
         return np.array(self._native.GetTensor(tensor, 0)["tensor_data"])
+
+
+def open_interpreter(content: bytes, graphs: Sequence[Graph], target: Target) -> Interpreter:
+    """An interpreter whose every tensor can be read. `graphs` are those of `content`."""
+    if target == "litert":
+        return LiteRT(content, keep_all=True)
+    tensors = sum(
+        operand.size * (operand.dtype or np.dtype("i8")).itemsize + 512
+        for graph in graphs
+        for operand in graph.operands
+    )
+    return Micro(content, graphs[0].inputs, 4 * tensors + _ARENA_MARGIN)
 
 
 def inferred_shapes(content: bytes) -> dict[int, tuple[int, ...]]:

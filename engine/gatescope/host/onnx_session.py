@@ -2,24 +2,18 @@
 
 import hashlib
 import re
-from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from gatescope.errors import HostError
+from gatescope.host.loaded import call_loaded
 from gatescope.layers import Array
 from gatescope.util import child
 
-MAX_SESSIONS = 128
-MAX_SESSION_BYTES = 2**29
 
-#: In the child: by digest, each session and the size of its model, least recently used first.
-_sessions: OrderedDict[bytes, tuple[Any, int]] = OrderedDict()
-
-
-class Session:
+class OnnxSession:
     """A serialised model, run on one thread with graph optimisation off."""
 
     def __init__(self, model: bytes) -> None:
@@ -29,13 +23,9 @@ class Session:
     def run(self, inputs: Mapping[str, Array], calls: int) -> list[Array]:
         """The outputs in order. They and the inputs have a leading axis of calls."""
         try:
-            outputs = child.call(_run, self._digest, None, inputs, calls)
-            if outputs is None:
-                outputs = child.call(_run, self._digest, self._model, inputs, calls)
+            return call_loaded(self._digest, lambda: self._model, _load, _run, (inputs, calls))
         except HostError as error:
             raise HostError(f"ONNX Runtime: {_plain(str(error))}") from error
-        assert outputs is not None
-        return outputs
 
 
 def _plain(message: str) -> str:
@@ -45,17 +35,8 @@ def _plain(message: str) -> str:
     return " ".join(message.split())[:400]
 
 
-def _run(
-    digest: bytes, model: bytes | None, inputs: Mapping[str, Array], calls: int
-) -> list[Array] | None:
-    """In the child. None asks for the model, which is sent only when it is not cached."""
-    if digest not in _sessions:
-        if model is None:
-            return None
-        _remember(digest, model)
-    _sessions.move_to_end(digest)
-    session = _sessions[digest][0]
-    results = []
+def _run(session: Any, request: tuple[Mapping[str, Array], int]) -> list[Array]:
+    (inputs, calls), results = request, []
     for call in range(calls):
         results.append(session.run(None, {name: x[call, ...] for name, x in inputs.items()}))
         child.still_working()
@@ -63,7 +44,7 @@ def _run(
     return [_stacked(*pair) for pair in zip(names, zip(*results, strict=True), strict=True)]
 
 
-def _remember(digest: bytes, model: bytes) -> None:
+def _load(model: bytes) -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -74,12 +55,7 @@ def _remember(digest: bytes, model: bytes) -> None:
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     session.disable_fallback()
-    while _sessions and (
-        len(_sessions) >= MAX_SESSIONS
-        or len(model) + sum(size for _, size in _sessions.values()) > MAX_SESSION_BYTES
-    ):
-        _sessions.popitem(last=False)
-    _sessions[digest] = session, len(model)
+    return session
 
 
 def _stacked(name: str, results: Sequence[object]) -> Array:

@@ -27,6 +27,14 @@ SUFFIXES = {
     ".safetensors": "pytorch",
     ".json": "nnapi_json",
 }
+#: Bare weights and a lone operator are whole as read. The other formats' graphs must be examined.
+_READERS = {
+    "tflite": "loading.tflite",
+    "onnx": "loading.onnx",
+    "keras": "loading.keras",
+    "pytorch": "formats.pytorch",
+    "nnapi_json": "formats.nnapi_json",
+}
 _CONTENTS = {
     "tflite": "a TFLite model",
     "onnx": "an ONNX model",
@@ -43,7 +51,7 @@ def load(path: str | PathLike[str] | bytes, assume: Mapping[str, str] | None = N
     file = Path(path) if isinstance(path, str | PathLike) else bytes(path)
     name, assume = file if isinstance(file, Path) else "the model's bytes", dict(assume or {})
     try:
-        model: Model = import_module(f"gatescope.formats.{_reader_for(file)}").read(file, assume)
+        model: Model = import_module(f"gatescope.{_READERS[_reader_for(file)]}").read(file, assume)
         _check(model, assume)
     except GatescopeError as error:
         raise ModelError(f"{name}: {error}") from error

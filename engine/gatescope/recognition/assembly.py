@@ -1,29 +1,19 @@
 """Makes layers of placed recurrences, joining a forward one to its backward twin."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from itertools import permutations
 
 import numpy as np
 
-from gatescope.graph.links import Link
+from gatescope.graph.cut import Cut
 from gatescope.layers import Layer, Origin, signals_of
 from gatescope.recognition.layouts import holders
 from gatescope.recognition.own_operators import OwnOperatorsPlan
 from gatescope.recognition.placement import Placed
 from gatescope.recognition.taps import own_plan, precision_of
 from gatescope.recognition.tracer import Tracer
-
-
-@dataclass(frozen=True, eq=False)
-class Spelled:
-    """A layer that computes `writes` from `reads`, in place of some of the main block."""
-
-    layer: Layer
-    operators: frozenset[int]  # by position
-    reads: tuple[Link, ...]
-    writes: tuple[Link, ...]
-    continues: bool  # it can start a call from the last call's state
 
 
 def pair_directions(tracer: Tracer, placed: Sequence[Placed]) -> list[tuple[Placed, ...]]:
@@ -57,13 +47,13 @@ def _are_twins(tracer: Tracer, forward: Placed, backward: Placed) -> bool:
     shares_mask = not forward.masks or any(link in backward.masks for link in forward.masks)
     shares_input = any(way in backward.inputs for way in forward.inputs)
     written = {link.tensor for one in (forward, backward) for link in one.writes}
-    starts = tracer.graph.main.upstream(link.tensor for link in forward.states + backward.states)
+    starts = tracer.listing.main.upstream(link.tensor for link in forward.states + backward.states)
     is_apart = written.isdisjoint(starts)
     return shares_input and shares_mask and is_apart and facts(forward) == facts(backward)
 
 
-def assemble(tracer: Tracer, directions: Sequence[Placed], origin: Origin) -> Spelled:
-    first, graph = directions[0], tracer.graph
+def assemble(tracer: Tracer, directions: Sequence[Placed], origin: Origin) -> Cut:
+    first, listing = directions[0], tracer.listing
     found = first.recurrence
     inputs = next(way for way in first.inputs if way in directions[-1].inputs)
     masks = [link for link in first.masks if link in directions[-1].masks][:1]
@@ -72,7 +62,7 @@ def assemble(tracer: Tracer, directions: Sequence[Placed], origin: Origin) -> Sp
     precision = precision_of(tracer, found)
     plans: tuple[OwnOperatorsPlan, ...] = ()
     if precision not in ("float32", "float16"):
-        formats = {None if link.handed_over else graph.format(link.tensor) for link in inputs}
+        formats = {None if link.handed_over else listing.format(link.tensor) for link in inputs}
         shared = formats.pop() if len(formats) == 1 else None
         plans = tuple(own_plan(tracer, one.recurrence, shared) for one in directions)
     batch, steps, _ = found.input.shape
@@ -82,14 +72,14 @@ def assemble(tracer: Tracer, directions: Sequence[Placed], origin: Origin) -> Sp
     turns = (False, True) if len(directions) == 2 else (found.is_reversed,)
     layer = Layer(
         0,
-        graph.name((found.loop or last.operator).outputs[0]),
+        listing.name((found.loop or last.operator).outputs[0]),
         tuple(
             replace(d.recurrence.cell, reverse=r) for d, r in zip(directions, turns, strict=True)
         ),
         precision,
         replace(
             origin,
-            operator=found.loop.label.split()[0] if found.loop else form,
+            operator=found.loop.label if found.loop else form,
             spelled_out=True,
             single_step=steps == 1 and not found.loop,
             time_major=inputs[0].axes.startswith("t"),
@@ -97,12 +87,13 @@ def assemble(tracer: Tracer, directions: Sequence[Placed], origin: Origin) -> Sp
             notes=_notes(plans),
         ),
         found.masked_output,
-        own_operators=(lambda: plans) if plans else None,
+        own_operators=partial(tuple, plans) if plans else None,
     )
-    operators = frozenset(operator.position for one in directions for operator in one.operators)
+    own = frozenset().union(*(one.operators for one in directions))
+    operators = frozenset(k for k, operator in enumerate(listing.main.operators) if operator in own)
     # With one step a call and no state, carrying would be the default, and unlike the runtime.
     continues = (steps > 1 or bool(states)) and all(plan.takes_state for plan in plans)
-    return Spelled(layer, operators, (*inputs, *masks, *states), tuple(writes), continues)
+    return Cut(layer, operators, (*inputs, *masks, *states), tuple(writes), continues)
 
 
 def _notes(plans: Sequence[OwnOperatorsPlan]) -> tuple[str, ...]:

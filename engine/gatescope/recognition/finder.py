@@ -6,11 +6,13 @@ from itertools import product
 
 import numpy as np
 
+from gatescope.graph.cut import Cut
+from gatescope.graph.structure import Operator
 from gatescope.layers import INTEGER_PRECISIONS, Origin
-from gatescope.recognition.assembly import Spelled, assemble, pair_directions
+from gatescope.recognition.assembly import assemble, pair_directions
 from gatescope.recognition.chains import StepFinder
 from gatescope.recognition.circuit import Node
-from gatescope.recognition.graph import Graph, Operator, Values
+from gatescope.recognition.listing import Listing, Values
 from gatescope.recognition.loops import LoopReader
 from gatescope.recognition.placement import Placed, place, results_of
 from gatescope.recognition.polynomial import MismatchError
@@ -35,19 +37,19 @@ MAX_UNROLLED_RESULTS = 24
 
 @dataclass
 class Recognition:
-    layers: list[Spelled] = field(default_factory=list)
+    cuts: list[Cut] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)  # sentences for the user
 
 
-def recognise(graph: Graph, origin: Origin) -> Recognition:
+def recognise(listing: Listing, origin: Origin) -> Recognition:
     """The spelled-out layers of a graph. `origin` gives their format and runtime."""
     with np.errstate(all="ignore"):
-        return _Finder(graph).find(origin)
+        return _Finder(listing).find(origin)
 
 
 class _Finder:
-    def __init__(self, graph: Graph) -> None:
-        self._tracer = Tracer(graph)
+    def __init__(self, listing: Listing) -> None:
+        self._tracer = Tracer(listing)
         self._loops: list[list[Recurrence]] = []
         self._free: dict[Node, None] = {}  # outside loops, and not yet part of a cell
         self._placed: list[Placed] = []
@@ -66,18 +68,18 @@ class _Finder:
         self._read_unrolled(finder.plain(list(self._free)))
         self._refuse_leftovers(finder, gated)
         self._refuse_fragments(products)
-        layers = []
+        cuts = []
         for directions in pair_directions(tracer, self._placed):
             try:
-                layers.append(assemble(tracer, directions, origin))
+                cuts.append(assemble(tracer, directions, origin))
             except MismatchError as error:
                 self._refuse(error, directions[0].recurrence.loop)
-        return Recognition(layers, list(dict.fromkeys(self._refusals))[:MAX_REFUSALS])
+        return Recognition(cuts, list(dict.fromkeys(self._refusals))[:MAX_REFUSALS])
 
     def _trace(self) -> None:
-        tracer, main = self._tracer, self._tracer.graph.main
+        tracer, main = self._tracer, self._tracer.listing.main
         for operator in main.operators:
-            if operator.loop is None:
+            if operator not in tracer.listing.loops:
                 count = len(tracer.circuit.nodes)
                 tracer.trace(operator, main, tracer.scope)
                 self._free |= dict.fromkeys(tracer.circuit.nodes[count:])
@@ -86,11 +88,10 @@ class _Finder:
                 tracer.finish(operator, self._read_loop(operator, operands), tracer.scope)
 
     def _read_loop(self, operator: Operator, operands: Values | None) -> Values:
-        assert operator.loop is not None
         try:
             if operands is None:
                 raise MismatchError(None, "reads a value whose shape is not known")
-            unwinding = unwind(self._tracer, operator.loop, operands)
+            unwinding = unwind(self._tracer, self._tracer.listing.loops[operator], operands)
             group, results = LoopReader(unwinding, operator).read()
         except MismatchError as error:
             self._refuse(error, operator)
@@ -165,8 +166,8 @@ class _Finder:
             self._free.pop(node, None)
 
     def _refuse(self, error: MismatchError, loop: Operator | None = None) -> None:
-        found = self._tracer.pass_of(error.node)
+        found, title = self._tracer.pass_of(error.node), self._tracer.listing.title
         culprit = found.operator if found else loop
-        subject = f"The loop {loop.label}" if loop else "A group of operators like a cell"
-        who = "a model input" if culprit is None else "it" if culprit is loop else culprit.label
+        subject = f"The loop {title(loop)}" if loop else "A group of operators like a cell"
+        who = "a model input" if culprit is None else "it" if culprit is loop else title(culprit)
         self._refusals.append(f"{subject} is not shown as a layer: {who} {error.reason}.")

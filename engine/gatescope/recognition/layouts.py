@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gatescope.graph.links import Link, as_sequences
+from gatescope.graph.cut import Link, as_sequences
 from gatescope.layers import Array
 from gatescope.recognition.tracer import Tracer
 from gatescope.recognition.wires import Wires

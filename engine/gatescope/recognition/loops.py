@@ -7,12 +7,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from gatescope.graph.links import as_link
+from gatescope.graph.cut import as_link
+from gatescope.graph.structure import Operator
 from gatescope.layers import Array
 from gatescope.recognition.chains import StepFinder, join, masked, unmasked
 from gatescope.recognition.circuit import Circuit
-from gatescope.recognition.graph import Operator, Values
 from gatescope.recognition.layouts import layouts
+from gatescope.recognition.listing import Values
 from gatescope.recognition.polynomial import MismatchError
 from gatescope.recognition.recurrence import (
     Blocks,
@@ -159,7 +160,7 @@ class LoopReader:
         raise MismatchError(culprit, f"does not take the cell's {role} from one whole sequence")
 
     def _tensors_before(self) -> Iterator[Array]:
-        for tensor in self._tracer.graph.main.upstream(self._operator.reads):
+        for tensor in self._tracer.listing.main.upstream(self._operator.reads):
             value = self._tracer.value(tensor)
             if isinstance(value, Wires) and not value.is_constant:
                 yield value.ids

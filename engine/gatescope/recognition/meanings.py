@@ -7,7 +7,7 @@ import numpy as np
 
 from gatescope.layers import Activation, Array
 from gatescope.recognition.circuit import Circuit
-from gatescope.recognition.graph import Values
+from gatescope.recognition.listing import Values
 from gatescope.recognition.wires import Shape, UntraceableError, Value, Wires, check_size
 
 Operand: TypeAlias = Value | None

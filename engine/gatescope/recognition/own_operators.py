@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatescope.errors import UnsupportedError
+from gatescope.graph.program import Runnable
 from gatescope.layers import (
     Array,
     Cell,
@@ -19,7 +20,6 @@ from gatescope.layers import (
 from gatescope.layers.numpy_cell import NumpyCell
 from gatescope.layers.signals import EVENT_BITS, event_slots
 from gatescope.layers.tensor import concatenate
-from gatescope.recognition.graph import Excerpt
 
 #: The tap for the output as the next step reads it, which may have another scale than the layer's.
 FED_BACK = "fed_back"
@@ -27,7 +27,7 @@ FED_BACK = "fed_back"
 
 @dataclass(frozen=True, eq=False)
 class Inlet:
-    """One input of the excerpt: constants, and elements of the input and state laid end to end."""
+    """One input of the part: constants, and elements of the input and state laid end to end."""
 
     constants: Array
     picks: Array  # shaped alike; negative where the constant stays
@@ -42,7 +42,7 @@ class Inlet:
 
 @dataclass(frozen=True, eq=False)
 class Tap:
-    """Where one step of a signal lies among the excerpt's outputs."""
+    """Where one step of a signal lies among the part's outputs."""
 
     output: int
     places: Array  # [batch, width], in the flattened tensor
@@ -55,10 +55,10 @@ class Tap:
 
 @dataclass(frozen=True, eq=False)
 class OwnOperatorsPlan:
-    """The excerpt covers `batch` rows and a step for each entry of `taps`."""
+    """The part covers `batch` rows and a step for each entry of `taps`."""
 
     cell: Cell
-    excerpt: Excerpt
+    part: Runnable
     batch: int
     inlets: Sequence[Inlet]
     taps: Sequence[Mapping[str, Tap]]
@@ -99,7 +99,7 @@ class OwnOperatorsPlan:
         for start in range(0, x.shape[1], span):
             parts = (_padded(x[:, start : start + span], 1, span), h, c)
             given = np.concatenate([part.reshape(calls, -1) for part in parts], axis=1)
-            outputs = self.excerpt([inlet.fill(given) for inlet in self.inlets], calls)
+            outputs = self.part.run([inlet.fill(given) for inlet in self.inlets], calls)
             for t, taps in zip(range(start, x.shape[1]), self.taps, strict=False):
                 # Float arithmetic stands in for the signals that have no tensor in the file.
                 values = maths.step({"input": x[:, t], "previous_output": h, "previous_cell": c})

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from gatescope.graph.links import Link
+from gatescope.graph.cut import Link
+from gatescope.graph.structure import Operator
 from gatescope.layers import Array
-from gatescope.recognition.graph import Operator
 from gatescope.recognition.layouts import holders, link_to
 from gatescope.recognition.polynomial import MismatchError
 from gatescope.recognition.recurrence import Recurrence
@@ -49,11 +49,11 @@ def results_of(tracer: Tracer, recurrence: Recurrence) -> dict[int, Link]:
 
 def place(tracer: Tracer, group: Sequence[Recurrence]) -> list[Placed]:
     """`group` is the recurrences of one loop, or one recurrence outside any."""
-    main = tracer.graph.main
+    main = tracer.listing.main
     results = [results_of(tracer, recurrence) for recurrence in group]
     written = {tensor for links in results for tensor in links}
     needed = main.upstream(main.outputs, written.__contains__)
-    alive = {main.producers[t] for t in needed if t not in written and t in main.producers}
+    alive = {main.operators[k] for k in main.ancestors(main.outputs, written)}
     nodes = frozenset().union(*(recurrence.nodes for recurrence in group))
     operators = region_of(tracer, nodes, written, main, tracer.scope).operators
     before = main.upstream(written)
@@ -79,7 +79,7 @@ def _made(tracer: Tracer, recurrence: Recurrence) -> Iterator[int]:
     """The results of the operators that complete the states, or that turn lists into tensors."""
     if recurrence.loop is not None:
         yield from recurrence.loop.outputs
-        for operator in tracer.graph.main.operators:
+        for operator in tracer.listing.main.operators:
             if any(isinstance(tracer.scope.get(tensor), tuple) for tensor in operator.reads):
                 yield from operator.outputs
         return

@@ -9,10 +9,10 @@ from gatescope.errors import GatescopeError
 from gatescope.layers import Array, signals_of
 from gatescope.layers.numpy_cell import NumpyCell
 from gatescope.recognition.polynomial import MismatchError
-from gatescope.recognition.probe import Probe
 from gatescope.recognition.recurrence import Recurrence
 from gatescope.recognition.region import region_of
 from gatescope.recognition.tracer import Scope, Tracer
+from gatescope.recognition.valuation import Valuation
 from gatescope.recognition.wires import Wires
 
 #: As a share of the largest value. An integer graph rounds its bias afresh for some steps.
@@ -55,7 +55,7 @@ def _prove_whole(
     if recurrences[0].input.shape[1] > MAX_RUNTIME_STEPS:
         return False
     nodes = frozenset().union(*(recurrence.nodes for recurrence in recurrences))
-    edge = region_of(tracer, nodes, results, tracer.graph.main, tracer.scope).edge
+    edge = region_of(tracer, nodes, results, tracer.listing.main, tracer.scope).edge
     probe, rough = (_run_cells(recurrences, dtype) for dtype in (np.float64, np.float32))
     computed = _run_operators(tracer, probe, edge, results, tracer.scope)
     for tensor, actual in computed.items():
@@ -72,7 +72,7 @@ def _prove_one_pass(tracer: Tracer, recurrence: Recurrence, tolerance: float) ->
     found = tracer.pass_of(node)
     assert found is not None
     results, nodes = found.operator.outputs[:1], recurrence.traced_nodes
-    edge = region_of(tracer, nodes, results, found.block, found.scope).edge
+    edge = region_of(tracer, nodes, results, found.graph, found.scope).edge
     probe = _computed(recurrence)
     for tensor, actual in _run_operators(tracer, probe, edge, results, found.scope).items():
         ids = tracer.circuit.wires(tracer.value(tensor, found.scope)).ids
@@ -81,7 +81,7 @@ def _prove_one_pass(tracer: Tracer, recurrence: Recurrence, tolerance: float) ->
 
 
 def _run_operators(
-    tracer: Tracer, probe: Probe, edge: Sequence[int], results: Sequence[int], scope: Scope
+    tracer: Tracer, probe: Valuation, edge: Sequence[int], results: Sequence[int], scope: Scope
 ) -> dict[int, Array]:
     """The results in the real runtime, in float; none if it cannot run their operators."""
     operands = [tracer.value(tensor, scope) for tensor in edge]
@@ -89,15 +89,15 @@ def _run_operators(
         return {}
     given = [probe[v.ids] if isinstance(v, Wires) else np.asarray(v) for v in operands]
     try:
-        computed = tracer.graph.excerpt(edge, results, True)([v[None] for v in given], 1)
+        computed = tracer.listing.part(edge, results, True).run([v[None] for v in given], 1)
     except GatescopeError:
         return {}
     return {tensor: array[0] for tensor, array in zip(results, computed, strict=True)}
 
 
-def _computed(recurrence: Recurrence) -> Probe:
+def _computed(recurrence: Recurrence) -> Valuation:
     """A probe in which the traced steps are what the circuit computes."""
-    probe = Probe(recurrence.circuit)
+    probe = Valuation(recurrence.circuit)
     if recurrence.mask is not None:
         probe.draw_mask(recurrence.mask)
     probe.compute(recurrence.traced_nodes)
@@ -113,7 +113,7 @@ def _agree(actual: Array, expected: Array, tolerance: float, slack: float = 0.0)
 
 
 def _state(
-    probe: Probe, recurrence: Recurrence, output: Array | None, cell: Array | None
+    probe: Valuation, recurrence: Recurrence, output: Array | None, cell: Array | None
 ) -> tuple[Array, Array]:
     batch = len(recurrence.input)
     return (
@@ -122,9 +122,9 @@ def _state(
     )
 
 
-def _run_cells(recurrences: Sequence[Recurrence], dtype: DTypeLike) -> Probe:
+def _run_cells(recurrences: Sequence[Recurrence], dtype: DTypeLike) -> Valuation:
     """A probe in which the recurrences' results are what their cells compute."""
-    probe = Probe(recurrences[0].circuit)
+    probe = Valuation(recurrences[0].circuit)
     if recurrences[0].mask is not None:
         probe.draw_mask(recurrences[0].mask)
     for found in recurrences:

@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
+from gatescope.graph.structure import Operator
 from gatescope.layers import Array, Cell
 from gatescope.recognition.circuit import Circuit, Node
-from gatescope.recognition.graph import Operator
 from gatescope.recognition.steps import Step, signal_blocks
 from gatescope.recognition.wires import Wires
 

@@ -16,7 +16,7 @@ from gatescope.recognition.wires import Value, Wires
 def precision_of(tracer: Tracer, recurrence: Recurrence) -> Precision:
     passes = filter(None, map(tracer.pass_of, recurrence.traced_nodes))
     tensors = {tensor for found in passes for tensor in found.operator.outputs}
-    formats = [found for found in map(tracer.graph.format, tensors) if found is not None]
+    formats = [found for found in map(tracer.listing.format, tensors) if found is not None]
     if formats:
         return "int16x8" if all(found.bits == 16 for found in formats) else "int8"
     weights = [tensor for _, _, tensor in recurrence.cell.tensors()]
@@ -33,7 +33,7 @@ def own_plan(
     tracer: Tracer, recurrence: Recurrence, input_format: Quantization | None
 ) -> OwnOperatorsPlan:
     """The plan runs one pass of a loop's body, or all the steps that are unrolled."""
-    circuit, graph = tracer.circuit, tracer.graph
+    circuit, listing = tracer.circuit, tracer.listing
     steps = recurrence.steps[:1] if recurrence.loop else recurrence.steps
     outputs: dict[int, int] = {}
     taps = []
@@ -47,7 +47,7 @@ def own_plan(
     found = tracer.pass_of(last)
     if found is None or not all(step.keys() >= {"output", FED_BACK} for step in taps):
         raise MismatchError(last, "leaves no tensor with the cell's output")
-    edge = region_of(tracer, recurrence.traced_nodes, outputs, found.block, found.scope).edge
+    edge = region_of(tracer, recurrence.traced_nodes, outputs, found.graph, found.scope).edge
     batch, cell = len(recurrence.input), recurrence.cell
     states = ((steps[0].previous, cell.outputs), (steps[0].previous_cell, cell.units))
     given = [stacked(step.input for step in steps)]
@@ -58,10 +58,10 @@ def own_plan(
         value = tracer.value(tensor, found.scope)
         if isinstance(value, Wires) and circuit.nodes_in(value) & recurrence.traced_nodes:
             raise MismatchError(None, "leaves a part of its quantized cell outside the loop")
-        inlets.append(_inlet(tracer, value, order, graph.format(tensor)))
-    excerpt = graph.excerpt(edge, list(outputs), False)
+        inlets.append(_inlet(tracer, value, order, listing.format(tensor)))
+    part = listing.part(edge, list(outputs), False)
     takes_state = steps[0].previous is not None
-    return OwnOperatorsPlan(cell, excerpt, batch, inlets, taps, takes_state, input_format)
+    return OwnOperatorsPlan(cell, part, batch, inlets, taps, takes_state, input_format)
 
 
 def _taps(tracer: Tracer, blocks: Mapping[str, Array], outputs: dict[int, int]) -> dict[str, Tap]:
@@ -74,7 +74,7 @@ def _taps(tracer: Tracer, blocks: Mapping[str, Array], outputs: dict[int, int]) 
             ids = tracer.ids(tensor, found.scope)
             if ids is not None and np.array_equal(ids.ravel(), node.wires.ids.ravel()):
                 output = outputs.setdefault(tensor, len(outputs))
-                taps[name] = Tap(output, block - node.first, tracer.graph.format(tensor))
+                taps[name] = Tap(output, block - node.first, tracer.listing.format(tensor))
     return taps
 
 

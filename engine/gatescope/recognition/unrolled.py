@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from gatescope.graph.links import as_sequences
+from gatescope.graph.cut import as_sequences
 from gatescope.layers import Array
 from gatescope.recognition.chains import join
 from gatescope.recognition.first_step import read_first_step
@@ -59,25 +59,28 @@ def _held_input(tracer: Tracer, steps: Sequence[Blocks]) -> Array:
 
 
 def _handed_on(tracer: Tracer, output: Array) -> Array:
-    """The output as the rest of the graph reads it, if that is only after a change of scale."""
-    circuit, graph = tracer.circuit, tracer.graph
+    """The output as the rest of the listing reads it, if that is only after a change of scale."""
+    circuit, listing = tracer.circuit, tracer.listing
     makers = filter(None, (tracer.pass_of(circuit.node_of(step)) for step in output.swapaxes(0, 1)))
     own = {found.operator.outputs[0] for found in makers}
-    dtypes = {found.dtype for found in map(graph.format, own) if found is not None}
+    dtypes = {found.dtype for found in map(listing.format, own) if found is not None}
     for tensor, value in reversed(tracer.scope.items()) if dtypes and len(own) > 1 else ():
         if not (isinstance(value, Wires) and value.size == output.size):
             continue
-        link, rescaled = link_to(tensor, circuit.original(value.ids), output), graph.format(tensor)
+        link, rescaled = (
+            link_to(tensor, circuit.original(value.ids), output),
+            listing.format(tensor),
+        )
         if not (link and rescaled and dtypes == {rescaled.dtype}):
             continue
-        if own.isdisjoint(graph.main.upstream(graph.main.outputs, {tensor}.__contains__)):
+        if own.isdisjoint(listing.main.upstream(listing.main.outputs, {tensor}.__contains__)):
             return as_sequences(value.ids[None], link)
     return output
 
 
 def _input_holding(tracer: Tracer, block: Array) -> int | None:
     node = tracer.circuit.node_of(block)
-    for tensor in tracer.graph.main.inputs:
+    for tensor in tracer.listing.main.inputs:
         value = tracer.scope.get(tensor)
         if node is not None and isinstance(value, Wires) and value.first == node.first:
             return tensor
@@ -85,7 +88,7 @@ def _input_holding(tracer: Tracer, block: Array) -> int | None:
 
 
 def _outputs_holding(tracer: Tracer, block: Array) -> list[Array]:
-    held = (tracer.ids(tensor) for tensor in tracer.graph.main.outputs)
+    held = (tracer.ids(tensor) for tensor in tracer.listing.main.outputs)
     return [ids for ids in held if ids is not None and block[0, 0] in tracer.circuit.original(ids)]
 
 
@@ -109,6 +112,6 @@ def _state_likeness(tracer: Tracer, step: Step) -> tuple[bool, bool, bool, bool,
         cell is not None and _input_holding(tracer, cell.ids) == port,
         any(ids.shape == shape for ids in _outputs_holding(tracer, step.update.output)),
         _input_holding(tracer, tracer.circuit.original(step.input)) is None,
-        bool(_STATE_NAME.search(tracer.graph.name(port))),
-        tracer.graph.main.inputs.index(port) + 1,
+        bool(_STATE_NAME.search(tracer.listing.name(port))),
+        tracer.listing.main.inputs.index(port) + 1,
     )

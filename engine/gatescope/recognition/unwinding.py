@@ -7,7 +7,7 @@ import numpy as np
 
 from gatescope.layers import Array
 from gatescope.recognition.circuit import Node
-from gatescope.recognition.graph import Loop, Values
+from gatescope.recognition.listing import Loop, Values
 from gatescope.recognition.tracer import Tracer
 from gatescope.recognition.wires import UntraceableError, Value, Wires
 

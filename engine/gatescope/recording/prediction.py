@@ -1,15 +1,16 @@
 """The model's first output along a sequence. For a worker."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, cast
 
 import numpy as np
 
-from gatescope.graph.program import LayerResult, Program, Segment, Site, Values
+from gatescope.graph.program import Program, Segment, Values
+from gatescope.graph.site import LayerResult, Site
 from gatescope.layers import Array, Layer, State, Tensor
 from gatescope.layers.output_map import original_output, original_states
-from gatescope.layers.trace import Feed, Trace
+from gatescope.layers.trace import Trace
 from gatescope.recording.stimulus import own_row
 from gatescope.recording.summary import Pooled
 from gatescope.run.experiment import Experiment
@@ -66,29 +67,31 @@ def _along(outputs: Array, steps: int, timing: Timing) -> Prediction:
 
 
 def _last_site(program: Program) -> int:
-    return max(k for k, step in enumerate(program.steps) if hasattr(step, "publish"))
+    return max(k for k, step in enumerate(program.steps) if isinstance(step, Site))
+
+
+@dataclass(frozen=True, eq=False)
+class _TappedSite(Site):
+    """A site that keeps the graph's values as they last reached it."""
+
+    seen: dict[str, Array] = field(default_factory=dict)
+
+    def publish(self, result: LayerResult, values: Values, calls: int) -> Values:
+        self.seen.update(values)
+        return super().publish(result, values, calls)
 
 
 class _Head:
-    """What follows the last layer. In `program` it stands in for that layer's site, and keeps
-    the graph's values as they reach it, so that it can run again on other results."""
+    """What follows the last layer. Once `program` has run, it can run again on other results."""
 
     def __init__(self, variant: Variant) -> None:
         steps, last = variant.program.steps, _last_site(variant.program)
         self._site = site = cast(Site, steps[last])
         self._segments = cast(Sequence[Segment], steps[last + 1 :])
         self._layer: Layer = variant.layers[site.layer]
-        self._values: Values = {}
-        self.layer, self.continues, self.needs_cell = site.layer, site.continues, site.needs_cell
-        self.port = variant.program.outputs[0]
-        self.program = replace(variant.program, steps=(*steps[:last], self, *self._segments))
-
-    def feed(self, values: Values, calls: int) -> Feed:
-        return self._site.feed(values, calls)
-
-    def publish(self, result: LayerResult, values: Values, calls: int) -> Values:
-        self._values = dict(values)
-        return self._site.publish(result, values, calls)
+        tapped = _TappedSite(site.graph, site.cut)
+        self._values, self.layer, self.port = tapped.seen, site.layer, variant.program.outputs[0]
+        self.program = replace(variant.program, steps=(*steps[:last], tapped, *self._segments))
 
     def reads_last_step_only(self, trace: Trace, progress: Progress) -> bool:
         """Tried at several stops, since a sure classifier may give one answer to two inputs."""

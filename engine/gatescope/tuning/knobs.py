@@ -11,8 +11,8 @@ from gatescope.edits.fields import signal_format
 from gatescope.edits.options import has_effect
 from gatescope.edits.settings import EditValue
 from gatescope.edits.stack import producer_of
-from gatescope.formats.tflite.graph import TfliteGraph
 from gatescope.layers import Array, Cell, Layer, Quantization, raw_sum_of, sum_of
+from gatescope.loading.tflite.graph import TfliteGraph
 from gatescope.quantize.calibration import Statistics
 from gatescope.quantize.formats import cell_exponent_for
 from gatescope.run.experiment import Experiment

@@ -6,6 +6,7 @@ from PySide6.QtCore import QEvent, QObject
 from PySide6.QtWidgets import QApplication
 
 from gatescope.api.samples import samples
+from gatescope.host import loaded
 from gatescope.util import child
 from tests.support.samples import small_copy
 
@@ -18,12 +19,6 @@ def census(window):
     ours = (kind for kind in kinds if str(kind.__module__).startswith(("gatescope", "pyqtgraph")))
     counts = Counter({kind.__name__: kinds[kind] for kind in ours})
     return counts + Counter(QObject=len(window.findChildren(QObject)))
-
-
-def child_caches():
-    """How many models the child holds. It cannot import tests, so the question goes as text."""
-    caches = "gatescope.host.litert:_interpreters", "gatescope.host.onnx_session:_sessions"
-    return [child.call(eval, f"len(__import__('pkgutil').resolve_name('{c}'))") for c in caches]
 
 
 def test_objects_do_not_pile_up_over_100_loads(window, tmp_path):
@@ -39,7 +34,7 @@ def test_objects_do_not_pile_up_over_100_loads(window, tmp_path):
         assert controller.preview
         sessions.add(controller.session)
         if load in (100 - round_trip, 100):
-            counts.append((census(window), child_caches()))
+            counts.append((census(window), child.call(loaded.count)))
     (early, early_caches), (late, late_caches) = counts
     assert dict(late - early) == {}
     assert set(sessions) == {controller.session}

@@ -8,7 +8,7 @@ from gatescope.comparison.results import Match
 from gatescope.edits.settings import Settings
 from gatescope.errors import DataError
 from gatescope.export import ExportOptions, export
-from gatescope.formats.tflite.real import run_real
+from gatescope.loading.tflite.real import run_real
 from tests.support.dumps import changed, layer_experiment, stack_experiment, trace_arrays, where
 from tests.support.litert import needs_tflm
 from tests.support.tflite_graphs import sequences

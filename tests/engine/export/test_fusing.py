@@ -7,7 +7,8 @@ import gatescope
 from gatescope import UnsupportedError
 from gatescope.edits.settings import Settings
 from gatescope.export import ExportOptions, adapter_ops, export
-from gatescope.formats.tflite.structure import Operand, Operator, options
+from gatescope.formats.tflite.file import options
+from gatescope.graph.structure import Operand, Operator
 from tests.support.tflite_graphs import (
     BATCH,
     FEATURES,

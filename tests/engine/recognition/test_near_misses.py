@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from gatescope.errors import ModelError
-from gatescope.formats.tflite.spelled import operators
 from gatescope.layers.build import build_layer
+from gatescope.recognition.from_tflite import operators
 from tests.support.layers import noise
 from tests.support.spelled_cells import (
     FORM_IDS,

@@ -5,8 +5,8 @@ import pytest
 from gatescope import build_layer
 from gatescope.edits.settings import Settings
 from gatescope.export import ExportOptions, export
+from gatescope.formats.tflite.file import options
 from gatescope.formats.tflite.parse import parse
-from gatescope.formats.tflite.structure import options
 from gatescope.layers import Quantization
 from gatescope.layers.metrics import measure
 from gatescope.tuning import tune

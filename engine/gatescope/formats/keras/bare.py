@@ -8,8 +8,7 @@ from gatescope.formats.keras.activations import cell_activation
 from gatescope.formats.keras.cells import make_cell
 from gatescope.formats.keras.storage import arrays_by_path, named_weights, variables
 from gatescope.formats.keras.version import Version
-from gatescope.formats.onnx.graph import numbered
-from gatescope.graph.chain import Chain
+from gatescope.graph.chain import Chain, in_order
 from gatescope.graph.model import Assumption, Model
 from gatescope.layers import GATES, Array, Cell, Layer, Origin
 
@@ -35,7 +34,7 @@ def read_weights(contents: Contents, assume: Mapping[str, str], reason: str) -> 
     for name, weights in _listed(contents) or _in_likely_order(list(_by_class(contents))):
         if cell := _cell(name, weights, chosen):
             cells.setdefault(DIRECTION.sub("", name), []).append(cell)
-    layers = numbered(
+    layers = in_order(
         [
             Layer(
                 0, name, tuple(sorted(own, key=lambda cell: cell.reverse)), origin=Origin("keras")

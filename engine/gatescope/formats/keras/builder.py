@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
 from gatescope.formats.keras.spec import Spec
-from gatescope.formats.onnx.cut import Cut
+from gatescope.formats.onnx.file import NodeDraft
+from gatescope.graph.cut import Cut
 
 OPSET = 17
 END = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
-class Value:
+class Symbol:
     """A tensor of the model. All are float32; so are masks, which hold 1 at real steps."""
 
     name: str
@@ -25,8 +26,8 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Call:
-    """One use of a layer. Arguments are as the file has them, with `Value`s for tensors."""
+class LayerCall:
+    """One use of a layer. Arguments are as the file has them, with `Symbol`s for tensors."""
 
     spec: Spec
     args: Sequence[Any]
@@ -37,17 +38,17 @@ class Call:
         return self.spec.config
 
     @property
-    def inputs(self) -> list[Value]:
-        return values_in(self.args)
+    def inputs(self) -> list[Symbol]:
+        return symbols_in(self.args)
 
     @property
-    def x(self) -> Value:
+    def x(self) -> Symbol:
         return self.inputs[0]
 
     @property
     def mask(self) -> str | None:
         """The one given to the call, or else the one that the first input carries."""
-        given = values_in(self.kwargs.get("mask"))
+        given = symbols_in(self.kwargs.get("mask"))
         return given[0].name if given else self.x.mask
 
     @property
@@ -56,18 +57,17 @@ class Call:
         return self.mask if self.spec.version.recurrent_layers_pass_masks else None
 
 
-def values_in(argument: Any) -> list[Value]:
+def symbols_in(argument: Any) -> list[Symbol]:
     if isinstance(argument, dict):
         argument = [argument[key] for key in sorted(argument)]
     if isinstance(argument, list | tuple):
-        return [value for part in argument for value in values_in(part)]
-    return [argument] if isinstance(argument, Value) else []
+        return [value for part in argument for value in symbols_in(part)]
+    return [argument] if isinstance(argument, Symbol) else []
 
 
 class Builder:
     def __init__(self) -> None:
-        self.nodes: list[NodeProto] = []
-        self.initializers: dict[str, TensorProto] = {}
+        self.draft = NodeDraft()
         self.cuts: list[Cut] = []
         self.notes: list[str] = []
         self.scope = ""  # the layer being translated, which ONNX Runtime's messages then name
@@ -81,7 +81,7 @@ class Builder:
         """Add a node. Operands other than names become float32 constants."""
         names = [o if isinstance(o, str) else self._constant(o, np.float32) for o in operands]
         output = self.fresh()
-        self.nodes.append(helper.make_node(operator, names, [output], output, **attributes))
+        self.draft.append(helper.make_node(operator, names, [output], output, **attributes))
         return output
 
     def integers(self, values: ArrayLike) -> str:
@@ -89,7 +89,7 @@ class Builder:
 
     def _constant(self, values: ArrayLike, dtype: type[np.generic]) -> str:
         name = self.fresh()
-        self.initializers[name] = numpy_helper.from_array(np.asarray(values, dtype))
+        self.draft.store(name, np.asarray(values, dtype))
         return name
 
     def to_float(self, x: str) -> str:
@@ -122,4 +122,4 @@ class Builder:
         return self.op("Expand", 1.0, self.op("Shape", x))
 
 
-Translator = Callable[[Builder, Call], Value | list[Value]]
+Translator = Callable[[Builder, LayerCall], Symbol | list[Symbol]]

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gatescope.errors import UnsupportedError
-from gatescope.formats.keras.builder import Builder, Call, Value, values_in
+from gatescope.formats.keras.builder import Builder, LayerCall, Symbol, symbols_in
 from gatescope.formats.keras.cells import layers_of
 from gatescope.formats.keras.spec import Spec
-from gatescope.formats.onnx.cut import PlainWiring, StateNames
+from gatescope.graph.cut import Cut, Link
+from gatescope.graph.structure import Operator
 from gatescope.layers import Layer
 
 MERGES = {"sum": "Add", "mul": "Mul", "ave": "Mean"}
@@ -23,12 +24,12 @@ class _Direction:
     reverse: bool
 
 
-def recurrent(b: Builder, call: Call) -> list[Value]:
+def recurrent(b: Builder, call: LayerCall) -> list[Symbol]:
     direction = _run_stack(b, call, call.spec, _initial_states(call))
     return _results(call, call.config, [_returned(b, direction, call.spec)], direction.states)
 
 
-def bidirectional(b: Builder, call: Call) -> list[Value]:
+def bidirectional(b: Builder, call: LayerCall) -> list[Symbol]:
     specs, initial = call.spec.children, _initial_states(call)
     config = specs[0].config
     sequences = bool(config.get("return_sequences"))
@@ -50,9 +51,9 @@ def bidirectional(b: Builder, call: Call) -> list[Value]:
     return _results(call, config, outputs, [name for d in directions for name in d.states])
 
 
-def _initial_states(call: Call) -> Iterator[str]:
+def _initial_states(call: LayerCall) -> Iterator[str]:
     """Keras 2 lists them after the input; Keras 3 passes them by keyword."""
-    given = call.inputs[1:] or values_in(call.kwargs.get("initial_state"))
+    given = call.inputs[1:] or symbols_in(call.kwargs.get("initial_state"))
     return (value.name for value in given)
 
 
@@ -65,14 +66,16 @@ def _returned(b: Builder, direction: _Direction, spec: Spec) -> str:
 
 
 def _results(
-    call: Call, config: dict[str, object], outputs: Sequence[str], states: Sequence[str]
-) -> list[Value]:
+    call: LayerCall, config: dict[str, object], outputs: Sequence[str], states: Sequence[str]
+) -> list[Symbol]:
     sequences = config.get("return_sequences")
-    values = [Value(name, 3, call.passed_mask) if sequences else Value(name, 2) for name in outputs]
-    return values + [Value(name, 2) for name in states if config.get("return_state")]
+    values = [
+        Symbol(name, 3, call.passed_mask) if sequences else Symbol(name, 2) for name in outputs
+    ]
+    return values + [Symbol(name, 2) for name in states if config.get("return_state")]
 
 
-def _run_stack(b: Builder, call: Call, spec: Spec, initial: Iterator[str]) -> _Direction:
+def _run_stack(b: Builder, call: LayerCall, spec: Spec, initial: Iterator[str]) -> _Direction:
     """One direction: a single cell, or several that each feed the next."""
     x, states = call.x.name, []
     for layer in layers_of(spec):
@@ -83,15 +86,20 @@ def _run_stack(b: Builder, call: Call, spec: Spec, initial: Iterator[str]) -> _D
 
 
 def _run(
-    b: Builder, call: Call, layer: Layer, x: str, initial: Iterator[str], config: dict[str, object]
+    b: Builder,
+    call: LayerCall,
+    layer: Layer,
+    x: str,
+    initial: Iterator[str],
+    config: dict[str, object],
 ) -> list[_Direction]:
     if config.get("time_major"):
         raise UnsupportedError("time_major is not supported")
     parts = range(2 if layer.kind == "lstm" else 1)
-    starts = tuple(StateNames(*(next(initial, "") for _ in parts)) for _ in layer.cells)
-    ends = tuple(StateNames(*(b.fresh() for _ in parts)) for _ in layer.cells)
-    sees_mask = call.spec.version.masks_with_initial_state or not starts[0].output
-    mask = (call.mask or "") if sees_mask or values_in(call.kwargs.get("mask")) else ""
+    starts = [[next(initial, "") for _ in parts] for _ in layer.cells]
+    ends = [[b.fresh() for _ in parts] for _ in layer.cells]
+    sees_mask = call.spec.version.masks_with_initial_state or not starts[0][0]
+    mask = (call.mask or "") if sees_mask or symbols_in(call.kwargs.get("mask")) else ""
     if call.mask and not mask:
         b.notes.append(
             f"As in Keras 3, '{layer.name}' ignores its mask, since it is given a state."
@@ -100,18 +108,41 @@ def _run(
         b.notes.append(
             f"As in the Keras that saved it (3.16 or later), '{layer.name}' passes no mask on."
         )
-    wiring = PlainWiring(x, b.fresh(), initial=starts, final=ends, mask=mask)
-    b.cuts.append(wiring.cut(layer, stateful=bool(config.get("stateful"))))
+    y = b.fresh()
+    cut = _cut(b, layer, x, mask, starts, y, ends)
+    b.cuts.append(replace(cut, stateful=bool(config.get("stateful"))))
     directions = []
     for k, cell in enumerate(layer.cells):
-        steps, last = wiring.output, ends[k].output
+        steps, last = y, ends[k][0]
         if layer.bidirectional:
             steps = b.slice(steps, 2, k * cell.outputs, (k + 1) * cell.outputs)
-        if mask and starts[k].output:
+        if mask and starts[k][0]:
             # Until a row's first real step Keras outputs zeros, not the initial state.
             seen = b.op("CumSum", mask, b.integers(1), reverse=int(cell.reverse))
             steps = b.op("Mul", steps, b.unsqueeze(b.op("Sign", seen), 2))
             last = b.op("Mul", last, b.reduce("Max", mask, [1], keep=True))
-        states = [name for name in (ends[k].output, ends[k].cell) if name]
-        directions.append(_Direction(steps, last, states, cell.reverse))
+        directions.append(_Direction(steps, last, ends[k], cell.reverse))
     return directions
+
+
+def _cut(
+    b: Builder,
+    layer: Layer,
+    x: str,
+    mask: str,
+    starts: Sequence[Sequence[str]],
+    y: str,
+    ends: Sequence[Sequence[str]],
+) -> Cut:
+    """Add an operator that stands for the layer. Each direction's states are h, then any c."""
+    number = b.draft.number
+    reads, writes = [Link(number(x), "btf")], [Link(number(y), "btf", "output")]
+    reads += [Link(number(mask), "bt", "mask")] if mask else []
+    for k, ((h, *c), (last_h, *last_c)) in enumerate(zip(starts, ends, strict=True)):
+        reads += [Link(number(h), "bf", "output", direction=k)] if h else []
+        reads += [Link(number(name), "bf", "cell", direction=k) for name in c if name]
+        writes.append(Link(number(last_h), "bf", "state", direction=k))
+        writes += [Link(number(name), "bf", "cell", direction=k) for name in last_c]
+    inputs, outputs = (tuple(link.tensor for link in links) for links in (reads, writes))
+    b.draft.operators.append(Operator(layer.kind.upper(), inputs, outputs))
+    return Cut(layer, frozenset({len(b.draft.operators) - 1}), tuple(reads), tuple(writes))

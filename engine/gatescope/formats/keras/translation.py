@@ -1,4 +1,4 @@
-"""Walks a Keras model and builds the ONNX network that surrounds its recurrent layers."""
+"""Walks a Keras model and builds the ONNX graph that surrounds its recurrent layers."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 from onnx import helper
 
 from gatescope.errors import ModelError, UnsupportedError
-from gatescope.formats.keras.builder import OPSET, Builder, Call, Translator, Value
+from gatescope.formats.keras.builder import OPSET, Builder, LayerCall, Symbol, Translator
 from gatescope.formats.keras.cells import RECURRENT
 from gatescope.formats.keras.connections import arguments, references, resolved
 from gatescope.formats.keras.recurrent import bidirectional, recurrent
@@ -16,8 +16,8 @@ from gatescope.formats.keras.spec import Reference, Spec
 from gatescope.formats.keras.translators import TRANSLATORS
 from gatescope.formats.keras.translators.operations import operation
 from gatescope.formats.limits import check_shape
-from gatescope.formats.onnx.cut import Cut
-from gatescope.formats.onnx.network import Network
+from gatescope.formats.onnx.file import OnnxFile
+from gatescope.graph.cut import Cut
 from gatescope.graph.program import Port
 
 
@@ -25,8 +25,8 @@ class UntranslatableError(UnsupportedError):
     """Its message already names the layer."""
 
 
-def translate(model: Spec) -> tuple[Network, list[Cut], list[str]]:
-    """The network, its cuts and notes. Raises `UnsupportedError` naming any layer left over."""
+def translate(model: Spec) -> tuple[OnnxFile, list[Cut], list[str]]:
+    """The graph, its cuts and notes. Raises `UnsupportedError` naming any layer left over."""
     if unknown := [spec.label for spec in unknown_layers(model)]:
         layers, are = ("layers", "are") if len(unknown) > 1 else ("layer", "is")
         raise UnsupportedError(f"the {layers} {', '.join(unknown)} {are} not supported")
@@ -35,16 +35,15 @@ def translate(model: Spec) -> tuple[Network, list[Cut], list[str]]:
     if not any(spec.config.get("stateful") for spec in model.walk()):
         # A model that was built by its first call records that call's batch size, but takes any.
         inputs = tuple(replace(port, shape=(None, *port.shape[1:])) for port in inputs)
-    given = [Value(b.to_float(port.name), len(port.shape)) for port in inputs]
+    given = [Symbol(b.to_float(port.name), len(port.shape)) for port in inputs]
     outputs: list[Port] = []
-    for k, value in enumerate(_apply(b, Call(model, given))):
+    for k, value in enumerate(_apply(b, LayerCall(model, given))):
         name = value.name.rsplit("/", 1)[0]  # that of the layer which computed it
         if not name or name in (port.name for port in (*inputs, *outputs)):
             name = f"{name or 'output'}:{k}"
-        b.nodes.append(helper.make_node("Identity", [value.name], [name]))
+        b.draft.append(helper.make_node("Identity", [value.name], [name]))
         outputs.append(Port(name, (None,) * value.rank, np.dtype("f4")))
-    network = Network(tuple(b.nodes), b.initializers, inputs, tuple(outputs), {"": OPSET})
-    return network, b.cuts, b.notes
+    return OnnxFile.of(b.draft, {"": OPSET}, inputs, outputs), b.cuts, b.notes
 
 
 def _translator(spec: Spec) -> Translator | None:
@@ -69,7 +68,7 @@ def unknown_layers(spec: Spec) -> list[Spec]:
     return [inner for child in children for inner in unknown_layers(child)]
 
 
-def _apply(b: Builder, call: Call) -> list[Value]:
+def _apply(b: Builder, call: LayerCall) -> list[Symbol]:
     translator = _translator(call.spec)
     assert translator is not None
     outer, b.scope = b.scope, call.spec.name
@@ -106,14 +105,14 @@ def _port(layer: Spec) -> Port:
     return Port(name, (None,) * (2 if layer.kind == "Embedding" else 3), np.dtype("f4"))
 
 
-def _sequential(b: Builder, call: Call) -> list[Value]:
+def _sequential(b: Builder, call: LayerCall) -> list[Symbol]:
     values = [replace(call.x, mask=call.mask)]
     for layer in call.spec.children:
-        values = _apply(b, Call(layer, values))
+        values = _apply(b, LayerCall(layer, values))
     return values
 
 
-def _functional(b: Builder, call: Call) -> list[Value]:
+def _functional(b: Builder, call: LayerCall) -> list[Symbol]:
     model = call.spec
     layers = _input_layers(model)
     done = {(layer.name, 0): [x] for layer, x in zip(layers, call.inputs, strict=True)}
@@ -130,31 +129,31 @@ def _functional(b: Builder, call: Call) -> list[Value]:
     def key(reference: Reference) -> tuple[str, int]:
         return reference.layer, reference.call - first[reference.layer]
 
-    def look_up(reference: Reference) -> Value:
+    def look_up(reference: Reference) -> Symbol:
         return done[key(reference)][reference.output]
 
     while waiting:
         count = len(waiting)
         for own, (layer, given) in list(waiting.items()):
             if all(key(reference) in done for reference in references(given)):
-                done[own] = _apply(b, Call(layer, *resolved(given, look_up)))
+                done[own] = _apply(b, LayerCall(layer, *resolved(given, look_up)))
                 del waiting[own]
         if len(waiting) == count:
             raise ModelError(f"the input of layer '{next(iter(waiting))[0]}' comes from nowhere")
     return [look_up(reference) for reference in references(model.config["output_layers"])]
 
 
-def _time_distributed(b: Builder, call: Call) -> Value:
+def _time_distributed(b: Builder, call: LayerCall) -> Symbol:
     """Steps become rows for the inner layer."""
     x, inner = call.x, call.spec.children[0]
     if inner.kind == "Dense":
-        return replace(_apply(b, Call(inner, [x]))[0], mask=call.passed_mask)
+        return replace(_apply(b, LayerCall(inner, [x]))[0], mask=call.passed_mask)
     if call.mask and any(spec.kind in RECURRENT for spec in inner.walk()):
         raise UnsupportedError("a mask on a recurrent layer inside it is not supported")
     sizes = b.op("Shape", x.name)
     folded = b.op("Concat", b.integers([-1]), b.slice(sizes, 0, 2), axis=0)
-    (y,) = _apply(b, Call(inner, [Value(b.op("Reshape", x.name, folded), x.rank - 1)]))
+    (y,) = _apply(b, LayerCall(inner, [Symbol(b.op("Reshape", x.name, folded), x.rank - 1)]))
     if y.mask:
         raise UnsupportedError("a mask made inside it is not supported")
     shape = b.op("Concat", b.slice(sizes, 0, 0, 2), b.slice(b.op("Shape", y.name), 0, 1), axis=0)
-    return Value(b.op("Reshape", y.name, shape), y.rank + 1, call.passed_mask)
+    return Symbol(b.op("Reshape", y.name, shape), y.rank + 1, call.passed_mask)

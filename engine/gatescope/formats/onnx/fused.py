@@ -1,17 +1,17 @@
 """Reads LSTM, GRU, RNN and DynamicQuantizeLSTM nodes as layers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from onnx import NodeProto
 
 from gatescope.errors import HostError, ModelError, UnsupportedError
-from gatescope.formats.onnx.cut import Cut
-from gatescope.formats.onnx.fused_wiring import FusedWiring
-from gatescope.formats.onnx.network import Network
-from gatescope.formats.onnx.nodes import attributes, nested
+from gatescope.formats.onnx.file import OnnxFile
+from gatescope.formats.onnx.nodes import nested
 from gatescope.formats.onnx.operators import ACTIVATIONS, GATE_ORDER, KINDS
+from gatescope.graph.cut import Cut, Link
+from gatescope.graph.structure import ABSENT, Operator
 from gatescope.layers import (
     Activation,
     Array,
@@ -41,36 +41,64 @@ DEFAULT_ACTIVATIONS: dict[Kind, list[bytes]] = {
 }
 
 
+#: Gives the values of constants, which exporters may leave for the runtime to compute.
+Evaluate = Callable[[Sequence[int]], Mapping[int, Array]]
+
+
 def is_fused(node: NodeProto) -> bool:
     domain = "com.microsoft" if node.op_type == "DynamicQuantizeLSTM" else ""
     return node.op_type in KINDS and node.domain == domain
 
 
-def find_cuts(network: Network) -> tuple[list[Cut], list[str]]:
+def fused_cuts(file: OnnxFile, evaluate: Evaluate) -> tuple[list[Cut], list[str]]:
     """A cut for each recurrent node, and a note on each that cannot be read."""
     cuts, notes = [], []
-    for node in filter(is_fused, network.nodes):
+    for position, operator in enumerate(file.main.operators):
+        node = operator.source
+        if not is_fused(node):
+            if inner := sorted({each.op_type for each in nested([node]) if is_fused(each)}):
+                notes.append(
+                    f"{', '.join(inner)} nodes inside a {node.op_type} node are not shown."
+                )
+            continue
         name = node.name or next(filter(None, node.output), node.op_type)
         try:
-            cuts.append(_cut(node, name, network))
+            layer = _layer(operator, name, file, evaluate)
         except (UnsupportedError, HostError) as error:
             notes.append(f"The {node.op_type} node '{name}' is not shown: {error}.")
         except ModelError as error:
             raise ModelError(f"{node.op_type} node '{name}': {error}") from error
-    for outer in (node for node in network.nodes if not is_fused(node)):
-        if inner := sorted({node.op_type for node in nested([outer]) if is_fused(node)}):
-            notes.append(f"{', '.join(inner)} nodes inside a {outer.op_type} node are not shown.")
+        else:
+            cuts.append(Cut(layer, frozenset({position}), *_links(operator, layer)))
     return cuts, notes
 
 
-def _cut(node: NodeProto, name: str, network: Network) -> Cut:
-    options = attributes(node)
-    operands = {role: value for role, value in zip(OPERANDS, node.input, strict=False) if value}
+def _links(operator: Operator, layer: Layer) -> tuple[tuple[Link, ...], tuple[Link, ...]]:
+    """What a node reads and writes, apart from its weights."""
+    x, y, state = ("tbf", "tdbf", "dbf") if layer.origin.time_major else ("btf", "btdf", "bdf")
+    given = dict(zip(OPERANDS, (*operator.inputs, *[ABSENT] * len(OPERANDS)), strict=False))
+    steps, last, last_cell = (*operator.outputs, ABSENT, ABSENT, ABSENT)[:3]
+    reads = [
+        Link(given["X"], x),
+        Link(given["sequence_lens"], "b", "lengths"),
+        Link(given["initial_h"], state, "output"),
+    ]
+    writes = [Link(steps, y, "output"), Link(last, state, "state")]
+    if layer.kind == "lstm":
+        reads.append(Link(given["initial_c"], state, "cell"))
+        writes.append(Link(last_cell, state, "cell"))
+    present = (tuple(link for link in links if link.tensor != ABSENT) for links in (reads, writes))
+    return next(present), next(present)
+
+
+def _layer(operator: Operator, name: str, file: OnnxFile, evaluate: Evaluate) -> Layer:
+    options, node = vars(operator.options), operator.source
+    operands = {role: t for role, t in zip(OPERANDS, operator.inputs, strict=False) if t != ABSENT}
     quantized = node.op_type == "DynamicQuantizeLSTM"
     for role in ("X", "W", "R", *(SCALE_OPERANDS if quantized else ())):
         if role not in operands:
             raise ModelError(f"its input {role} is missing")
-    weights = _weights(operands, network)
+    weights = _weights(operands, file, evaluate)
     layout = options.get("layout", 0)
     precision: Precision = "float16" if weights["W"].data.dtype == np.float16 else "float32"
     origin = Origin(
@@ -82,18 +110,11 @@ def _cut(node: NodeProto, name: str, network: Network) -> Cut:
         operands=len(node.input),
         notes=_notes(weights["W"].data, layout, quantized),
     )
-    dtype = np.dtype("f4") if quantized else weights["W"].data.dtype
     if quantized:
         precision = "hybrid"
         weights |= {role: _quantized(role, weights) for role in ("W", "R")}
     cells = _cells(KINDS[node.op_type], weights, options)
-    y, y_h, y_c = (*node.output, "", "", "")[:3]
-    states = operands.get("initial_h", ""), operands.get("initial_c", "")
-    lengths = operands.get("sequence_lens", "")
-    wiring = FusedWiring(
-        operands["X"], lengths, states, y, (y_h, y_c), len(cells), bool(layout), dtype
-    )
-    return wiring.cut(Layer(0, name, cells, precision, origin))
+    return Layer(0, name, cells, precision, origin)
 
 
 def _notes(weights: Array, layout: int, quantized: bool) -> tuple[str, ...]:
@@ -114,15 +135,15 @@ def _notes(weights: Array, layout: int, quantized: bool) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _weights(operands: Mapping[str, str], network: Network) -> dict[str, Tensor]:
-    names = {
-        role: operands[role] for role in (*FLOAT_OPERANDS, *SCALE_OPERANDS) if role in operands
-    }
-    for role, name in names.items():
-        if name not in network.constants:
-            raise UnsupportedError(f"its {role}, '{name}', is not stored in the file")
-    arrays = network.evaluate(list(names.values()), {})
-    return {role: Tensor(arrays[name], name=name) for role, name in names.items()}
+def _weights(operands: Mapping[str, int], file: OnnxFile, evaluate: Evaluate) -> dict[str, Tensor]:
+    main, roles = file.main, (*FLOAT_OPERANDS, *SCALE_OPERANDS)
+    tensors = {role: operands[role] for role in roles if role in operands}
+    for role, tensor in tensors.items():
+        operand = main.operands[tensor]
+        if tensor in file.varying or (operand.data is None and tensor not in main.producers):
+            raise UnsupportedError(f"its {role}, '{operand.name}', is not stored in the file")
+    arrays = evaluate(list(tensors.values()))
+    return {role: Tensor(arrays[t], name=main.operands[t].name) for role, t in tensors.items()}
 
 
 def _quantized(role: str, weights: Mapping[str, Tensor]) -> Tensor:

@@ -1,35 +1,34 @@
-"""From an .onnx file and its side files to a `Network`."""
+"""From an .onnx file and its side files to an `OnnxFile`."""
 
-import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import (
     ModelProto,
-    NodeProto,
     TensorProto,
     ValueInfoProto,
     helper,
     inliner,
-    numpy_helper,
     version_converter,
 )
 
 from gatescope.errors import HostError, ModelError
 from gatescope.formats.limits import MAX_FILE_BYTES, check_shape
-from gatescope.formats.onnx.network import Network
-from gatescope.formats.onnx.nodes import nested, reads, subgraphs
+from gatescope.formats.onnx.file import NodeDraft, OnnxFile
+from gatescope.formats.onnx.nodes import nested, subgraphs
 from gatescope.graph.program import Port
+from gatescope.graph.structure import Graph
 from gatescope.util import child
 from gatescope.util.files import content_of
 
 OLDEST_RUNNABLE_OPSET = 7
 
 
-def parse(file: Path | bytes) -> Network:
+def parse(file: Path | bytes) -> OnnxFile:
     try:
         model = ModelProto.FromString(content_of(file))
     except DecodeError as error:
@@ -40,42 +39,32 @@ def parse(file: Path | bytes) -> Network:
     for tensor in tensors:
         check_shape(tensor.name, tensor.dims)
     _load_side_files(tensors, file.parent if isinstance(file, Path) else None)
-    return network_of(_modernised(model))
+    return _file_of(_modernised(model))
 
 
-def network_of(model: ModelProto) -> Network:
+def _file_of(model: ModelProto) -> OnnxFile:
     graph = model.graph
     for node in nested(graph.node):
         if node.domain == "ai.onnx":
             node.domain = ""
-    nodes, initializers = split_constants(graph.node)
-    initializers |= {tensor.name: tensor for tensor in graph.initializer}
-    inputs = [value for value in graph.input if value.name not in initializers]
-    _check_generated_shapes(nodes, initializers)
-    return Network(
-        _in_order(nodes),
-        initializers,
-        tuple(map(_port, inputs)),
-        tuple(map(_port, graph.output)),
-        _opsets(model),
-        {
+    draft = NodeDraft()
+    for tensor in graph.initializer:
+        draft.store(tensor.name, tensor)
+    inputs = [value for value in graph.input if value.name not in draft.numbers]
+    draft.append(*graph.node)
+    ports = ([_port(value) for value in values] for values in (inputs, graph.output))
+    file = OnnxFile.of(draft, _opsets(model), *ports)
+    _check_generated_shapes(file.main)
+    return replace(
+        file,
+        main=file.main.in_running_order(),  # ONNX Runtime accepts any order
+        axis_names={
             (value.name, axis): size.dim_param
             for value in inputs
             for axis, size in enumerate(value.type.tensor_type.shape.dim)
             if size.dim_param not in ("", "?", "None")
         },
     )
-
-
-def split_constants(nodes: Iterable[NodeProto]) -> tuple[list[NodeProto], dict[str, TensorProto]]:
-    """The nodes that compute something, and the tensors that `Constant` nodes hold."""
-    computing, tensors = [], {}
-    for node in nodes:
-        if node.op_type == "Constant" and [entry.name for entry in node.attribute] == ["value"]:
-            tensors[node.output[0]] = node.attribute[0].t
-        else:
-            computing.append(node)
-    return computing, tensors
 
 
 def _opsets(model: ModelProto) -> dict[str, int]:
@@ -146,32 +135,11 @@ def _modernised(model: ModelProto) -> ModelProto:
     return model
 
 
-def _check_generated_shapes(nodes: Iterable[NodeProto], stored: dict[str, TensorProto]) -> None:
-    for node in nodes:
-        if node.op_type in ("ConstantOfShape", "Expand") and node.input[-1] in stored:
-            check_shape(node.output[0], numpy_helper.to_array(stored[node.input[-1]]).tolist())
-
-
-def _in_order(nodes: Sequence[NodeProto]) -> tuple[NodeProto, ...]:
-    """As close to the file's order as dependencies allow; ONNX Runtime accepts any order."""
-    producers = {name: k for k, node in enumerate(nodes) for name in node.output}
-    awaited = [{producers[name] for name in reads(node) if name in producers} for node in nodes]
-    readers: list[list[int]] = [[] for _ in nodes]
-    for k, sources in enumerate(awaited):
-        for source in sources:
-            readers[source].append(k)
-    ready = [k for k, sources in enumerate(awaited) if not sources]
-    ordered = []
-    while ready:
-        done = heapq.heappop(ready)
-        ordered.append(nodes[done])
-        for k in readers[done]:
-            awaited[k].remove(done)
-            if not awaited[k]:
-                heapq.heappush(ready, k)
-    if len(ordered) < len(nodes):
-        raise ModelError("the graph is damaged: its nodes form a cycle")
-    return tuple(ordered)
+def _check_generated_shapes(graph: Graph) -> None:
+    for operator in graph.operators:
+        fills = operator.name in ("ConstantOfShape", "Expand") and operator.reads
+        if fills and (shape := graph.operands[operator.reads[-1]].data) is not None:
+            check_shape(operator.source.output[0], shape.tolist())
 
 
 def _port(value: ValueInfoProto) -> Port:

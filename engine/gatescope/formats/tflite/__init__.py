@@ -1,5 +1,1 @@
 """LiteRT's .tflite files."""
-
-from gatescope.formats.tflite.reader import read
-
-__all__ = ["read"]

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gatescope.formats.tflite.cut import Cut
-from gatescope.formats.tflite.structure import Subgraph
+from gatescope.graph.cut import Cut
+from gatescope.graph.structure import Graph
 
 
-def pair_directions(subgraph: Subgraph, cuts: Sequence[Cut]) -> list[Cut]:
+def pair_directions(subgraph: Graph, cuts: Sequence[Cut]) -> list[Cut]:
     """Turn operators on reversed input into backward cells, joined to their forward twins."""
     cuts = [_as_backward(subgraph, cut) for cut in cuts]
     paired = list(cuts)
@@ -20,7 +20,7 @@ def pair_directions(subgraph: Subgraph, cuts: Sequence[Cut]) -> list[Cut]:
     return paired
 
 
-def _as_backward(subgraph: Subgraph, cut: Cut) -> Cut:
+def _as_backward(subgraph: Graph, cut: Cut) -> Cut:
     (link,) = cut.inputs
     flip = subgraph.producer(link.tensor)
     if cut.layer.bidirectional or "t" not in link.axes or flip is None or flip.name != "REVERSE_V2":

@@ -1,4 +1,4 @@
-"""A `File` to bytes."""
+"""A `TfliteFile` to bytes."""
 
 import copy
 import io
@@ -11,13 +11,14 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from gatescope.formats.limits import check_unpacked
-from gatescope.formats.tflite.structure import File, Operand, Operator, Signature, Subgraph
+from gatescope.formats.tflite.file import Signature, TfliteFile
+from gatescope.graph.structure import Graph, Operand, Operator
 from gatescope.layers import AnyQuantization, Array
 
 ALIGNMENT = 16
 
 
-def pack(file: File) -> bytes:
+def pack(file: TfliteFile) -> bytes:
     tables = _Tables()
     model = schema.ModelT(version=3, description=file.description)
     model.subgraphs = [tables.subgraph(subgraph) for subgraph in file.subgraphs]
@@ -64,7 +65,7 @@ class _Tables:
             self.buffers.append(_AlignedBuffer(content))
         return self._known[content]
 
-    def subgraph(self, subgraph: Subgraph) -> Any:
+    def subgraph(self, subgraph: Graph) -> Any:
         return schema.SubGraphT(
             tensors=[self._tensor(operand) for operand in subgraph.operands],
             operators=[self._operator(operator) for operator in subgraph.operators],

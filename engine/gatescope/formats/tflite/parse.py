@@ -1,4 +1,4 @@
-"""Bytes to a `File`, checking every number that refers to something else."""
+"""Bytes to a `TfliteFile`, checking every number that refers to something else."""
 
 import io
 import math
@@ -11,15 +11,8 @@ from ai_edge_litert import schema_py_generated as schema
 
 from gatescope.errors import ModelError, UnsupportedError
 from gatescope.formats.limits import check_shape
-from gatescope.formats.tflite.structure import (
-    ABSENT,
-    DTYPES,
-    File,
-    Operand,
-    Operator,
-    Signature,
-    Subgraph,
-)
+from gatescope.formats.tflite.file import Signature, TfliteFile
+from gatescope.graph.structure import ABSENT, DTYPES, Graph, Operand, Operator
 from gatescope.layers import AnyQuantization, Array, Quantization, VaryingQuantization
 
 MAX_RECORDS = 200_000  # tensors and operators together
@@ -29,7 +22,7 @@ _OPERATORS = {code: name for name, code in vars(schema.BuiltinOperator).items() 
 _TYPES = {code: name for name, code in vars(schema.TensorType).items() if name.isupper()}
 
 
-def parse(content: bytes) -> File:
+def parse(content: bytes) -> TfliteFile:
     root = schema.Model.GetRootAs(content, 0)
     _check_counts(root)
     model = schema.ModelT.InitFromObj(root)
@@ -41,7 +34,9 @@ def parse(content: bytes) -> File:
         for entry in model.metadata or ()
     }
     signatures = tuple(_signature(entry, subgraphs) for entry in model.signatureDefs or ())
-    return File(subgraphs, signatures, metadata, _text(model.description), _attachments(content))
+    return TfliteFile(
+        subgraphs, signatures, metadata, _text(model.description), _attachments(content)
+    )
 
 
 def _check_counts(root: Any) -> None:
@@ -87,7 +82,7 @@ def _attachments(content: bytes) -> bytes:
     return content[min(offsets) :] if offsets else b""
 
 
-def _subgraph(graph: Any, buffers: Sequence[Array], codes: Sequence[Any]) -> Subgraph:
+def _subgraph(graph: Any, buffers: Sequence[Array], codes: Sequence[Any]) -> Graph:
     operands = tuple(_operand(tensor, buffers) for tensor in graph.tensors or ())
     operators = tuple(_operator(operator, codes) for operator in graph.operators or ())
     inputs, outputs = _numbers(graph.inputs), _numbers(graph.outputs)
@@ -97,7 +92,7 @@ def _subgraph(graph: Any, buffers: Sequence[Array], codes: Sequence[Any]) -> Sub
         for tensor in (*operator.inputs, *operator.outputs, *operator.intermediates):
             if tensor != ABSENT:
                 _entry(operands, tensor, "tensor")
-    return Subgraph(operands, operators, inputs, outputs, _text(graph.name))
+    return Graph(operands, operators, inputs, outputs, _text(graph.name))
 
 
 def _operator(operator: Any, codes: Sequence[Any]) -> Operator:
@@ -145,6 +140,7 @@ def _operand(tensor: Any, buffers: Sequence[Array]) -> Operand:
         bool(tensor.isVariable),
         signature if len(signature) == len(shape) and -1 in signature else None,
         tensor,
+        tensor.sparsity is not None,
     )
 
 
@@ -168,7 +164,7 @@ def _quantization(
     )
 
 
-def _signature(entry: Any, subgraphs: Sequence[Subgraph]) -> Signature:
+def _signature(entry: Any, subgraphs: Sequence[Graph]) -> Signature:
     operands = _entry(subgraphs, entry.subgraphIndex, "subgraph").operands
     inputs, outputs = (
         {_text(item.name): item.tensorIndex for item in items or ()}

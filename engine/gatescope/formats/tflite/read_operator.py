@@ -6,7 +6,6 @@ from typing import Literal
 import numpy as np
 
 from gatescope.errors import ModelError, UnsupportedError
-from gatescope.formats.tflite.cut import Cut
 from gatescope.formats.tflite.operands import (
     ACTIVATIONS,
     BASIC_GATES,
@@ -17,8 +16,8 @@ from gatescope.formats.tflite.operands import (
     Form,
 )
 from gatescope.formats.tflite.read_weights import Weights, integer_formats
-from gatescope.formats.tflite.structure import ABSENT, Operand, Operator, Subgraph
-from gatescope.graph.links import Link
+from gatescope.graph.cut import Cut, Link
+from gatescope.graph.structure import ABSENT, Graph, Operand, Operator
 from gatescope.layers import GATES, Activation, Cell, Gate, Layer, Origin, Precision
 from gatescope.layers.activation import SIGMOID, TANH
 from gatescope.layers.validation import validate
@@ -27,7 +26,7 @@ _INTERMEDIATES_OF_8X8_8 = 12
 _INTEGER_PRECISIONS: dict[str, Precision] = {"INT8": "int8", "INT16": "int16x8", "UINT8": "uint8"}
 
 
-def fused_cuts(subgraph: Subgraph) -> list[Cut]:
+def fused_cuts(subgraph: Graph) -> list[Cut]:
     """A cut for each fused recurrent operator, in running order."""
     positions = [k for k, operator in enumerate(subgraph.operators) if operator.name in FORMS]
     return [_Reader(subgraph, position).cut(index) for index, position in enumerate(positions)]
@@ -35,7 +34,7 @@ def fused_cuts(subgraph: Subgraph) -> list[Cut]:
 
 @dataclass(frozen=True)
 class _Reader:
-    subgraph: Subgraph
+    subgraph: Graph
     position: int
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 
 from gatescope.errors import ModelError, UnsupportedError
 from gatescope.formats.tflite.operands import Direction
-from gatescope.formats.tflite.structure import ABSENT, Operand, Operator, Subgraph
+from gatescope.graph.structure import ABSENT, Graph, Operand, Operator
 from gatescope.layers import (
     GATES,
     Activation,
@@ -24,7 +24,7 @@ Named = Mapping[tuple[str, str], Tensor]
 
 @dataclass(frozen=True)
 class Weights:
-    subgraph: Subgraph
+    subgraph: Graph
     operator: Operator
     x: Operand  # the operator's input
 
@@ -91,9 +91,7 @@ class Weights:
         return "float16" if tensors[0][1].data.dtype == np.float16 else "float32"
 
 
-def integer_formats(
-    cell: Cell, subgraph: Subgraph, operator: Operator, direction: Direction
-) -> Cell:
+def integer_formats(cell: Cell, subgraph: Graph, operator: Operator, direction: Direction) -> Cell:
     """The cell with the scales of its signals, if the operator's input is quantized."""
     operands = subgraph.operands
     x = operands[operator.inputs[0]]

@@ -6,18 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from gatescope.formats.tflite.cut import Cut
-from gatescope.formats.tflite.structure import ABSENT, Draft, Operand, Operator, Subgraph
-from gatescope.graph.links import Link
+from gatescope.formats.tflite.file import MOVING
+from gatescope.graph.cut import Cut, Link
+from gatescope.graph.structure import ABSENT, Draft, Graph, Operand, Operator
 from gatescope.layers import Layer, Quantization, VaryingQuantization
 from gatescope.layers.tensor import round_half_away
 
-#: Operators that only move values.
-MOVING = frozenset({
-    "BROADCAST_TO", "CONCATENATION", "EXPAND_DIMS", "GATHER", "GATHER_ND", "MIRROR_PAD", "PACK",
-    "PAD", "PADV2", "RESHAPE", "REVERSE_V2", "SLICE", "SPLIT", "SPLIT_V", "SQUEEZE",
-    "STRIDED_SLICE", "TILE", "TRANSPOSE", "UNPACK",
-})  # fmt: skip
 #: Operators whose inputs and outputs must have one scale.
 _SAME_SCALE = MOVING | {
     "AVERAGE_POOL_2D", "BATCH_TO_SPACE_ND", "MAXIMUM", "MAX_POOL_2D", "MINIMUM", "REDUCE_MAX",
@@ -41,7 +35,7 @@ EdgeFormats = tuple[tuple[tuple[Link, Quantization], ...], ...]
 class Linkage:
     """Which tensors of a subgraph must share a scale."""
 
-    subgraph: Subgraph
+    subgraph: Graph
     cuts: Sequence[Cut]
 
     @cached_property
@@ -118,7 +112,7 @@ class Linkage:
 
     def relinked(
         self, edges: EdgeFormats, edited: Mapping[int, Quantization]
-    ) -> tuple[Subgraph, tuple[Cut, ...]]:
+    ) -> tuple[Graph, tuple[Cut, ...]]:
         """The subgraph and cuts with the new scales. Whatever cannot follow gets a QUANTIZE.
 
         `edited` is by tensor. Tensors and operators keep their numbers; new ones go last.

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from gatescope.errors import UnsupportedError
+from gatescope.formats.tflite.file import Signature, TfliteFile, options
 from gatescope.formats.tflite.operands import BASIC_OPERANDS, FORMS, SEQUENCE_LSTM, SEQUENCE_RNN
 from gatescope.formats.tflite.pack import pack
-from gatescope.formats.tflite.structure import ABSENT, Draft, File, Operand, Signature, options
 from gatescope.formats.tflite.write_operator import write_basic, write_operator
+from gatescope.graph.structure import ABSENT, Draft, Operand
 from gatescope.layers import Cell, Layer, Quantization
 
 
@@ -19,7 +20,7 @@ def write_layer(layer: Layer, batch: int = 1, steps: int = 1) -> bytes:
     return pack(layer_file(layer, batch, steps))
 
 
-def layer_file(layer: Layer, batch: int, steps: int) -> File:
+def layer_file(layer: Layer, batch: int, steps: int) -> TfliteFile:
     layer = with_fused_origin(layer)
     origin, first, last = layer.origin, layer.cells[0], layer.cells[-1]
     leading = (steps, batch) if origin.time_major else (batch, steps)
@@ -44,7 +45,7 @@ def layer_file(layer: Layer, batch: int, steps: int) -> File:
         draft.operands[y] = replace(draft.operands[y], name="output")
         outputs = {"output": y}
     main = draft.finish(inputs.values(), outputs.values())
-    return File((main,), (Signature("serving_default", 0, inputs, outputs),))
+    return TfliteFile((main,), (Signature("serving_default", 0, inputs, outputs),))
 
 
 def with_fused_origin(layer: Layer) -> Layer:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gatescope.errors import UnsupportedError
+from gatescope.formats.tflite.file import options
 from gatescope.formats.tflite.operands import (
     ACTIVATIONS,
     BASIC_GATES,
@@ -14,7 +15,7 @@ from gatescope.formats.tflite.operands import (
     FORMS,
     Form,
 )
-from gatescope.formats.tflite.structure import ABSENT, Draft, Operand, Operator, options
+from gatescope.graph.structure import ABSENT, Draft, Operand, Operator
 from gatescope.layers import GATES, Cell, Layer, Quantization, Tensor
 from gatescope.layers.cell import GATE_SUM_FORMAT
 from gatescope.layers.tensor import concatenate

@@ -174,8 +174,14 @@ def test_state_is_fed_back(tmp_path):
     assert_same([run.outputs[3].data], [np.stack(expected)])
 
 
+def test_the_result_is_not_taken_for_a_cache_of_its_shape(tmp_path):
+    assert assumed(gatescope.load(saved(streaming_model(), tmp_path)))["feedback.c"] == "none"
+
+
 def test_an_unpaired_state_is_an_input_that_defaults_to_zero(tmp_path):
-    opened = gatescope.load(saved(streaming_model(), tmp_path), {"feedback.a": "none"})
+    opened = gatescope.load(
+        saved(streaming_model(), tmp_path), {"feedback.a": "none", "feedback.c": "out3"}
+    )
     ports = {port.name: port for port in opened.graph.inputs}
     assert list(ports) == ["a", "x"]
     assert ports["a"].default.tolist() == [[[0, 0, 0, 0]]]

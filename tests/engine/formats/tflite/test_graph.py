@@ -11,8 +11,9 @@ from gatescope import GatescopeError, build_layer
 from gatescope.data.generated import default_data
 from gatescope.edits.settings import Settings
 from gatescope.export import adapter_ops
+from gatescope.formats.tflite.file import options
 from gatescope.formats.tflite.pack import pack
-from gatescope.formats.tflite.structure import Operand, Operator, options
+from gatescope.graph.structure import Operand, Operator
 from gatescope.layers.metrics import measure
 from gatescope.run.experiment import Experiment
 from gatescope.util import child
@@ -54,7 +55,7 @@ def test_a_restarted_child_is_sent_its_models_again(stack):
     np.testing.assert_array_equal(shown_outputs(stack, variant), before)
 
 
-def test_the_float_twin_has_float_ports_and_follows_the_quantized_model(stack):
+def test_the_dequantized_has_float_ports_and_follows_the_quantized_model(stack):
     reference = stack.reference()
     ports = (*reference.program.inputs, *reference.program.outputs)
     assert {(port.dtype.name, port.quantization) for port in ports} == {("float32", None)}
@@ -210,6 +211,6 @@ def test_damaged_files_end_in_a_result_or_a_clear_error(tmp_path):
 
 def test_an_unchanged_segment_keeps_its_interpreter_when_a_scale_changes(stack):
     def key(edits):
-        return stack.variant(Settings(edits=edits)).program.steps[-1].runnable.key
+        return stack.variant(Settings(edits=edits)).program.steps[-1].runnable.file.digest
 
     assert key({}) == key({"layer0.input_scale": 0.05}) != key({"output0.scale": 0.1})

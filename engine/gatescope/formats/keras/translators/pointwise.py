@@ -8,7 +8,7 @@ from onnx import TensorProto
 
 from gatescope.errors import UnsupportedError
 from gatescope.formats.keras.activations import activate
-from gatescope.formats.keras.builder import Builder, Call, Translator, Value
+from gatescope.formats.keras.builder import Builder, LayerCall, Symbol, Translator
 from gatescope.layers import Array
 
 KERAS_EPSILON = 1e-7
@@ -18,17 +18,17 @@ IDLE_AT_INFERENCE = (
 )
 
 
-def _dense(b: Builder, call: Call) -> str:
+def _dense(b: Builder, call: LayerCall) -> str:
     kernel, bias = call.spec.take(True, call.config.get("use_bias", True))
     y = b.op("MatMul", call.x.name, kernel)
     return _activated(b, call, y if bias is None else b.op("Add", y, bias))
 
 
-def _activated(b: Builder, call: Call, x: str) -> str:
+def _activated(b: Builder, call: LayerCall, x: str) -> str:
     return activate(b, x, call.config.get("activation"), call.spec.version)
 
 
-def _relu(b: Builder, call: Call) -> str:
+def _relu(b: Builder, call: LayerCall) -> str:
     x, config = call.x.name, call.config
     threshold, slope = config.get("threshold") or 0.0, config.get("negative_slope") or 0.0
     below = b.op("Mul", b.op("Sub", x, threshold), slope)
@@ -36,19 +36,19 @@ def _relu(b: Builder, call: Call) -> str:
     return y if config.get("max_value") is None else b.op("Min", y, config["max_value"])
 
 
-def _leaky_relu(b: Builder, call: Call) -> str:
+def _leaky_relu(b: Builder, call: LayerCall) -> str:
     slope = call.config["negative_slope" if "negative_slope" in call.config else "alpha"]
     return b.op("LeakyRelu", call.x.name, alpha=float(slope))
 
 
-def _softmax(b: Builder, call: Call) -> str:
+def _softmax(b: Builder, call: LayerCall) -> str:
     x, (axis, *others) = call.x.name, _axes(call)
     if others or call.mask:
         raise UnsupportedError("a mask or several axes are not supported")
     return b.op("Softmax", x, axis=axis)
 
 
-def _axes(call: Call) -> list[int]:
+def _axes(call: LayerCall) -> list[int]:
     setting = call.config.get("axis", -1)
     axes = [] if setting is None else np.atleast_1d(setting).tolist()
     return sorted(axis % call.x.rank for axis in axes)
@@ -62,14 +62,14 @@ def _along(array: Array, axes: Sequence[int], rank: int) -> Array:
     return np.expand_dims(array, tuple(axis for axis in range(rank) if axis not in axes))
 
 
-def _scaled(b: Builder, call: Call, x: str, gain: Array | None, offset: Array | None) -> str:
+def _scaled(b: Builder, call: LayerCall, x: str, gain: Array | None, offset: Array | None) -> str:
     for operator, weights in (("Mul", gain), ("Add", offset)):
         if weights is not None:
             x = b.op(operator, x, _along(weights, _axes(call), call.x.rank))
     return x
 
 
-def _batch_normalization(b: Builder, call: Call) -> str:
+def _batch_normalization(b: Builder, call: LayerCall) -> str:
     config = call.config
     gain, offset, mean, variance = call.spec.take(
         config.get("scale", True), config.get("center", True), True, True
@@ -79,7 +79,7 @@ def _batch_normalization(b: Builder, call: Call) -> str:
     return _scaled(b, call, centred, inverse if gain is None else inverse * gain, offset)
 
 
-def _layer_normalization(b: Builder, call: Call) -> str:
+def _layer_normalization(b: Builder, call: LayerCall) -> str:
     config, axes = call.config, _axes(call)
     if config.get("rms_scaling"):
         raise UnsupportedError("rms_scaling is not supported")
@@ -90,7 +90,7 @@ def _layer_normalization(b: Builder, call: Call) -> str:
     return _scaled(b, call, y, gain, offset)
 
 
-def _normalization(b: Builder, call: Call) -> str:
+def _normalization(b: Builder, call: LayerCall) -> str:
     config = call.config
     is_given = config.get("mean") is not None
     mean, variance = (config["mean"], config["variance"]) if is_given else call.spec.weights[:2]
@@ -106,27 +106,27 @@ def unit_length(b: Builder, x: str, axes: Sequence[int]) -> str:
     return b.op("Div", x, b.op("Sqrt", b.op("Max", squares, 1e-12)))
 
 
-def _rescaling(b: Builder, call: Call) -> str:
+def _rescaling(b: Builder, call: LayerCall) -> str:
     return b.op("Add", b.op("Mul", call.x.name, call.config["scale"]), call.config["offset"])
 
 
-def _embedding(b: Builder, call: Call) -> Value:
+def _embedding(b: Builder, call: LayerCall) -> Symbol:
     x, (table,) = call.x, call.spec.take(True)
     y = b.op("Gather", table, b.op("Cast", x.name, to=TensorProto.INT64))
-    return Value(y, x.rank + 1, b.differs(x.name, 0.0) if call.config.get("mask_zero") else None)
+    return Symbol(y, x.rank + 1, b.differs(x.name, 0.0) if call.config.get("mask_zero") else None)
 
 
-def _masking(b: Builder, call: Call) -> Value:
+def _masking(b: Builder, call: LayerCall) -> Symbol:
     x = call.x
     mask = b.reduce("Max", b.differs(x.name, call.config.get("mask_value", 0.0)), [-1])
-    return Value(b.op("Mul", x.name, b.unsqueeze(mask, -1)), x.rank, mask)
+    return Symbol(b.op("Mul", x.name, b.unsqueeze(mask, -1)), x.rank, mask)
 
 
-def _keeping_mask(compute: Callable[[Builder, Call], str]) -> Translator:
+def _keeping_mask(compute: Callable[[Builder, LayerCall], str]) -> Translator:
     return lambda b, call: replace(call.x, name=compute(b, call))
 
 
-_SAME_RANK: dict[str, Callable[[Builder, Call], str]] = {
+_SAME_RANK: dict[str, Callable[[Builder, LayerCall], str]] = {
     **dict.fromkeys(IDLE_AT_INFERENCE, lambda b, call: call.x.name),
     "Dense": _dense,
     "Activation": lambda b, call: _activated(b, call, call.x.name),

@@ -1,0 +1,84 @@
+"""The order in which a graph's layers and the operators between them run."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from gatescope.errors import UnsupportedError
+from gatescope.graph.cut import Cut, fixed_value
+from gatescope.graph.program import Runnable, Segment
+from gatescope.graph.site import Site
+from gatescope.graph.structure import LIST, Graph, dependency_order
+
+#: Makes the part of a graph between these inputs and outputs runnable.
+PartMaker = Callable[[Sequence[int], Sequence[int]], Runnable]
+
+
+def schedule(
+    graph: Graph, cuts: Sequence[Cut], given: Iterable[int], wanted: Iterable[int], part: PartMaker
+) -> list[Segment | Site]:
+    """The steps that compute `wanted` from `given`.
+
+    Every operator runs as early as it can, which makes the fewest trips to the runtime. So the
+    steps come in rounds: one segment, then the layers whose input is ready.
+    """
+    known = set(given)
+    reads = {cut: _computed_reads(graph, cut) for cut in cuts}
+    writers = {link.tensor: cut for cut in cuts for link in cut.writes}
+    goals = [*wanted, *(tensor for cut in cuts for tensor in reads[cut])]
+    positions = graph.ancestors(goals, [*known, *writers])
+    if inner := frozenset().union(*(cut.operators for cut in cuts)).intersection(positions):
+        label = graph.operators[min(inner)].label
+        raise UnsupportedError(f"it reads a value from inside a recurrent layer's {label}")
+    rounds = _rounds(graph, goals, known, {t: reads[cut] for t, cut in writers.items()})
+
+    results: defaultdict[int, set[int]] = defaultdict(set)  # of each round's segment
+    for tensor in {*goals, *_handed_on(graph, positions, rounds, [*known, *writers])}:
+        if tensor not in known and tensor not in writers:
+            results[rounds[tensor]].add(tensor)
+    ready = {cut: max((rounds[tensor] for tensor in reads[cut]), default=0) for cut in cuts}
+
+    steps: list[Segment | Site] = []
+    known |= writers.keys()
+    for number in sorted({*results, *ready.values()}):
+        if outputs := sorted(results[number]):
+            inputs = sorted(known.intersection(graph.upstream(outputs, known.__contains__)))
+            keys = (tuple(map(graph.key, tensors)) for tensors in (inputs, outputs))
+            steps.append(Segment(part(inputs, outputs), *keys))
+            known.update(outputs)
+        steps += [Site(graph, cut) for cut in cuts if ready[cut] == number]
+    return steps
+
+
+def _computed_reads(graph: Graph, cut: Cut) -> list[int]:
+    return [link.tensor for link in cut.reads if fixed_value(graph, link) is None]
+
+
+def _rounds(
+    graph: Graph, goals: Sequence[int], given: set[int], written: Mapping[int, Sequence[int]]
+) -> dict[int, int]:
+    """For each tensor that the goals need: the most layers that lie on a path to it.
+
+    `written` has the layers' results, each with what its layer reads.
+    """
+
+    def sources(tensor: int) -> Sequence[int]:
+        producer = None if tensor in given else graph.producer(tensor)
+        return written.get(tensor, producer.reads if producer else ())
+
+    rounds: dict[int, int] = {}
+    for tensor in dependency_order(goals, sources):
+        rounds[tensor] = max(map(rounds.__getitem__, sources(tensor)), default=0)
+        rounds[tensor] += tensor in written
+    return rounds
+
+
+def _handed_on(
+    graph: Graph, positions: Iterable[int], rounds: Mapping[int, int], given: Sequence[int]
+) -> set[int]:
+    """What one round computes and a later one reads. Constants and lists are computed again."""
+    varying, handed = graph.varying(given), set[int]()
+    for operator in (graph.operators[k] for k in positions):
+        own = max((rounds[tensor] for tensor in operator.reads), default=0)
+        earlier = (t for t in operator.reads if rounds[t] < own and t in varying)
+        handed.update(tensor for tensor in earlier if graph.operands[tensor].type != LIST)
+    return handed

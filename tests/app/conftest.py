@@ -2,10 +2,10 @@ import pytest
 from PySide6.QtCore import QEvent
 
 from gatescope_app.models.preferences import Preferences
-from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.widgets import theme
 from gatescope_app.window.launch import collect_garbage_on_ui_thread
 from gatescope_app.window.main import MainWindow
+from tests.support.scheduler import ManualScheduler
 
 
 @pytest.fixture(autouse=True)
@@ -18,15 +18,17 @@ def config_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def make_window(qapp, qtbot):
-    """Makes shown windows with every feature, and closes them whatever state they are in."""
+    """Makes shown windows with every feature, and closes them whatever state they are in.
+
+    Their work and timers are a `ManualScheduler`'s, unless another is given.
+    """
     windows = []
 
-    def make(preferences=None):
-        window = MainWindow(preferences or Preferences())
+    def make(preferences=None, scheduler=None):
+        window = MainWindow(preferences or Preferences(), scheduler or ManualScheduler())
         windows.append(window)
         window.resize(1280, 720)
         window.install_features()
-        DiagnosisService.of(window.controller).set_automatic(False)  # its own tests switch it on
         window.show()
         window.activateWindow()
         qtbot.waitUntil(window.isActiveWindow)

@@ -7,6 +7,7 @@ from gatescope.api.sources import LayerSpec, Sources
 from gatescope.data import Signal
 from gatescope.findings import Place
 from gatescope_app.controllers.controller import Controller
+from tests.support.scheduler import ManualScheduler
 from tests.support.window import recorded
 
 SOURCES = Sources(recipe=LayerSpec(), signal=Signal("noise", 30, 3))
@@ -14,7 +15,7 @@ SOURCES = Sources(recipe=LayerSpec(), signal=Signal("noise", 30, 3))
 
 @pytest.fixture
 def controller(qapp):
-    controller = Controller()
+    controller = Controller(ManualScheduler())
     controller.open(SOURCES)
     controller.wait_until_idle()
     yield controller
@@ -64,7 +65,7 @@ def test_undo_leaves_the_cursor_and_zoom_alone(controller):
 def test_an_edit_that_only_the_run_can_refuse_is_taken_back(controller, qtbot):
     with qtbot.waitSignal(controller.edit_refused) as refusal:
         controller.edit({"layer0.input_zero_point": 500})
-    controller.wait_until_idle()
+        controller.wait_until_idle()
     assert refusal.args[0] == "layer0.input_zero_point"
     assert controller.settings.edits == {}
     assert controller.history.undo_title is None
@@ -120,7 +121,7 @@ def test_a_cancelled_run_leaves_no_outdated_preview(controller):
 
 
 def test_a_long_run_is_shown_while_it_fills(controller, monkeypatch):
-    monkeypatch.setattr("gatescope_app.models.preview.PUBLISH_SECONDS", 0)
+    monkeypatch.setattr("gatescope_app.controllers.tasks.PUBLISH_SECONDS", 0)
     shown = []
     controller.preview_changed.connect(lambda: shown.append(controller.preview))
     controller.change_sources("Input", signal=Signal("noise", 40_000))

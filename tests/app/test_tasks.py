@@ -3,12 +3,13 @@ import threading
 import pytest
 
 from gatescope.errors import DataError
+from gatescope_app.controllers.scheduler import Scheduler
 from gatescope_app.controllers.tasks import TaskQueue
 
 
 @pytest.fixture
 def queue(qtbot):
-    return TaskQueue()
+    return TaskQueue(Scheduler())
 
 
 def held(gate, value):
@@ -27,10 +28,10 @@ def test_only_the_latest_of_a_key_is_delivered(queue, qtbot):
 
 
 def test_a_drag_still_shows_the_run_it_overtook(queue, qtbot, monkeypatch):
-    monkeypatch.setattr("gatescope_app.controllers.tasks.DRAG_GRACE_SECONDS", 60)
+    monkeypatch.setattr("gatescope_app.controllers.tasks.GRACE_SECONDS", 60)
     gate, results = threading.Event(), []
     queue.submit("a", held(gate, 1), results.append)
-    queue.submit("a", lambda task: 2, results.append, dragging=True)
+    queue.submit("a", lambda task: 2, results.append, with_grace=True)
     gate.set()
     qtbot.waitUntil(lambda: not queue.busy)
     assert results == [1, 2]

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import count
 from unittest.mock import patch
 
-from PySide6.QtCore import QEvent, QEventLoop, QPoint, Qt, QThread, QTimer
+from PySide6.QtCore import QEvent, QPoint, Qt, QThread, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import (
     QAbstractButton,
@@ -227,7 +227,7 @@ class Monkey:
         limit.start(300_000)
         while self.controller.previews.busy:
             assert limit.isActive(), f"hung: {list(self.controller.previews.tasks)}"
-            QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
+            self.controller.scheduler.wait()
         _handle_events()
 
     def _use(self, control):

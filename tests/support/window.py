@@ -9,11 +9,19 @@ from gatescope.api.samples import sample
 from gatescope.api.sources import LayerSpec, Sources
 from gatescope.data import Signal
 from gatescope_app.dialogs.prompts import Question
+from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.views.settings.panel import ModelPanel
 
 
-def opened(window, sources, *arguments):
-    """Open the sources, wait for the run, and return the controller."""
+def opened(window, sources, *arguments, diagnose=False):
+    """Open the sources, wait for the run, and return the controller.
+
+    A small built layer is diagnosed after each change, as in a user's window. Anything else would
+    take seconds each time, so it is only if `diagnose`.
+    """
+    is_small = sources.recipe and (sources.signal is None or (sources.signal.steps or 0) <= 200)
+    if not (diagnose or is_small):
+        diagnose_only_when_asked(window)
     controller = window.controller
     controller.open(sources, *arguments)
     controller.wait_until_idle()
@@ -23,6 +31,17 @@ def opened(window, sources, *arguments):
 
 def open_sample(window, key="lstm"):
     return opened(window, Sources.of_sample(sample(key)))
+
+
+def diagnose_only_when_asked(window):
+    DiagnosisService.of(window.controller).set_automatic(False)
+
+
+def wait(window, milliseconds):
+    """Let time pass in frames, with all the work that each sets off."""
+    for _ in range(0, milliseconds, 33):
+        window.controller.scheduler.advance(33)
+        window.controller.wait_until_idle()
 
 
 def open_layer(window, steps=30, sequences=3, **recipe):

@@ -69,7 +69,7 @@ def command(
             _save(window, out)
     finally:
         window.close_without_asking()
-        window.controller.previews.join(QUIT_SECONDS)
+        window.controller.scheduler.join(QUIT_SECONDS)
     say(f"Wrote {out}")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from PySide6.QtCore import QCoreApplication, QEventLoop, QObject, QTimer, Signal
+from PySide6.QtCore import QCoreApplication, QTimer, Signal
 
 from gatescope.api.session import Session, open_session
 from gatescope.api.sources import Sources
@@ -15,6 +15,8 @@ from gatescope.findings import Place
 from gatescope.graph.model import Model
 from gatescope.run.experiment import opening_settings
 from gatescope.util.text import words
+from gatescope_app.controllers.async_value import AsyncValue
+from gatescope_app.controllers.scheduler import Scheduler
 from gatescope_app.controllers.tasks import Task, TaskQueue
 from gatescope_app.models.history import History
 from gatescope_app.models.preview import Preview, run_preview
@@ -26,7 +28,10 @@ Failed = Callable[[GatescopeError], None]
 
 
 class Controller(Timeline):
-    """Lives on the UI thread. No method computes or waits, apart from `wait_until_idle`."""
+    """Holds the workspace and its preview, and changes them on request.
+
+    It lives on the UI thread. No method computes or waits, apart from `wait_until_idle`.
+    """
 
     workspace_changed = Signal()  # in any way
     opened = Signal()  # another model or workspace; the history starts afresh
@@ -39,21 +44,29 @@ class Controller(Timeline):
     failed = Signal(str)  # a message for the user; the workspace is as it was
     readout_changed = Signal(str)
 
-    def __init__(self, parent: QObject | None = None) -> None:
-        super().__init__(parent)
+    def __init__(self, scheduler: Scheduler | None = None) -> None:
+        super().__init__()
+        self.scheduler = scheduler or Scheduler()
         self.workspace = Workspace()
         #: The same object until the sources change. A job takes it `with_settings(self.settings)`.
         self.session: Session | None = None
         self.preview: Preview | None = None
         self.pinned: Preview | None = None
         self.failure = ""  # why there is no preview
-        self.is_dragging = False
         self.history: History[tuple[Session, Settings]] = History()
         #: Short work that follows the workspace, and long work that the user asks for.
-        self.previews, self.jobs = TaskQueue(self), TaskQueue(self)
+        self.previews, self.jobs = TaskQueue(self.scheduler, self), TaskQueue(self.scheduler, self)
         self._target: tuple[Selection, int | None] | None = None  # to select once it has run
         for queue in (self.previews, self.jobs):
             queue.failed.connect(self.report)
+        self._run: AsyncValue[Preview] = AsyncValue(self.previews, _RUN, drag_interval=0)
+        self._run.arrived.connect(self._show)
+        self._run.failed.connect(self._refuse)
+        self._run.cancelled.connect(self._drop_outdated)
+
+    @property
+    def is_dragging(self) -> bool:
+        return self.previews.is_dragging
 
     @property
     def selection(self) -> Selection:
@@ -136,7 +149,7 @@ class Controller(Timeline):
 
     def end_drag(self) -> None:
         self.history.end_drag()
-        self.is_dragging = False
+        self._set_dragging(False)
         self.workspace_changed.emit()
 
     def undo(self) -> None:
@@ -195,37 +208,20 @@ class Controller(Timeline):
             return
         earlier, self.failure = self.preview, ""
 
-        def show(preview: Preview) -> None:
-            is_wanted = preview is self.preview or self.selection.place == selection.place
-            if session is self.session and is_wanted:
-                self._show(preview)
+        def work(task: Task) -> Preview:
+            return run_preview(session, settings, selection, earlier, task, task.publish_if_slow)
 
-        def refuse(error: GatescopeError) -> None:
-            if session is self.session and settings == self.settings:
-                self._refuse(error)
-
-        self.previews.submit(
-            _RUN,
-            lambda task: run_preview(session, settings, selection, earlier, task, task.publish),
-            show,
-            failed=refuse,
-            partial=show,
-            title=f"Running {session.name}",
-            dragging=self.is_dragging,
-        )
+        subject = session, selection.place
+        self._run.run((subject, settings), work, subject=subject, title=f"Running {session.name}")
 
     def cancel(self, task: Task) -> None:
-        """Stop a task at the user's request, leaving no outdated result on show."""
-        is_run = self.previews.tasks.get(_RUN) is task
+        """Stop a task at the user's request."""
         for queue in (self.previews, self.jobs):
-            for key in [key for key, other in queue.tasks.items() if other is task]:
-                queue.cancel(key)
-        shown = self.preview and (self.preview.settings, self.preview.place)
-        if is_run and shown != (self.settings, self.selection.place):
-            self._clear_preview("The run was cancelled.")
+            for name in [name for name, other in queue.tasks.items() if other is task]:
+                queue.cancel(name)
 
     def wait_until_idle(self, seconds: float = 300.0) -> None:
-        """For tests and screenshots: handle events until both queues are empty."""
+        """For tests and screenshots: handle events until no work runs or is about to."""
         deadline = time.monotonic() + seconds
         alarm = QTimer(interval=100)
         alarm.start()
@@ -233,14 +229,21 @@ class Controller(Timeline):
         while quiet_rounds < 3:  # a result may start a zero timer, which may start more work
             if time.monotonic() > deadline:
                 raise TimeoutError(f"still working after {seconds:g} s")
-            is_busy = self.previews.busy or self.jobs.busy
-            flags = QEventLoop.ProcessEventsFlag
-            QCoreApplication.processEvents(flags.WaitForMoreEvents if is_busy else flags.AllEvents)
-            quiet_rounds = 0 if is_busy else quiet_rounds + 1
+            is_debouncing = (value.is_debouncing for value in self.findChildren(AsyncValue))
+            if self.previews.busy or self.jobs.busy or any(is_debouncing):
+                self.scheduler.wait()
+                quiet_rounds = 0
+            else:
+                QCoreApplication.processEvents()
+                quiet_rounds += 1
+
+    def _set_dragging(self, is_dragging: bool) -> None:
+        self.previews.set_dragging(is_dragging)
+        self.jobs.set_dragging(is_dragging)
 
     def _record(self, title: str, dragging: bool = False) -> None:
         if self.session is not None:
-            self.is_dragging = dragging
+            self._set_dragging(dragging)
             self.history.record((self.session, self.settings), title, dragging)
 
     def _restore(self, session: Session, settings: Settings) -> None:
@@ -250,9 +253,9 @@ class Controller(Timeline):
         self.workspace = Workspace(session.sources, settings, selection, self.workspace.view)
         if is_new:
             self._target = None
-            self.is_dragging = False
-            self.jobs.cancel()
             self._clear_preview("")
+            self._set_dragging(False)
+            self.jobs.cancel()
             self.pin(None)
         self.run()
         if is_new:
@@ -267,7 +270,9 @@ class Controller(Timeline):
             self.selection_changed.emit()
             self.workspace_changed.emit()
 
-    def _show(self, preview: Preview) -> None:
+    def _show(self) -> None:
+        preview = self._run.value
+        assert preview is not None
         earlier, recording = self.preview, preview.recording
         wanted, step = self._target or (self.selection, None)
         before, self._target = self.selection, None
@@ -293,7 +298,13 @@ class Controller(Timeline):
         else:
             self._clear_preview(str(error))
 
+    def _drop_outdated(self) -> None:
+        shown = self.preview and (self.preview.settings, self.preview.place)
+        if shown != (self.settings, self.selection.place):
+            self._clear_preview("The run was cancelled.")
+
     def _clear_preview(self, failure: str) -> None:
+        self._run.clear()
         self.preview, self.failure = None, failure
         self.preview_changed.emit()
 

@@ -2,64 +2,57 @@
 
 from PySide6.QtCore import QObject, Signal
 
-from gatescope.api.session import Session
-from gatescope.edits.settings import Settings
-from gatescope.errors import GatescopeError
 from gatescope.run.sampling import Budget, Sample
 from gatescope.run.scoring import Score, Scorer
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress
+from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.models.preview import Preview
 
 #: The figures are for a glance, so they take evenly spaced episodes up to both these limits.
 MAX_EPISODES, MAX_UNIT_STEPS = 500, 1 << 23
 
-_KEY = "scores"
 _Pair = tuple[Score | None, Score | None]
 
 
 class OutputScores(QObject):
-    """Both figures are None until they are known for the present settings."""
+    """Two scores of the model's output. Each is None until it is known for the present settings."""
 
     changed = Signal()
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self._controller = controller
-        self.of_arithmetic: Score | None = None  # against the reference
-        self.of_toggles: Score | None = None  # the reference against the untoggled one
-        self.failure = ""
-        self._measured: tuple[Session, Settings] | None = None
-        self._source: Preview | None = None
+        self._pair: AsyncValue[_Pair] = AsyncValue(controller.previews, "output scores")
+        self._pair.changed.connect(self.changed)
         controller.settings_changed.connect(self._forget)
         controller.preview_changed.connect(self._measure)
-        controller.workspace_changed.connect(self._measure)
+
+    @property
+    def of_arithmetic(self) -> Score | None:
+        """Against the reference."""
+        return self._pair.value[0] if self._pair.value else None
+
+    @property
+    def of_toggles(self) -> Score | None:
+        """The reference against the untoggled one."""
+        return self._pair.value[1] if self._pair.value else None
+
+    @property
+    def failure(self) -> str:
+        reason = self._pair.failure
+        return reason and f"The model's output could not be computed: {reason}"
 
     def _forget(self) -> None:
-        self._controller.previews.cancel(_KEY)
-        self._measured = self._source = None
-        self._show((None, None))
-
-    def _measure(self) -> None:
-        controller, preview = self._controller, self._controller.preview
-        if preview is None or controller.is_dragging or not preview.recording.complete:
-            return
-        wanted = preview.session, preview.settings
-        is_retry = bool(self.failure) and preview is not self._source
-        if (wanted != self._measured or is_retry) and preview.settings == controller.settings:
-            self._measured, self._source = wanted, preview
-            controller.previews.submit(
-                _KEY, lambda task: _compare(preview, task), self._show, failed=self._fail
-            )
-
-    def _show(self, figures: _Pair, failure: str = "") -> None:
-        self.of_arithmetic, self.of_toggles = figures
-        self.failure = failure
+        self._pair.clear()
         self.changed.emit()
 
-    def _fail(self, error: GatescopeError) -> None:
-        self._show((None, None), f"The model's output could not be computed: {error}")
+    def _measure(self) -> None:
+        preview = self._controller.preview
+        if preview and preview.recording.complete and preview.settings == self._controller.settings:
+            ask = self._pair.run if self._pair.failure else self._pair.request  # a new run retries
+            ask((preview.session, preview.settings), lambda task: _compare(preview, task))
 
 
 def _compare(preview: Preview, progress: Progress) -> _Pair:

@@ -1,7 +1,6 @@
 """Work off the UI thread. Callbacks always run on the UI thread."""
 
-import threading
-import time
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,34 +10,39 @@ from PySide6.QtCore import QObject, Qt, Signal
 
 from gatescope.errors import CancelledError, GatescopeError
 from gatescope.util.progress import stoppable
+from gatescope_app.controllers.scheduler import Scheduler
 
 T = TypeVar("T")
 
 REPORT_SECONDS = 0.05
+#: A result that takes longer is shown while it fills in, this often.
+PUBLISH_SECONDS = 0.2
 #: How long work may go on after a drag has moved past it. Without this, a steady drag would
 #: cancel every run and show nothing until it stopped.
-DRAG_GRACE_SECONDS = 0.25
+GRACE_SECONDS = 0.25
 
 
 class Task:
     """One piece of work. It is a `Progress`: calling it reports and cancels."""
 
-    def __init__(self, title: str, post: Callable[[Callable[[], None]], None]) -> None:
+    def __init__(
+        self, title: str, now: Callable[[], float], post: Callable[[Callable[[], None]], None]
+    ) -> None:
         self.title = title
         self.share = 0.0
         self.activity = ""
-        self.on_report: Callable[[], None] = lambda: None
+        self.on_report: Callable[[], None] = _nothing
         self.on_partial: Callable[[Any], None] | None = None
-        self._post = post
-        self._deadline = float("inf")
-        self._reported = 0.0
+        self._now, self._post = now, post
+        self._deadline, self._reported = math.inf, -math.inf
+        self._published: float | None = None
 
     @property
     def cancelled(self) -> bool:
-        return time.monotonic() >= self._deadline
+        return self._now() >= self._deadline
 
     def cancel(self, after: float = 0.0) -> None:
-        self._deadline = min(self._deadline, time.monotonic() + after)
+        self._deadline = min(self._deadline, self._now() + after)
 
     def check(self) -> None:
         if self.cancelled:
@@ -46,10 +50,10 @@ class Task:
 
     def __call__(self, share: float, activity: str) -> None:
         self.check()
-        is_news = activity != self.activity or time.monotonic() > self._reported + REPORT_SECONDS
+        is_news = activity != self.activity or self._now() > self._reported + REPORT_SECONDS
         self.share, self.activity = share, activity
         if is_news:
-            self._reported = time.monotonic()
+            self._reported = self._now()
             self._post(self.on_report)
 
     def publish(self, value: object) -> None:
@@ -61,57 +65,84 @@ class Task:
 
         self._post(deliver)
 
+    def publish_if_slow(self, value: object) -> None:
+        """As `publish`, for a result that grows all the time: at most every PUBLISH_SECONDS."""
+        if self._published is None:
+            self._published = self._now()
+        if self._now() >= self._published + PUBLISH_SECONDS:
+            self._published = self._now()
+            self.publish(value)
+
 
 @dataclass(frozen=True)
-class _Request:
+class _Submission:
     task: Task
     work: Callable[[Task], Any]
     done: Callable[[Any], None]
     failed: Callable[[GatescopeError], None]
+    cancelled: Callable[[], None]
+
+
+def _nothing() -> None:
+    pass
 
 
 class TaskQueue(QObject):
-    """Runs one task at a time for each key; a newer task replaces the older one.
+    """Runs one task at a time for each name; a newer task replaces the older one.
 
-    A replaced or cancelled task calls nothing back. An exception that is not a `GatescopeError`
-    is raised again on the UI thread, after `failed` has had the chance to remove outdated results.
+    A replaced task calls nothing back. An exception that is not a `GatescopeError` is raised
+    again on the UI thread, after `failed` has had the chance to remove outdated results.
     """
 
     changed = Signal()  # a task started, advanced or ended
     failed = Signal(GatescopeError)  # from tasks with no `failed` callback of their own
+    drag_ended = Signal()
     _posted = Signal(object)
 
-    def __init__(self, parent: QObject | None = None) -> None:
+    def __init__(self, scheduler: Scheduler, parent: QObject | None = None) -> None:
         super().__init__(parent)
-        self._running: dict[str, tuple[_Request, threading.Thread]] = {}
-        self._waiting: dict[str, _Request] = {}
+        self.scheduler = scheduler
+        self.is_dragging = False
+        self._running: dict[str, _Submission] = {}
+        self._waiting: dict[str, _Submission] = {}
         self._closed = False
         self._posted.connect(self._call, Qt.ConnectionType.QueuedConnection)
 
     def submit(
         self,
-        key: str,
+        name: str,
         work: Callable[[Task], T],
         done: Callable[[T], None],
         *,
         failed: Callable[[GatescopeError], None] | None = None,
         partial: Callable[[Any], None] | None = None,
+        progressed: Callable[[], None] = _nothing,
+        cancelled: Callable[[], None] = _nothing,
         title: str = "",
-        dragging: bool = False,
+        with_grace: bool = False,
     ) -> Task:
         """Run `work`, which must capture all it needs and touch no widget.
 
-        The status bar shows tasks that have a `title`, with a button to cancel them. While
-        `dragging`, the task being replaced still delivers its result if it ends soon.
+        The status bar shows tasks that have a `title`, with a button to cancel them. `with_grace`,
+        the task being replaced still delivers its result if it ends soon.
         """
-        task = Task(title, self._post)
-        task.on_report, task.on_partial = self.changed.emit, partial
-        request = _Request(task, work, done, failed or self.failed.emit)
-        if key in self._running:
-            self._running[key][0].task.cancel(DRAG_GRACE_SECONDS if dragging else 0.0)
-            self._waiting[key] = request
-        elif not self._closed:
-            self._start(key, request)
+        task = Task(title, self.scheduler.now, self._post)
+
+        def report() -> None:
+            if not task.cancelled:
+                progressed()
+                self.changed.emit()
+
+        task.on_report, task.on_partial = report, partial
+        submission = _Submission(task, work, done, failed or self.failed.emit, cancelled)
+        if self._closed:
+            return task
+        if name in self._running:
+            self._running[name].task.cancel(GRACE_SECONDS if with_grace else 0.0)
+            self._waiting[name] = submission
+        else:
+            self._start(name, submission)
+        self.changed.emit()
         return task
 
     @property
@@ -120,64 +151,73 @@ class TaskQueue(QObject):
 
     @property
     def tasks(self) -> dict[str, Task]:
-        """By key, the tasks whose results are still wanted."""
-        requests = {key: request for key, (request, _) in self._running.items()} | self._waiting
-        return {key: item.task for key, item in requests.items() if not item.task.cancelled}
+        """By name, the tasks whose results are still wanted."""
+        return {name: submission.task for name, submission in self._wanted().items()}
 
-    def cancel(self, key: str | None = None) -> None:
-        """Cancel one key's tasks, or all."""
-        for name, (request, _) in self._running.items():
-            if key in (None, name):
-                request.task.cancel()
-                self._waiting.pop(name, None)
-        if key is None or key in self._running:
+    def set_dragging(self, is_dragging: bool) -> None:
+        has_ended, self.is_dragging = self.is_dragging and not is_dragging, is_dragging
+        if has_ended:
+            self.drag_ended.emit()
+
+    def withdraw(self, name: str, *, with_grace: bool = False) -> None:
+        """Stop a name's tasks, as replacing them would."""
+        if name in self._running:
+            self._running[name].task.cancel(GRACE_SECONDS if with_grace else 0.0)
+            self._waiting.pop(name, None)
+            self._post(self.changed.emit)  # later, since a successor mostly follows at once
+
+    def cancel(self, name: str | None = None) -> None:
+        """Stop one name's tasks, or all, and call their `cancelled`."""
+        stopped = {key: item for key, item in self._wanted().items() if name in (None, key)}
+        for key in stopped:
+            self.withdraw(key)
+        for submission in stopped.values():
+            submission.cancelled()
+        if stopped:
             self.changed.emit()
 
     def close(self) -> None:
-        """Cancel everything and accept no more."""
+        """Stop everything, with no callback, and accept no more."""
         self._closed = True
-        self.cancel()
+        for name in self._running:
+            self.withdraw(name)
 
-    def join(self, seconds: float) -> bool:
-        """Wait for the threads, once the window has gone. Returns whether they all ended."""
-        deadline = time.monotonic() + seconds
-        threads = [thread for _, thread in self._running.values()]
-        for thread in threads:
-            thread.join(max(deadline - time.monotonic(), 0.0))
-        return not any(thread.is_alive() for thread in threads)
+    def _wanted(self) -> dict[str, _Submission]:
+        newest = self._running | self._waiting
+        return {name: item for name, item in newest.items() if not item.task.cancelled}
 
-    def _start(self, key: str, request: _Request) -> None:
-        # A daemon, because compiling a kernel cannot be interrupted and must not delay quitting.
-        thread = threading.Thread(target=self._run, args=(key, request), name=key, daemon=True)
-        self._running[key] = (request, thread)
-        thread.start()
-        self.changed.emit()
+    def _start(self, name: str, submission: _Submission) -> None:
+        self._running[name] = submission
+        self.scheduler.spawn(name, lambda: self._run(name, submission))
 
-    def _run(self, key: str, request: _Request) -> None:
+    def _run(self, name: str, submission: _Submission) -> None:
         result: object
         try:
-            with stoppable(request.task.check):
-                result = request.work(request.task)
+            with stoppable(submission.task.check):
+                submission.task.check()
+                result = submission.work(submission.task)
         except MemoryError:
             result = GatescopeError("There is not enough memory for this model and input.")
         except Exception as error:
             result = error
-        self._post(lambda: self._finish(key, request, result))
+        self._post(lambda: self._finish(name, submission, result))
 
-    def _finish(self, key: str, request: _Request, result: object) -> None:
-        del self._running[key]
-        if key in self._waiting:
-            self._start(key, self._waiting.pop(key))
+    def _finish(self, name: str, submission: _Submission, result: object) -> None:
+        del self._running[name]
+        if name in self._waiting:
+            self._start(name, self._waiting.pop(name))
         try:
-            if request.task.cancelled or isinstance(result, CancelledError):
+            if submission.task.cancelled:
                 return
-            if isinstance(result, GatescopeError):
-                request.failed(result)
+            if isinstance(result, CancelledError):
+                submission.cancelled()
+            elif isinstance(result, GatescopeError):
+                submission.failed(result)
             elif isinstance(result, Exception):
-                request.failed(GatescopeError("This stopped because of a defect in Gatescope."))
+                submission.failed(GatescopeError("This stopped because of a defect in Gatescope."))
                 raise result
             else:
-                request.done(result)
+                submission.done(result)
         finally:
             self.changed.emit()
 

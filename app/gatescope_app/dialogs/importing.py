@@ -4,7 +4,7 @@ import re
 from dataclasses import fields
 from pathlib import Path
 
-from PySide6.QtCore import QSignalBlocker, Qt, QTimer
+from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QScrollArea,
@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
 from gatescope.data import ImportOptions, Preview, preview
 from gatescope.errors import DataError
 from gatescope.graph.model import Model
+from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.tasks import TaskQueue
 from gatescope_app.dialogs.base import Dialog, FieldForm
 from gatescope_app.dialogs.import_fields import OptionFields, option_label
@@ -25,11 +26,10 @@ from gatescope_app.widgets.basic import button, column, label, named, row, set_r
 from gatescope_app.widgets.theme import SPACE
 
 SETTLE_MILLISECONDS = 200
-_KEY = "import"
 
 
 class ImportDialog(Dialog):
-    """Import is offered only while `options` and `labels` give input that fits."""
+    """Shows how a file would be read, and offers Import while its options make it fit."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class ImportDialog(Dialog):
     ) -> None:
         super().__init__(parent, f"Import {path.name}", verb="Import")
         self.options, self.labels = options, labels
-        self._queue, self._model, self._path = queue, model, path
+        self._model, self._path = model, path
         self.fields = OptionFields(options)
         self.table = named(QTableWidget(), "The first rows")
         self.table.setTabKeyNavigation(False)
@@ -59,27 +59,27 @@ class ImportDialog(Dialog):
         self.buttons.insertWidget(0, self._drop_labels)
         self._drop_labels.hide()
         self._arrange()
-        self._settle = QTimer(self, singleShot=True, interval=SETTLE_MILLISECONDS)
-        self._settle.timeout.connect(self.read)
-        self.fields.changed.connect(self._outdate)
-        self.fields.changed.connect(self._settle.start)
-        self.finished.connect(self._outdate)
-        self.read()
+        self._reading: AsyncValue[Preview] = AsyncValue(
+            queue, f"import {id(self)}", debounce=SETTLE_MILLISECONDS
+        )
+        self._reading.changed.connect(self._show_reading)
+        self.fields.changed.connect(lambda: self.read())
+        self.finished.connect(self._reading.clear)
+        self.finished.connect(self._reading.deleteLater)
+        self.read(at_once=True)
 
-    def read(self) -> None:
-        self._outdate()
+    def read(self, *, at_once: bool = False) -> None:
+        """Read the file with the fields' options, by default once the typing has paused."""
+        self.confirm.setEnabled(False)
+        self._reading.clear()
         try:
             self.options = self.fields.value()
         except DataError as error:
             self._judge(str(error), fits=False)
             return
-        request = (self._path, self._model, self.options, self.labels)
-        self._queue.submit(
-            _KEY,
-            lambda _: preview(*request),
-            self._show,
-            failed=lambda error: self._judge(str(error), fits=False),
-        )
+        key = (self._path, self._model, self.options, self.labels)
+        ask = self._reading.run if at_once else self._reading.request
+        ask(key, lambda _: preview(*key))
 
     def _arrange(self) -> None:
         shown = column()
@@ -96,14 +96,15 @@ class ImportDialog(Dialog):
         self.content.addLayout(row(shown, area, spacing=2 * SPACE))
         self.resize(920, 620)
 
-    def _outdate(self) -> None:
-        self._settle.stop()
-        self._queue.cancel(_KEY)
-        self.confirm.setEnabled(False)
+    def _show_reading(self) -> None:
+        if self._reading.failure:
+            self._judge(self._reading.failure, fits=False)
+        elif self._reading.value:
+            self._show(self._reading.value)
 
     def _leave_out_labels(self) -> None:
         self.labels = None
-        self.read()
+        self.read(at_once=True)
 
     def _show(self, result: Preview) -> None:
         self.expected.setText(result.expected)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -19,9 +18,6 @@ from gatescope_app.models.workspace import Selection
 
 if TYPE_CHECKING:
     from gatescope.recording import Recording, Track
-
-#: A run that takes longer is shown while it fills in, this often.
-PUBLISH_SECONDS = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,15 +86,13 @@ def run_preview(
     preview = Preview(
         session, settings, variant, reference, selection.sequence, row, rows, recording
     )
-    due = time.monotonic() + PUBLISH_SECONDS
 
     def report(share: float, activity: str) -> None:
-        nonlocal done, due
+        nonlocal done
         done = share
         progress(share, activity)
-        if recording.filled and time.monotonic() > due:
+        if recording.filled:
             publish(preview)
-            due = time.monotonic() + PUBLISH_SECONDS
 
     recording.fill(report)
     return preview

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, Signal
 
 from gatescope.api.sources import Sources
 from gatescope.api.workspace_file import (
@@ -44,8 +44,9 @@ class Document(QObject):
         self._saved: tuple[Sources, Settings] | None = None
         self._recovery = recovery.Recovery()
         self._has_warned = False
-        self._autosave = QTimer(self, singleShot=True, interval=AUTOSAVE_MILLISECONDS)
-        self._autosave.timeout.connect(self.keep_recovery_copy)
+        self._autosave = shell.controller.scheduler.timer(
+            self, AUTOSAVE_MILLISECONDS, self.keep_recovery_copy
+        )
         self._controller.opened.connect(self.start_afresh)
         self._controller.settings_changed.connect(self._autosave.start)
         self._controller.settings_changed.connect(self._show_title)

@@ -1,11 +1,10 @@
 """Moving through steps, units and sequences: the Run menu and its part of the toolbar."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from PySide6.QtCore import QObject, QSignalBlocker, Qt, QTimer
+from PySide6.QtCore import QObject, QSignalBlocker, Qt
 from PySide6.QtGui import QAction, QActionGroup
 from PySide6.QtWidgets import QSizePolicy, QSlider, QSpinBox, QWidget
 
@@ -58,8 +57,9 @@ class Transport(QObject):
         super().__init__(shell)
         self._shell, self._controller = shell, shell.controller
         self._speed, self._due_steps, self._ticked = 1.0, 0.0, 0.0
-        self._timer = QTimer(self, interval=FRAME_MILLISECONDS)
-        self._timer.timeout.connect(self._tick)
+        self._timer = shell.controller.scheduler.timer(
+            self, FRAME_MILLISECONDS, self._tick, repeats=True
+        )
         self._play = self._add_step_actions()
         self._add_speed_menu()
         self._add_selection_actions()
@@ -78,7 +78,7 @@ class Transport(QObject):
     def play(self) -> None:
         if self._controller.cursor >= self._controller.steps - 1:
             self._controller.set_cursor(0)
-        self._due_steps, self._ticked = 0.0, time.monotonic()
+        self._due_steps, self._ticked = 0.0, self._controller.scheduler.now()
         self._timer.start()
         self._show_playing()
 
@@ -161,7 +161,7 @@ class Transport(QObject):
         self._shell.update_actions()
 
     def _tick(self) -> None:
-        controller, now = self._controller, time.monotonic()
+        controller, now = self._controller, self._controller.scheduler.now()
         start, stop = controller.time_range
         rate = max((stop - start) / CROSSING_SECONDS, SLOWEST_STEPS_PER_SECOND) * self._speed
         steps, self._due_steps = divmod(self._due_steps + rate * (now - self._ticked), 1)

@@ -72,7 +72,7 @@ def run_window(open_first: Callable[[MainWindow], None]) -> NoReturn:
     with collect_garbage_on_ui_thread():
         window = _new_window(open_first)
         status = app.exec()
-        window.controller.jobs.join(QUIT_SECONDS)
+        window.controller.scheduler.join(QUIT_SECONDS)
         child.stop()
         # All is saved. Python's own ending is slow, and may crash under a compiler that still runs.
         sys.stdout.flush()

@@ -21,6 +21,7 @@ from gatescope.api.samples import default_sample
 from gatescope.errors import WriteError
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.output_scores import OutputScores
+from gatescope_app.controllers.scheduler import Scheduler
 from gatescope_app.models.preferences import Preferences, write_preferences
 from gatescope_app.shell.document import Document
 from gatescope_app.shell.frame import Shell, always
@@ -64,9 +65,11 @@ class MainWindow(Shell):
 
     painted = Signal()  # once, just after the first paint
 
-    def __init__(self, preferences: Preferences | None = None) -> None:
+    def __init__(
+        self, preferences: Preferences | None = None, scheduler: Scheduler | None = None
+    ) -> None:
         """Without `preferences`, nothing is remembered."""
-        super().__init__(Controller())
+        super().__init__(Controller(scheduler))
         self.controller.setParent(self)
         self._is_remembered = preferences is not None
         self._is_closing = self._is_painted = False

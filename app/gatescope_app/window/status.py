@@ -1,6 +1,6 @@
 """The status bar: what is being shown, how good it is, and what is being worked on."""
 
-from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import (
     QFrame,
     QLabel,
@@ -146,8 +146,9 @@ class WorkIndicator(QWidget):
         self.setLayout(row(self.title, self._bar, self.cancel_button))
         # Its coming and going must not change the bar's height, and with that the plots'.
         self.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Ignored)
-        self._patience = QTimer(self, singleShot=True, interval=PATIENCE_MILLISECONDS)
-        self._patience.timeout.connect(lambda: self._set_shown(True))
+        self._patience = controller.scheduler.timer(
+            self, PATIENCE_MILLISECONDS, lambda: self._set_shown(True)
+        )
         controller.previews.changed.connect(self._update)
         controller.jobs.changed.connect(self._update)
 

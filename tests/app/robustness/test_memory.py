@@ -9,6 +9,7 @@ from gatescope.api.samples import samples
 from gatescope.host import loaded
 from gatescope.util import child
 from tests.support.samples import small_copy
+from tests.support.window import diagnose_only_when_asked
 
 
 def census(window):
@@ -26,6 +27,7 @@ def test_objects_do_not_pile_up_over_100_loads(window, tmp_path):
     models = [small_copy(sample, tmp_path) for sample in samples()][-4:]
     round_trip = len(models) * len(views)  # every model in every view
     child.stop()
+    diagnose_only_when_asked(window)
     counts, sessions = [], weakref.WeakSet()
     for load in range(1, 101):
         window.files.open_paths(models[load % len(models)])

@@ -1,6 +1,5 @@
-from threading import Event
-
 from gatescope_app.controllers import output_scores
+from gatescope_app.window.status import PATIENCE_MILLISECONDS
 from tests.support.window import open_layer, open_sample
 
 
@@ -17,18 +16,17 @@ def test_figures_say_which_sequences_they_cover(window, monkeypatch):
 
 
 def test_a_jobs_title_stays_clear_of_its_bar_in_a_narrow_window(window, qtbot):
-    controller, work, done = open_sample(window), window.status.work, Event()
+    controller, work = open_sample(window), window.status.work
     window.resize(960, 600)
-    controller.jobs.submit("job", lambda _: done.wait(), lambda _: None, title="Comparing runtimes")
-    try:
-        qtbot.waitUntil(work.isVisible)
-        width = work.title.width()
-        controller.jobs.changed.emit()
-        assert work.title.width() == width
-        qtbot.waitUntil(lambda: work.width() == work.sizeHint().width(), timeout=1000)
-        assert window.status.outputs.geometry().right() < work.x()
-    finally:
-        done.set()
+    controller.jobs.submit("job", lambda _: None, lambda _: None, title="Comparing runtimes")
+    assert not work.isVisible()
+    controller.scheduler.advance(PATIENCE_MILLISECONDS)
+    assert work.isVisible()
+    width = work.title.width()
+    controller.jobs.changed.emit()
+    assert work.title.width() == width
+    qtbot.waitUntil(lambda: work.width() == work.sizeHint().width())
+    assert window.status.outputs.geometry().right() < work.x()
 
 
 def test_the_value_under_the_pointer_comes_before_the_models_figure(window, qtbot):

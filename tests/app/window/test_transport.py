@@ -12,7 +12,7 @@ from PySide6.QtWidgets import (
     QScrollBar,
 )
 
-from tests.support.window import field, open_layer, press
+from tests.support.window import field, open_layer, press, wait
 
 Key = Qt.Key
 
@@ -28,11 +28,12 @@ def test_keys_move_through_steps_units_and_sequences(window):
     assert window.transport.sequence.box.text() == "1 / 2"
 
 
-def test_space_plays_to_the_end_and_stops(window, qtbot):
+def test_space_plays_to_the_end_and_stops(window):
     controller = open_layer(window)
     window.transport.slider.setValue(28)
     press(window, Key.Key_Space)
-    qtbot.waitUntil(lambda: controller.cursor == 29 and not window.transport.is_playing)
+    wait(window, 300)
+    assert (controller.cursor, window.transport.is_playing) == (29, False)
 
 
 def test_a_focused_control_keeps_its_keys_until_escape(window):

@@ -1,9 +1,8 @@
 """The widget that shows the diagram, and takes the pointer and the keys."""
 
-import time
 from collections.abc import Callable
 
-from PySide6.QtCore import QEvent, QPointF, Qt, QTimer, Signal
+from PySide6.QtCore import QEvent, QPointF, Qt, Signal
 from PySide6.QtGui import (
     QAccessible,
     QAccessibleAnnouncementEvent,
@@ -18,6 +17,7 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QToolTip, QWidget
 
+from gatescope_app.controllers.scheduler import Scheduler
 from gatescope_app.views.cell.geometry import Symbol
 from gatescope_app.views.cell.page import Page, draw_equations, draw_heading, fit_page
 from gatescope_app.views.cell.painting import SchematicPainter
@@ -41,7 +41,7 @@ class Canvas(QWidget):
     chosen = Signal(str)  # a signal to plot
     pointed = Signal(str)  # a reading for the status bar, or ""
 
-    def __init__(self, is_playing: Callable[[], bool]) -> None:
+    def __init__(self, scheduler: Scheduler, is_playing: Callable[[], bool]) -> None:
         super().__init__()
         self.snapshot: Snapshot | None = None
         self._design: CellDesign | None = None
@@ -50,9 +50,8 @@ class Canvas(QWidget):
         self._focused = 0
         self._backdrop = QPixmap()
         self._backdrop_key: object = None
-        self._is_playing = is_playing
-        self._frames = QTimer(self, interval=_FRAME_MILLISECONDS)
-        self._frames.timeout.connect(self._next_frame)
+        self._now, self._is_playing = scheduler.now, is_playing
+        self._frames = scheduler.timer(self, _FRAME_MILLISECONDS, self._next_frame, repeats=True)
         self.setAccessibleName("Cell diagram")
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setMouseTracking(True)
@@ -105,7 +104,7 @@ class Canvas(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         hovered, focused = self.node_at(self._pointer), self.focused_node()
         backdrop = self._backdrop_for(node.signal if (node := hovered or focused) else self._marked)
-        flow = time.monotonic() * _PULSES_PER_SECOND if self.is_animating else None
+        flow = self._now() * _PULSES_PER_SECOND if self.is_animating else None
         with QPainter(self) as painter:
             painter.drawPixmap(0, 0, backdrop)
             self._draw_live(painter, flow, hovered, focused)

@@ -25,7 +25,7 @@ class Diagram(SnapshotView):
     ) -> None:
         super().__init__(controller, snapshots)
         self.setAccessibleName("Cell")
-        self.figure = Canvas(is_playing)
+        self.figure = Canvas(controller.scheduler, is_playing)
         self.figure.chosen.connect(self.plot)
         self.figure.pointed.connect(controller.show_readout)
         self.box = column(self.figure, spacing=0)

@@ -1,10 +1,9 @@
 """Keeps a snapshot of the selected unit at the cursor, for whichever views are showing."""
 
-from functools import partial
-
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QShowEvent
 
+from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.shell.view import View
 from gatescope_app.views.cell.snapshot import CellUnit, Snapshot, SnapshotKey
@@ -13,7 +12,6 @@ from gatescope_app.views.cell.snapshot import CellUnit, Snapshot, SnapshotKey
 PATIENCE_MILLISECONDS = 150
 #: During a drag the numbers follow only this often, which leaves the time to the plots.
 _DRAG_PAUSE_MILLISECONDS = 100
-_KEY = "cell snapshot"
 
 
 def _take(request: SnapshotKey) -> Snapshot:
@@ -23,92 +21,67 @@ def _take(request: SnapshotKey) -> Snapshot:
 
 
 class SnapshotService(QObject):
+    """The one snapshot that the diagram and the inspector share."""
+
     changed = Signal()
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self._controller = controller
-        self._answer: Snapshot | None = None
-        self._asked: SnapshotKey | None = None
-        self._answered: SnapshotKey | None = None
-        self._patience = QTimer(self, singleShot=True, interval=PATIENCE_MILLISECONDS)
-        self._patience.timeout.connect(self.drop_outdated)
-        self._pause = QTimer(self, singleShot=True, interval=_DRAG_PAUSE_MILLISECONDS)
-        self._pause.timeout.connect(self.ask)
-        for signal in (controller.cursor_changed, controller.selection_changed):
-            signal.connect(self._lose_patience)
-        controller.preview_changed.connect(self._follow_preview)
-        controller.workspace_changed.connect(self._follow_drag)
+        self._taken: AsyncValue[Snapshot] = AsyncValue(
+            controller.previews,
+            "cell snapshot",
+            drag_interval=_DRAG_PAUSE_MILLISECONDS,
+            is_brief=True,  # or fast play would cancel every one
+        )
+        self._patience = controller.scheduler.timer(self, PATIENCE_MILLISECONDS, self.drop_stale)
+        self._taken.arrived.connect(self._announce)
+        self._taken.failed.connect(self._announce)
+        controller.cursor_changed.connect(self._follow)
+        controller.selection_changed.connect(self._follow)
+        controller.preview_changed.connect(self._follow)
 
     @property
     def snapshot(self) -> Snapshot | None:
         """Without values while they are being worked out; None while there is no preview."""
-        if self._answer is None and (request := self._wanted()):
-            return Snapshot.empty(request)
-        return self._answer
+        if self._taken.value is None and (key := self._key()):
+            return Snapshot.empty(key, self._taken.failure)
+        return self._taken.value
 
     def ask(self) -> None:
         """Only visible views ask, so nothing is computed for hidden ones."""
-        request = self._wanted()
-        if request is None or request == self._asked:
-            return
-        if self._controller.is_dragging:
-            if self._pause.isActive():
-                return
-            self._pause.start()
-        self._asked = request
+        if key := self._key():
+            self._taken.request(key, lambda _: _take(key), subject=key.preview.session)
 
-        self._controller.previews.submit(
-            _KEY,
-            lambda task: _take(request),
-            partial(self._accept, request),
-            failed=lambda error: self._accept(request, Snapshot.empty(request, str(error))),
-            dragging=True,  # or fast play would cancel every answer
-        )
+    def drop_stale(self) -> None:
+        if self._taken.value is not None and not self._taken.is_current:
+            self._taken.drop_stale()
+            self.changed.emit()
 
-    def _wanted(self) -> SnapshotKey | None:
+    def _key(self) -> SnapshotKey | None:
         controller = self._controller
         if (preview := controller.preview) is None:
             return None
         spot, step = CellUnit.selected(preview.layer, controller.selection), controller.cursor
         return SnapshotKey(preview, step, spot, step < preview.recording.filled)
 
-    def _accept(self, request: SnapshotKey, snapshot: Snapshot) -> None:
-        preview = self._controller.preview
-        if preview is None or preview.session is not request.preview.session:
-            return
-        self._answer, self._answered = snapshot, request
-        self._patience.stop()
-        if request != self._wanted():
-            self._patience.start()
-        self.changed.emit()
-
-    def _follow_drag(self) -> None:
-        if self._pause.isActive() and not self._controller.is_dragging:
-            self._pause.stop()
-            self.ask()
-
-    def _follow_preview(self) -> None:
-        if self._controller.preview is None:
-            self._answer = self._answered = self._asked = None
-        self._lose_patience()
-
-    def _lose_patience(self) -> None:
-        if self._answer is None:
+    def _follow(self) -> None:
+        key = self._key()
+        self._taken.turn_to(key, key and key.preview.session)
+        if self._taken.value is None:
             self.changed.emit()
         elif not self._patience.isActive():
             self._patience.start()
 
-    def drop_outdated(self) -> None:
-        if self._answered not in (None, self._wanted()):
-            if self._asked == self._answered:
-                self._asked = None
-            self._answer = self._answered = None
-            self.changed.emit()
+    def _announce(self) -> None:
+        self._patience.stop()
+        if not self._taken.is_current:
+            self._patience.start()
+        self.changed.emit()
 
 
 class SnapshotView(View):
-    """A view of the snapshots's snapshot."""
+    """A view of the shared snapshot."""
 
     def __init__(self, controller: Controller, snapshots: SnapshotService) -> None:
         super().__init__(controller)
@@ -118,7 +91,7 @@ class SnapshotView(View):
         self.watch(snapshots.changed, self._present_latest)
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._snapshots.drop_outdated()
+        self._snapshots.drop_stale()
         super().showEvent(event)
 
     def refresh(self) -> None:

@@ -7,21 +7,24 @@ from PySide6.QtWidgets import QProgressBar
 
 from gatescope.comparison import Comparison, Divergence, wording
 from gatescope.edits.settings import Settings
-from gatescope.errors import GatescopeError
 from gatescope.util.progress import Progress
+from gatescope_app.controllers.tasks import Task
 from gatescope_app.dialogs.base import Dialog
 from gatescope_app.models.preview import Preview
 from gatescope_app.shell.frame import Shell
 from gatescope_app.views.compare.report import Report
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import button, column, named
+from gatescope_app.widgets.basic import Role, button, column, named
 
 _JOB = "compare"
 _BAR_STEPS = 1000
 
 
 class ComparisonDialog(Dialog):
-    """A subclass puts its fields in `choices`, and calls `compare` whenever they change."""
+    """The frame of a comparison, which runs as a job.
+
+    A subclass puts its fields in `choices`, and calls `compare` whenever they change.
+    """
 
     def __init__(self, shell: Shell, preview: Preview, title: str, about: str) -> None:
         super().__init__(shell, title, about)
@@ -36,11 +39,9 @@ class ComparisonDialog(Dialog):
         self.buttons.addWidget(self.reveal)
         scaled = theme.current().scaled
         self.resize(min(scaled(780), shell.width()), scaled(380))
-        self._is_working = False
         self.report.signals.itemActivated.connect(self._reveal)
         self.finished.connect(self._stop)
         self.controller.session_changed.connect(self.reject)
-        self.controller.jobs.changed.connect(self._follow_job)
 
     def compare(self, settings: Settings, **how: Any) -> None:
         """Start a comparison under these settings, with the arguments of `Session.compare`."""
@@ -50,8 +51,15 @@ class ComparisonDialog(Dialog):
             return session.with_settings(settings).compare(progress=progress, **how).comparison
 
         self.report.say("Comparing…", "muted")
-        self.controller.jobs.submit(
-            _JOB, work, self.present, failed=self._fail, title=self.windowTitle()
+        self._bar.setValue(0)
+        task: Task = self.controller.jobs.submit(
+            _JOB,
+            work,
+            self.present,
+            failed=lambda error: self._end_with(str(error), "error"),
+            progressed=lambda: self._bar.setValue(round(task.share * _BAR_STEPS)),
+            cancelled=lambda: self._end_with("The comparison was cancelled.", "muted"),
+            title=self.windowTitle(),
         )
         self._set_working(True)
 
@@ -85,19 +93,11 @@ class ComparisonDialog(Dialog):
         top = min(self.geometry().top(), around.center().y() - height // 2)
         self.setGeometry(self.geometry().left(), top, self.width(), height)
 
-    def _fail(self, error: GatescopeError) -> None:
-        self.report.say(str(error), "error")
+    def _end_with(self, text: str, role: Role) -> None:
+        self.report.say(text, role)
         self._set_working(False)
 
-    def _follow_job(self) -> None:
-        if task := self.controller.jobs.tasks.get(_JOB):
-            self._bar.setValue(round(task.share * _BAR_STEPS))
-        elif self._is_working:
-            self.report.say("The comparison was cancelled.", "muted")
-            self._set_working(False)
-
     def _set_working(self, is_working: bool) -> None:
-        self._is_working = is_working
         self._bar.setVisible(is_working)
         self.confirm.setText("Cancel" if is_working else "Close")
         has_place = self.report.chosen is not None
@@ -113,7 +113,7 @@ class ComparisonDialog(Dialog):
             self.show_place(comparison, at)
 
     def _stop(self) -> None:
-        self.controller.jobs.cancel(_JOB)
+        self.controller.jobs.withdraw(_JOB)
 
 
 def summary(comparison: Comparison, at: Divergence) -> str:

@@ -1,9 +1,9 @@
 """The bases of the tabs that show a diagnosis, or a layer's ranges or weights."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, TypeVar
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QContextMenuEvent, QShowEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.preview import Preview
@@ -23,7 +24,6 @@ from gatescope_app.shell import export
 from gatescope_app.shell.view import View
 from gatescope_app.views.diagnosis.service import DiagnosisService, Results
 from gatescope_app.views.diagnosis.status_line import StatusLine
-from gatescope_app.views.signals.demand import Demand
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import column, label, named, set_role
 from gatescope_app.widgets.theme import GAP, SPACE
@@ -45,16 +45,21 @@ def mark_stale(widget: QWidget, is_stale: bool) -> None:
 class ResultView(View):
     """Shows what workers bring, and offers it for export in its context menu."""
 
-    arrived = Signal()  # a worker has something that the view asked for
-
     def __init__(self, controller: Controller, name: str) -> None:
         super().__init__(controller)
         self.setAccessibleName(name)
-        self.watch(self.arrived, self.refresh)
         controller.session_changed.connect(self.forget)
 
     def forget(self) -> None:
         """Let go of the closed model and its data, even while hidden."""
+
+    def background(self, name: str, drag_interval: int | None = None) -> AsyncValue[Any]:
+        """A result that refreshes the view when it changes, and goes with the model."""
+        value: AsyncValue[Any]
+        value = AsyncValue(self.controller.previews, name, drag_interval=drag_interval)
+        self.watch(value.changed, self.refresh)
+        self.controller.session_changed.connect(value.clear)
+        return value
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         menu = QMenu(self)
@@ -85,6 +90,14 @@ class FigureView(ResultView):
     def preview(self) -> Preview:
         assert self.controller.preview is not None  # the window covers the view until there is one
         return self.controller.preview
+
+    def of_layer(self, value: AsyncValue[T], work: Callable[[Task], T], part: int = 0) -> T | None:
+        """Request something measured of the preview's layer, or of a `part` of it.
+
+        After an edit the old value stands in until the new one comes, lest a drag flicker.
+        """
+        subject = self.preview.session, self.preview.layer.index, part
+        return value.request((subject, self.preview.settings), work, subject=subject)
 
     def arrange(self, bar: QBoxLayout, content: QLayout) -> None:
         bar.setContentsMargins(GAP, GAP, SPACE, 0)
@@ -150,32 +163,3 @@ class DiagnosisView(FigureView):
         if service.task is None and (service.is_stopped or not service.is_automatic):
             return "Nothing has been diagnosed. Choose Diagnose, above or in the Tools menu."
         return "Running the model on the data. The other views stay usable meanwhile."
-
-
-class LayerDemand(Generic[T]):
-    """Something measured of the preview's layer.
-
-    After an edit the old value stays for the moment that the new one takes, lest a drag flicker.
-    """
-
-    def __init__(self, view: FigureView, name: str) -> None:
-        self._view = view
-        self._demand: Demand[T] = Demand(view.controller.previews, name, view.arrived.emit)
-        self._subject: object = None
-        self._value: T | None = None
-
-    @property
-    def failure(self) -> str:
-        return self._demand.failure
-
-    def forget(self) -> None:
-        self._demand.forget()
-        self._subject = self._value = None
-
-    def get(self, work: Callable[[Task], T], detail: object = None) -> T | None:
-        preview = self._view.preview
-        subject = preview.session, preview.layer.index, detail
-        value = self._demand.get((subject, preview.settings), work)
-        if value is not None or subject != self._subject or self.failure:
-            self._subject, self._value = subject, value
-        return self._value

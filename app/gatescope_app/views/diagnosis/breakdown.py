@@ -1,6 +1,5 @@
 """One cause, opened into gates and units."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,9 +9,9 @@ from PySide6.QtWidgets import QWidget
 from gatescope.diagnosis import SOURCE_TITLES, Breakdown, Cause, open_cause
 from gatescope.findings import Place
 from gatescope.layers.metrics import format_db
+from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.diagnosis.service import Results
-from gatescope_app.views.signals.demand import Demand
 from gatescope_app.views.signals.wording import signal_title, unit_name
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import ElidedLabel, column, label, tooltip
@@ -22,10 +21,10 @@ from gatescope_app.widgets.theme import GAP
 
 
 class BreakdownPanel(QWidget):
-    def __init__(self, controller: Controller, arrived: Callable[[], None]) -> None:
+    def __init__(self, controller: Controller, breakdown: AsyncValue[Breakdown]) -> None:
         super().__init__(accessibleName="The selected cause, by gate and unit")
         self._controller = controller
-        self._demand: Demand[Breakdown] = Demand(controller.previews, "cause", arrived)
+        self._breakdown = breakdown
         self._cause: Cause | None = None
         self._shown: Breakdown | None = None
         self.title, self.message = ElidedLabel(role="heading"), label(role="muted", wrap=True)
@@ -47,7 +46,7 @@ class BreakdownPanel(QWidget):
         self._shown = None
 
     def stop(self) -> None:
-        self._demand.forget()
+        self._breakdown.clear()
 
     def present(self, results: Results, cause: Cause | None) -> None:
         self._cause, found, message = cause, None, ""
@@ -56,8 +55,8 @@ class BreakdownPanel(QWidget):
             message = "This is everything outside the recurrent layers. It has no gates or units."
         elif cause:
             work = partial(open_cause, results.diagnosed.experiment, results.settings, cause)
-            found = self._demand.get((results, cause), work)
-            message = "" if found else self._demand.failure or "Opening it into gates and units…"
+            found = self._breakdown.request((results, cause), work)
+            message = "" if found else self._breakdown.failure or "Opening it into gates and units…"
         self.message.setText(message)
         self.message.setVisible(found is None)
         self.gates.setVisible(bool(found and found.gates))

@@ -45,7 +45,7 @@ class CausesView(DiagnosisView):
             lambda row: show_divergence(controller, self._causes[row].worst_sequence)
         )
         self.unexplained = label(role="caption", wrap=True)
-        self.breakdown = BreakdownPanel(controller, self.arrived.emit)
+        self.breakdown = BreakdownPanel(controller, self.background("cause"))
         self.stages, self.layers = Table("Stages of the conversion"), Table("Error by layer")
         self.layers.chosen.connect(lambda row: controller.select(layer=row))
         self.stages.setSelectionMode(Table.SelectionMode.NoSelection)
@@ -91,7 +91,6 @@ class CausesView(DiagnosisView):
 
     def forget(self) -> None:
         super().forget()
-        self.breakdown.stop()
         self._chosen = None
 
     def refresh(self) -> None:

@@ -10,13 +10,13 @@ from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
 from gatescope.edits.settings import Settings
 from gatescope.findings import Finding
 from gatescope.run.experiment import Experiment
+from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.views.diagnosis.base_view import ResultView
 from gatescope_app.views.diagnosis.finding_card import FindingCard
 from gatescope_app.views.diagnosis.service import DiagnosisService, has_answer
 from gatescope_app.views.diagnosis.status_line import StatusLine
-from gatescope_app.views.signals.demand import Demand
 from gatescope_app.widgets.basic import Row, column, label, named, set_role
 from gatescope_app.widgets.controls import Section
 from gatescope_app.widgets.theme import GAP, SPACE
@@ -29,7 +29,10 @@ _REPAIRED = (
 
 
 class FindingsView(ResultView):
-    """Findings of the settings alone show even where the runtime refuses to run the model."""
+    """A card for each finding.
+
+    Findings of the settings alone show even where the runtime refuses to run the model.
+    """
 
     needs_preview = False
 
@@ -37,10 +40,7 @@ class FindingsView(ResultView):
         super().__init__(controller, "Findings")
         self.service, self.status_line = DiagnosisService.of(controller), StatusLine(controller)
         self.cards: list[FindingCard] = []
-        self._demand: Demand[list[Finding]] = Demand(
-            controller.previews, "static findings", self.arrived.emit
-        )
-        self._static: list[Finding] = []  # the newest, perhaps for earlier settings
+        self._static: AsyncValue[list[Finding]] = self.background("static findings")
         self.summary = label(wrap=True)
         self.information = Section("Information", is_open=False)
         self._grave = column(spacing=GAP + 2)
@@ -64,10 +64,6 @@ class FindingsView(ResultView):
         self.information.restyle()
         for card in self.cards:
             card.restyle()
-
-    def forget(self) -> None:
-        self._demand.forget()
-        self._static = []
 
     def refresh(self) -> None:
         service, results = self.service, self.service.diagnosed
@@ -93,16 +89,14 @@ class FindingsView(ResultView):
         super().showEvent(event)
 
     def _static_findings(self) -> tuple[list[Finding], bool]:
+        """The newest, and whether they are current."""
         controller, session = self.controller, self.controller.session
         if session is None:
             return [], True
         work = partial(_find_static, session.experiment, controller.settings)
         key = session, controller.settings
-        is_due = has_answer(controller) and not controller.is_dragging
-        found = self._demand.get(key, work, start=is_due)
-        if found is not None or self._demand.failure:
-            self._static = found or []
-        return self._static, found is not None
+        found = self._static.request(key, work, subject=session, start=has_answer(controller))
+        return found or [], self._static.is_current
 
     def _show(self, findings: Sequence[Finding]) -> None:
         if list(findings) == [card.finding for card in self.cards]:
@@ -128,7 +122,7 @@ class FindingsView(ResultView):
     def _summarize(self, health: str) -> None:
         severities = {card.finding.severity for card in self.cards}
         self.information.setVisible("info" in severities)
-        session, failure = self.controller.session, self.service.failure or self._demand.failure
+        session, failure = self.controller.session, self.service.failure or self._static.failure
         text, is_good = "", False
         if session is None:
             text = "Open a model to see what is wrong with it."

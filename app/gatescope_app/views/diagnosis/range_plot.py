@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, QTimer
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
 from PySide6.QtGui import (
     QColor,
     QFocusEvent,
@@ -104,8 +104,7 @@ class Grip(QWidget):
         self._origin = limit  # as the move began, so that the other end does not creep
         self._presses = 0
         self._offset: float | None = None  # of the pointer from the limit, while it is held
-        self._pause = QTimer(self, singleShot=True, interval=_KEY_PAUSE_MILLISECONDS)
-        self._pause.timeout.connect(self._end)
+        self._pause = plot.controller.scheduler.timer(self, _KEY_PAUSE_MILLISECONDS, self._end)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setCursor(Qt.CursorShape.SizeHorCursor)
         self.setAttribute(Qt.WidgetAttribute.WA_Hover)

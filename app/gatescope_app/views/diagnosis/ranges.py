@@ -11,10 +11,11 @@ from gatescope.edits.fields import layer_fields
 from gatescope.layers import GATES, sum_of
 from gatescope.layers.metrics import format_db
 from gatescope.util.text import percent
+from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.preview import Preview
-from gatescope_app.views.diagnosis.base_view import FigureView, LayerDemand
+from gatescope_app.views.diagnosis.base_view import FigureView
 from gatescope_app.views.diagnosis.histogram import Picture
 from gatescope_app.views.diagnosis.limits import Limit, limits_of
 from gatescope_app.views.diagnosis.range_plot import RangePlot
@@ -46,7 +47,7 @@ class RangesView(FigureView):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller, "Ranges")
         self.plots: dict[str, RangePlot] = {}
-        self._demand: LayerDemand[list[_Measured]] = LayerDemand(self, "ranges")
+        self._ranges: AsyncValue[list[_Measured]] = self.background("ranges", drag_interval=0)
         self._shown: list[_Measured] | None = None
         self._direction = 0
         self.hint = ElidedLabel(role="muted")
@@ -65,17 +66,15 @@ class RangesView(FigureView):
     def restyle(self) -> None:
         self._look, self._shown = current_style(), None
 
-    def forget(self) -> None:
-        self._demand.forget()
-
     def refresh(self) -> None:
         preview = self.preview
         self._direction = min(self._direction, len(preview.layer.cells) - 1)
         self.direction.setVisible(len(preview.layer.cells) > 1)
         self.direction.show_value(str(self._direction))
-        found = self._demand.get(partial(_measure, preview, self._direction), self._direction)
-        if self._demand.failure:
-            self.tell(f"The ranges could not be measured: {self._demand.failure}\nTry other input.")
+        work = partial(_measure, preview, self._direction)
+        found = self.of_layer(self._ranges, work, self._direction)
+        if self._ranges.failure:
+            self.tell(f"The ranges could not be measured: {self._ranges.failure}\nTry other input.")
         else:
             self.tell("" if found else "Measuring the signals on the data…")
         if found and found is not self._shown:

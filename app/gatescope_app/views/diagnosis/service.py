@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, Signal
 
+from gatescope.api.session import Session
 from gatescope.edits.settings import Settings
-from gatescope.errors import GatescopeError
 from gatescope.run.experiment import Experiment
 from gatescope.util.progress import Progress, portion
+from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 
@@ -29,7 +29,7 @@ RANKING_BUDGET, DIAGNOSIS_BUDGET = 1 << 24, 1 << 21
 #: Each layer adds some thirty variants of the model, which no sample makes cheaper to prepare.
 MOST_LAYERS_UNASKED = 4
 
-_KEY = "diagnosis"
+_TITLE = "Diagnosing"
 #: The diagnosis waits until the cursor, the zoom and the selection have rested this long.
 _REST_SECONDS = 0.2
 _KEPT_RESULTS = 8  # so that undo and redo need no new run
@@ -37,7 +37,10 @@ _KEPT_RESULTS = 8  # so that undo and redo need no new run
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """Apart from the rankings, sequences are numbered as in the whole data."""
+    """A ranking of the sequences and a diagnosis, each of its own sample of the data.
+
+    Apart from the ranking, sequences are numbered as in the whole data.
+    """
 
     settings: Settings
     ranked: Sample
@@ -48,7 +51,10 @@ class Results:
 
 
 class DiagnosisService(QObject):
-    """Runs only while a view that shows it calls `want`, or when the user asks."""
+    """The window's one diagnosis; `of` finds it.
+
+    It runs only while a view that shows it calls `want`, or when the user asks.
+    """
 
     changed = Signal()  # the results, or whether they are current or being worked on
     progressed = Signal()
@@ -57,21 +63,16 @@ class DiagnosisService(QObject):
         super().__init__(controller)
         self._controller = controller
         self.is_automatic = True
-        self.ranked: Results | None = None  # the newest, perhaps for earlier settings
         self.diagnosed: Results | None = None  # the newest that has its diagnosis
-        self.task: Task | None = None
-        self.is_stopped = False  # it was cancelled or failed, and waits to be asked again
-        self.failure = ""
-        self._kept: dict[Settings, Results] = {}
+        self._results: AsyncValue[Results] = AsyncValue(
+            controller.jobs, "diagnosis", debounce=SETTLE_MILLISECONDS, keep=_KEPT_RESULTS
+        )
         self._after_ranking: Callable[[Results], None] | None = None
-        self._was_dragging = False
         self._moved_at = -math.inf
-        self._settle = QTimer(self, singleShot=True, interval=SETTLE_MILLISECONDS)
-        self._settle.timeout.connect(partial(self.want, at_once=True))
+        self._results.changed.connect(self._announce)
+        self._results.progressed.connect(self.progressed)
         controller.session_changed.connect(self._forget)
         controller.settings_changed.connect(self._follow_settings)
-        controller.workspace_changed.connect(self._follow_drag)
-        controller.jobs.changed.connect(self._follow_job)
         controller.cursor_changed.connect(self._note_movement)
         controller.time_range_changed.connect(self._note_movement)
         controller.selection_changed.connect(self._note_movement)
@@ -79,6 +80,24 @@ class DiagnosisService(QObject):
     @staticmethod
     def of(controller: Controller) -> DiagnosisService:
         return controller.findChild(DiagnosisService) or DiagnosisService(controller)
+
+    @property
+    def ranked(self) -> Results | None:
+        """The newest results, perhaps for earlier settings or still without their diagnosis."""
+        return self._results.value or self.diagnosed
+
+    @property
+    def task(self) -> Task | None:
+        return self._results.task
+
+    @property
+    def failure(self) -> str:
+        return self._results.failure
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether it was cancelled or failed, and waits to be asked again."""
+        return self._results.is_stopped
 
     @property
     def is_quick(self) -> bool:
@@ -89,7 +108,7 @@ class DiagnosisService(QObject):
     @property
     def is_due(self) -> bool:
         """Whether it will start without being asked."""
-        is_awaited = self._settle.isActive() or self.is_quick
+        is_awaited = self._results.is_due or self.is_quick
         return self.is_automatic and not self.is_stopped and is_awaited
 
     def is_current(self, results: Results | None) -> bool:
@@ -97,39 +116,30 @@ class DiagnosisService(QObject):
 
     def set_automatic(self, is_automatic: bool) -> None:
         self.is_automatic = is_automatic
+        if self._results.is_due:
+            self.want()
         self.changed.emit()
 
     def want(self, *, at_once: bool = False) -> None:
         """Start if nothing current is at hand, but never before the plots have their run."""
         controller, preview = self._controller, self._controller.preview
-        if self.task or self.is_stopped or self.is_current(self.diagnosed):
+        if not (preview and preview.recording.complete and preview.settings == controller.settings):
             return
-        if not self.is_automatic or controller.is_dragging or preview is None:
-            return
-        if preview.settings != controller.settings or not preview.recording.complete:
-            return
-        if at_once:
+        session, settings = preview.session, preview.settings
+        work = partial(self._work, session, settings, False)
+        self._results.request(
+            (session, settings), work, subject=session, title=_TITLE, start=self.is_automatic
+        )
+        if at_once and self._results.is_due and not controller.is_dragging:
             self.run()
-        elif not self._settle.isActive():
-            self._settle.start()
 
     def run(self, *, whole: bool = False) -> None:
         """Start now, on a sample unless `whole`."""
         session, settings = self._controller.session, self._controller.settings
-        if session is None:
-            return
-        self.task, self.is_stopped, self.failure = None, False, ""
-        self.task = self._controller.jobs.submit(
-            _KEY,
-            lambda task: _examine(
-                session.experiment, settings, whole, partial(self._give_way, task), task.publish
-            ),
-            self._finish,
-            failed=self._fail,
-            partial=self._take_ranking,
-            title="Diagnosing",
-        )
-        self.changed.emit()
+        if session is not None:
+            work = partial(self._work, session, settings, whole)
+            self._results.run((session, settings), work, subject=session, title=_TITLE)
+            self.changed.emit()
 
     def with_ranking(self, then: Callable[[Results], None]) -> None:
         """Call back as soon as the present settings are ranked, unless they change first."""
@@ -140,64 +150,40 @@ class DiagnosisService(QObject):
         if self.task is None:
             self.run()
 
+    def _work(self, session: Session, settings: Settings, whole: bool, task: Task) -> Results:
+        progress = partial(self._give_way, task)
+        return _examine(session.experiment, settings, whole, progress, task.publish)
+
     def _note_movement(self) -> None:
-        self._moved_at = time.monotonic()
+        self._moved_at = self._controller.scheduler.now()
 
     def _give_way(self, task: Task, share: float, activity: str) -> None:
         """Reports progress on the worker, and holds it there while the plots need the cores."""
+        clock = self._controller.scheduler
         task(share, activity)
-        while self._after_ranking is None and time.monotonic() < self._moved_at + _REST_SECONDS:
-            time.sleep(_REST_SECONDS / 4)
+        while self._after_ranking is None and clock.now() < self._moved_at + _REST_SECONDS:
+            clock.sleep(_REST_SECONDS / 4)
             task(share, "Waiting until the plots rest")
 
-    def _take_ranking(self, results: Results) -> None:
-        self.ranked = results
-        then, self._after_ranking = self._after_ranking, None
+    def _announce(self) -> None:
+        results, then = self._results.value, self._after_ranking
+        if results and results.diagnosis:
+            self.diagnosed = results
+        is_ranked = self._results.is_current
+        if is_ranked or self.is_stopped:
+            self._after_ranking = None
         self.changed.emit()
-        if then:
+        if then and results and is_ranked:
             then(results)
 
-    def _finish(self, results: Results) -> None:
-        self.task, self.diagnosed = None, results
-        self._kept[results.settings] = results
-        if len(self._kept) > _KEPT_RESULTS:
-            del self._kept[next(iter(self._kept))]
-        self._take_ranking(results)
-
-    def _fail(self, error: GatescopeError) -> None:
-        self._stop(str(error))
-
-    def _stop(self, failure: str) -> None:
-        self.task, self._after_ranking = None, None
-        self.is_stopped, self.failure = True, failure
-        self.changed.emit()
-
     def _forget(self) -> None:
-        self.ranked = self.diagnosed = None
-        self._kept.clear()
+        self.diagnosed = None
         self._follow_settings()
 
     def _follow_settings(self) -> None:
-        self.task, self._after_ranking = None, None
-        self.is_stopped, self.failure = False, ""
-        self._settle.stop()
-        self._controller.jobs.cancel(_KEY)
-        if kept := self._kept.get(self._controller.settings):
-            self.ranked = self.diagnosed = kept
-        self.changed.emit()
-
-    def _follow_drag(self) -> None:
-        if self._was_dragging and not self._controller.is_dragging:
-            self.changed.emit()
-        self._was_dragging = self._controller.is_dragging
-
-    def _follow_job(self) -> None:
-        if self.task is None:
-            return
-        if _KEY in self._controller.jobs.tasks:
-            self.progressed.emit()
-        else:
-            self._stop("")
+        session, self._after_ranking = self._controller.session, None
+        self._results.turn_to((session, self._controller.settings), session)
+        self._announce()
 
 
 def has_answer(controller: Controller) -> bool:

@@ -11,11 +11,11 @@ from PySide6.QtWidgets import QScrollArea, QWidget
 
 from gatescope.edits.settings import Settings
 from gatescope.run.experiment import Experiment
+from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.views.diagnosis.base_view import ResultView
 from gatescope_app.views.diagnosis.service import has_answer
-from gatescope_app.views.signals.demand import Demand
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import (
     ElidedLabel,
@@ -63,7 +63,10 @@ class TargetRow(QWidget):
 
 
 class SupportView(ResultView):
-    """It follows the settings, not the run, since a refusal is what it explains."""
+    """Each runtime, and whether it runs the selected layer.
+
+    It follows the settings, not the run, since a refusal is what it explains.
+    """
 
     needs_preview = False
 
@@ -71,9 +74,7 @@ class SupportView(ResultView):
         super().__init__(controller, "Support")
         self.rows: list[TargetRow] = []
         self.supports: Sequence[Support] = ()
-        self._demand: Demand[tuple[str, Sequence[Support]]] = Demand(
-            controller.previews, "support", self.arrived.emit
-        )
+        self._verdicts: AsyncValue[tuple[str, Sequence[Support]]] = self.background("support")
         self.subject = label(role="muted", wrap=True)
         self._list = column(spacing=GAP + 2)
         holder = QWidget()
@@ -93,21 +94,18 @@ class SupportView(ResultView):
     def restyle(self) -> None:
         self._show(self.supports)
 
-    def forget(self) -> None:
-        self._demand.forget()
-
     def refresh(self) -> None:
         controller, session = self.controller, self.controller.session
         if session is None:
             self.subject.setText("Open a model to see which runtimes can run it.")
             return
         question = session.experiment, controller.settings, controller.selection.layer
-        is_due = has_answer(controller) and not controller.is_dragging
-        found = self._demand.get(question, partial(_judge, *question), start=is_due)
-        if found is None and not self._demand.failure:
+        work = partial(_judge, *question)
+        found = self._verdicts.request(question, work, start=has_answer(controller))
+        if found is None and not self._verdicts.failure:
             self.subject.setText("Checking…")
             return
-        subject, supports = found or (f"{self._demand.failure}\nUndo the last change.", ())
+        subject, supports = found or (f"{self._verdicts.failure}\nUndo the last change.", ())
         self.subject.setText(subject)
         if supports != self.supports:
             self._show(supports)

@@ -9,13 +9,13 @@ import numpy as np
 from gatescope.diagnosis import Distribution, WeightStats, weight_stats
 from gatescope.layers import Quantization, Tensor
 from gatescope.layers.metrics import absolute_error, format_db
+from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.preview import Preview
-from gatescope_app.views.diagnosis.base_view import FigureView, LayerDemand
+from gatescope_app.views.diagnosis.base_view import FigureView
 from gatescope_app.views.diagnosis.histogram import Histogram, Picture
 from gatescope_app.views.diagnosis.matrix import WeightMap, WeightMapPlot
-from gatescope_app.views.signals.demand import Demand
 from gatescope_app.views.signals.wording import signal_title
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import ElidedLabel, Row, column, row, tooltip
@@ -41,9 +41,9 @@ class _Detail:
 class WeightsView(FigureView):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller, "Weights")
-        self._demand: LayerDemand[tuple[Sequence[WeightStats], list[float]]]
-        self._demand = LayerDemand(self, "weights")
-        self._detail: Demand[_Detail] = Demand(controller.previews, "tensor", self.arrived.emit)
+        self._tensors: AsyncValue[tuple[Sequence[WeightStats], list[float]]]
+        self._tensors = self.background("weights", drag_interval=0)
+        self._detail: AsyncValue[_Detail] = self.background("tensor", drag_interval=0)
         self._stats: Sequence[WeightStats] = ()
         self.hint, self.name = ElidedLabel(role="muted"), ElidedLabel(role="strong")
         self.hint.setContentsMargins(SPACE, 0, 0, 0)
@@ -67,15 +67,11 @@ class WeightsView(FigureView):
     def restyle(self) -> None:
         self._look, self._stats = current_style(), ()
 
-    def forget(self) -> None:
-        self._demand.forget()
-        self._detail.forget()
-
     def refresh(self) -> None:
-        found = self._demand.get(partial(_measure, self.preview))
-        if self._demand.failure:
+        found = self.of_layer(self._tensors, partial(_measure, self.preview))
+        if self._tensors.failure:
             self.tell(
-                f"The weights could not be read: {self._demand.failure}\nUndo the last change."
+                f"The weights could not be read: {self._tensors.failure}\nUndo the last change."
             )
         else:
             self.tell("" if found else "Measuring the weights…")
@@ -108,7 +104,7 @@ class WeightsView(FigureView):
         title = f"{self._gate(stats)}, {signal_title(stats.role)}"
         self.name.setText(f"{title}: {stats.tensor.name}" if stats.tensor.name else title)
         self.name.setToolTip(tooltip(self.name.text()))
-        detail = self._detail.get(stats, partial(_look_into, stats))
+        detail = self._detail.request(stats, partial(_look_into, stats))
         if detail is None:
             return
         across, look = _ACROSS.get(stats.role, "column"), self._look

@@ -11,6 +11,7 @@ from gatescope.layers.metrics import format_db
 from gatescope.run.scoring import Score
 from gatescope.tuning import Repair, Trial, Tuning
 from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.tasks import Task
 from gatescope_app.dialogs.base import Dialog, switch
 from gatescope_app.views.repair.trial_plot import TrialPlot
 from gatescope_app.widgets import theme
@@ -59,9 +60,6 @@ class TuneDialog(Dialog):
         self.accepted.connect(self._apply)
         self.finished.connect(self._stop)
         controller.session_changed.connect(self.reject)
-        controller.jobs.changed.connect(self._notice_cancelling)
-        controller.jobs.changed.connect(self._show_progress)
-        self._is_searching = False
         self._search()
 
     def chosen(self) -> list[Repair]:
@@ -77,23 +75,25 @@ class TuneDialog(Dialog):
         self.edits.clear()
         self._score_chosen()
         self._say("Preparing the search…")
-        self._controller.jobs.submit(
+        self.progress.setValue(0)
+        self.progress.show()
+        task: Task = self._controller.jobs.submit(
             _SEARCH,
             lambda task: session.tune(lock_io=lock, progress=task, watch=task.publish).tuning,
             self._present,
             failed=self._fail,
             partial=self._follow,
+            progressed=lambda: self.progress.setValue(round(100 * task.share)),
+            cancelled=lambda: self._end_with("The search was cancelled. Nothing was changed."),
             title="Tuning",
         )
-        self._is_searching = True
 
     def _follow(self, trial: Trial) -> None:
         self.plot.add(trial)
         self._say(f"Trial {trial.number}: {trial.knob}. Best so far: {format_db(trial.best_db)}.")
 
     def _present(self, tuning: Tuning) -> None:
-        self._is_searching = False
-        self._say(tuning.verdict)
+        self._end_with(tuning.verdict)
         for repair in tuning.repairs:
             texts = [repair.title, repair.before, repair.after, f"{repair.worth_db:+.1f} dB"]
             item = QTreeWidgetItem(texts)
@@ -113,7 +113,7 @@ class TuneDialog(Dialog):
             control.setEnabled(bool(chosen))
             control.setToolTip("" if chosen else reason)
         self.figures.setText("Measuring…" if chosen else "")
-        self._controller.jobs.cancel(_RESCORE)
+        self._controller.jobs.withdraw(_RESCORE)
         if tuning and chosen:
             experiment, settings = self._session.experiment, tuning.with_repairs(chosen)
             self._controller.jobs.submit(
@@ -124,18 +124,11 @@ class TuneDialog(Dialog):
             )
 
     def _fail(self, error: GatescopeError) -> None:
-        self._is_searching = False
-        self._say(str(error), is_error=True)
+        self._end_with(str(error), is_error=True)
 
-    def _show_progress(self) -> None:
-        task = self._controller.jobs.tasks.get(_SEARCH)
-        self.progress.setVisible(task is not None)
-        self.progress.setValue(round(100 * task.share) if task else 0)
-
-    def _notice_cancelling(self) -> None:
-        if self._is_searching and _SEARCH not in self._controller.jobs.tasks:
-            self._is_searching = False
-            self._say("The search was cancelled. Nothing was changed.")
+    def _end_with(self, text: str, is_error: bool = False) -> None:
+        self.progress.hide()
+        self._say(text, is_error)
 
     def _say(self, text: str, is_error: bool = False) -> None:
         self.status.setText(text)
@@ -147,7 +140,7 @@ class TuneDialog(Dialog):
 
     def _stop(self) -> None:
         for key in (_SEARCH, _RESCORE):
-            self._controller.jobs.cancel(key)
+            self._controller.jobs.withdraw(key)
 
 
 def _comparison(before: Score, after: Score) -> str:

@@ -10,6 +10,7 @@ from gatescope.api.session import Session
 from gatescope.edits.fields import Field
 from gatescope.edits.settings import Settings
 from gatescope.errors import GatescopeError
+from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.shell.view import View
@@ -18,8 +19,6 @@ from gatescope_app.views.settings.rows import FieldRow
 from gatescope_app.views.settings.section import FieldSection
 from gatescope_app.widgets.basic import column
 from gatescope_app.widgets.theme import GAP
-
-_KEY = "form"
 
 
 class SettingsForm(View):
@@ -34,6 +33,11 @@ class SettingsForm(View):
         }
         self.setLayout(column(*self.sections.values(), spacing=GAP))
         self._asked = ""  # the field whose request is under way
+        self._refused: AsyncValue[dict[str, list[Field]]] = AsyncValue(
+            controller.previews, "fields", drag_interval=0
+        )
+        self._refused.failed.connect(controller.report)
+        self._refused.arrived.connect(lambda: self._present(self._refused.value or {}))
         controller.settings_changed.connect(self._clear_problems)
         controller.edit_refused.connect(self._refuse)
 
@@ -52,7 +56,7 @@ class SettingsForm(View):
     def refresh(self) -> None:
         controller = self.controller
         preview, session, settings = controller.preview, controller.session, controller.settings
-        controller.previews.cancel(_KEY)
+        self._refused.clear()
         self.setEnabled(bool(preview or controller.failure))
         if preview is None and session is not None and controller.failure:
             self._show_refused(session, settings, controller.selection.layer)
@@ -68,15 +72,14 @@ class SettingsForm(View):
         """A layer that its runtime refuses still has scales, and editing them may be the cure."""
 
         def work(_: Task) -> dict[str, list[Field]]:
-            resolved = session.experiment.resolved(settings)[layer].layer
-            return fields.form_fields(
-                session, settings, resolved, session.experiment.prepared.shipped_formats
-            )
+            try:
+                resolved = session.experiment.resolved(settings)[layer].layer
+            except GatescopeError:
+                return fields.undoable_fields(session, settings, layer)
+            formats = session.experiment.prepared.shipped_formats
+            return fields.form_fields(session, settings, resolved, formats)
 
-        def fall_back(_: GatescopeError) -> None:
-            self._present(fields.undoable_fields(session, settings, layer))
-
-        self.controller.previews.submit(_KEY, work, self._present, failed=fall_back)
+        self._refused.request((session, settings, layer), work)
 
     def _present(self, groups: dict[str, list[Field]]) -> None:
         for title, names, _ in fields.SECTIONS:

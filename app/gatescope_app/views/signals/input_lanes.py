@@ -6,8 +6,8 @@ import numpy as np
 
 from gatescope.recording import Pooled, Window
 from gatescope.recording.stimulus import Stimulus
+from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.tasks import Task
-from gatescope_app.views.signals.demand import Demand
 from gatescope_app.views.signals.state import PlotState
 from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack import (
@@ -36,17 +36,18 @@ class InputSource:
 
     def __init__(self, state: PlotState) -> None:
         self.state = state
-        lane, arrived = state.controller.previews, state.arrived.emit
-        self._stimulus: Demand[Stimulus] = Demand(lane, "input", arrived)
-        self._drawing: Demand[Drawing] = Demand(lane, "input picture", arrived)
-        self._last: tuple[object, Drawing] = None, Drawing()
-        state.controller.session_changed.connect(self._forget)
+        queue = state.controller.previews
+        self._stimulus: AsyncValue[Stimulus] = AsyncValue(queue, "input", drag_interval=0)
+        self._drawing: AsyncValue[Drawing] = AsyncValue(queue, "input picture", drag_interval=0)
+        for value in (self._stimulus, self._drawing):
+            value.changed.connect(state.arrived)
+            state.controller.session_changed.connect(value.clear)
 
     def drawing(self, window: Window) -> Drawing:
         """While the view moves, the last drawing stands in: it is still true where it lies."""
         preview, style = self.state.preview, self.state.options.input_style
         place = preview.experiment, preview.sequence, preview.recording.steps
-        stimulus = self._stimulus.get(place, lambda task: Stimulus.of(*place))
+        stimulus = self._stimulus.request(place, lambda task: Stimulus.of(*place))
         if stimulus is None:
             return Drawing()
         if len(stimulus.values) == stimulus.steps <= window.columns and style != "waveform":
@@ -60,15 +61,8 @@ class InputSource:
             picture, in_decibels = stimulus.spectrogram(window)
             return Drawing("spectrum, dB" if in_decibels else "spectrum", (picture,))
 
-        drawing = self._drawing.get((stimulus, style, window), draw)
-        if drawing is not None or self._last[0] != (stimulus, style):
-            self._last = (stimulus, style), drawing or Drawing()
-        return self._last[1]
-
-    def _forget(self) -> None:
-        self._stimulus.forget()
-        self._drawing.forget()
-        self._last = None, Drawing()
+        subject = stimulus, style
+        return self._drawing.request((subject, window), draw, subject=subject) or Drawing()
 
 
 class InputWaveform(CurveLane):

@@ -7,9 +7,9 @@ import numpy as np
 from gatescope.layers import Array
 from gatescope.recording import Pooled, Window
 from gatescope.recording.prediction import Prediction, has_head, predict
+from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.preview import Preview
-from gatescope_app.views.signals.demand import Demand
 from gatescope_app.views.signals.state import PlotState
 from gatescope_app.widgets.numbers import number, round_up
 from gatescope_app.widgets.plot_stack import (
@@ -44,7 +44,7 @@ class PredictionSource:
 
     def __init__(self, state: PlotState) -> None:
         self.state = state
-        self.demand: Demand[Predictions] = state.demand("prediction")
+        self.runs: AsyncValue[Predictions] = state.derived("prediction")
         self.outputs = MOST_CURVES + 1  # as last seen, so that the lane keeps its kind meanwhile
 
     def lane_kind(self) -> "type[PredictionMap | PredictionCurves] | None":
@@ -59,7 +59,8 @@ class PredictionSource:
     def predictions(self) -> Predictions:
         state = self.state
         runs = state.preview, state.controller.pinned if state.pinned() else None
-        found = self.demand.get(runs, lambda task: _predict(*runs, task), start=state.is_settled)
+        is_complete = state.preview.recording.complete
+        found = self.runs.request(runs, lambda task: _predict(*runs, task), start=is_complete)
         return found or {}
 
 
@@ -90,7 +91,7 @@ class PredictionMap(MapLane):
         state, found = self._source.state, self._source.predictions()
         showing, labels = state.options.showing, state.preview.experiment.data.labels
         self._label = None if labels is None else int(labels[state.preview.sequence])
-        self.message = self._source.demand.failure
+        self.message = self._source.runs.failure
         less = {"error": "reference", "change": "pinned"}.get(showing)
         self._run = run = found.get("subject" if less else showing)
         if run is None or (less and less not in found):
@@ -147,7 +148,7 @@ class PredictionCurves(CurveLane):
 
     def pull(self, window: Window) -> None:
         source, colors, found = self._source, self.look.colors, self._source.predictions()
-        self.message, self._subject = source.demand.failure, found.get("subject")
+        self.message, self._subject = source.runs.failure, found.get("subject")
         looks = {
             "reference": ("reference", colors.reference),
             "pinned": ("run A", colors.pinned),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,10 +10,10 @@ import numpy as np
 from PySide6.QtCore import QObject, Signal
 
 from gatescope.layers import Array
+from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
-from gatescope_app.models.preview import PUBLISH_SECONDS, Preview
-from gatescope_app.views.signals.demand import Demand
+from gatescope_app.models.preview import Preview
 
 if TYPE_CHECKING:
     from gatescope.recording import Measure, Ordering, Recording
@@ -38,7 +37,10 @@ class PlotOptions:
 
 
 class PlotState(QObject):
-    """One for each window; `of` finds it. It imports no kernels until there is a preview."""
+    """The options and derived recordings of a window's plots; `of` finds it.
+
+    It imports no kernels until there is a preview.
+    """
 
     options_changed = Signal()
     arrived = Signal()  # a worker has provided something that a view asked for
@@ -48,13 +50,13 @@ class PlotState(QObject):
         self.controller = controller
         self.options = PlotOptions()
         self._recording: Recording | None = None
-        self._demands: list[Demand[Any]] = []
-        self.stepping: Demand[Recording] = self.demand("one step")
-        self._change: Demand[Recording] = self.demand("change")
-        self._orders: Demand[dict[str, Array]] = Demand(controller.previews, "order", self._sort)
+        self._derived: list[AsyncValue[Any]] = []
+        self.stepping: AsyncValue[Recording] = self.derived("one step")
+        self._change: AsyncValue[Recording] = self.derived("change", drag_interval=0)
+        self._orders: AsyncValue[dict[str, Array]] = AsyncValue(controller.previews, "order")
+        self._orders.arrived.connect(self._sort)
         controller.preview_changed.connect(self._follow_preview)
         controller.pinned_changed.connect(self._follow_pin)
-        controller.workspace_changed.connect(self._sort)
         controller.selection_changed.connect(self._reveal_unit)
         controller.opened.connect(self._start_afresh)
 
@@ -69,11 +71,6 @@ class PlotState(QObject):
         return self.controller.preview
 
     @property
-    def is_settled(self) -> bool:
-        """Whether derived work is worth starting: the run is complete, and no drag goes on."""
-        return self.preview.recording.complete and not self.controller.is_dragging
-
-    @property
     def subject_name(self) -> str:
         precision = self.preview.layer.precision
         return precision if precision.startswith("float") else "quantized"
@@ -85,10 +82,14 @@ class PlotState(QObject):
             self._sort()
             self.options_changed.emit()
 
-    def demand(self, name: str) -> Demand[Any]:
-        """A result that holds for one recording, and is dropped with it."""
-        self._demands.append(Demand(self.controller.previews, name, self.arrived.emit))
-        return self._demands[-1]
+    def derived(self, name: str, drag_interval: int | None = None) -> AsyncValue[Any]:
+        """A result that the plots show, and that is dropped with the preview's recording."""
+        value: AsyncValue[Any]
+        value = AsyncValue(self.controller.previews, name, drag_interval=drag_interval)
+        value.arrived.connect(self.arrived)
+        value.failed.connect(self.arrived)
+        self._derived.append(value)
+        return value
 
     def zoom_units(self, factor: float, about: float) -> None:
         """Show `factor` times as many units, holding the one at share `about` of the height."""
@@ -123,7 +124,8 @@ class PlotState(QObject):
     def one_step(self) -> Recording | None:
         """The error that each step makes by itself."""
         recording = self.preview.recording
-        return self.stepping.get(recording, _filling(recording.one_step), start=self.is_settled)
+        work = _filling(recording.one_step)
+        return self.stepping.request(recording, work, start=recording.complete)
 
     def pin_obstacle(self) -> str | None:
         """Why the pinned run cannot be laid beside the present one."""
@@ -149,7 +151,7 @@ class PlotState(QObject):
         if theirs is None:
             return None
         work = _filling(lambda: Recording(ours.variant, theirs.variant))
-        return self._change.get((ours, theirs), work, start=ours.complete)
+        return self._change.request((ours, theirs), work, start=ours.complete)
 
     def _show_units(self, first: float, span: float) -> None:
         first = min(max(first, 0.0), 1.0 - span)
@@ -172,14 +174,14 @@ class PlotState(QObject):
         recording = preview.recording if preview else None
         if recording is not self._recording:
             self._recording = recording
-            for demand in (*self._demands, self._orders):
-                demand.forget()
+            for value in (*self._derived, self._orders):
+                value.clear()
         self._follow_pin()
         self._sort()
 
     def _follow_pin(self) -> None:
         if self.pin_obstacle():
-            self._change.forget()
+            self._change.clear()
             if self.options.showing in ("pinned", "change"):
                 self.set(showing="subject")
 
@@ -189,13 +191,13 @@ class PlotState(QObject):
     def _sort(self) -> None:
         ordering, preview = self.options.ordering, self.controller.preview
         if ordering == "index":
-            self._orders.forget()
+            self._orders.clear()
             self.controller.set_unit_order(None)
-        elif preview is not None and self.is_settled:
+        elif preview is not None and preview.recording.complete:
             from gatescope.recording import unit_orders
 
             recording = preview.recording
-            orders = self._orders.get(
+            orders = self._orders.request(
                 (recording, ordering), lambda task: unit_orders(recording, ordering)
             )
             if orders is not None and orders is not self.controller.unit_order:
@@ -206,14 +208,11 @@ def _filling(make: Callable[[], Recording]) -> Callable[[Task], Recording]:
     """Work that fills a new recording, and publishes it now and then."""
 
     def work(task: Task) -> Recording:
-        recording, due = make(), time.monotonic() + PUBLISH_SECONDS
+        recording = make()
 
         def report(share: float, activity: str) -> None:
-            nonlocal due
             task(share, activity)
-            if time.monotonic() > due:
-                task.publish(recording)
-                due = time.monotonic() + PUBLISH_SECONDS
+            task.publish_if_slow(recording)
 
         return recording.fill(report)
 

@@ -1,11 +1,13 @@
 """The base of the views that plot a recording against time."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from PySide6.QtCore import QPoint, QTimer
+from PySide6.QtCore import QPoint
 from PySide6.QtWidgets import QBoxLayout, QFrame, QMenu, QWidget
 
 from gatescope.recording import Recording
+from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.shell import export
@@ -41,8 +43,16 @@ class TimeView(View):
         self.cursor_table.chosen.connect(self.select_signal)
         self.ordering = Chooser("Order of the units", lambda value: state.set(ordering=value))
         self._layout_key: object = None
-        self._rest = QTimer(self, singleShot=True, interval=_REST_MILLISECONDS)
-        self._rest.timeout.connect(self._replay)
+        # Each leaves its result in the recordings, which may later let go of it again.
+        self._detail: AsyncValue[None] = AsyncValue(
+            controller.previews, f"{name} detail", debounce=_REST_MILLISECONDS, drag_interval=0
+        )
+        self._cursor_steps: AsyncValue[None] = AsyncValue(
+            controller.previews, f"{name} cursors", drag_interval=0, is_brief=True
+        )
+        for replay in (self._detail, self._cursor_steps):
+            replay.arrived.connect(partial(self._show_replayed, replay))
+            replay.failed.connect(controller.report)
         self.figure.pulled.connect(self._check_detail)
 
         self.pointer = pointer = Pointer(self.figure)
@@ -61,8 +71,6 @@ class TimeView(View):
             self.watch(signal, self.refresh)
         self.watch(controller.time_range_changed, self.figure.invalidate)
         self.watch(controller.cursor_changed, self._move_cursors)
-        self._was_dragging = False
-        self.watch(controller.workspace_changed, self._follow_drag)
         controller.preview_changed.connect(self._empty_if_gone)
 
     def arrange(self, controls: Sequence[QWidget | None], *below: QWidget) -> None:
@@ -116,12 +124,8 @@ class TimeView(View):
         if self.controller.preview is None:
             self._layout_key = None
             self.figure.set_lanes([])
-
-    def _follow_drag(self) -> None:
-        """What was put off during a drag is asked for when it ends."""
-        if self._was_dragging and not self.controller.is_dragging:
-            self.refresh()
-        self._was_dragging = self.controller.is_dragging
+            self._detail.clear()
+            self._cursor_steps.clear()
 
     def _move_cursors(self) -> None:
         self.figure.move_cursors()
@@ -162,26 +166,23 @@ class TimeView(View):
         )
 
     def _check_detail(self) -> None:
-        if self.figure.lanes:
-            self._load_cursors()
-            window = self.figure.window_shown
-            if any(shown and shown.is_coarse(window) for shown in self.recordings()):
-                self._rest.start()
-
-    def _replay(self) -> None:
-        if not self.isVisible() or self.controller.preview is None:
+        """On a long run, have the visible steps replayed if the plots could show more of them."""
+        if not self.figure.lanes:
             return
+        self._load_cursors()
         window = self.figure.window_shown
         coarse = [shown for shown in self.recordings() if shown and shown.is_coarse(window)]
-        is_filling = not self.state.preview.recording.complete
-        if not coarse or (is_filling and "detail" in self.controller.previews.tasks):
-            return
 
         def refine(task: Task) -> None:
             for recording in coarse:
                 recording.refine(window, task)
 
-        self.controller.previews.submit("detail", refine, lambda _: self.state.arrived.emit())
+        self._detail.request((coarse, window), refine, start=bool(coarse))
+
+    def _show_replayed(self, replay: AsyncValue[None]) -> None:
+        if replay.is_current:
+            replay.clear()
+        self.state.arrived.emit()
 
     def _load_cursors(self) -> None:
         """On a long run, have the steps under the cursors replayed, for their exact values."""
@@ -198,8 +199,8 @@ class TimeView(View):
             for shown, step in missing:
                 shown.load(step)
 
-        if missing and "cursor" not in controller.previews.tasks:
-            controller.previews.submit("cursor", load, lambda _: self.state.arrived.emit())
+        if missing:
+            self._cursor_steps.request(missing, load, subject=self.state.preview.recording)
 
     def _select(self, lane: Lane, unit: int | None) -> None:
         if lane.signal is not None:

@@ -1,7 +1,5 @@
 """The diagram and the inspector in the real window."""
 
-import threading
-
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QGuiApplication, QImage, QPainter
@@ -12,10 +10,10 @@ from gatescope_app.models.preferences import Preferences
 from gatescope_app.shell import export
 from gatescope_app.views.cell import snapshot_builder
 from gatescope_app.views.cell.geometry import FULL
-from gatescope_app.views.cell.snapshot_service import SnapshotService
+from gatescope_app.views.cell.snapshot_service import PATIENCE_MILLISECONDS
 from gatescope_app.widgets import theme
 from tests.support.cells import docked, node, place_of
-from tests.support.window import open_layer, press
+from tests.support.window import diagnose_only_when_asked, open_layer, press, wait
 
 Key = Qt.Key
 
@@ -26,12 +24,12 @@ def controller(window):
 
 
 @pytest.fixture
-def snapshots(monkeypatch):
-    """The step and thread of every snapshot taken."""
+def snapshots(window, monkeypatch):
+    """The step of every snapshot taken, and whether that was a worker's doing."""
     taken, take = [], snapshot_builder.take_snapshot
 
     def note(request):
-        taken.append((request.step, threading.current_thread()))
+        taken.append((request.step, window.controller.scheduler.is_working))
         return take(request)
 
     monkeypatch.setattr(snapshot_builder, "take_snapshot", note)
@@ -60,9 +58,7 @@ def test_both_docks_follow_the_cursor_with_one_snapshot_from_a_worker(
     controller.wait_until_idle()
     snapshots.clear()
     press(window, Key.Key_Right)
-    ((step, thread),) = snapshots
-    assert step == 1
-    assert thread is not threading.main_thread()
+    assert snapshots == [(1, True)]
     assert canvas.snapshot.place == inspector.head.title == "unit 5, step 1"
     code = controller.preview.recording.reading("output", 1, 5).code
     assert canvas.snapshot.values["output"].code == code
@@ -94,8 +90,8 @@ def test_a_covered_dock_rests_until_it_is_raised(window, controller):
 
 
 def test_a_drag_asks_seldom_and_ends_on_its_last_value(window, controller, snapshots):
+    diagnose_only_when_asked(window)  # waiting for it would let time pass
     canvas = docked(window, "cell").figure
-    window.findChild(SnapshotService)._pause.setInterval(60_000)
     snapshots.clear()
     for clip in (0.3, 0.2, 0.01):
         controller.edit({"layer0.cell_clip": clip}, dragging=True)
@@ -107,20 +103,16 @@ def test_a_drag_asks_seldom_and_ends_on_its_last_value(window, controller, snaps
     assert abs(canvas.snapshot.values["cell"].subject) <= 0.0101
 
 
-def test_outdated_numbers_go_while_new_ones_are_slow(window, controller, monkeypatch, qtbot):
-    canvas, release, take = (
-        docked(window, "cell").figure,
-        threading.Event(),
-        snapshot_builder.take_snapshot,
-    )
-    monkeypatch.setattr(snapshot_builder, "take_snapshot", lambda r: release.wait(10) and take(r))
+def test_outdated_numbers_go_while_new_ones_are_slow(window, controller):
+    canvas = docked(window, "cell").figure
+    controller.scheduler.advance(1000)
     controller.set_cursor(7)
-    qtbot.waitUntil(lambda: canvas.snapshot.step == 7)
-    assert not canvas.snapshot.values
-    release.set()
+    controller.scheduler.advance(PATIENCE_MILLISECONDS - 1)
+    assert (canvas.snapshot.step, bool(canvas.snapshot.values)) == (0, True)
+    controller.scheduler.advance(1)
+    assert (canvas.snapshot.step, bool(canvas.snapshot.values)) == (7, False)
     controller.wait_until_idle()
-    assert canvas.snapshot.step == 7
-    assert canvas.snapshot.values
+    assert (canvas.snapshot.step, bool(canvas.snapshot.values)) == (7, True)
 
 
 def test_options_rewire_it_and_a_clip_turns_it_red(window, controller):
@@ -169,14 +161,16 @@ def test_the_keyboard_plots_beneath_the_large_diagram(window, controller):
     assert controller.cursor == 1
 
 
-def test_it_animates_only_during_play(window, controller, qtbot):
+def test_it_animates_only_during_play(window, controller):
     canvas = docked(window, "cell").figure
     press(window, Key.Key_Right)
     assert not canvas.is_animating
     window.transport.play()
-    qtbot.waitUntil(lambda: canvas.is_animating)
+    wait(window, 300)
+    assert canvas.is_animating
     window.transport.pause()
-    qtbot.waitUntil(lambda: not canvas.is_animating)
+    wait(window, 33)
+    assert not canvas.is_animating
 
 
 def test_the_dock_steps_aside_for_the_view_but_is_remembered(make_window):

@@ -11,28 +11,28 @@ from gatescope_app.views.diagnosis.report import save_report
 from gatescope_app.views.diagnosis.service import DiagnosisService
 from tests.support.diagnosis_views import cells, diagnosed, open_part_of_sample, panel_of, view_of
 from tests.support.shared import SHARED, needs_shared
-from tests.support.window import open_layer, opened, press
+from tests.support.window import diagnose_only_when_asked, open_layer, opened, press
 
 CLIP = {"layer0.cell_clip": 0.05}
 
 
 @pytest.fixture
 def automatic(window):
-    service = DiagnosisService.of(window.controller)
-    service.set_automatic(True)
-    return service
+    return DiagnosisService.of(window.controller)
 
 
-def test_it_runs_by_itself_but_not_during_a_drag(window, automatic, qtbot):
+def test_it_runs_by_itself_but_not_during_a_drag(window, automatic):
     controller = open_layer(window)
-    qtbot.waitUntil(lambda: automatic.is_current(automatic.diagnosed), timeout=60_000)
+    controller.wait_until_idle()
+    assert automatic.is_current(automatic.diagnosed)
     controller.edit(CLIP, dragging=True)
     controller.wait_until_idle()
     automatic.want(at_once=True)
     assert automatic.task is None
     assert panel_of(window, "findings").status_line.text.text().startswith("Out of date")
     controller.end_drag()
-    qtbot.waitUntil(lambda: automatic.is_current(automatic.diagnosed), timeout=60_000)
+    controller.wait_until_idle()
+    assert automatic.is_current(automatic.diagnosed)
     assert automatic.diagnosed.diagnosis.causes[0].source == "cell_clip"
 
 
@@ -48,6 +48,7 @@ def test_views_share_one_run_and_undo_needs_none(window, automatic):
 
 
 def test_a_cancelled_run_waits_to_be_asked(window):
+    diagnose_only_when_asked(window)
     controller, service = open_layer(window), DiagnosisService.of(window.controller)
     service.set_automatic(True)
     controller.show_view("causes")
@@ -69,15 +70,17 @@ def test_a_model_of_many_layers_waits_for_its_view(window, automatic, monkeypatc
     assert view_of(window, "causes").results is not None
 
 
-def test_it_gives_way_to_the_cursor(window, qtbot):
-    controller, service = open_layer(window), DiagnosisService.of(window.controller)
-    controller.set_cursor(1)
-    service.run()
-    qtbot.waitUntil(
-        lambda: controller.set_cursor(1 - controller.cursor) or "plots" in service.task.activity
-    )
-    controller.wait_until_idle()
-    assert service.diagnosed is not None
+def test_it_gives_way_to_the_cursor(window, automatic):
+    controller, waits = open_layer(window), []
+    for moves in (False, True):
+        controller.scheduler.advance(1000)
+        if moves:
+            controller.set_cursor(1)
+        start = controller.scheduler.now()
+        automatic.run()
+        controller.wait_until_idle()
+        waits.append(controller.scheduler.now() - start)
+    assert waits == [0, pytest.approx(0.2, abs=0.06)]
 
 
 def test_a_failure_is_told_in_the_view(window, monkeypatch):
@@ -189,10 +192,11 @@ def test_the_report_is_saved(window, tmp_path):
 
 
 @needs_shared
-def test_the_clip_is_seen_as_the_cause_in_one_click(window, automatic, tmp_path):
+def test_the_clip_is_seen_as_the_cause_in_one_click(window, tmp_path):
     tuning = SHARED / "tuning"
     np.save(tmp_path / "x.npy", np.load(tuning / "data" / "accum_test.npy")[:60])
-    opened(window, Sources(model=tuning / "accum0_clipped/int8.tflite", data=tmp_path / "x.npy"))
+    sources = Sources(model=tuning / "accum0_clipped/int8.tflite", data=tmp_path / "x.npy")
+    opened(window, sources, diagnose=True)
     tabs = window.tabs.tabBar()
     tab = tabs.tabRect(window.view_names.index("causes"))
     QTest.mouseClick(tabs, Qt.MouseButton.LeftButton, pos=tab.center())

@@ -10,9 +10,22 @@ from gatescope_app.views.lessons.library import lesson, lessons
 from gatescope_app.views.lessons.player import Player
 from gatescope_app.views.signals.state import PlotState
 from tests.support.claims import agrees, measure
-from tests.support.window import answer, open_layer, open_sample, press, shown_docks
+from tests.support.window import (
+    answer,
+    diagnose_only_when_asked,
+    open_layer,
+    open_sample,
+    press,
+    shown_docks,
+)
 
 ALT = Qt.KeyboardModifier.AltModifier
+
+
+@pytest.fixture
+def window(window):
+    diagnose_only_when_asked(window)  # the lessons open whole samples
+    return window
 
 
 def visit(window, entry, index=0):

@@ -8,7 +8,13 @@ from gatescope_app.views.lessons.player import Player
 from gatescope_app.views.lessons.presentation import Presentation
 from gatescope_app.widgets import theme
 from tests.support.cli import run_cli
-from tests.support.window import open_layer, press, shown_docks
+from tests.support.window import diagnose_only_when_asked, open_layer, press, shown_docks
+
+
+@pytest.fixture
+def window(window):
+    diagnose_only_when_asked(window)  # the lessons open whole samples
+    return window
 
 
 def test_a_key_enters_and_escape_leaves(window):

@@ -109,7 +109,7 @@ def test_a_lone_clamped_step_is_painted_at_every_zoom(window, qtbot, tmp_path, s
             columns = area.left() + np.flatnonzero((painted == red).any(axis=0))
             assert len(columns), (span, name)
             assert columns[0] - 2 <= plot.x_of(spike + 0.5) <= columns[-1] + 3
-    qtbot.waitUntil(lambda: lane(view, "input").picture.span == 1)
+    assert lane(view, "input").picture.span == 1
     assert np.argwhere(lane(view, "input").picture.values)[:, 0].size == 1
 
 

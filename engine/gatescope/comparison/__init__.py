@@ -1,9 +1,9 @@
-"""Sets a run against another runtime's arithmetic, the real runtime, or a device's dump."""
+"""Sets a run against another runtime's arithmetic, the native runtime, or a device's dump."""
 
+from gatescope.checking.results import Comparison, Divergence
 from gatescope.comparison.arithmetics import RUNTIMES, compare_runtimes
 from gatescope.comparison.dump import DumpOptions, compare_dump
-from gatescope.comparison.real import compare_real
-from gatescope.comparison.results import Comparison, Divergence
+from gatescope.comparison.native import compare_native
 
 __all__ = [
     "RUNTIMES",
@@ -11,6 +11,6 @@ __all__ = [
     "Divergence",
     "DumpOptions",
     "compare_dump",
-    "compare_real",
+    "compare_native",
     "compare_runtimes",
 ]

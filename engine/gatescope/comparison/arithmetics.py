@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from gatescope.comparison.lines import signal_chunks
-from gatescope.comparison.results import Comparison
-from gatescope.comparison.tally import Tally, Theirs
-from gatescope.comparison.tolerance import float_tolerance
+from gatescope.checking.lines import signal_chunks
+from gatescope.checking.results import Comparison
+from gatescope.checking.tally import Tally, Theirs
+from gatescope.checking.tolerance import float_tolerance
 from gatescope.edits.settings import Settings
 from gatescope.layers import RUNTIME_NAMES, Runtime
 from gatescope.run.experiment import Experiment

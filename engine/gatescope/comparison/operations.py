@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gatescope.comparison.lines import SignalBlock
-from gatescope.comparison.results import Operation, SideValue
-from gatescope.comparison.tally import Index
-from gatescope.comparison.tolerance import allowed_error
+from gatescope.checking.lines import SignalBlock
+from gatescope.checking.results import Operation, SideValue
+from gatescope.checking.tally import Index
+from gatescope.checking.tolerance import allowed_error
 from gatescope.inspection import Stage, by_key, inspect_step
 from gatescope.layers.trace import Feed
 from gatescope.runtimes.layer_runner import LayerRunner

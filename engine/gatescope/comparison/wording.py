@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gatescope.comparison.results import Comparison, Divergence, Match, SideValue, SignalDifference
+from gatescope.checking.results import Comparison, Divergence, Match, SideValue, SignalDifference
 from gatescope.layers import RUNTIME_NAMES
 from gatescope.layers.metrics import format_db
 from gatescope.util.text import counted, percent

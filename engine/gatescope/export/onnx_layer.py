@@ -4,22 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
+from gatescope.checking.files import LayerFile
+from gatescope.checking.native import check_layer
+from gatescope.checking.tolerance import FLOAT_TOLERANCES
 from gatescope.edits.settings import Settings
 from gatescope.errors import UnsupportedError
 from gatescope.export.options import Content
 from gatescope.export.preflight import check_writable, first_call_feed
-from gatescope.export.verification import FLOAT_TOLERANCE, compared
 from gatescope.formats.onnx.writer import layer_model
-from gatescope.host.onnx_session import OnnxSession
+from gatescope.layers import Layer
 from gatescope.quantize.floats import as_float, has_converter_clip
 from gatescope.run.experiment import Experiment
 from gatescope.runtimes.layer_runner import LayerRunner
 
 
-def onnx_layer(experiment: Experiment, settings: Settings, index: int | None) -> Content:
-    variant, k = experiment.variant(settings), index or 0
-    part = variant.resolved[k]
-    layer = part.layer
+def onnx_file(layer: Layer) -> LayerFile:
+    """The layer as ONNX specifies it, not yet checked."""
     check_writable(layer)
     if layer.precision not in ("float32", "float16"):
         raise UnsupportedError(
@@ -31,20 +31,24 @@ def onnx_layer(experiment: Experiment, settings: Settings, index: int | None) ->
             f"ONNX's LSTM has no cell clip; set {layer.id}.cell_clip=0 to drop the one that the "
             "TFLite converter added"
         )
-    data = layer_model(layer)
-    feed = first_call_feed(experiment, variant, k)
-    (found,) = OnnxSession(data).run({"input": feed.input.real[None]}, 1)
-    feed = replace(feed, aux=None)
-    plain = LayerRunner(as_float(layer), "textbook").trace(feed).real("output")
-    check = compared([plain], [found], "onnxruntime", 1)
+    return LayerFile(layer_model(layer), "onnxruntime", LayerRunner(as_float(layer), "textbook"))
+
+
+def onnx_layer(experiment: Experiment, settings: Settings, index: int | None) -> Content:
+    """The layer's file, once it has passed its check."""
+    variant, k = experiment.variant(settings), index or 0
+    part = variant.resolved[k]
+    layer = part.layer
+    file, feed = onnx_file(layer), replace(first_call_feed(experiment, variant, k), aux=None)
+    check, plain = check_layer(file, feed), file.expected(feed).real
     notes = [
         *part.notes,
         f"The file holds {layer.id} alone, and takes [batch, time, {layer.inputs}].",
     ]
     shown = variant.runners[k].trace(feed).real("output")
-    if (gap := float(np.abs(shown - plain).max())) > FLOAT_TOLERANCE:
+    if (gap := float(np.abs(shown - plain).max())) > FLOAT_TOLERANCES["float32"]:
         notes.append(
             f"ONNX computes the layer as specified, up to {gap:.2g} away from the "
             f"{part.arithmetic} shown."
         )
-    return Content(data, f"{layer.id} ({layer.title})", (check,), tuple(notes))
+    return Content(file.content, f"{layer.id} ({layer.title})", (check,), tuple(notes))

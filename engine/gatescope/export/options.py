@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from gatescope.layers import Runtime
+from gatescope.checking.results import Check
 
 ExportKind = Literal["model", "layer", "onnx", "operator", "npz", "csv", "header"]
 
@@ -22,7 +22,7 @@ KINDS: dict[ExportKind, tuple[str, str]] = {
 
 @dataclass(frozen=True)
 class ExportOptions:
-    """The file name's ending chooses the kind of export."""
+    """What to export. The file name's ending chooses the kind."""
 
     #: One layer alone. Without it, a .tflite model is written whole, vectors cover every layer,
     #: and anything else takes the first layer that it can hold.
@@ -31,16 +31,6 @@ class ExportOptions:
     lock_io: bool = False  # keep the quantization of the model's inputs and outputs
     fuse: bool = True  # replace LSTM loops and unrolled LSTMs even where they are unedited
     overwrite_source: bool = False
-
-
-@dataclass(frozen=True)
-class Check:
-    """A written file's run in a real runtime, set against what Gatescope shows."""
-
-    runtime: Runtime
-    calls: int
-    max_error: float  # in real units, over the file's outputs
-    message: str
 
 
 @dataclass(frozen=True)
@@ -56,6 +46,8 @@ class Content:
 
 @dataclass(frozen=True)
 class ExportReport:
+    """What was written, and how it was checked."""
+
     path: Path
     kind: ExportKind
     size: int

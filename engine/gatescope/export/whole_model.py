@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from gatescope.checking.files import TfliteModelFile
+from gatescope.checking.native import check_model
+from gatescope.checking.results import Check
 from gatescope.edits.resolve import Resolved
 from gatescope.edits.settings import Settings
-from gatescope.errors import UnsupportedError
+from gatescope.errors import UnsupportedError, WriteError
 from gatescope.export.adapter_ops import without_copies
 from gatescope.export.locking import io_changes, with_locked_io
-from gatescope.export.options import Check, Content, ExportOptions
+from gatescope.export.options import Content, ExportOptions
 from gatescope.export.preflight import (
     KEEPS_STATE,
     as_written,
@@ -19,15 +22,17 @@ from gatescope.export.preflight import (
 from gatescope.export.shapes import with_fixed_batch, with_inferred_shapes
 from gatescope.export.splice import spliced
 from gatescope.export.state import pairs_of, without_pairs
-from gatescope.export.verification import check_in_micro_too, check_model
 from gatescope.formats.tflite.extract import pruned, swapped
 from gatescope.formats.tflite.file import TfliteFile
 from gatescope.formats.tflite.pack import pack
 from gatescope.graph.cut import Cut
 from gatescope.graph.state_pairs import StatePair
+from gatescope.host.litert_interpreters import Target, installed
 from gatescope.layers import RUNTIME_NAMES, Layer
+from gatescope.loading.tflite import read
 from gatescope.loading.tflite.graph import TfliteGraph, TfliteProgram
 from gatescope.run.experiment import Experiment
+from gatescope.runtimes import plan_layer
 from gatescope.util.progress import Progress, portion
 
 #: TFLite Micro's memory plan lists tensors by number, so it does not survive a rewrite.
@@ -37,6 +42,27 @@ _MEMORY_PLAN = "OfflineMemoryAllocation"
 def whole_model(
     experiment: Experiment, settings: Settings, options: ExportOptions, progress: Progress
 ) -> Content:
+    """The rewritten file, once it has passed its checks."""
+    content = unchecked_model(experiment, settings, options, progress)
+    if options.lock_io:
+        settings = with_locked_io(experiment, settings)
+    checks, notes = _checked(content.data, experiment, settings, portion(progress, 0.3, 1.0))
+    return replace(content, checks=tuple(checks), notes=(*content.notes, *notes))
+
+
+def native_file(
+    data: bytes, experiment: Experiment, settings: Settings, target: Target
+) -> TfliteModelFile:
+    """A file with the variant in the target's arithmetic. A file's own operators have only one."""
+    stays = any(part.layer.own_operators for part in experiment.resolved(settings))
+    variant = experiment.variant(replace(settings, runtime=None if stays else target))
+    return TfliteModelFile(data, target, variant)
+
+
+def unchecked_model(
+    experiment: Experiment, settings: Settings, options: ExportOptions, progress: Progress
+) -> Content:
+    """The rewritten file, for a caller that runs it itself."""
     graph = experiment.model.graph
     if not isinstance(graph, TfliteGraph):
         why = " ".join(experiment.model.notes)
@@ -65,13 +91,11 @@ def whole_model(
         file, rewrite_notes = _rewritten(program, layers, pairs)
         notes += rewrite_notes
     data = pack(swapped(file, graph.entry))
-    checks, check_notes = _checked(data, experiment, settings, portion(progress, 0.3, 1.0))
     return Content(
         data,
         f"the whole model, {variant.label}",
-        tuple(checks),
-        (*variant.notes, *notes, *check_notes),
-        (*io_changes(experiment, settings), *removed),
+        notes=(*variant.notes, *notes),
+        io_changes=(*io_changes(experiment, settings), *removed),
     )
 
 
@@ -83,11 +107,32 @@ def _checked(
     if settings.runtime in ("nnapi", "armnn"):
         name = RUNTIME_NAMES[settings.runtime]
         notes.append(f"{name} cannot be run here, so the file was checked in LiteRT.")
-    check = check_model(data, experiment, settings, runtime, portion(progress, 0.0, 0.5))
+    file = native_file(data, experiment, settings, runtime)
+    check = check_model(file, experiment, portion(progress, 0.0, 0.5))
     if runtime == "tflm":
         return [check], notes
-    micro, micro_notes = check_in_micro_too(data, experiment, settings, portion(progress, 0.5, 1.0))
+    micro, micro_notes = _check_in_micro_too(
+        data, experiment, settings, portion(progress, 0.5, 1.0)
+    )
     return [check, *micro], notes + micro_notes
+
+
+def _check_in_micro_too(
+    content: bytes, experiment: Experiment, settings: Settings, progress: Progress
+) -> tuple[list[Check], list[str]]:
+    """The check in TFLite Micro, or a note. A file for LiteRT need not pass it."""
+    if not installed("tflm"):
+        return [], []
+    layers = read(content, {}).layers
+    try:
+        if any(layer.origin.spelled_out for layer in layers):
+            return [], []
+        for layer in layers:
+            plan_layer(layer, "tflm")
+        file = native_file(content, experiment, settings, "tflm")
+        return [check_model(file, experiment, progress)], []
+    except (UnsupportedError, WriteError) as error:
+        return [], [f"The file was not confirmed for TFLite Micro: {error}."]
 
 
 def _removed_ports(graph: TfliteGraph, pairs: Sequence[StatePair]) -> list[str]:
@@ -104,15 +149,15 @@ def _layers_to_write(
     """The cuts that get new operators, the state pairs that those take over, and notes."""
     main = program.file.main
     has_flex = any(operator.label.startswith("Flex") for operator in main.operators)
-    is_twin = any(
+    is_dequantized = any(
         old.type != new.type
         for old, new in zip(graph.file.main.operands, main.operands, strict=False)
     )
-    edited = is_twin or any(part.what_if for part in parts)
+    edited = is_dequantized or any(part.what_if for part in parts)
     layers, pairs, notes = {}, [], []
     for cut, part in zip(program.cuts, parts, strict=True):
         layer = part.layer
-        required = part.what_if or is_twin
+        required = part.what_if or is_dequantized
         wanted = cut.layer.origin.spelled_out and fuse and (layer.kind == "lstm" or has_flex)
         if not (required or wanted):
             continue

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gatescope.checking.results import Match
 from gatescope.comparison import DumpOptions, compare_dump
-from gatescope.comparison.results import Match
 from gatescope.edits.settings import Settings
 from gatescope.errors import DataError
 from gatescope.export import ExportOptions, export

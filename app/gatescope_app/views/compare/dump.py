@@ -7,9 +7,9 @@ from typing import get_args
 
 from PySide6.QtWidgets import QComboBox
 
+from gatescope.checking.results import Match
 from gatescope.comparison import Comparison
 from gatescope.comparison.dump.options import Layout, Meaning, RawType
-from gatescope.comparison.results import Match
 from gatescope.layers import RUNTIME_NAMES, signals_of
 from gatescope_app.dialogs.base import FieldForm, number_box
 from gatescope_app.models.preview import Preview

@@ -16,7 +16,7 @@ from gatescope.comparison import (
     Divergence,
     DumpOptions,
     compare_dump,
-    compare_real,
+    compare_native,
     compare_runtimes,
     wording,
 )
@@ -102,7 +102,7 @@ def compare(
     elif against is not None:
         found = compare_runtimes(experiment, settings, against, tolerance, progress)
     else:
-        found = compare_real(experiment, settings, tolerance, progress)
+        found = compare_native(experiment, settings, tolerance, progress)
     return CompareResult(session, experiment.variant(settings).label, found)
 
 

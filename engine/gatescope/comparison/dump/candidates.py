@@ -7,10 +7,10 @@ from typing import get_args
 import numpy as np
 
 from gatescope.comparison.dump.entry import DumpEntry, Name
+from gatescope.comparison.dump.geometry import Slot, positions_in
 from gatescope.comparison.dump.layouts import Arrangement, arrangements
 from gatescope.comparison.dump.options import DumpOptions, RawType
-from gatescope.comparison.excerpts import Excerpt
-from gatescope.comparison.geometry import Slot, positions_in
+from gatescope.comparison.dump.placed import PlacedValues
 from gatescope.graph.model import Model
 from gatescope.layers import Array, Tensor
 
@@ -25,13 +25,13 @@ class Candidate:
     arrangement: Arrangement
     is_codes: bool
 
-    def excerpt(self, run_lines: int, rounding: float = 0.0) -> Excerpt:
+    def placed(self, run_lines: int, rounding: float = 0.0) -> PlacedValues:
         """For the run's first so many lines."""
         entry, arrangement = self.entry, self.arrangement
         lines, present = arrangement.lines, entry.present
         if present is not None:
             present = np.pad(present, ((0, 0), (0, self.slot.width - present.shape[1])))
-        return Excerpt(
+        return PlacedValues(
             self.slot,
             Tensor(lines, entry.format),
             tuple(positions_in(o.ravel()[: len(lines)], run_lines) for o in arrangement.orders),

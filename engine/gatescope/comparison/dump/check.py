@@ -5,16 +5,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gatescope.checking.lines import signal_blocks
+from gatescope.checking.results import Comparison, Match
+from gatescope.checking.tally import Tally
+from gatescope.checking.tolerance import float_tolerance
 from gatescope.comparison.arithmetics import RUNTIMES, arithmetic_name
 from gatescope.comparison.dump.entry import DumpEntry
 from gatescope.comparison.dump.fitting import Fitted, Fitter, UnrecognisedError
 from gatescope.comparison.dump.options import DumpOptions
+from gatescope.comparison.dump.placed import count_placed
 from gatescope.comparison.dump.reading import read_dump
-from gatescope.comparison.excerpts import count_excerpts
-from gatescope.comparison.lines import signal_blocks
-from gatescope.comparison.results import Comparison, Match
-from gatescope.comparison.tally import Tally
-from gatescope.comparison.tolerance import float_tolerance
 from gatescope.data.readers import reading
 from gatescope.edits.settings import Settings, StateMode
 from gatescope.errors import DataError, UnsupportedError
@@ -52,13 +52,13 @@ def compare_dump(
 
     def count(chosen: Fitted, progress: Progress) -> Tally:
         tally, blocks = Tally(tolerance), signal_blocks(part, variant, first_sequence, progress)
-        count_excerpts(tally, blocks, chosen.excerpts)
+        count_placed(tally, blocks, chosen.placed)
         return tally
 
     tally = count(fitted, portion(progress, 0.0, 0.3))
     if tally.is_empty:
         raise DataError(f"{path}: it holds no step that the model computes on this input")
-    keys = {excerpt.slot.key for excerpt in fitted.excerpts}
+    keys = {values.slot.key for values in fitted.placed}
     matches = search.matches(part, keys, portion(progress, 0.3, 0.7)) if tally.differs else None
     if matches:  # a reading that some run reproduces is surer than one that only resembles ours
         fitted = next(iter(matches.values()))
@@ -153,7 +153,7 @@ class _Search:
         try:
             fitted = Fitter(part, variant, self.options, progress).fit(self.entries, keys)
             blocks = signal_blocks(part, variant, 0, progress)
-            count_excerpts(tally, blocks, fitted.excerpts, first_only=True)
+            count_placed(tally, blocks, fitted.placed, first_only=True)
         except (DataError, UnsupportedError):  # then the dump is not of such a run
             return None
         return None if tally.differs or tally.is_empty else fitted

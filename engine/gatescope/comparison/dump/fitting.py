@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gatescope.checking.lines import signal_chunks
 from gatescope.comparison.dump.candidates import (
     Candidate,
     candidates,
@@ -12,10 +13,9 @@ from gatescope.comparison.dump.candidates import (
     slots_named,
 )
 from gatescope.comparison.dump.entry import DumpEntry, Name, parse_name
+from gatescope.comparison.dump.geometry import Slot, survey
 from gatescope.comparison.dump.options import DumpOptions
-from gatescope.comparison.excerpts import Excerpt
-from gatescope.comparison.geometry import Slot, survey
-from gatescope.comparison.lines import signal_chunks
+from gatescope.comparison.dump.placed import PlacedValues
 from gatescope.data.tables import quoted
 from gatescope.errors import DataError
 from gatescope.layers import Array, Tensor
@@ -39,7 +39,7 @@ class UnrecognisedError(DataError):
 
 @dataclass
 class Fitted:
-    excerpts: list[Excerpt] = field(default_factory=list)
+    placed: list[PlacedValues] = field(default_factory=list)
     readings: list[str] = field(default_factory=list)  # what was inferred
     notes: list[str] = field(default_factory=list)
 
@@ -71,7 +71,7 @@ class Fitter:
                 raise DataError(f"it holds {quoted(entry.name)}, which this model does not have")
             if slots := [slot for slot in slots if slot in wanted]:
                 self._add(fitted, entry, slots, name or self._asked)
-        if not fitted.excerpts:
+        if not fitted.placed:
             raise DataError("it holds nothing of the signal and layer that were asked for")
         return fitted
 
@@ -85,14 +85,14 @@ class Fitter:
         if best is None:
             raise _no_reading(entry, slots, found)
         rounding = printed_rounding(best)
-        fitted.excerpts.append(best.excerpt(best.slot.geometry.lines, rounding))
+        fitted.placed.append(best.placed(best.slot.geometry.lines, rounding))
         if rounding > 1e-5:
             fitted.notes.append(f"Its few decimals leave each value uncertain by {rounding:g}.")
         is_plain = best.arrangement.layout == ("last-step" if is_last else "batch-major")
         is_complete = is_last or len(best.arrangement.lines) >= best.slot.geometry.lines
         if not (is_plain and is_complete and entry.name.replace("_last_", "_") == best.slot.key):
-            subject = quoted(entry.name) if entry.name else "the dump"
-            fitted.readings.append(f"Read {subject} as {best.description}.")
+            what = quoted(entry.name) if entry.name else "the dump"
+            fitted.readings.append(f"Read {what} as {best.description}.")
 
     def _closest(self, found: Sequence[Candidate]) -> Candidate | None:
         """Of equally close ones, the first."""
@@ -110,7 +110,7 @@ class Fitter:
         """Over all of the sample that the candidate covers, and over its first line."""
         lines, ours = self._samples[candidate.slot.key]
         with np.errstate(all="ignore"):  # bytes read as the wrong type hold anything
-            theirs, present = candidate.excerpt(int(lines.max()) + 1).at(lines, ours)
+            theirs, present = candidate.placed(int(lines.max()) + 1).at(lines, ours)
             if not present.any():
                 return 1.0, 1.0
             real, other = np.nan_to_num(ours.real), theirs.real
@@ -166,23 +166,23 @@ def _stated(found: Sequence[Candidate], name: Name | None) -> Candidate | None:
 
 
 def _no_reading(entry: DumpEntry, slots: Sequence[Slot], found: Sequence[Candidate]) -> DataError:
-    subject = quoted(entry.name) if entry.name else "it"
+    what = quoted(entry.name) if entry.name else "it"
     size = f"{entry.values.size:,} bytes" if entry.is_raw else f"shape {list(entry.values.shape)}"
     if keys := list(dict.fromkeys(c.slot.key for c in found if c.arrangement.is_shaped)):
         listed = ", ".join(keys[:4]) + ", …" * (len(keys) > 4)
         marks = " and that no point or comma marks thousands" * entry.is_text
         return UnrecognisedError(
-            f"{subject} ({size}) fits {listed} by size, but resembles none of them. Check that "
+            f"{what} ({size}) fits {listed} by size, but resembles none of them. Check that "
             f"the device had this input{marks}, or name the signal with --signal and --layer"
         )
     is_codes = not entry.is_raw and entry.values.dtype.kind in "iu" and entry.format is None
     if is_codes and all(slot.example.data.dtype.kind == "f" for slot in slots):
         return DataError(
-            f"{subject} holds integer codes, but {slots[0].key} is float here; open the quantized "
+            f"{what} holds integer codes, but {slots[0].key} is float here; open the quantized "
             "model, or choose a --precision"
         )
     shapes = (f"{slot.key} is {[*slot.geometry.grids[0].shape, slot.width]}" for slot in slots[:3])
     return DataError(
-        f"{subject} ({size}) does not fit: on this input, {', '.join(shapes)} as [batch, time, "
+        f"{what} ({size}) does not fit: on this input, {', '.join(shapes)} as [batch, time, "
         "unit]. A dump holds whole steps, and no more of them than the input gives"
     )

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gatescope.checking.lines import directions
 from gatescope.comparison.dump.entry import DumpEntry
+from gatescope.comparison.dump.geometry import ABSENT, Geometry, Slot
 from gatescope.comparison.dump.options import Layout
-from gatescope.comparison.geometry import ABSENT, Geometry, Slot
-from gatescope.comparison.lines import directions
 from gatescope.layers import Array
 from gatescope.util.text import counted
 

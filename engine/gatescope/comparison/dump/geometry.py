@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gatescope.comparison.lines import SignalBlock, signal_blocks
+from gatescope.checking.lines import SignalBlock, signal_blocks
 from gatescope.errors import DataError
 from gatescope.graph.program import calls_in
 from gatescope.layers import Array, Tensor

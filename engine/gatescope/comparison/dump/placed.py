@@ -1,4 +1,4 @@
-"""Values from outside, placed on the lines of a run, and their comparison with it."""
+"""A dump's values, placed on the lines of a run, and their comparison with it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -6,14 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from gatescope.comparison.geometry import ABSENT, Slot
-from gatescope.comparison.lines import SignalBlock, directions
-from gatescope.comparison.tally import Tally, Theirs
-from gatescope.layers import Array, Tensor, VaryingQuantization
+from gatescope.checking.lines import SignalBlock, directions
+from gatescope.checking.tally import Tally, Theirs
+from gatescope.comparison.dump.geometry import ABSENT, Slot
+from gatescope.layers import Array, Tensor
 
 
 @dataclass(frozen=True, eq=False)
-class Excerpt:
+class PlacedValues:
+    """One signal's values from a dump, with the line of the run that each belongs to."""
+
     slot: Slot
     lines: Tensor  # [lines, width]
     #: For each line of the run, its place in `lines`. Final states have one array for each
@@ -56,25 +58,20 @@ class Excerpt:
         return held
 
 
-def count_excerpts(
+def count_placed(
     tally: Tally,
     blocks: Iterable[SignalBlock],
-    excerpts: Sequence[Excerpt],
+    placed: Sequence[PlacedValues],
     first_only: bool = False,
 ) -> None:
-    """Stops where the excerpts end, or with `first_only` at any difference."""
-    waiting = list(excerpts)
+    """Stops where they end, or with `first_only` at any difference."""
+    waiting = list(placed)
     for block in blocks:
         keys = set(map(block.key, block.signals))
-        for excerpt in [each for each in waiting if each.slot.key in keys]:
-            tally.add(block, excerpt.slot.signal, excerpt.theirs(block))
+        for values in [each for each in waiting if each.slot.key in keys]:
+            tally.add(block, values.slot.signal, values.theirs(block))
             lines_so_far = block.first_line + block.calls.lines
-            if block.lines.max() == lines_so_far - 1 and excerpt.last_line < lines_so_far:
-                waiting.remove(excerpt)
+            if block.lines.max() == lines_so_far - 1 and values.last_line < lines_so_far:
+                waiting.remove(values)
         if not waiting or (first_only and tally.differs):
             return
-
-
-def one_format(tensor: Tensor) -> Tensor:
-    """As an excerpt needs it: real values in place of codes whose scale varies."""
-    return Tensor(tensor.real) if isinstance(tensor.quantization, VaryingQuantization) else tensor

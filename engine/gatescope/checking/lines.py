@@ -37,6 +37,10 @@ class SignalBlock:
     runner: LayerRunner | None = None
     feed: Feed | None = None  # reproduces the signals
 
+    def holding(self, signals: Mapping[str, Tensor]) -> "SignalBlock":
+        """Other values for the same place."""
+        return replace(self, signals=signals)
+
     def key(self, signal: str) -> str:
         """The signal's name in a trace file."""
         return f"{self.owner}_{signal}" if self.runner else signal
@@ -110,7 +114,7 @@ def signal_chunks(
             batch, steps, _ = sides[0].shape
             span = CallSpan(run.calls, batch // run.calls, steps, experiment.carry)
             place = numbered(f"model_output{j}", count + j, span)
-            yield tuple(replace(place, signals={place.owner: values}) for values in sides)
+            yield tuple(place.holding({place.owner: values}) for values in sides)
 
     return map(signals, stream(experiment, *variants, traced=layers, progress=progress))
 

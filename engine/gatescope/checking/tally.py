@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gatescope.comparison.lines import SignalBlock, directions
-from gatescope.comparison.results import (
+from gatescope.checking.lines import SignalBlock, directions
+from gatescope.checking.results import (
     Comparison,
     Divergence,
     Operation,
     SideValue,
     SignalDifference,
 )
-from gatescope.comparison.tolerance import allowed_error, code_size, describe_tolerance
+from gatescope.checking.tolerance import allowed_error, code_size, describe_tolerance
 from gatescope.layers import Array, Tensor
 from gatescope.layers.metrics import ErrorStats, absolute_error
 
@@ -46,7 +46,10 @@ class _Count:
 
 
 class Tally:
+    """The differences found so far, signal by signal."""
+
     def __init__(self, tolerance: float) -> None:
+        self.peak = 0.0  # the largest magnitude among our values
         self._tolerance = tolerance
         self._counts: dict[str, _Count] = {}
         self._first: tuple[_Order, Divergence] | None = None
@@ -60,6 +63,10 @@ class Tally:
     def differs(self) -> bool:
         return self._first is not None
 
+    @property
+    def totals(self) -> ErrorStats:
+        return sum((count.stats for count in self._counts.values()), ErrorStats())
+
     def add(self, block: SignalBlock, signal: str, theirs: Theirs) -> None:
         ours = block.signals[signal]
         present = np.broadcast_to(theirs.present, ours.shape)
@@ -71,6 +78,7 @@ class Tally:
         )
         self._sequences.update(np.unique(block.sequence[present.any(2)]).tolist())
         a, b, code = ours.real, theirs.values.real, code_size(ours, theirs.values)
+        self.peak = float(np.abs(a).max(initial=self.peak))
         error = absolute_error(a, b)
         error[~present | (a == b) | (np.isnan(a) & np.isnan(b))] = 0
         differs = error > allowed_error(a, code, self._tolerance) + theirs.rounding

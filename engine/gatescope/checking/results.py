@@ -8,6 +8,8 @@ from gatescope.layers import Runtime
 
 @dataclass(frozen=True)
 class SideValue:
+    """What one side has at some place."""
+
     real: float
     code: int | None = None
 
@@ -16,7 +18,7 @@ class SideValue:
 class Operation:
     """The first quantity within a stage that two arithmetics compute differently."""
 
-    key: str  # as in `analysis.arithmetic.stage`
+    key: str  # as in `inspection.stage`
     ours: SideValue
     theirs: SideValue
     our_steps: tuple[str, ...]
@@ -40,6 +42,8 @@ class Divergence:
 
 @dataclass(frozen=True)
 class SignalDifference:
+    """How far the two sides are apart in one signal."""
+
     signal: str  # its key in a trace file
     is_model_output: bool
     values: int
@@ -63,6 +67,8 @@ class Match:
 
 @dataclass(frozen=True)
 class Comparison:
+    """Two runs, signal by signal."""
+
     ours: str
     theirs: str
     signals: tuple[SignalDifference, ...]  # in the order computed
@@ -77,3 +83,13 @@ class Comparison:
     @property
     def agree(self) -> bool:
         return self.first is None
+
+
+@dataclass(frozen=True)
+class Check:
+    """A written file's run in its native runtime, set against what Gatescope shows."""
+
+    runtime: Runtime
+    calls: int
+    max_error: float  # in real units, over the file's outputs
+    message: str

@@ -60,7 +60,7 @@ def tally_layer(tally: Tally, file: LayerFile, feed: Feed, place: SignalBlock) -
 
 
 def check_model(file: ModelFile, experiment: Experiment, progress: Progress = silent) -> Check:
-    """Raises `WriteError` unless the file computes what its variant shows, on a sample."""
+    """Check a whole file on a sample. Raises `WriteError` unless it computes what is shown."""
     sample = Sample.of(experiment, _CARRIED_SAMPLE if experiment.carry else _SAMPLE).experiment
     variant, tally = file.variant, Tally(float_tolerance(file.variant.layers, None))
 
@@ -74,7 +74,7 @@ def check_model(file: ModelFile, experiment: Experiment, progress: Progress = si
 
 
 def check_layer(file: LayerFile, feed: Feed) -> Check:
-    """Raises `WriteError` unless the file computes what its runner does, on one call's feed."""
+    """Check a layer's file on one call. Raises `WriteError` unless it computes what is shown."""
     layer = file.runner.layer
     span, tally = CallSpan(1, feed.batch, feed.steps, False), Tally(float_tolerance([layer], None))
     place = SignalBlock(layer.id, 0, {}, span, 0, 0, np.zeros(1, int), 1, runner=file.runner)

@@ -26,7 +26,10 @@ def compare_runtimes(
     tolerance: float | None = None,
     progress: Progress = silent,
 ) -> Comparison:
-    """Raises `UnsupportedError` if either runtime cannot compute a layer."""
+    """Compare the settings' arithmetic with another runtime's, signal by signal.
+
+    Raises `UnsupportedError` if either runtime cannot compute a layer.
+    """
     from gatescope.comparison.operations import first_operation  # imports Numba
 
     progress(0.0, "Preparing the layers")
@@ -43,7 +46,7 @@ def compare_runtimes(
 
 
 def arithmetic_name(variant: Variant) -> str:
-    """As in "LiteRT"."""
+    """The runtimes whose arithmetic a variant uses, as in "LiteRT"."""
     names = dict.fromkeys(RUNTIME_NAMES[part.runtime] for part in variant.resolved)
     return " and ".join(names).replace("textbook", "textbook float")
 

@@ -14,7 +14,10 @@ from gatescope.runtimes.layer_runner import LayerRunner
 def first_operation(
     ours: SignalBlock, theirs: SignalBlock, signal: str, tolerance: float, index: Index
 ) -> Operation | None:
-    """None where the inspector sees no difference within this unit's own stages."""
+    """The operation at which two arithmetics part.
+
+    None where the inspector sees no difference within this unit's own stages.
+    """
     if signal == "input":
         return None
     sides = _stages(ours, signal, index), _stages(theirs, signal, index)

@@ -66,7 +66,7 @@ def explanations(comparison: Comparison) -> list[str]:
 
 
 def footnote(comparison: Comparison) -> str:
-    """Goes below the table."""
+    """The note below the table."""
     return comparison.tolerance if comparison.agree else f"{_LEGEND} {comparison.tolerance}"
 
 

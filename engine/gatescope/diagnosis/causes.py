@@ -25,9 +25,12 @@ _ACTIVITY = "Switching error sources on and off"
 
 
 def attribute(
-    simulation: Simulation, scorer: ParallelScorer, real: Score, progress: Progress
+    simulation: Simulation, scorer: ParallelScorer, exact: Score, progress: Progress
 ) -> Attribution:
-    """`real` is the score of the arithmetic that is simulated."""
+    """Rank the error sources by switching each on alone, and off alone.
+
+    `exact` is the score of the arithmetic that is simulated.
+    """
     switches = simulation.switches
     everything = simulation.with_sources(switches)
     alone = [simulation.with_sources([switch]) for switch in switches]
@@ -39,7 +42,7 @@ def attribute(
         Cause(s.layer, s.source, on.sqnr_db, on.sqnr_db, off.sqnr_db, int(on.error_energy.argmax()))
         for s, on, off in zip(switches, scores, scores[len(switches) :], strict=False)
     ]
-    energy = float(real.reference_energy.sum())
+    energy = float(exact.reference_energy.sum())
 
     def change_db(before: Variant, after: Variant, within: Progress) -> float:
         (score,) = scorer.against(before).scores([after], within, _ACTIVITY)
@@ -57,13 +60,13 @@ def attribute(
     return Attribution(
         tuple(sorted(causes, key=lambda cause: cause.sqnr_db)),
         whole.sqnr_db,
-        _shortfall(whole.sqnr_db, real.sqnr_db),
+        _shortfall(whole.sqnr_db, exact.sqnr_db),
         change_db(everything, simulation.variant, portion(progress, 0.95, 1)),
     )
 
 
-def _shortfall(simulated_db: float, real_db: float) -> float:
-    return 0.0 if simulated_db <= real_db else 1 - 10 ** ((real_db - simulated_db) / 10)
+def _shortfall(simulated_db: float, exact_db: float) -> float:
+    return 0.0 if simulated_db <= exact_db else 1 - 10 ** ((exact_db - simulated_db) / 10)
 
 
 def open_cause(

@@ -11,7 +11,10 @@ from gatescope.runtimes.layer_runner import LayerRunner
 
 @dataclass(frozen=True)
 class DynamicRounding:
-    """Hybrid kernels take each vector to 8 bits, at a scale found from the vector itself."""
+    """What a hybrid kernel rounds, and how.
+
+    Hybrid kernels take each vector to 8 bits, at a scale found from the vector itself.
+    """
 
     input: bool
     state: bool

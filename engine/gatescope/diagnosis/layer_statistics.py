@@ -41,9 +41,9 @@ class LayerSurvey:
     def add(self, start: int, traces: Sequence[Trace]) -> None:
         """Take in one block of each of the `_sides`, which begins at step `start`."""
         reference, found = traces[:2]
-        exact, real, own, clean, tainted = (trace.real("output") for trace in traces)
+        exact, total, own, clean, tainted = (trace.real("output") for trace in traces)
         pairs = [
-            energies(*pair, keep=1) for pair in ((exact, real), (exact, own), (clean, tainted))
+            energies(*pair, keep=1) for pair in ((exact, total), (exact, own), (clean, tainted))
         ]
         gates = GATES[self.layer.kind]
         clamped = {g: np.count_nonzero(found.events(sum_of(g)) & Saturation.CLAMP) for g in gates}

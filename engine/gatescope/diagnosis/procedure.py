@@ -23,7 +23,10 @@ def diagnose(
     progress: Progress = silent,
     ranking: Ranking | None = None,
 ) -> Diagnosis:
-    """`ranking` spares a pass, if `rank_sequences` has already run with these arguments."""
+    """Find how large a variant's error is, where it begins and what causes it.
+
+    `ranking` spares a pass, if `rank_sequences` has already run with these arguments.
+    """
     progress(0.0, "Preparing the model")
     simulation = Simulation(experiment, settings)
     variant, reference = simulation.variant, simulation.reference
@@ -50,7 +53,7 @@ def diagnose(
 
 
 def _stages(
-    simulation: Simulation, scorer: ParallelScorer, real: Score, progress: Progress
+    simulation: Simulation, scorer: ParallelScorer, exact: Score, progress: Progress
 ) -> tuple[Milestone, ...]:
     """A quantized file's float stage is the source with the clips that the file has."""
 
@@ -58,13 +61,13 @@ def _stages(
         return Milestone(name, score.sqnr_db, score.agreement, score.accuracy)
 
     source = Milestone(
-        "source", math.inf, None if real.agreement is None else 1.0, real.reference_accuracy
+        "source", math.inf, None if exact.agreement is None else 1.0, exact.reference_accuracy
     )
     if all(layer.precision == "float32" for layer in simulation.variant.layers):
-        return source, stage("converted float", real)
+        return source, stage("converted float", exact)
     clips = simulation.with_sources(s for s in simulation.switches if s.source == "cell_clip")
     (converted,) = scorer.scores([clips], progress, "Running the converted float model")
-    return source, stage("converted float", converted), stage("quantized", real)
+    return source, stage("converted float", converted), stage("quantized", exact)
 
 
 def _notes(simulation: Simulation) -> Iterator[str]:

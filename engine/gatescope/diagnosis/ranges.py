@@ -48,6 +48,8 @@ class Distribution:
 
 @dataclass(frozen=True, eq=False)
 class SignalRange:
+    """A signal's values beside the format that must hold them."""
+
     signal: str  # a trace's signal, or "{gate}_raw_sum" for a sum before layer norm
     distribution: Distribution
     format: Quantization | None  # None where the signal is not rounded

@@ -63,6 +63,8 @@ class Switch:
 
 @dataclass(frozen=True)
 class Cause(Switch):
+    """An error source with its measured effect on the model's outputs."""
+
     #: What it is ranked by: `alone_db`, unless errors upstream hide most of that. Then it is the
     #: change that the source makes to the output once those are switched on.
     sqnr_db: float
@@ -81,6 +83,8 @@ class Cause(Switch):
 
 @dataclass(frozen=True)
 class Attribution:
+    """The causes of the error, and how much of it they explain."""
+
     causes: tuple[Cause, ...]  # worst first
     simulated_db: float  # the output with every source on
     #: The share of the real error's energy that the simulation's error falls short of.
@@ -104,7 +108,7 @@ class Breakdown:
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """The real arithmetic on every sequence."""
+    """Every sequence's error in the variant's own arithmetic."""
 
     score: Score
 
@@ -151,12 +155,14 @@ class LayerError:
     total_db: float
     own_db: float  # its arithmetic on the reference's input
     inherited_db: float  # what the error in its input does in float arithmetic
-    steps: Array  # the first step of each stretch of time
-    by_step_db: Array  # the total for each stretch, pooled over the sequences
+    steps: Array  # the first step of each bin of time
+    by_step_db: Array  # the total for each bin, pooled over the sequences
 
 
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
+    """All that is found about one variant on its data."""
+
     settings: Settings
     label: str  # as in "as shipped | int8, LiteRT arithmetic"
     what_if: bool

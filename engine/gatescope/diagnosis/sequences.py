@@ -24,7 +24,7 @@ _LAYER_SHARE = 0.1
 def rank_sequences(
     experiment: Experiment, settings: Settings, progress: Progress = silent
 ) -> Ranking:
-    """One pass of the real arithmetic and one of the reference over all the data."""
+    """Rank all the sequences by error, in one pass of the variant and one of the reference."""
     scorer = ParallelScorer(experiment, experiment.reference(settings))
     (score,) = scorer.scores([experiment.variant(settings)], progress, "Running every sequence")
     return Ranking(score)
@@ -33,7 +33,7 @@ def rank_sequences(
 def find_divergence(
     experiment: Experiment, settings: Settings, sequence: int, progress: Progress = silent
 ) -> Onset | None:
-    """None if no layer differs from its reference."""
+    """Where a sequence starts to leave its reference; None if no layer differs."""
     pair = experiment.variant(settings), experiment.reference(settings)
     return divergence_of(experiment, *pair, sequence, progress)
 

@@ -14,6 +14,8 @@ from gatescope.run.experiment import Experiment
 
 @dataclass(frozen=True, eq=False)
 class WeightStats:
+    """One weight tensor, and how it was rounded."""
+
     direction: int
     gate: str  # or "projection"
     role: str
@@ -29,7 +31,10 @@ class WeightStats:
 
 
 def weight_stats(experiment: Experiment, settings: Settings, layer: int) -> tuple[WeightStats, ...]:
-    """A quantized file's rounding error shows only against a reference model."""
+    """The statistics of a layer's weights.
+
+    A quantized file's rounding error shows only against a reference model.
+    """
     variant = experiment.resolved(settings)[layer].layer
     source = experiment.reference(settings).layers[layer]
     found = []

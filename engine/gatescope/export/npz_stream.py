@@ -1,4 +1,4 @@
-"""Assembles an .npz file from pieces that together need not fit in memory."""
+"""Assembles an .npz file from tiles that together need not fit in memory."""
 
 import math
 import zipfile
@@ -15,7 +15,7 @@ _BAND_BYTES = 1 << 26  # rows of an array that are larger together are written o
 
 
 @dataclass(frozen=True)
-class _Piece:
+class _Tile:
     origin: tuple[int, ...]
     shape: tuple[int, ...]
     offset: int  # in the scratch file
@@ -25,34 +25,34 @@ class _Piece:
         return self.origin[0] + self.shape[0]
 
 
-def _bands(pieces: list[_Piece]) -> Iterator[list[_Piece]]:
-    """From the first row on, the groups of pieces that share rows."""
-    band: list[_Piece] = []
+def _bands(tiles: list[_Tile]) -> Iterator[list[_Tile]]:
+    """From the first row on, the groups of tiles that share rows."""
+    band: list[_Tile] = []
     bottom = 0
-    for piece in sorted(pieces, key=lambda piece: piece.origin[0]):
-        if band and piece.origin[0] >= bottom:
+    for tile in sorted(tiles, key=lambda tile: tile.origin[0]):
+        if band and tile.origin[0] >= bottom:
             yield band
             band = []
-        band.append(piece)
-        bottom = max(bottom, piece.bottom)
+        band.append(tile)
+        bottom = max(bottom, tile.bottom)
     yield band
 
 
 class Spool:
-    """Collects pieces of named arrays in a scratch file. Places that no piece fills are zero."""
+    """Collects tiles of named arrays in a scratch file. Places that no tile fills are zero."""
 
     def __init__(self, scratch: IO[bytes]) -> None:
         self._scratch = scratch
-        self._pieces: dict[str, list[_Piece]] = {}
+        self._tiles: dict[str, list[_Tile]] = {}
         self._dtypes: dict[str, np.dtype[Any]] = {}
         self._constants: dict[str, Array] = {}
 
-    def add(self, name: str, piece: Array, *origin: int) -> None:
-        """Place a piece. Those that share rows must arrive in the order of axis 1."""
-        start = (*origin, *[0] * (piece.ndim - len(origin)))
-        self._pieces.setdefault(name, []).append(_Piece(start, piece.shape, self._scratch.tell()))
-        dtype = self._dtypes.setdefault(name, piece.dtype)
-        self._scratch.write(np.ascontiguousarray(piece, dtype).data)
+    def add(self, name: str, tile: Array, *origin: int) -> None:
+        """Place a tile. Those that share rows must arrive in the order of axis 1."""
+        start = (*origin, *[0] * (tile.ndim - len(origin)))
+        self._tiles.setdefault(name, []).append(_Tile(start, tile.shape, self._scratch.tell()))
+        dtype = self._dtypes.setdefault(name, tile.dtype)
+        self._scratch.write(np.ascontiguousarray(tile, dtype).data)
 
     def set(self, name: str, value: object) -> None:
         """A small array that is written whole."""
@@ -61,15 +61,15 @@ class Spool:
     def write(self, archive: zipfile.ZipFile, progress: Progress) -> dict[str, tuple[int, ...]]:
         """Write every array, and return their shapes."""
         shapes = {}
-        for count, (name, pieces) in enumerate(self._pieces.items()):
-            ends = [np.add(piece.origin, piece.shape) for piece in pieces]
+        for count, (name, tiles) in enumerate(self._tiles.items()):
+            ends = [np.add(tile.origin, tile.shape) for tile in tiles]
             shapes[name] = shape = tuple(np.max(ends, axis=0).tolist())
             dtype = self._dtypes[name]
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
                 np.lib.format.write_array_header_1_0(member, header)
-                for band in _bands(pieces):
-                    progress(count / len(self._pieces), f"Writing {name}")
+                for band in _bands(tiles):
+                    progress(count / len(self._tiles), f"Writing {name}")
                     self._write_band(member, band, shape, dtype)
         for name, value in self._constants.items():
             shapes[name] = value.shape
@@ -78,27 +78,27 @@ class Spool:
         return shapes
 
     def _write_band(
-        self, member: IO[bytes], band: list[_Piece], shape: tuple[int, ...], dtype: np.dtype[Any]
+        self, member: IO[bytes], band: list[_Tile], shape: tuple[int, ...], dtype: np.dtype[Any]
     ) -> None:
         top = band[0].origin[0]
-        rows = max(piece.bottom for piece in band) - top
+        rows = max(tile.bottom for tile in band) - top
         row_bytes = math.prod(shape[1:]) * dtype.itemsize
         follow_in_time = all((p.shape[0], *p.shape[2:]) == (rows, *shape[2:]) for p in band)
         if rows * row_bytes > _BAND_BYTES and follow_in_time:
             for row in range(rows):
-                written = sum(member.write(self._row(piece, row, dtype)) for piece in band)
+                written = sum(member.write(self._row(tile, row, dtype)) for tile in band)
                 member.write(bytes(row_bytes - written))
             return
         whole = np.zeros((rows, *shape[1:]), dtype)
-        for piece in band:
-            spans = zip((piece.origin[0] - top, *piece.origin[1:]), piece.shape, strict=True)
+        for tile in band:
+            spans = zip((tile.origin[0] - top, *tile.origin[1:]), tile.shape, strict=True)
             place = tuple(slice(start, start + size) for start, size in spans)
-            self._scratch.seek(piece.offset)
-            content = self._scratch.read(math.prod(piece.shape) * dtype.itemsize)
-            whole[place] = np.frombuffer(content, dtype).reshape(piece.shape)
+            self._scratch.seek(tile.offset)
+            content = self._scratch.read(math.prod(tile.shape) * dtype.itemsize)
+            whole[place] = np.frombuffer(content, dtype).reshape(tile.shape)
         member.write(whole.tobytes())
 
-    def _row(self, piece: _Piece, row: int, dtype: np.dtype[Any]) -> bytes:
-        size = math.prod(piece.shape[1:]) * dtype.itemsize
-        self._scratch.seek(piece.offset + row * size)
+    def _row(self, tile: _Tile, row: int, dtype: np.dtype[Any]) -> bytes:
+        size = math.prod(tile.shape[1:]) * dtype.itemsize
+        self._scratch.seek(tile.offset + row * size)
         return self._scratch.read(size)

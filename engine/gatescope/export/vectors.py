@@ -19,6 +19,8 @@ MAX_VALUES = 1 << 22
 
 @dataclass(frozen=True, eq=False)
 class Vectors:
+    """Golden vectors, ready to be written in any form."""
+
     label: str  # whose arithmetic
     arrays: dict[str, Array]  # by names that are C identifiers; scalars have no axes
 

@@ -22,7 +22,7 @@ def export(
     options: ExportOptions | None = None,
     progress: Progress = silent,
 ) -> ExportReport:
-    """Nothing is written unless everything succeeds."""
+    """Write a file of the kind that its name asks for, or nothing unless everything succeeds."""
     options = options or ExportOptions()
     kind = _kind(experiment, path, options)
     _check_destination(experiment, path, options)

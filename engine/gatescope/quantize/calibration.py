@@ -40,6 +40,8 @@ class Statistics:
 
 @dataclass(frozen=True, eq=False)
 class CalibrationData:
+    """A layer's input in the float reference."""
+
     feeds: Sequence[Feed]
     complete: bool  # False if the data was too much, and this is a part of it
 

@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class QuantizeOptions:
-    """Whatever is left out comes from the file where it has it, else from calibration."""
+    """The choices that a recipe takes.
+
+    Whatever is left out comes from the file where it has it, else from calibration.
+    """
 
     recalibrate: bool = False  # ignore the file's signal formats
     percentile: float = 100.0

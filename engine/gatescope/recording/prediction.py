@@ -27,6 +27,8 @@ _VALUES_AT_ONCE = 1 << 22
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
+    """The model's first output, laid along a layer's steps."""
+
     outputs: Pooled  # [columns, outputs], as real values
     timing: Timing
 

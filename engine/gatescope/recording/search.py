@@ -19,12 +19,16 @@ _SCAN_STEPS = 1024
 
 @dataclass(frozen=True)
 class Hit:
+    """A place where a condition holds."""
+
     step: int
     signal: str
     unit: int
 
 
 class Condition(Protocol):
+    """Something to search a recording for."""
+
     @property
     def signals(self) -> tuple[str, ...]: ...
 
@@ -37,6 +41,8 @@ class Condition(Protocol):
 
 @dataclass(frozen=True)
 class Saturates:
+    """A value saturates in one of these ways."""
+
     signals: tuple[str, ...]
     kinds: Saturation = EVENTS
 
@@ -49,6 +55,8 @@ class Saturates:
 
 @dataclass(frozen=True)
 class ErrorAbove:
+    """A value is further than `limit` from the reference's."""
+
     signals: tuple[str, ...]
     limit: float
 

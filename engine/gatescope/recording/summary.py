@@ -32,7 +32,10 @@ class Window:
 
 @dataclass(frozen=True, eq=False)
 class Pooled:
-    """Column c of `values` covers `span` steps from `start + c * span`, but none past `stop`."""
+    """Values pooled into columns of steps.
+
+    Column c of `values` covers `span` steps from `start + c * span`, but none past `stop`.
+    """
 
     values: Array  # [columns] or [columns, rows]
     start: float

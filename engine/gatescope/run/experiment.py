@@ -41,7 +41,7 @@ CALIBRATION_VALUES = 1 << 24
 
 
 def opening_settings(model: Model) -> Settings:
-    """A float file opens with an int8 what-if beside it; any other as it is shipped."""
+    """The settings that a model opens with: an int8 what-if for a float file, else as shipped."""
     is_float = all(layer.precision == "float32" for layer in model.layers)
     return Settings(precision="int8" if is_float else "shipped")
 

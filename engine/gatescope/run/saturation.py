@@ -137,6 +137,8 @@ def describe(found: int) -> str:
 
 @dataclass(frozen=True)
 class IdleUnit:
+    """A unit whose signal never moves."""
+
     signal: str
     unit: int
     state: str  # "dead", "stuck low" or "stuck high"

@@ -21,7 +21,10 @@ _Outputs = tuple[Array, ...]  # real values, each [calls, ...]
 
 @dataclass(frozen=True, eq=False)
 class Score:
-    """Every array has one entry for each sequence. Classes come from the first output."""
+    """A variant's outputs against the reference's.
+
+    Every array has one entry for each sequence. Classes come from the first output.
+    """
 
     reference_energy: Array
     error_energy: Array

@@ -11,6 +11,8 @@ from gatescope.runtimes.layer_runner import LayerRunner
 
 @dataclass(frozen=True, eq=False)
 class Variant:
+    """The model under given settings: its layers, their runners and the graph around them."""
+
     resolved: tuple[Resolved, ...]
     runners: tuple[LayerRunner, ...]
     program: Program

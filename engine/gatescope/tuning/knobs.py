@@ -28,6 +28,8 @@ Proposal = Callable[[Variant], Sequence[Position]]
 
 @dataclass(frozen=True)
 class Knob:
+    """One thing that the search may change, with the positions to try."""
+
     title: str
     positions: Proposal  # worth trying from this variant
     reading: Callable[[Variant], str]  # where it stands in this variant, in words

@@ -39,6 +39,8 @@ class Repair:
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
+    """The edits that a search found, and the held-out data's verdict on them."""
+
     original: Settings
     start: Settings  # the original, made tunable: int8 for a float or spelled-out model
     repairs: tuple[Repair, ...]

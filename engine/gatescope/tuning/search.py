@@ -34,12 +34,14 @@ class Trial:
 
 @dataclass(frozen=True)
 class Objective:
+    """How the search makes a variant, and scores it."""
+
     variant: Callable[[Settings], Variant]
     score: Callable[[Variant], Score | None]  # None if the variant is not allowed
 
 
 class Search:
-    """Deterministic: it stops by a count of trials, never by the clock."""
+    """A greedy search over knobs. It stops by a count of trials, never by the clock."""
 
     def __init__(
         self,

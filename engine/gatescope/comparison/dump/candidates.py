@@ -20,6 +20,8 @@ _LARGEST_CODE = 2**31
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """One way to read a dump's entry as a signal of the run."""
+
     entry: DumpEntry
     slot: Slot
     arrangement: Arrangement
@@ -57,7 +59,10 @@ class Candidate:
 
 
 def slots_named(slots: Mapping[str, Slot], name: Name | None, layer: int | None) -> list[Slot]:
-    """Layers' outputs first, then the model's: of equal signals, those are the usual names."""
+    """The signals that a name may stand for.
+
+    Layers' outputs first, then the model's: of equal signals, those are the usual names.
+    """
 
     def fits(slot: Slot) -> bool:
         if slot.runner is None:

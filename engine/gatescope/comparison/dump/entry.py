@@ -14,6 +14,8 @@ _MODEL_OUTPUT = re.compile(r"model_output_?(\d{0,9})")
 
 @dataclass(frozen=True, eq=False)
 class DumpEntry:
+    """One array or group of columns in a dump."""
+
     name: str  # empty where the file gives none
     values: Array
     is_raw: bool = False  # `values` are bytes, whose type is not known
@@ -25,6 +27,8 @@ class DumpEntry:
 
 @dataclass(frozen=True)
 class Name:
+    """What an entry's name says about it."""
+
     signal: str  # or "model_output"
     index: int | None = None  # of the layer, or of the model's output
     is_last: bool = False  # only the final state

@@ -39,12 +39,16 @@ class UnrecognisedError(DataError):
 
 @dataclass
 class Fitted:
+    """A dump's entries placed on the run, and how they were read."""
+
     placed: list[PlacedValues] = field(default_factory=list)
     readings: list[str] = field(default_factory=list)  # what was inferred
     notes: list[str] = field(default_factory=list)
 
 
 class Fitter:
+    """Finds the reading of each entry that resembles the run."""
+
     def __init__(
         self, experiment: Experiment, variant: Variant, options: DumpOptions, progress: Progress
     ) -> None:

@@ -22,7 +22,10 @@ ABSENT = -1
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """Of one layer or output. A grid is [batch, time] of line numbers, padded with `ABSENT`."""
+    """The line numbers of one layer or output.
+
+    A grid is [batch, time] of line numbers, padded with `ABSENT`.
+    """
 
     groups: Sequence[CallSpan]  # one for each group of the data
 

@@ -15,6 +15,8 @@ from gatescope.util.text import counted
 
 @dataclass(frozen=True, eq=False)
 class Arrangement:
+    """One order in which an entry's values may lie."""
+
     layout: Layout
     lines: Array  # the values, as [lines, width]
     #: The run's line for each of them, and perhaps for more. Final states have one a direction.
@@ -30,7 +32,10 @@ class Arrangement:
 def arrangements(
     entry: DumpEntry, values: Array, slot: Slot, batch_axis: int | None
 ) -> Iterator[Arrangement]:
-    """Those that fit by size, the likeliest first. `values` are the entry's, in some type."""
+    """The arrangements that fit by size, the likeliest first.
+
+    `values` are the entry's, in some type.
+    """
     width = slot.width
     if entry.places is not None and (entry.present is not None or values.shape[1] == width):
         yield from _numbered(entry.places, values, slot)

@@ -12,7 +12,10 @@ Meaning = Literal["codes", "real"]
 
 @dataclass(frozen=True)
 class DumpOptions:
-    """None leaves the choice to the file, or to whichever reading resembles the run."""
+    """How to read a dump.
+
+    None leaves the choice to the file, or to whichever reading resembles the run.
+    """
 
     signal: str | None = None  # as in "cell", "layer1_output" or "model_output0"
     layer: int | None = None

@@ -64,7 +64,7 @@ def count_placed(
     placed: Sequence[PlacedValues],
     first_only: bool = False,
 ) -> None:
-    """Stops where they end, or with `first_only` at any difference."""
+    """Count a dump's differences from the run, to its end or with `first_only` to the first."""
     waiting = list(placed)
     for block in blocks:
         keys = set(map(block.key, block.signals))

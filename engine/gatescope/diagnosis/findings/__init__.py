@@ -19,7 +19,10 @@ _SEVERITIES = ("error", "warning", "info")
 
 
 def findings_from(evidence: Evidence, progress: Progress) -> tuple[Finding, ...]:
-    """The gravest first; among equals, causes come before their symptoms."""
+    """All findings on the evidence.
+
+    The gravest first; among equals, causes come before their symptoms.
+    """
     progress(0.0, "Measuring the ranges")
     guilty = try_suspects(evidence, list(find_suspects(evidence)), portion(progress, 0.1, 0.8))
     root_fix = next((finding.fix for finding in guilty if finding.fix), {})

@@ -32,7 +32,7 @@ _CARRIED_CALLS = 64
 
 
 def growth_findings(evidence: Evidence, root_fix: Fix) -> Iterator[Finding]:
-    """For the first layer whose error grows. The cost is that of its own output."""
+    """A finding for the first layer whose error grows. The cost is that of its own output."""
     for watched in evidence.survey.layers:
         bins = watched.filled[:2]
         if watched.length < _LEAST_LENGTH or watched.layer.bidirectional:

@@ -15,7 +15,7 @@ from gatescope.util.text import percent
 def defect_findings(
     evidence: Evidence, known: Sequence[Finding], progress: Progress
 ) -> list[Finding]:
-    """Those that are not `known` from the data already."""
+    """Findings on the runtime's defects, apart from those `known` from the data already."""
     variant, shipped = evidence.simulation.variant, evidence.experiment.model.layers
     seen = {(finding.code, finding.layer) for finding in known}
     findings = []

@@ -20,6 +20,8 @@ Fix = Mapping[str, EditValue | None]
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
+    """All that a diagnosis has measured before it looks for findings."""
+
     simulation: Simulation
     scorer: ParallelScorer
     ranking: Ranking
@@ -47,6 +49,8 @@ class Evidence:
 
 @dataclass(frozen=True, eq=False)
 class Suspect:
+    """Something that looks wrong, with edits that might prove it."""
+
     code: str
     switch: Switch
     signal: str | None

@@ -1,4 +1,4 @@
-"""Tries each suspect's edits in the real arithmetic, and reports those that prove guilty."""
+"""Tries each suspect's edits in the exact arithmetic, and reports those that prove guilty."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ _ACTIVITY = "Trying repairs"
 
 @dataclass(frozen=True, eq=False)
 class TriedFix:
+    """A fix, and the output SQNR that it gave."""
+
     fix: Fix
     sqnr_db: float
     joint: bool = False  # it also repairs other suspects
@@ -52,7 +54,7 @@ def try_suspects(
 
 
 def best_fix(evidence: Evidence, fixes: Sequence[Fix], progress: Progress) -> TriedFix | None:
-    """None if none of them can run."""
+    """The fix that gives the highest SQNR; None if none of them can run."""
     runnable: list[tuple[Fix, Variant]] = []
     present = evidence.settings.edits
     for proposed in fixes:
@@ -79,7 +81,7 @@ def _finding(
     else:
         before, after = map(finite_db, (evidence.attribution.simulated_db, cause.without_db))
         if evidence.attribution.is_incomplete:
-            after = before  # the simulation's gain says little about the real arithmetic
+            after = before  # the simulation's gain says little about the exact arithmetic
     cost = max(after - before, 0.0)
     if not fix and not suspect.conspicuous and evidence.severity(cost) == "info":
         return None

@@ -14,6 +14,8 @@ _MOST_POINTS = 800
 
 @dataclass(frozen=True)
 class Axis:
+    """A chart's axis."""
+
     low: float
     high: float
     start: float  # where `low` is drawn
@@ -49,6 +51,8 @@ class Mark:
 
 @dataclass(frozen=True)
 class Chart:
+    """What the page needs to draw one chart."""
+
     width: int
     height: int
     x: Axis
@@ -64,7 +68,7 @@ def _path(xs: Array, ys: Array) -> str:
 
 
 def _thinned(xs: Array, ys: Array) -> tuple[Array, Array]:
-    """Each stretch's lowest and highest value, so that no spike is lost."""
+    """Each column's lowest and highest value, so that no spike is lost."""
     if len(xs) <= _MOST_POINTS:
         return xs, ys
     starts = np.linspace(0, len(xs), _MOST_POINTS // 2, endpoint=False).astype(int)
@@ -77,7 +81,10 @@ def _placed(marks: Sequence[Mark], x: Axis) -> list[Mark]:
 
 
 def line_chart(xs: Array, lines: Mapping[str, Array], marks: Sequence[Mark] = ()) -> Chart:
-    """`xs` are whole numbers. Infinite values lie on the plot's edge."""
+    """Curves over one axis.
+
+    `xs` are whole numbers. Infinite values lie on the plot's edge.
+    """
     width, height = 460, 210
     x = Axis.around(xs, _LEFT, width - _RIGHT)
     y = Axis.around(np.concatenate(list(lines.values())), height - _BOTTOM, _TOP, 0.06)

@@ -17,7 +17,7 @@ END = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
-class Symbol:
+class KerasTensor:
     """A tensor of the model. All are float32; so are masks, which hold 1 at real steps."""
 
     name: str
@@ -27,7 +27,7 @@ class Symbol:
 
 @dataclass(frozen=True)
 class LayerCall:
-    """One use of a layer. Arguments are as the file has them, with `Symbol`s for tensors."""
+    """One use of a layer. Arguments are as the file has them, with `KerasTensor`s for tensors."""
 
     spec: Spec
     args: Sequence[Any]
@@ -38,17 +38,17 @@ class LayerCall:
         return self.spec.config
 
     @property
-    def inputs(self) -> list[Symbol]:
-        return symbols_in(self.args)
+    def inputs(self) -> list[KerasTensor]:
+        return tensors_in(self.args)
 
     @property
-    def x(self) -> Symbol:
+    def x(self) -> KerasTensor:
         return self.inputs[0]
 
     @property
     def mask(self) -> str | None:
         """The one given to the call, or else the one that the first input carries."""
-        given = symbols_in(self.kwargs.get("mask"))
+        given = tensors_in(self.kwargs.get("mask"))
         return given[0].name if given else self.x.mask
 
     @property
@@ -57,12 +57,12 @@ class LayerCall:
         return self.mask if self.spec.version.recurrent_layers_pass_masks else None
 
 
-def symbols_in(argument: Any) -> list[Symbol]:
+def tensors_in(argument: Any) -> list[KerasTensor]:
     if isinstance(argument, dict):
         argument = [argument[key] for key in sorted(argument)]
     if isinstance(argument, list | tuple):
-        return [value for part in argument for value in symbols_in(part)]
-    return [argument] if isinstance(argument, Symbol) else []
+        return [value for part in argument for value in tensors_in(part)]
+    return [argument] if isinstance(argument, KerasTensor) else []
 
 
 class Builder:
@@ -122,4 +122,4 @@ class Builder:
         return self.op("Expand", 1.0, self.op("Shape", x))
 
 
-Translator = Callable[[Builder, LayerCall], Symbol | list[Symbol]]
+Translator = Callable[[Builder, LayerCall], KerasTensor | list[KerasTensor]]

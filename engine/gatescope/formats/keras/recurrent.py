@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gatescope.errors import UnsupportedError
-from gatescope.formats.keras.builder import Builder, LayerCall, Symbol, symbols_in
+from gatescope.formats.keras.builder import Builder, LayerCall, KerasTensor, tensors_in
 from gatescope.formats.keras.cells import layers_of
 from gatescope.formats.keras.spec import Spec
 from gatescope.graph.cut import Cut, Link
@@ -24,12 +24,12 @@ class _Direction:
     reverse: bool
 
 
-def recurrent(b: Builder, call: LayerCall) -> list[Symbol]:
+def recurrent(b: Builder, call: LayerCall) -> list[KerasTensor]:
     direction = _run_stack(b, call, call.spec, _initial_states(call))
     return _results(call, call.config, [_returned(b, direction, call.spec)], direction.states)
 
 
-def bidirectional(b: Builder, call: LayerCall) -> list[Symbol]:
+def bidirectional(b: Builder, call: LayerCall) -> list[KerasTensor]:
     specs, initial = call.spec.children, _initial_states(call)
     config = specs[0].config
     sequences = bool(config.get("return_sequences"))
@@ -53,7 +53,7 @@ def bidirectional(b: Builder, call: LayerCall) -> list[Symbol]:
 
 def _initial_states(call: LayerCall) -> Iterator[str]:
     """Keras 2 lists them after the input; Keras 3 passes them by keyword."""
-    given = call.inputs[1:] or symbols_in(call.kwargs.get("initial_state"))
+    given = call.inputs[1:] or tensors_in(call.kwargs.get("initial_state"))
     return (value.name for value in given)
 
 
@@ -67,12 +67,12 @@ def _returned(b: Builder, direction: _Direction, spec: Spec) -> str:
 
 def _results(
     call: LayerCall, config: dict[str, object], outputs: Sequence[str], states: Sequence[str]
-) -> list[Symbol]:
+) -> list[KerasTensor]:
     sequences = config.get("return_sequences")
     values = [
-        Symbol(name, 3, call.passed_mask) if sequences else Symbol(name, 2) for name in outputs
+        KerasTensor(name, 3, call.passed_mask) if sequences else KerasTensor(name, 2) for name in outputs
     ]
-    return values + [Symbol(name, 2) for name in states if config.get("return_state")]
+    return values + [KerasTensor(name, 2) for name in states if config.get("return_state")]
 
 
 def _run_stack(b: Builder, call: LayerCall, spec: Spec, initial: Iterator[str]) -> _Direction:
@@ -99,7 +99,7 @@ def _run(
     starts = [[next(initial, "") for _ in parts] for _ in layer.cells]
     ends = [[b.fresh() for _ in parts] for _ in layer.cells]
     sees_mask = call.spec.version.masks_with_initial_state or not starts[0][0]
-    mask = (call.mask or "") if sees_mask or symbols_in(call.kwargs.get("mask")) else ""
+    mask = (call.mask or "") if sees_mask or tensors_in(call.kwargs.get("mask")) else ""
     if call.mask and not mask:
         b.notes.append(
             f"As in Keras 3, '{layer.name}' ignores its mask, since it is given a state."

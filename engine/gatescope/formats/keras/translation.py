@@ -8,7 +8,7 @@ import numpy as np
 from onnx import helper
 
 from gatescope.errors import ModelError, UnsupportedError
-from gatescope.formats.keras.builder import OPSET, Builder, LayerCall, Symbol, Translator
+from gatescope.formats.keras.builder import OPSET, Builder, LayerCall, KerasTensor, Translator
 from gatescope.formats.keras.cells import RECURRENT
 from gatescope.formats.keras.connections import arguments, references, resolved
 from gatescope.formats.keras.recurrent import bidirectional, recurrent
@@ -35,7 +35,7 @@ def translate(model: Spec) -> tuple[OnnxFile, list[Cut], list[str]]:
     if not any(spec.config.get("stateful") for spec in model.walk()):
         # A model that was built by its first call records that call's batch size, but takes any.
         inputs = tuple(replace(port, shape=(None, *port.shape[1:])) for port in inputs)
-    given = [Symbol(b.to_float(port.name), len(port.shape)) for port in inputs]
+    given = [KerasTensor(b.to_float(port.name), len(port.shape)) for port in inputs]
     outputs: list[Port] = []
     for k, value in enumerate(_apply(b, LayerCall(model, given))):
         name = value.name.rsplit("/", 1)[0]  # that of the layer which computed it
@@ -68,7 +68,7 @@ def unknown_layers(spec: Spec) -> list[Spec]:
     return [inner for child in children for inner in unknown_layers(child)]
 
 
-def _apply(b: Builder, call: LayerCall) -> list[Symbol]:
+def _apply(b: Builder, call: LayerCall) -> list[KerasTensor]:
     translator = _translator(call.spec)
     assert translator is not None
     outer, b.scope = b.scope, call.spec.name
@@ -105,14 +105,14 @@ def _port(layer: Spec) -> Port:
     return Port(name, (None,) * (2 if layer.kind == "Embedding" else 3), np.dtype("f4"))
 
 
-def _sequential(b: Builder, call: LayerCall) -> list[Symbol]:
+def _sequential(b: Builder, call: LayerCall) -> list[KerasTensor]:
     values = [replace(call.x, mask=call.mask)]
     for layer in call.spec.children:
         values = _apply(b, LayerCall(layer, values))
     return values
 
 
-def _functional(b: Builder, call: LayerCall) -> list[Symbol]:
+def _functional(b: Builder, call: LayerCall) -> list[KerasTensor]:
     model = call.spec
     layers = _input_layers(model)
     done = {(layer.name, 0): [x] for layer, x in zip(layers, call.inputs, strict=True)}
@@ -129,7 +129,7 @@ def _functional(b: Builder, call: LayerCall) -> list[Symbol]:
     def key(reference: Reference) -> tuple[str, int]:
         return reference.layer, reference.call - first[reference.layer]
 
-    def look_up(reference: Reference) -> Symbol:
+    def look_up(reference: Reference) -> KerasTensor:
         return done[key(reference)][reference.output]
 
     while waiting:
@@ -143,7 +143,7 @@ def _functional(b: Builder, call: LayerCall) -> list[Symbol]:
     return [look_up(reference) for reference in references(model.config["output_layers"])]
 
 
-def _time_distributed(b: Builder, call: LayerCall) -> Symbol:
+def _time_distributed(b: Builder, call: LayerCall) -> KerasTensor:
     """Steps become rows for the inner layer."""
     x, inner = call.x, call.spec.children[0]
     if inner.kind == "Dense":
@@ -152,8 +152,8 @@ def _time_distributed(b: Builder, call: LayerCall) -> Symbol:
         raise UnsupportedError("a mask on a recurrent layer inside it is not supported")
     sizes = b.op("Shape", x.name)
     folded = b.op("Concat", b.integers([-1]), b.slice(sizes, 0, 2), axis=0)
-    (y,) = _apply(b, LayerCall(inner, [Symbol(b.op("Reshape", x.name, folded), x.rank - 1)]))
+    (y,) = _apply(b, LayerCall(inner, [KerasTensor(b.op("Reshape", x.name, folded), x.rank - 1)]))
     if y.mask:
         raise UnsupportedError("a mask made inside it is not supported")
     shape = b.op("Concat", b.slice(sizes, 0, 0, 2), b.slice(b.op("Shape", y.name), 0, 1), axis=0)
-    return Symbol(b.op("Reshape", y.name, shape), y.rank + 1, call.passed_mask)
+    return KerasTensor(b.op("Reshape", y.name, shape), y.rank + 1, call.passed_mask)

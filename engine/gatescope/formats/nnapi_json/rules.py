@@ -6,10 +6,10 @@ import numpy as np
 
 from gatescope.errors import ModelError
 from gatescope.formats.nnapi_json.operands import INPUTS, WEIGHTS, kind_of, prefixes_of
-from gatescope.formats.nnapi_json.schema import Description, Operand
+from gatescope.formats.nnapi_json.schema import Description, JsonOperand
 from gatescope.layers import Precision, Quantization
 
-Operands = Mapping[str, Operand]
+Operands = Mapping[str, JsonOperand]
 
 _OPTIONAL = ("aux_", "cell_to_", "layer_norm", "projection_weights", "projection_bias")
 _INPUT_GATE = ("input_to_input_weights", "recurrent_to_input_weights", "input_gate_bias")

@@ -40,7 +40,7 @@ Operation = Literal[
 ]
 
 
-class Operand(msgspec.Struct, frozen=True):
+class JsonOperand(msgspec.Struct, frozen=True):
     type: str
     shape: list[int]
     name: str = ""
@@ -82,8 +82,8 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True):
     """The fields from `version` on are Gatescope's own."""
 
     op: Operation
-    inputs: list[Operand | None]
-    outputs: list[Operand]
+    inputs: list[JsonOperand | None]
+    outputs: list[JsonOperand]
     source: str = ""
     licence: str = ""
     note: str = ""

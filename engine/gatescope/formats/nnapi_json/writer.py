@@ -8,7 +8,7 @@ import numpy as np
 from gatescope.errors import UnsupportedError
 from gatescope.formats.nnapi_json import operands as names
 from gatescope.formats.nnapi_json.rules import type_of
-from gatescope.formats.nnapi_json.schema import VERSION, Description, Operand, Operation
+from gatescope.formats.nnapi_json.schema import VERSION, Description, JsonOperand, Operation
 from gatescope.layers import Cell, Layer, Precision, Quantization, Runtime, State, Tensor
 from gatescope.layers.cell import GATE_SUM_FORMAT
 from gatescope.layers.trace import Feed
@@ -17,7 +17,7 @@ from gatescope.runtimes import fused
 _Value = Tensor | float | None
 
 
-def operand(name: str, value: Tensor | float, precision: Precision) -> Operand:
+def operand(name: str, value: Tensor | float, precision: Precision) -> JsonOperand:
     """An operand with the type that its name has at this precision."""
     tensor = value if isinstance(value, Tensor) else Tensor(np.array(value))
     quantization = tensor.quantization or Quantization(0.0)
@@ -25,9 +25,9 @@ def operand(name: str, value: Tensor | float, precision: Precision) -> Operand:
         raise UnsupportedError(
             f"an operator description cannot hold the per-channel scales of {name}"
         )
-    shape, stored = list(tensor.shape), Operand(type_of(name, precision), [])
+    shape, stored = list(tensor.shape), JsonOperand(type_of(name, precision), [])
     data = tensor.data.astype(stored.dtype).ravel().tolist()
-    return Operand(stored.type, shape, name, quantization.scale, quantization.zero_point, data)
+    return JsonOperand(stored.type, shape, name, quantization.scale, quantization.zero_point, data)
 
 
 def describe(layer: Layer, runtime: Runtime, feed: Feed) -> Description:
@@ -62,7 +62,7 @@ def describe(layer: Layer, runtime: Runtime, feed: Feed) -> Description:
         for name in listed
     ]
     if op == "UNIDIRECTIONAL_SEQUENCE_RNN":  # the one place where NNAPI takes an integer for it
-        inputs[-1] = Operand("INT32", [], "time_major", data=[int(time_major)])
+        inputs[-1] = JsonOperand("INT32", [], "time_major", data=[int(time_major)])
     no_data = Tensor(np.zeros(0), formats.output if formats else None)
     outputs = names.output_names(op, merged, layer.origin.state_outputs)
     return Description(

@@ -3,28 +3,28 @@
 import math
 
 from gatescope.errors import UnsupportedError
-from gatescope.formats.keras.builder import Builder, LayerCall, Symbol, Translator, symbols_in
+from gatescope.formats.keras.builder import Builder, LayerCall, KerasTensor, Translator, tensors_in
 from gatescope.layers import Array
 
 MASKED_SCORE = 1e9
 
 
-def _operands(call: LayerCall) -> tuple[Symbol, Symbol, Symbol]:
+def _operands(call: LayerCall) -> tuple[KerasTensor, KerasTensor, KerasTensor]:
     """Query, value and key."""
     settings = call.config | call.kwargs
     for option in ("use_causal_mask", "causal", "attention_mask", "use_gate"):
         if settings.get(option):
             raise UnsupportedError(f"{option} is not supported")
-    named = symbols_in([call.kwargs.get(role) for role in ("query", "value", "key")])
+    named = tensors_in([call.kwargs.get(role) for role in ("query", "value", "key")])
     query, value, *key = call.inputs + named
     return query, value, key[0] if key else value
 
 
-def _results(call: LayerCall, output: Symbol, weights: Symbol) -> list[Symbol]:
+def _results(call: LayerCall, output: KerasTensor, weights: KerasTensor) -> list[KerasTensor]:
     return [output, weights] if call.kwargs.get("return_attention_scores") else [output]
 
 
-def _attention(b: Builder, call: LayerCall) -> list[Symbol]:
+def _attention(b: Builder, call: LayerCall) -> list[KerasTensor]:
     query, value, key = _operands(call)
     if call.config.get("score_mode", "dot") != "dot":
         raise UnsupportedError("only dot scores are supported")
@@ -42,10 +42,10 @@ def _attention(b: Builder, call: LayerCall) -> list[Symbol]:
     y = b.op("MatMul", weights, value.name)
     if query.mask:
         y = b.op("Mul", y, b.unsqueeze(query.mask, -1))
-    return _results(call, Symbol(y, 3, query.mask), Symbol(weights, 3))
+    return _results(call, KerasTensor(y, 3, query.mask), KerasTensor(weights, 3))
 
 
-def _multi_head(b: Builder, call: LayerCall) -> list[Symbol]:
+def _multi_head(b: Builder, call: LayerCall) -> list[KerasTensor]:
     query, value, key = _operands(call)
     if any(operand.mask or operand.rank != 3 for operand in (query, value, key)):
         raise UnsupportedError("masks and more than one attention axis are not supported")
@@ -63,7 +63,7 @@ def _multi_head(b: Builder, call: LayerCall) -> list[Symbol]:
     shares = b.op("Softmax", b.op("Div", scores, math.sqrt(call.config["key_dim"])))
     heads = b.op("Einsum", shares, v, equation="bhqt,bthk->bqhk")
     y = project(heads, "bqhk,hkd->bqd", *weights[6:])
-    return _results(call, Symbol(y, 3), Symbol(shares, 4))
+    return _results(call, KerasTensor(y, 3), KerasTensor(shares, 4))
 
 
 TRANSLATORS: dict[str, Translator] = {

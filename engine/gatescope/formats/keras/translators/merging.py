@@ -6,7 +6,7 @@ from string import ascii_lowercase
 import numpy as np
 
 from gatescope.errors import UnsupportedError
-from gatescope.formats.keras.builder import Builder, LayerCall, Symbol, Translator
+from gatescope.formats.keras.builder import Builder, LayerCall, KerasTensor, Translator
 from gatescope.formats.keras.translators.pointwise import unit_length
 
 OPERATORS = {
@@ -31,7 +31,7 @@ def _joined_mask(b: Builder, call: LayerCall) -> str | None:
     return b.op("Max", *masks) if len(masks) == len(call.inputs) else None
 
 
-def _elementwise(b: Builder, call: LayerCall) -> Symbol:
+def _elementwise(b: Builder, call: LayerCall) -> KerasTensor:
     kind, rank = call.spec.kind, max(value.rank for value in call.inputs)
     mask = _joined_mask(b, call)
     skips_masked = kind == "Multiply" and call.spec.version.merged_mask == "any"
@@ -43,7 +43,7 @@ def _elementwise(b: Builder, call: LayerCall) -> Symbol:
     y = reduce(partial(b.op, OPERATORS[kind]), operands)
     if kind == "Average":
         y = b.op("Div", y, len(operands))
-    return Symbol(_where_real(b, y, mask if skips_masked else None, 0.0), rank, mask)
+    return KerasTensor(_where_real(b, y, mask if skips_masked else None, 0.0), rank, mask)
 
 
 def _where_real(b: Builder, x: str, mask: str | None, otherwise: float) -> str:
@@ -52,17 +52,17 @@ def _where_real(b: Builder, x: str, mask: str | None, otherwise: float) -> str:
     return b.op("Where", b.op("Greater", b.unsqueeze(mask, -1), 0.0), x, otherwise)
 
 
-def _concatenate(b: Builder, call: LayerCall) -> Symbol:
+def _concatenate(b: Builder, call: LayerCall) -> KerasTensor:
     inputs, rank = call.inputs, call.x.rank
     axis = call.config["axis"] % rank
     y = b.op("Concat", *(value.name for value in inputs), axis=axis)
     if axis == rank - 1 or not _masks(call):
-        return Symbol(y, rank, _joined_mask(b, call))
+        return KerasTensor(y, rank, _joined_mask(b, call))
     masks = [value.mask or b.ones_like(b.pick(value.name, -1, 0)) for value in inputs]
-    return Symbol(y, rank, b.op("Concat", *masks, axis=axis))
+    return KerasTensor(y, rank, b.op("Concat", *masks, axis=axis))
 
 
-def _dot(b: Builder, call: LayerCall) -> Symbol:
+def _dot(b: Builder, call: LayerCall) -> KerasTensor:
     """Contracts one axis of each input, row by row."""
     axes = np.broadcast_to(call.config["axes"], 2).tolist()
     letters = iter(ascii_lowercase[2:])
@@ -77,7 +77,7 @@ def _dot(b: Builder, call: LayerCall) -> Symbol:
         operands.append(unit_length(b, value.name, [axis]) if normalize else value.name)
     result = (terms[0] + terms[1][1:]).replace("b", "")
     y = b.op("Einsum", *operands, equation=f"{','.join(terms)}->{result}")
-    return Symbol(y, len(result)) if len(result) > 1 else Symbol(b.unsqueeze(y, 1), 2)
+    return KerasTensor(y, len(result)) if len(result) > 1 else KerasTensor(b.unsqueeze(y, 1), 2)
 
 
 TRANSLATORS: dict[str, Translator] = {

@@ -8,7 +8,7 @@ from onnx import TensorProto
 
 from gatescope.errors import UnsupportedError
 from gatescope.formats.keras.activations import activate
-from gatescope.formats.keras.builder import Builder, LayerCall, Symbol, Translator
+from gatescope.formats.keras.builder import Builder, LayerCall, KerasTensor, Translator
 from gatescope.layers import Array
 
 KERAS_EPSILON = 1e-7
@@ -110,16 +110,16 @@ def _rescaling(b: Builder, call: LayerCall) -> str:
     return b.op("Add", b.op("Mul", call.x.name, call.config["scale"]), call.config["offset"])
 
 
-def _embedding(b: Builder, call: LayerCall) -> Symbol:
+def _embedding(b: Builder, call: LayerCall) -> KerasTensor:
     x, (table,) = call.x, call.spec.take(True)
     y = b.op("Gather", table, b.op("Cast", x.name, to=TensorProto.INT64))
-    return Symbol(y, x.rank + 1, b.differs(x.name, 0.0) if call.config.get("mask_zero") else None)
+    return KerasTensor(y, x.rank + 1, b.differs(x.name, 0.0) if call.config.get("mask_zero") else None)
 
 
-def _masking(b: Builder, call: LayerCall) -> Symbol:
+def _masking(b: Builder, call: LayerCall) -> KerasTensor:
     x = call.x
     mask = b.reduce("Max", b.differs(x.name, call.config.get("mask_value", 0.0)), [-1])
-    return Symbol(b.op("Mul", x.name, b.unsqueeze(mask, -1)), x.rank, mask)
+    return KerasTensor(b.op("Mul", x.name, b.unsqueeze(mask, -1)), x.rank, mask)
 
 
 def _keeping_mask(compute: Callable[[Builder, LayerCall], str]) -> Translator:

@@ -1,27 +1,27 @@
 """Layers that only rearrange values. As in Keras, they drop a mask."""
 
 from gatescope.errors import UnsupportedError
-from gatescope.formats.keras.builder import Builder, LayerCall, Symbol, Translator
+from gatescope.formats.keras.builder import Builder, LayerCall, KerasTensor, Translator
 
 
-def _reshape(b: Builder, call: LayerCall) -> Symbol:
+def _reshape(b: Builder, call: LayerCall) -> KerasTensor:
     shape = [-1 if size is None else size for size in call.config["target_shape"]]
-    return Symbol(b.op("Reshape", call.x.name, b.integers([0, *shape])), 1 + len(shape))
+    return KerasTensor(b.op("Reshape", call.x.name, b.integers([0, *shape])), 1 + len(shape))
 
 
-def _flatten(b: Builder, call: LayerCall) -> Symbol:
+def _flatten(b: Builder, call: LayerCall) -> KerasTensor:
     if call.config.get("data_format") == "channels_first":
         raise UnsupportedError("channels_first is not supported")
-    return Symbol(b.op("Flatten", call.x.name, axis=1), 2)
+    return KerasTensor(b.op("Flatten", call.x.name, axis=1), 2)
 
 
-def _permute(b: Builder, call: LayerCall) -> Symbol:
-    return Symbol(b.op("Transpose", call.x.name, perm=[0, *call.config["dims"]]), call.x.rank)
+def _permute(b: Builder, call: LayerCall) -> KerasTensor:
+    return KerasTensor(b.op("Transpose", call.x.name, perm=[0, *call.config["dims"]]), call.x.rank)
 
 
-def _repeat_vector(b: Builder, call: LayerCall) -> Symbol:
+def _repeat_vector(b: Builder, call: LayerCall) -> KerasTensor:
     repeats = b.integers([1, call.config["n"], 1])
-    return Symbol(b.op("Tile", b.unsqueeze(call.x.name, 1), repeats), 3)
+    return KerasTensor(b.op("Tile", b.unsqueeze(call.x.name, 1), repeats), 3)
 
 
 TRANSLATORS: dict[str, Translator] = {

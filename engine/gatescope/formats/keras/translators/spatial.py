@@ -8,21 +8,21 @@ import numpy as np
 
 from gatescope.errors import UnsupportedError
 from gatescope.formats.keras.activations import activate
-from gatescope.formats.keras.builder import Builder, LayerCall, Symbol, Translator
+from gatescope.formats.keras.builder import Builder, LayerCall, KerasTensor, Translator
 from gatescope.layers import Array
 
 #: Computes on a tensor whose channels come first, as ONNX has them.
 Planar = Callable[[Builder, LayerCall, str], str]
 
 
-def _channels_first(compute: Planar, b: Builder, call: LayerCall) -> Symbol:
+def _channels_first(compute: Planar, b: Builder, call: LayerCall) -> KerasTensor:
     x, rank = call.x.name, call.x.rank
     if call.config.get("data_format") == "channels_first":
         y = compute(b, call, x)
     else:
         y = compute(b, call, b.op("Transpose", x, perm=[0, rank - 1, *range(1, rank - 1)]))
         y = b.op("Transpose", y, perm=[0, *range(2, rank), 1])
-    return Symbol(activate(b, y, call.config.get("activation"), call.spec.version), rank)
+    return KerasTensor(activate(b, y, call.config.get("activation"), call.spec.version), rank)
 
 
 def _each_axis(call: LayerCall, key: str, default: Any = 1) -> list[int]:
@@ -123,7 +123,7 @@ def _upsampling(b: Builder, call: LayerCall, x: str) -> str:
     return b.op("Resize", x, "", [1, 1, *_each_axis(call, "size")], **rounding)
 
 
-def _global_pooling(how: str, b: Builder, call: LayerCall) -> Symbol:
+def _global_pooling(how: str, b: Builder, call: LayerCall) -> KerasTensor:
     x, keep = call.x, bool(call.config.get("keepdims"))
     channels = 1 if call.config.get("data_format") == "channels_first" else x.rank - 1
     axes = [axis for axis in range(1, x.rank) if axis != channels]
@@ -133,7 +133,7 @@ def _global_pooling(how: str, b: Builder, call: LayerCall) -> Symbol:
         y = b.op("Div", total, b.reduce("Sum", mask, axes, keep))
     else:
         y = b.reduce(how, x.name, axes, keep)
-    return Symbol(y, x.rank if keep else 2)
+    return KerasTensor(y, x.rank if keep else 2)
 
 
 _PLANAR: dict[str, Planar] = {

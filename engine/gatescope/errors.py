@@ -1,5 +1,8 @@
 """The errors a user can cause. Their messages are written to be shown as they are."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 #: What no input can cause. Code that turns a parser's failure into a message lets these pass.
 DEFECTS = (NameError, ImportError, AssertionError)
 
@@ -42,3 +45,15 @@ class WriteError(GatescopeError):
 
 class CancelledError(GatescopeError):
     """The user stopped a job."""
+
+
+@contextmanager
+def parsing(kind: type[GatescopeError]) -> Iterator[None]:
+    """Blame the file for a library's failure to parse it. Put only the library's calls within."""
+    try:
+        yield
+    except (GatescopeError, MemoryError, *DEFECTS):
+        raise
+    except Exception as error:  # parsers fail on damaged bytes in more ways than can be listed
+        detail = f"{type(error).__name__}: {str(error)[:200]}"
+        raise kind(f"the file is damaged or truncated ({detail})") from error

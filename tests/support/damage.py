@@ -22,7 +22,7 @@ def damaged_copies(content, count=60):
 
 
 def assert_survives_damage(path, count=60):
-    """Each damaged copy of a model runs or fails with one of our errors."""
+    """Each damaged copy of a model runs or fails with one of our errors, and some do each."""
     messages = []
     for content in damaged_copies(path.read_bytes(), count):
         path.write_bytes(content)
@@ -33,3 +33,4 @@ def assert_survives_damage(path, count=60):
         except gatescope.GatescopeError as error:
             messages.append(str(error))
     assert any(message.startswith(str(path)) for message in messages)
+    assert len(messages) < count

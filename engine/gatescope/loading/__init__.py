@@ -7,7 +7,7 @@ from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
-from gatescope.errors import GatescopeError, ModelError
+from gatescope.errors import GatescopeError, ModelError, parsing
 from gatescope.formats.limits import MAX_FILE_BYTES
 from gatescope.graph.model import Model
 from gatescope.layers.validation import validate
@@ -57,10 +57,6 @@ def load(path: str | PathLike[str] | bytes, assume: Mapping[str, str] | None = N
         raise ModelError(f"{name}: {error}") from error
     except OSError as error:
         raise ModelError(f"{name}: {error.strerror or error}") from error
-    except Exception as error:
-        # Parsers fail on damaged bytes in more ways than can be listed.
-        detail = f"{type(error).__name__}: {str(error)[:200]}"
-        raise ModelError(f"{name}: the file is damaged or truncated ({detail})") from error
     return replace(model, path=file) if isinstance(file, Path) else replace(model, content=file)
 
 
@@ -124,7 +120,7 @@ def _reader_by_content(file: Path | bytes, suffix: str) -> str:
 
 
 def _reader_for_archive(file: Path | bytes) -> str:
-    with opened(file) as stream, zipfile.ZipFile(stream) as archive:
+    with parsing(ModelError), opened(file) as stream, zipfile.ZipFile(stream) as archive:
         names = archive.namelist()
     if "config.json" in names:
         return "keras"

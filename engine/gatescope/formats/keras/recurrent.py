@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gatescope.errors import UnsupportedError
-from gatescope.formats.keras.builder import Builder, LayerCall, KerasTensor, tensors_in
+from gatescope.formats.keras.builder import Builder, KerasTensor, LayerCall, tensors_in
 from gatescope.formats.keras.cells import layers_of
 from gatescope.formats.keras.spec import Spec
 from gatescope.graph.cut import Cut, Link
@@ -70,7 +70,8 @@ def _results(
 ) -> list[KerasTensor]:
     sequences = config.get("return_sequences")
     values = [
-        KerasTensor(name, 3, call.passed_mask) if sequences else KerasTensor(name, 2) for name in outputs
+        KerasTensor(name, 3, call.passed_mask) if sequences else KerasTensor(name, 2)
+        for name in outputs
     ]
     return values + [KerasTensor(name, 2) for name in states if config.get("return_state")]
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gatescope.errors import ModelError
+from gatescope.errors import ModelError, parsing
 from gatescope.formats.hdf5 import Contents, read_hdf5
 from gatescope.formats.keras.spec import Spec, parse_spec
 from gatescope.formats.keras.version import Version
@@ -41,7 +41,7 @@ def open_saved(file: Path | bytes) -> tuple[Spec | None, Contents]:
 
 
 def _open_archive(file: Path | bytes) -> tuple[Spec, Contents]:
-    with opened(file) as stream, zipfile.ZipFile(stream) as archive:
+    with parsing(ModelError), opened(file) as stream, zipfile.ZipFile(stream) as archive:
         sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
         check_unpacked(sum(sizes.values()))
         for member in ("config.json", "metadata.json", WEIGHTS_MEMBER):
@@ -64,7 +64,8 @@ def _open_legacy(contents: Contents) -> Spec | None:
     )
     if not stated:
         raise ModelError("it does not say which Keras saved it, which hard_sigmoid depends on")
-    model = parse_spec(json.loads(config[0]), Version.parse(stated[0]))
+    with parsing(ModelError):
+        model = parse_spec(json.loads(config[0]), Version.parse(stated[0]))
     for layer in model.children:
         _bind_by_name(layer, named_weights(contents, f"model_weights/{layer.name}"))
     return model

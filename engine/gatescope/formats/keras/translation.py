@@ -8,7 +8,7 @@ import numpy as np
 from onnx import helper
 
 from gatescope.errors import ModelError, UnsupportedError
-from gatescope.formats.keras.builder import OPSET, Builder, LayerCall, KerasTensor, Translator
+from gatescope.formats.keras.builder import OPSET, Builder, KerasTensor, LayerCall, Translator
 from gatescope.formats.keras.cells import RECURRENT
 from gatescope.formats.keras.connections import arguments, references, resolved
 from gatescope.formats.keras.recurrent import bidirectional, recurrent

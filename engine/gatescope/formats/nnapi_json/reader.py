@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gatescope.errors import ModelError
+from gatescope.errors import ModelError, parsing
 from gatescope.formats.nnapi_json import operands as names
 from gatescope.formats.nnapi_json.graph import Frame, OperatorGraph
 from gatescope.formats.nnapi_json.rules import Operands, checked_precision
@@ -28,7 +28,9 @@ Tensors = Mapping[str, Tensor]
 def read(file: Path | bytes, assume: Mapping[str, str]) -> Model:
     if (size := size_of(file)) > MAX_BYTES:
         raise ModelError(f"it has {size:,} bytes; an operator description may have {MAX_BYTES:,}")
-    return model_of(decode(content_of(file).decode("utf-8-sig")))
+    with parsing(ModelError):
+        text = content_of(file).decode("utf-8-sig")
+    return model_of(decode(text))
 
 
 def model_of(description: Description) -> Model:

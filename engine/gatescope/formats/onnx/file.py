@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from gatescope.errors import ModelError
+from gatescope.errors import ModelError, parsing
 from gatescope.formats.onnx.nodes import attributes, nested, reads, renamed
 from gatescope.graph.program import Port
 from gatescope.graph.structure import ABSENT, LIST, Dialect, Draft, Graph, Operand, Operator
@@ -55,13 +55,15 @@ class NodeDraft(Draft):
         return tensor
 
     def store(self, name: str, values: Array | TensorProto) -> int:
-        array = numpy_helper.to_array(values) if isinstance(values, TensorProto) else values
+        with parsing(ModelError):
+            array = numpy_helper.to_array(values) if isinstance(values, TensorProto) else values
         return self.declare(Operand.constant(Tensor(array), name))
 
     def append(self, *nodes: NodeProto) -> None:
         """Add nodes. A `Constant` node only stores its value."""
         for node in nodes:
-            if node.op_type == "Constant" and [entry.name for entry in node.attribute] == ["value"]:
+            names = [entry.name for entry in node.attribute]
+            if (node.op_type, names, len(node.output)) == ("Constant", ["value"], 1):
                 self.store(node.output[0], node.attribute[0].t)
             else:
                 self.operators.append(self.operator(node))
@@ -70,7 +72,8 @@ class NodeDraft(Draft):
         node = renamed(node, {})  # a copy, which does not keep its whole model in memory
         inputs, outputs = (tuple(map(self.number, names)) for names in (node.input, node.output))
         captures = tuple(self.number(name) for name in reads(node) if name not in node.input)
-        options = SimpleNamespace(**attributes(node))
+        with parsing(ModelError):
+            options = SimpleNamespace(**attributes(node))
         operator = Operator(node.op_type, inputs, outputs, options, source=node, captures=captures)
         for tensor in self._lists_among_results(operator):
             self.operands[tensor] = replace(self.operands[tensor], type=LIST)

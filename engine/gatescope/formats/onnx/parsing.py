@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped]
 from onnx import (
     ModelProto,
     TensorProto,
@@ -16,7 +16,7 @@ from onnx import (
     version_converter,
 )
 
-from gatescope.errors import HostError, ModelError
+from gatescope.errors import HostError, ModelError, parsing
 from gatescope.formats.limits import MAX_FILE_BYTES, check_shape
 from gatescope.formats.onnx.file import NodeDraft, OnnxFile
 from gatescope.formats.onnx.nodes import nested, subgraphs
@@ -35,6 +35,7 @@ def parse(file: Path | bytes) -> OnnxFile:
         raise ModelError("the file is damaged or truncated: it does not parse as ONNX") from error
     if not (model.graph.output and model.opset_import):
         raise ModelError("the file is damaged or truncated: it holds no complete ONNX graph")
+    _check_texts(model)
     tensors = list(_tensors(model))
     for tensor in tensors:
         check_shape(tensor.name, tensor.dims)
@@ -65,6 +66,17 @@ def _file_of(model: ModelProto) -> OnnxFile:
             if size.dim_param not in ("", "?", "None")
         },
     )
+
+
+def _check_texts(message: Message) -> None:
+    """Protobuf gives bytes for a name that is no UTF-8."""
+    for field, value in message.ListFields():
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE):
+            for entry in [value] if isinstance(value, str | bytes | Message) else value:
+                if isinstance(entry, Message):
+                    _check_texts(entry)
+                elif isinstance(entry, bytes) and field.name != "doc_string":
+                    raise ModelError("the file is damaged: a name in it is no text")
 
 
 def _opsets(model: ModelProto) -> dict[str, int]:
@@ -117,8 +129,10 @@ def _place(tensor: TensorProto, folder: Path | None) -> tuple[Path, int, int]:
         raise ModelError(f"its side file '{name}' lies outside the model's folder, so is not read")
     if not path.is_file():
         raise ModelError(f"its side file '{name}' is missing; put it beside the model")
-    size, offset = path.stat().st_size, int(entries.get("offset", 0))
-    length = int(entries.get("length", size - offset))
+    size = path.stat().st_size
+    with parsing(ModelError):
+        offset = int(entries.get("offset", 0))
+        length = int(entries.get("length", size - offset))
     if not 0 <= offset <= offset + length <= size:
         raise ModelError(f"its side file '{name}' is truncated: it ends before '{tensor.name}'")
     return path, offset, length
@@ -139,7 +153,7 @@ def _check_generated_shapes(graph: Graph) -> None:
     for operator in graph.operators:
         fills = operator.name in ("ConstantOfShape", "Expand") and operator.reads
         if fills and (shape := graph.operands[operator.reads[-1]].data) is not None:
-            check_shape(operator.source.output[0], shape.tolist())
+            check_shape(operator.source.name or operator.name, shape.ravel().tolist())
 
 
 def _port(value: ValueInfoProto) -> Port:
@@ -148,5 +162,6 @@ def _port(value: ValueInfoProto) -> Port:
     check_shape(value.name, [size or 1 for size in shape])
     if not declared.HasField("shape"):
         shape = (None, None, None)  # undeclared; most likely a batch of sequences
-    dtype = helper.tensor_dtype_to_np_dtype(declared.elem_type or TensorProto.FLOAT)
+    with parsing(ModelError):
+        dtype = helper.tensor_dtype_to_np_dtype(declared.elem_type or TensorProto.FLOAT)
     return Port(value.name, shape, np.dtype(dtype))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import safetensors
 
-from gatescope.errors import ModelError
+from gatescope.errors import ModelError, parsing
 from gatescope.formats.limits import check_shape, check_unpacked
 from gatescope.formats.pytorch.pickles import Instance, read_pickle
 from gatescope.layers import Array
@@ -52,13 +52,14 @@ def read_state_dicts(file: Path | bytes) -> dict[str, StateDict]:
     content = content_of(file)
     if content[8:9] == b"{":
         return {"": _read_safetensors(content)}
-    root, storage = (_open_zip if content.startswith(b"PK") else _open_legacy)(content)
-    found: dict[str, StateDict] = defaultdict(StateDict)
-    for place, name, value in _leaves(root, (), None, set()):
-        if isinstance(value, Instance):
-            found[place].tensors[name] = partial(_rebuild, name, value, storage)
-        else:
-            found[place].attributes[name] = value
+    with parsing(ModelError):
+        root, storage = (_open_zip if content.startswith(b"PK") else _open_legacy)(content)
+        found: dict[str, StateDict] = defaultdict(StateDict)
+        for place, name, value in _leaves(root, (), None, set()):
+            if isinstance(value, Instance):
+                found[place].tensors[name] = partial(_rebuild, name, value, storage)
+            else:
+                found[place].attributes[name] = value
     return found
 
 
@@ -76,7 +77,8 @@ def _read_safetensors(content: bytes) -> StateDict:
     def decode(name: str, entry: dict[str, Any]) -> Array:
         return _decode(name, entry["data"], entry["dtype"]).reshape(entry["shape"])
 
-    entries = safetensors.deserialize(content)
+    with parsing(ModelError):
+        entries = safetensors.deserialize(content)
     return StateDict({name: partial(decode, name, entry) for name, entry in entries}, ordered=False)
 
 
@@ -118,6 +120,7 @@ def _storage_kind(storage_class: Instance) -> str:
     return storage_class.name.rpartition(".")[2].removesuffix("Storage")
 
 
+@parsing(ModelError)
 def _rebuild(name: str, tensor: Instance, storage: StorageReader) -> Array:
     reference, offset, shape, strides = tensor.arguments[:4]
     _, storage_class, key, *_ = reference.arguments

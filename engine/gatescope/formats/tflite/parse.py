@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from gatescope.errors import ModelError, UnsupportedError
+from gatescope.errors import ModelError, UnsupportedError, parsing
 from gatescope.formats.limits import check_shape
 from gatescope.formats.tflite.file import Signature, TfliteFile
 from gatescope.graph.structure import ABSENT, DTYPES, Graph, Operand, Operator
@@ -23,9 +23,10 @@ _TYPES = {code: name for name, code in vars(schema.TensorType).items() if name.i
 
 
 def parse(content: bytes) -> TfliteFile:
-    root = schema.Model.GetRootAs(content, 0)
-    _check_counts(root)
-    model = schema.ModelT.InitFromObj(root)
+    with parsing(ModelError):
+        root = schema.Model.GetRootAs(content, 0)
+        _check_counts(root)
+        model = schema.ModelT.InitFromObj(root)
     buffers = [_buffer(buffer, content) for buffer in model.buffers or ()]
     codes = model.operatorCodes or ()
     subgraphs = tuple(_subgraph(graph, buffers, codes) for graph in model.subgraphs)
@@ -68,7 +69,8 @@ def _entry(table: Sequence[Any], index: int, what: str) -> Any:
 
 def _buffer(buffer: Any, content: bytes) -> Array:
     if buffer.offset > 1:  # stored after the flatbuffer
-        return np.frombuffer(content, np.uint8, buffer.size, buffer.offset)
+        with parsing(ModelError):
+            return np.frombuffer(content, np.uint8, buffer.size, buffer.offset)
     return np.zeros(0, np.uint8) if buffer.data is None else np.asarray(buffer.data)
 
 
@@ -77,7 +79,7 @@ def _attachments(content: bytes) -> bytes:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             offsets = [member.header_offset for member in archive.infolist()]
-    except zipfile.BadZipFile:
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
         return b""
     return content[min(offsets) :] if offsets else b""
 

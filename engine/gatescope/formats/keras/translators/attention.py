@@ -3,7 +3,7 @@
 import math
 
 from gatescope.errors import UnsupportedError
-from gatescope.formats.keras.builder import Builder, LayerCall, KerasTensor, Translator, tensors_in
+from gatescope.formats.keras.builder import Builder, KerasTensor, LayerCall, Translator, tensors_in
 from gatescope.layers import Array
 
 MASKED_SCORE = 1e9

@@ -6,7 +6,7 @@ from string import ascii_lowercase
 import numpy as np
 
 from gatescope.errors import UnsupportedError
-from gatescope.formats.keras.builder import Builder, LayerCall, KerasTensor, Translator
+from gatescope.formats.keras.builder import Builder, KerasTensor, LayerCall, Translator
 from gatescope.formats.keras.translators.pointwise import unit_length
 
 OPERATORS = {

@@ -6,7 +6,7 @@ Some releases of Keras 3 also spell out their masks with them.
 from typing import Any
 
 from gatescope.errors import UnsupportedError
-from gatescope.formats.keras.builder import Builder, LayerCall, KerasTensor
+from gatescope.formats.keras.builder import Builder, KerasTensor, LayerCall
 
 #: By Keras 3's class name or TensorFlow's function name, in lower case without underscores.
 BINARY = {
@@ -67,7 +67,9 @@ def _indexed(b: Builder, x: KerasTensor, index: Any) -> KerasTensor:
         bounds = entry.get("config", entry) if isinstance(entry, dict) else {}
         if isinstance(entry, int):
             name, rank = b.pick(name, axis, entry), rank - 1
-        elif "stop" in bounds and not any(isinstance(bound, KerasTensor) for bound in bounds.values()):
+        elif "stop" in bounds and not any(
+            isinstance(bound, KerasTensor) for bound in bounds.values()
+        ):
             name = b.slice(name, axis, bounds["start"], bounds["stop"], bounds["step"] or 1)
             axis += 1
         else:

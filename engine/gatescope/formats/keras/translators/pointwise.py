@@ -8,7 +8,7 @@ from onnx import TensorProto
 
 from gatescope.errors import UnsupportedError
 from gatescope.formats.keras.activations import activate
-from gatescope.formats.keras.builder import Builder, LayerCall, KerasTensor, Translator
+from gatescope.formats.keras.builder import Builder, KerasTensor, LayerCall, Translator
 from gatescope.layers import Array
 
 KERAS_EPSILON = 1e-7
@@ -113,7 +113,9 @@ def _rescaling(b: Builder, call: LayerCall) -> str:
 def _embedding(b: Builder, call: LayerCall) -> KerasTensor:
     x, (table,) = call.x, call.spec.take(True)
     y = b.op("Gather", table, b.op("Cast", x.name, to=TensorProto.INT64))
-    return KerasTensor(y, x.rank + 1, b.differs(x.name, 0.0) if call.config.get("mask_zero") else None)
+    return KerasTensor(
+        y, x.rank + 1, b.differs(x.name, 0.0) if call.config.get("mask_zero") else None
+    )
 
 
 def _masking(b: Builder, call: LayerCall) -> KerasTensor:

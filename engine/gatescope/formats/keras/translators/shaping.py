@@ -1,7 +1,7 @@
 """Layers that only rearrange values. As in Keras, they drop a mask."""
 
 from gatescope.errors import UnsupportedError
-from gatescope.formats.keras.builder import Builder, LayerCall, KerasTensor, Translator
+from gatescope.formats.keras.builder import Builder, KerasTensor, LayerCall, Translator
 
 
 def _reshape(b: Builder, call: LayerCall) -> KerasTensor:

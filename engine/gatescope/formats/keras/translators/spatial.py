@@ -8,7 +8,7 @@ import numpy as np
 
 from gatescope.errors import UnsupportedError
 from gatescope.formats.keras.activations import activate
-from gatescope.formats.keras.builder import Builder, LayerCall, KerasTensor, Translator
+from gatescope.formats.keras.builder import Builder, KerasTensor, LayerCall, Translator
 from gatescope.layers import Array
 
 #: Computes on a tensor whose channels come first, as ONNX has them.

@@ -55,7 +55,8 @@ class Controller(Timeline):
         self.failure = ""  # why there is no preview
         self.history: History[tuple[Session, Settings]] = History()
         #: Short work that follows the workspace, and long work that the user asks for.
-        self.previews, self.jobs = TaskQueue(self.scheduler, self), TaskQueue(self.scheduler, self)
+        self.previews = TaskQueue(self.scheduler, self, "previews")
+        self.jobs = TaskQueue(self.scheduler, self)
         self._target: tuple[Selection, int | None] | None = None  # to select once it has run
         for queue in (self.previews, self.jobs):
             queue.failed.connect(self.report)

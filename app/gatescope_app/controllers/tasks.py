@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from PySide6.QtCore import QObject, Qt, Signal
 
 from gatescope.errors import CancelledError, GatescopeError
+from gatescope.util.child import own_child
 from gatescope.util.progress import stoppable
 from gatescope_app.controllers.scheduler import Scheduler
 
@@ -99,8 +100,10 @@ class TaskQueue(QObject):
     drag_ended = Signal()
     _posted = Signal(object)
 
-    def __init__(self, scheduler: Scheduler, parent: QObject | None = None) -> None:
+    def __init__(self, scheduler: Scheduler, parent: QObject | None = None, name: str = "") -> None:
+        """With a `name`, its tasks never wait for another queue's call to a native runtime."""
         super().__init__(parent)
+        self._name = name
         self.scheduler = scheduler
         self.is_dragging = False
         self._running: dict[str, _Submission] = {}
@@ -193,7 +196,7 @@ class TaskQueue(QObject):
     def _run(self, name: str, submission: _Submission) -> None:
         result: object
         try:
-            with stoppable(submission.task.check):
+            with stoppable(submission.task.check), own_child(self._name):
                 submission.task.check()
                 result = submission.work(submission.task)
         except MemoryError:

@@ -119,7 +119,7 @@ class _Slot:
             child.stop()
 
 
-_SHARED = "shared"
+_SHARED = ""
 _slots: defaultdict[str, _Slot] = defaultdict(_Slot, {_SHARED: _Slot()})
 _lane = ContextVar("lane", default=_SHARED)
 

@@ -76,6 +76,6 @@ def test_a_lane_with_its_own_child_does_not_wait_for_the_usual_one():
     usual = child.start()
     with child.own_child("previews"):
         assert child.call(os.getpid) == usual
-        with child._slots["shared"].lock:
+        with child._slots[""].lock:
             assert child.call(os.getpid) != usual
     child.stop()

@@ -1,14 +1,15 @@
 """The command line. Each command is a module here with a function named `command`."""
 
 import io
+import signal
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
 from typing import NoReturn
 
 from gatescope.errors import GatescopeError
-from gatescope_app.cli.exit_status import BAD_INPUT, INTERRUPTED
+from gatescope_app.cli.exit_status import BAD_INPUT, INTERRUPTED, TERMINATED
 
 COMMANDS = (
     "window",
@@ -58,7 +59,19 @@ def _run(words: list[str]) -> None:
     # Importing only the command that runs keeps the others' libraries out of its start-up.
     for name in [words[0]] if words[0] in COMMANDS else COMMANDS:
         app.command(name)(import_module(f"{__name__}.{name}").command)
-    app(words, prog_name="gatescope")
+    # Qt's event loop would swallow the exception, so the signal stops those commands outright.
+    with nullcontext() if words[0] in ("window", "screenshot") else _unwinding_on_sigterm():
+        app(words, prog_name="gatescope")
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """End by an exception, as after Ctrl+C, so that half-written files are removed."""
+    earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def _give_up_unwritable_output() -> None:

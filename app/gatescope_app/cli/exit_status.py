@@ -3,3 +3,4 @@
 CHECK_FAILED = 1
 BAD_INPUT = 2
 INTERRUPTED = 130  # as shells report Ctrl+C
+TERMINATED = 143  # and SIGTERM

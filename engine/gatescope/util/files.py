@@ -1,7 +1,8 @@
-"""Atomic writes, and the folders that ship with the program."""
+"""Reading from disk or memory, atomic writes, and the folders that ship with the program."""
 
 import io
 import os
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -34,19 +35,30 @@ def check_destination(path: Path) -> None:
     """Raise `WriteError` unless the path is an ordinary file, or a free name in a folder."""
     if not path.parent.is_dir():
         raise WriteError(f"{path}: the folder does not exist; name a file in a folder that exists")
-    if path.is_dir():
-        raise WriteError(f"{path}: cannot be written: this is a folder")
+    if path.exists() and not path.is_file():
+        what = "a folder" if path.is_dir() else "a pipe or a device"
+        raise WriteError(f"{path}: cannot be written: this is {what}, not a file")
 
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a temporary path that replaces `path` only if the block succeeds."""
-    temporary = path.parent / f".{uuid.uuid4().hex[:12]}{path.suffix}"
+    """Yield a temporary path that replaces `path` only if the block succeeds.
+
+    As with a plain write, a symbolic link is followed, and a file keeps its mode.
+    """
+    target = Path(os.path.realpath(path))
+    temporary = target.parent / f".{uuid.uuid4().hex[:12]}{path.suffix}"
     try:
+        check_destination(path)
+        mode = stat.S_IMODE(target.stat().st_mode) if os.path.lexists(target) else None
+        temporary.touch(0o666 if mode is None else 0o600)
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
-        temporary.replace(path)
+        if mode is not None:
+            with suppress(OSError):  # some file systems have no modes
+                temporary.chmod(mode)
+        temporary.replace(target)
     except OSError as error:
         raise WriteError(f"{path}: cannot be written: {error.strerror or error}") from error
     finally:

@@ -114,17 +114,18 @@ def test_work_goes_on_without_a_config_folder(make_window, config_folder, tmp_pa
 
 
 @posix_only
-def test_ctrl_c_ends_a_command_quietly_and_leaves_no_file(tmp_path):
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143)])
+def test_a_signal_ends_a_command_quietly_and_leaves_no_file(tmp_path, name, status):
     interrupt_when_half_written = (
         "import os, signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
         "from gatescope.export.npz_stream import Spool;"
-        "Spool.write = lambda *_: os.kill(os.getpid(), signal.SIGINT);"
+        f"Spool.write = lambda *_: os.kill(os.getpid(), signal.{name});"
         "from gatescope_app.cli import main; main()"
     )
     options = ("run", sample("lstm").model, "--out", tmp_path / "trace.npz")
     running = start_python(interrupt_when_half_written, *options)
     errors = running.communicate()[1]
-    assert (running.returncode, errors.strip()) == (130, b"")
+    assert (running.returncode, errors.strip()) == (status, b"")
     assert not list(tmp_path.iterdir())
 
 

@@ -1,5 +1,6 @@
 """Running one layer from Python."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, get_args
@@ -35,6 +36,12 @@ class Runner:
         with suppress(_NoDataYetError):
             self._resolve(calibration)
 
+    def __repr__(self) -> str:
+        if self._ready is None:
+            return f"<Runner: {self._shipped.title}, {self._settings.precision}, awaiting data>"
+        part = self._resolved()
+        return f"<Runner: {part.layer.title}, {part.arithmetic}{', what-if' * part.what_if}>"
+
     @property
     def layer(self) -> Layer:
         """The layer with its edits applied."""
@@ -63,7 +70,13 @@ class Runner:
         return runner.trace(feed, out)
 
     def step(self, x: ArrayLike, state: Sequence[State] | None = None) -> Trace:
-        """Advance by one step of x, [batch, feature]."""
+        """Advance by one step of x, [batch, feature]. Warns if it has to calibrate on that alone."""
+        if self._ready is None:
+            warnings.warn(
+                "these settings need data, and are being calibrated on one step, which fits the "
+                "later ones badly: pass calibration= to prepare(), or call run() first",
+                stacklevel=2,
+            )
         return self.run(np.expand_dims(x, -2), state=state)
 
     def _input(self, x: ArrayLike, own: Quantization | None = None) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 from PySide6.QtCore import QSignalBlocker, Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QWidget
 
-from gatescope.data import ImportOptions, Preview
+from gatescope.data import ImportOptions, ImportPreview
 from gatescope.errors import DataError
 from gatescope_app.dialogs.base import FieldForm
 from gatescope_app.widgets.basic import column, label
@@ -47,7 +47,7 @@ class OptionFields(QWidget):
         self.setLayout(column(*self._groups.values(), None, spacing=SPACE + GAP))
         self.setContentsMargins(0, 0, GAP, 0)
 
-    def offer(self, preview: Preview) -> None:
+    def offer(self, preview: ImportPreview) -> None:
         """Show the groups that apply to the file, and suggest its names."""
         for name, group in self._groups.items():
             has_choice = name != "arrays" or len(preview.arrays) > 1

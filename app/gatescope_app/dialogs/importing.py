@@ -13,7 +13,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gatescope.data import ImportOptions, Preview, preview
+from gatescope.data import ImportOptions, ImportPreview, preview
 from gatescope.errors import DataError
 from gatescope.graph.model import Model
 from gatescope_app.controllers.async_value import AsyncValue
@@ -106,7 +106,7 @@ class ImportDialog(Dialog):
         self.labels = None
         self.read(at_once=True)
 
-    def _show(self, result: Preview) -> None:
+    def _show(self, result: ImportPreview) -> None:
         self.expected.setText(result.expected)
         self.found.setText(result.found or "nothing readable")
         self.fields.offer(result)
@@ -117,7 +117,7 @@ class ImportDialog(Dialog):
                 self._fill_table(result)
         self._judge(result.error or " ".join(("It fits.", *result.notes)), result.error is None)
 
-    def _fill_table(self, result: Preview) -> None:
+    def _fill_table(self, result: ImportPreview) -> None:
         modes = QAbstractItemView.SelectionMode
         is_table = "table" in result.groups  # other files show the columns already chosen
         self.table.setSelectionMode(modes.ExtendedSelection if is_table else modes.NoSelection)

@@ -5,7 +5,7 @@ from gatescope.data.fitting import fit
 from gatescope.data.generated import default_data, generate
 from gatescope.data.loading import load_data
 from gatescope.data.options import SIGNAL_SHAPES, ImportOptions, Signal
-from gatescope.data.previews import Preview, preview
+from gatescope.data.previews import ImportPreview, preview
 from gatescope.data.readers import SUFFIXES
 
 __all__ = [
@@ -13,7 +13,7 @@ __all__ = [
     "SUFFIXES",
     "Dataset",
     "ImportOptions",
-    "Preview",
+    "ImportPreview",
     "Signal",
     "default_data",
     "fit",

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from gatescope.data.limits import check_size
-from gatescope.errors import DataError
+from gatescope.errors import DataError, parsing
 from gatescope.layers import Array
 
 #: Input in memory: as an .npy file holds it, or an .npz file, or a folder with a file a sequence.
@@ -24,22 +24,27 @@ def read_npy(path: Path) -> Array:
     with path.open("rb") as file:
         _check_header(file, path.stat().st_size)
     mapped = path.stat().st_size >= MAP_FROM_BYTES
-    return np.asarray(np.load(path, mmap_mode="r" if mapped else None, allow_pickle=False))
+    with parsing(DataError):
+        return np.asarray(np.load(path, mmap_mode="r" if mapped else None, allow_pickle=False))
 
 
 def read_npz(path: Path) -> dict[str, Array]:
-    with zipfile.ZipFile(path) as archive:
+    with path.open("rb") as stream:
+        with parsing(DataError):
+            archive = zipfile.ZipFile(stream)
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         if not members:
             raise DataError("this archive holds no NumPy arrays; save a spreadsheet as CSV")
         values = 0
         for member in members:
-            with archive.open(member) as file:
+            with parsing(DataError):
+                file = archive.open(member)
+            with file:
                 values += _check_header(file, member.file_size)
         check_size([values])
         arrays = {}
         for member in members:
-            with archive.open(member) as file:
+            with parsing(DataError), archive.open(member) as file:
                 arrays[member.filename.removesuffix(".npy")] = npy.read_array(file)
         return arrays
 
@@ -113,8 +118,9 @@ def write_npz(file: IO[bytes], arrays: Mapping[str, Array], compress: bool = Fal
 
 def _check_header(file: IO[bytes], size: int) -> int:
     """The number of values that the header declares, if the file can hold them."""
-    old = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+    with parsing(DataError):
+        old = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
     if dtype.hasobject:
         raise DataError(
             "it holds pickled Python objects, which are never loaded; save sequences of unequal "

@@ -10,9 +10,9 @@ from gatescope.data.generated import FREE_FEATURES
 from gatescope.data.layout import Layout
 from gatescope.data.limits import check_size
 from gatescope.data.options import AudioFeatures, ImportOptions
-from gatescope.data.source import Block, Source
+from gatescope.data.source import EqualSequences, RawInput
 from gatescope.data.values import check_numbers
-from gatescope.errors import DataError
+from gatescope.errors import DataError, parsing
 from gatescope.layers import Array
 
 _MOST_MEL_BANDS = 128
@@ -20,13 +20,13 @@ _ENERGY_FLOOR = 1e-6
 _UNKNOWN_LENGTH = 0x7FFF0000  # programs that write WAV to a pipe declare this much or more
 
 
-def read_audio(path: Path, layout: Layout, options: ImportOptions) -> Source:
+def read_audio(path: Path, layout: Layout, options: ImportOptions) -> RawInput:
     samples, rate = _decode(path)
     notes = [f"Audio at {rate:,} Hz, scaled to ±1 and not resampled."]
     features = layout.features or options.frame or FREE_FEATURES
     kind = _guess(layout, features) if options.audio == "auto" else options.audio
     if kind in ("raw", "auto") and features == samples.shape[1]:
-        return Source([Block(samples[None])], notes)
+        return RawInput([EqualSequences(samples[None])], notes)
     if samples.shape[1] > 1:
         notes.append(f"Its {samples.shape[1]} channels were averaged.")
     mono = samples.mean(axis=1)
@@ -44,7 +44,7 @@ def read_audio(path: Path, layout: Layout, options: ImportOptions) -> Source:
             "That was inferred from the model's shape. It must match the model's own front end: "
             "see --audio, --frame and --frame-hop."
         )
-    return Source([Block(values[None])], notes)
+    return RawInput([EqualSequences(values[None])], notes)
 
 
 def _check_complete(path: Path) -> None:
@@ -61,7 +61,8 @@ def _decode(path: Path) -> tuple[Array, int]:
     try:
         with path.open("rb") as file, soundfile.SoundFile(file) as sound:
             check_size((sound.frames, sound.channels))
-            samples, rate = sound.read(dtype="float32", always_2d=True), sound.samplerate
+            with parsing(DataError):
+                samples, rate = sound.read(dtype="float32", always_2d=True), sound.samplerate
     except soundfile.LibsndfileError as error:
         raise DataError(f"the audio is damaged or truncated ({error.error_string})") from error
     check_numbers(samples)

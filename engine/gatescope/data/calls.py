@@ -11,7 +11,7 @@ from gatescope.layers import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Calls:
+class PortCalls:
     groups: Sequence[Array]  # each [calls, *the port's shape]
     rows: int
     call_axis: bool = False
@@ -29,25 +29,25 @@ def _split(array: Array, axis: int, size: int) -> Array:
     return np.moveaxis(array.reshape(shape), axis, 0)
 
 
-def as_calls(array: Array, layout: Layout, split_rows: bool = True) -> Calls | None:
+def as_calls(array: Array, layout: Layout, split_rows: bool = True) -> PortCalls | None:
     """An array in the port's own shape, with an extra or longer leading axis; else None."""
     shape, batch = layout.port.shape, layout.batch_axis
     if array.size == 0:
         return None
     if array.ndim and _matches(array.shape[1:], shape):
-        return Calls([array], 1 if batch is None else array.shape[1 + batch], call_axis=True)
+        return PortCalls([array], 1 if batch is None else array.shape[1 + batch], call_axis=True)
     if _matches(array.shape, shape):
         if batch is None or shape[batch] is not None or not split_rows:
-            return Calls([array[None]], 1 if batch is None else array.shape[batch])
+            return PortCalls([array[None]], 1 if batch is None else array.shape[batch])
         calls = _split(array, batch, 1)
         if layout.streaming and layout.steps is None and calls[0].size != layout.features:
-            return Calls(list(calls[:, None]), 1)  # whole sequences: none continues another
-        return Calls([calls], 1)
+            return PortCalls(list(calls[:, None]), 1)  # whole sequences: none continues another
+        return PortCalls([calls], 1)
     for axis in (0, batch or 0):
         size = shape[axis] if _matches(array.shape, shape, but=axis) else None
         if size and array.shape[axis] % size == 0:
             rows = layout.rows if batch in (None, axis) else array.shape[batch or 0]
-            return Calls([_split(array, axis, size)], rows)
+            return PortCalls([_split(array, axis, size)], rows)
     return None
 
 
@@ -75,7 +75,7 @@ def _step_size(step: Sequence[int | None]) -> int:
     return int(np.prod([size or 0 for size in step]))
 
 
-def sequence_calls(blocks: Sequence[Array], layout: Layout) -> Calls:
+def sequence_calls(blocks: Sequence[Array], layout: Layout) -> PortCalls:
     """Calls for blocks of [sequences, time, features]; blocks may differ in length."""
     rows = layout.rows
     groups: list[Array] = []
@@ -98,4 +98,4 @@ def sequence_calls(blocks: Sequence[Array], layout: Layout) -> Calls:
             groups.extend(map(layout.place, batches))
         else:
             groups.append(layout.place(batches[:, 0]))
-    return Calls(groups, rows, call_axis=layout.streaming and layout.steps is not None)
+    return PortCalls(groups, rows, call_axis=layout.streaming and layout.steps is not None)

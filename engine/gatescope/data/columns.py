@@ -9,8 +9,8 @@ import numpy as np
 from gatescope.data.layout import Layout
 from gatescope.data.numerals import parse
 from gatescope.data.options import ImportOptions
-from gatescope.data.source import Block, Source
-from gatescope.data.tables import LABEL_NAME, Table, find_columns, quoted
+from gatescope.data.source import EqualSequences, RawInput
+from gatescope.data.tables import LABEL_NAME, TextTable, find_columns, quoted
 from gatescope.errors import DataError
 from gatescope.util.text import counted
 
@@ -22,7 +22,7 @@ _CLOCK = re.compile(
 _SEQUENCE_NAME = re.compile(r"(sequence|seq|series)([ _]?id)?", re.IGNORECASE)
 
 
-def from_table(table: Table, layout: Layout, options: ImportOptions) -> Source:
+def from_table(table: TextTable, layout: Layout, options: ImportOptions) -> RawInput:
     chosen = find_columns(table.names, options.columns)
     label = special_column(table, options.label_column, LABEL_NAME, chosen)
     sequence = special_column(table, options.sequence_column, _SEQUENCE_NAME, chosen)
@@ -41,22 +41,23 @@ def from_table(table: Table, layout: Layout, options: ImportOptions) -> Source:
     width = len(values) if options.transpose else len(chosen)
     if layout.features in (None, width):
         if options.transpose:
-            return Source([Block(values.T[None])], notes)
+            return RawInput([EqualSequences(values.T[None])], notes)
         starts = [] if sequence is None else _changes(table.text(sequence))
         parts = np.split(np.arange(len(values)), starts)
         blocks = [
-            Block(values[None, k], None if labels is None else labels[None, k]) for k in parts
+            EqualSequences(values[None, k], None if labels is None else labels[None, k])
+            for k in parts
         ]
-        return Source(blocks, notes)
+        return RawInput(blocks, notes)
     if options.transpose or not _rows_are_sequences(values.shape, layout):
         raise _mismatch(table, chosen, layout, notes)
-    block = Block(values.reshape(len(values), -1, layout.features or 1))
+    block = EqualSequences(values.reshape(len(values), -1, layout.features or 1))
     notes.append("Each row is a whole sequence, step after step.")
-    return Source([block if labels is None else block.labelled(labels)], notes)
+    return RawInput([block if labels is None else block.labelled(labels)], notes)
 
 
 def _feature_columns(
-    table: Table, layout: Layout, taken: Sequence[int | None], notes: list[str]
+    table: TextTable, layout: Layout, taken: Sequence[int | None], notes: list[str]
 ) -> list[int]:
     """The numeric columns, without any that count time or rows."""
     chosen = [column for column in table.numeric if column not in taken]
@@ -78,7 +79,7 @@ def _feature_columns(
 
 
 def special_column(
-    table: Table, wanted: str | None, usual: re.Pattern[str], taken: Sequence[int] = ()
+    table: TextTable, wanted: str | None, usual: re.Pattern[str], taken: Sequence[int] = ()
 ) -> int | None:
     """The column that the user named, or else one with a usual name."""
     if wanted is not None:
@@ -87,7 +88,7 @@ def special_column(
     return next((k for k in named if any(table.text(k))), None)
 
 
-def label_cells(table: Table, column: int) -> list[str]:
+def label_cells(table: TextTable, column: int) -> list[str]:
     """The column's classes, with each whole number in one spelling."""
     for row in table.rows:
         if not row.cells[column]:
@@ -97,7 +98,7 @@ def label_cells(table: Table, column: int) -> list[str]:
     return [f"{value:.15g}" for value in table.numbers([column])[:, 0]]
 
 
-def _holds_classes(table: Table, column: int) -> bool:
+def _holds_classes(table: TextTable, column: int) -> bool:
     try:
         cells = label_cells(table, column)
     except DataError:
@@ -105,7 +106,7 @@ def _holds_classes(table: Table, column: int) -> bool:
     return column not in table.numeric or all(map(str.isdigit, cells))
 
 
-def is_clock(table: Table, column: int) -> bool:
+def is_clock(table: TextTable, column: int) -> bool:
     """Whether the column counts time or rows: it rises, and has a name for that or comes first."""
     name = table.names[column]
     if not _CLOCK.fullmatch(name) or (not name and column > 0):
@@ -131,7 +132,7 @@ def _rows_are_sequences(shape: Sequence[int], layout: Layout) -> bool:
     return layout.length is not None and columns == layout.length * (layout.features or 0)
 
 
-def _mismatch(table: Table, chosen: list[int], layout: Layout, notes: list[str]) -> DataError:
+def _mismatch(table: TextTable, chosen: list[int], layout: Layout, notes: list[str]) -> DataError:
     advice = "choose with --columns"
     if len(table.rows) == layout.features:
         advice += ", or use --transpose if each row is a feature"

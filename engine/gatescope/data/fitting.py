@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from gatescope.data.calls import Calls, as_calls, as_sequences, sequence_calls
+from gatescope.data.calls import PortCalls, as_calls, as_sequences, sequence_calls
 from gatescope.data.dataset import Dataset
 from gatescope.data.layout import Layout, describe, main_port
 from gatescope.data.values import convert
@@ -31,7 +31,7 @@ def fit(arrays: Values | Array, model: Model, name: str = "") -> Dataset:
     return assemble(calls_for(given, model), model, name, notes)
 
 
-def calls_for(given: Values, model: Model) -> dict[str, Calls]:
+def calls_for(given: Values, model: Model) -> dict[str, PortCalls]:
     ports = [port for port in model.graph.inputs if port.name in given]
     # Rows can become calls only if every input can be cut the same way.
     split_rows = all(port.batch_axis is not None or None not in port.shape for port in ports)
@@ -80,7 +80,7 @@ def _fits(array: Array, layout: Layout) -> bool:
 
 
 def assemble(
-    calls: Mapping[str, Calls], model: Model, name: str, notes: tuple[str, ...] = ()
+    calls: Mapping[str, PortCalls], model: Model, name: str, notes: tuple[str, ...] = ()
 ) -> Dataset:
     """Join the inputs' calls. A default, or a single call, is repeated for every call."""
     lead = calls.get(main_port(model).name) or next(iter(calls.values()), None)

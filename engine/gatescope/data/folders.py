@@ -10,7 +10,7 @@ import numpy as np
 from gatescope.data.limits import MAX_FILES, check_size
 from gatescope.data.options import ImportOptions
 from gatescope.data.readers import SUFFIXES, read_file, reading
-from gatescope.data.source import Source
+from gatescope.data.source import RawInput
 from gatescope.errors import DataError
 from gatescope.graph.model import Model
 from gatescope.util.text import counted
@@ -47,11 +47,11 @@ def _natural_order(path: Path) -> list[list[str | int]]:
     ]
 
 
-def read_folder(folder: Path, model: Model, options: ImportOptions) -> Source:
+def read_folder(folder: Path, model: Model, options: ImportOptions) -> RawInput:
     paths, others = data_files(folder)
     names = [path.relative_to(folder) for path in paths]
     by_folder = all(len(name.parts) > 1 for name in names) and len({n.parent for n in names}) > 1
-    whole = Source([], [f"Read {counted(len(paths), 'file')} in order of name."])
+    whole = RawInput([], [f"Read {counted(len(paths), 'file')} in order of name."])
     if others:
         whole.notes.append(f"Skipped {counted(others, 'file')} of another kind.")
     size = 0

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gatescope.data.calls import Calls, sequence_calls
+from gatescope.data.calls import PortCalls, sequence_calls
 from gatescope.data.dataset import Dataset
 from gatescope.data.fitting import assemble, fit
 from gatescope.data.layout import Layout, main_port
@@ -35,7 +35,7 @@ def generate(model: Model, signal: Signal | None = None) -> Dataset:
     sequences = math.ceil(signal.sequences / main.rows) * main.rows
     per_call = main.steps or 1
     steps = main.length or math.ceil((signal.steps or DEFAULT_STEPS) / per_call) * per_call
-    calls: dict[str, Calls] = {}
+    calls: dict[str, PortCalls] = {}
     for port in model.graph.inputs:
         if port is not main_port(model) and (port.default is not None or port.counts_steps):
             continue

@@ -8,13 +8,13 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from gatescope.data.layout import Layout
 from gatescope.data.options import ImportOptions
-from gatescope.data.source import Block, Source
-from gatescope.errors import DataError
+from gatescope.data.source import EqualSequences, RawInput
+from gatescope.errors import DataError, parsing
 
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 
 
-def read_image(path: Path, layout: Layout, options: ImportOptions) -> Source:
+def read_image(path: Path, layout: Layout, options: ImportOptions) -> RawInput:
     image = _open(path)
     if options.transpose:
         image = image.transpose(Image.Transpose.TRANSPOSE)
@@ -35,25 +35,28 @@ def read_image(path: Path, layout: Layout, options: ImportOptions) -> Source:
     pixels = np.asarray(image, np.float32) / (65535 if deep else 1 if image.mode == "F" else 255)
     if colour and pixels.ndim == 2:
         pixels = pixels.repeat(3, axis=1)
-    return Source([Block(pixels.reshape(1, -1, features))], notes, divided=True)
+    return RawInput([EqualSequences(pixels.reshape(1, -1, features))], notes, divided=True)
 
 
 def _open(path: Path) -> Image.Image:
-    try:
-        with (
-            warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning),
-            Image.open(path, formats=_FORMATS) as image,
-        ):
-            return ImageOps.exif_transpose(image)
-    except (Image.DecompressionBombWarning, Image.DecompressionBombError) as error:
-        raise DataError(
-            f"the image is past the limit of {Image.MAX_IMAGE_PIXELS:,} pixels"
-        ) from error
-    except UnidentifiedImageError as error:
-        raise DataError("the content is not that of an image") from error
+    with path.open("rb") as file, parsing(DataError):
+        try:
+            with (
+                warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning),
+                Image.open(file, formats=_FORMATS) as image,
+            ):
+                return ImageOps.exif_transpose(image)
+        except (Image.DecompressionBombWarning, Image.DecompressionBombError) as error:
+            raise DataError(
+                f"the image is past the limit of {Image.MAX_IMAGE_PIXELS:,} pixels"
+            ) from error
+        except UnidentifiedImageError as error:
+            raise DataError("the content is not that of an image") from error
 
 
 def _flattened(image: Image.Image, colour: bool) -> Image.Image:
     """Transparent parts become white, as a viewer shows them."""
     paper = Image.new("RGBA", image.size, "white")
-    return Image.alpha_composite(paper, image.convert("RGBA")).convert("RGB" if colour else "L")
+    with parsing(DataError):  # a palette or a colour space may be damaged too
+        coloured = image.convert("RGBA")
+    return Image.alpha_composite(paper, coloured).convert("RGB" if colour else "L")

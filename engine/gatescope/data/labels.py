@@ -9,7 +9,7 @@ import numpy as np
 from gatescope.data.columns import is_clock, label_cells, special_column
 from gatescope.data.options import ImportOptions
 from gatescope.data.readers import kind_of, read_arrays
-from gatescope.data.tables import LABEL_NAME, Table, quoted, read_table
+from gatescope.data.tables import LABEL_NAME, TextTable, quoted, read_table
 from gatescope.errors import DataError
 from gatescope.layers import Array
 
@@ -57,7 +57,7 @@ def _from_table(path: Path, options: ImportOptions, files: Sequence[str]) -> Arr
     return labels[pairing[1]] if pairing else labels
 
 
-def _from_grid(table: Table, columns: Sequence[int]) -> Array:
+def _from_grid(table: TextTable, columns: Sequence[int]) -> Array:
     """A single row of classes, or one-hot rows."""
     if len(table.rows) == 1:
         return np.array([label_cells(table, column)[0] for column in columns])
@@ -69,7 +69,7 @@ def _from_grid(table: Table, columns: Sequence[int]) -> Array:
         ) from error
 
 
-def _pairing(table: Table, column: int, files: Sequence[str]) -> tuple[int, list[int]] | None:
+def _pairing(table: TextTable, column: int, files: Sequence[str]) -> tuple[int, list[int]] | None:
     """The column and each file's row, if the column names the files."""
     rows = {cell.replace("\\", "/"): row for row, cell in enumerate(table.text(column))}
     found = []

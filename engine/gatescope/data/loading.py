@@ -25,7 +25,7 @@ from gatescope.data.readers import (
     reading,
 )
 from gatescope.data.shaping import scaled, shape
-from gatescope.data.source import Block, Source
+from gatescope.data.source import EqualSequences, RawInput
 from gatescope.data.values import check_numbers, convert
 from gatescope.errors import DataError
 from gatescope.graph.model import Model
@@ -55,9 +55,9 @@ def load_data(
             classes = flattened(labels)
     elif labels is not None:
         with reading(labels_place := Path(labels)):
-            files = content.files if isinstance(content, Source) else []
+            files = content.files if isinstance(content, RawInput) else []
             classes = read_labels(Path(labels), options, files)
-    if isinstance(content, Source):
+    if isinstance(content, RawInput):
         if classes is not None and (blocks := _attached(content, classes)):
             content.blocks, classes = blocks, None
         with reading(place):
@@ -75,7 +75,7 @@ def load_data(
 
 def _read(
     data: Path | Arrays, model: Model, options: ImportOptions
-) -> tuple[Source | Dataset, Mapping[str, Array], Array | None]:
+) -> tuple[RawInput | Dataset, Mapping[str, Array], Array | None]:
     """The main input, unless all inputs fit as they are; the other inputs; any array of labels."""
     if isinstance(data, list):
         return _from_list(data, Layout.of(model), options), {}, None
@@ -101,8 +101,8 @@ def _read(
     return replace(dataset, notes=(*notes, *dataset.notes)), {}, classes
 
 
-def _from_list(sequences: list[Array], layout: Layout, options: ImportOptions) -> Source:
-    whole = Source([])
+def _from_list(sequences: list[Array], layout: Layout, options: ImportOptions) -> RawInput:
+    whole = RawInput([])
     for number, sequence in enumerate(sequences):
         with located(f"sequence {number}"):
             part = from_array(sequence, layout, options)
@@ -125,19 +125,19 @@ def _take_labels(arrays: dict[str, Array], model: Model, options: ImportOptions)
     return None
 
 
-def _attached(source: Source, classes: Array) -> list[Block] | None:
+def _attached(source: RawInput, classes: Array) -> list[EqualSequences] | None:
     """The blocks with their labels, if there is one for each sequence or for each step."""
     if len(classes) == source.sequences:
         ends = np.cumsum([len(block.values) for block in source.blocks])
         parts = np.split(classes, ends[:-1])
         return [block.labelled(part) for block, part in zip(source.blocks, parts, strict=True)]
     if source.sequences == 1 and len(classes) == source.blocks[0].values.shape[1]:
-        return [Block(source.blocks[0].values, classes[None])]
+        return [EqualSequences(source.blocks[0].values, classes[None])]
     return None
 
 
 def _from_source(
-    source: Source, others: Mapping[str, Array], model: Model, options: ImportOptions
+    source: RawInput, others: Mapping[str, Array], model: Model, options: ImportOptions
 ) -> Dataset:
     layout = Layout.of(model)
     port = layout.port

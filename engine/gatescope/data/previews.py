@@ -23,7 +23,7 @@ PREVIEW_COLUMNS = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Preview:
+class ImportPreview:
     expected: str  # what the model takes, in words
     found: str = ""  # what the file holds, in words
     #: A table's own first rows; for other files, the first steps that the model would get.
@@ -45,10 +45,10 @@ def preview(
     model: Model,
     options: ImportOptions | None = None,
     labels: Location | None = None,
-) -> Preview:
+) -> ImportPreview:
     """Load the data, and describe the file even if that fails."""
     path, options, layout = Path(path), options or ImportOptions(), Layout.of(model)
-    result = Preview(layout.expected)
+    result = ImportPreview(layout.expected)
     with suppress(DataError), reading(path):  # loading meets the same error and reports it
         result = _described(result, path, options)
     try:
@@ -67,7 +67,7 @@ def _titles(names: list[str]) -> tuple[str, ...]:
     return tuple(name or str(number) for number, name in enumerate(names, 1))
 
 
-def _described(blank: Preview, path: Path, options: ImportOptions) -> Preview:
+def _described(blank: ImportPreview, path: Path, options: ImportOptions) -> ImportPreview:
     kind = kind_of(path)
     if kind == "folder":
         files, _ = data_files(path)

@@ -11,7 +11,7 @@ from gatescope.data.columns import from_table
 from gatescope.data.fitting import assign
 from gatescope.data.layout import Layout, main_port
 from gatescope.data.options import ImportOptions
-from gatescope.data.source import Block, Source
+from gatescope.data.source import EqualSequences, RawInput
 from gatescope.data.tables import find_columns, quoted, read_table
 from gatescope.data.values import check_numbers
 from gatescope.errors import DataError, GatescopeError
@@ -39,7 +39,7 @@ _SIGNATURES: dict[bytes, Kind] = {
 
 @contextmanager
 def reading(path: Path | str) -> Iterator[None]:
-    """Turn any failure to read a file into a `DataError` that names it."""
+    """Name the file in any error that its content or the system causes."""
     try:
         yield
     except GatescopeError as error:
@@ -48,10 +48,6 @@ def reading(path: Path | str) -> Iterator[None]:
         raise DataError(f"{path}: {error.strerror or error}") from error
     except MemoryError as error:
         raise DataError(f"{path}: there is not enough memory to hold it") from error
-    except Exception as error:
-        # Decoders fail on damaged bytes in more ways than can be listed.
-        detail = f"{type(error).__name__}: {str(error)[:200]}"
-        raise DataError(f"{path}: the file is damaged or truncated ({detail})") from error
 
 
 def kind_of(path: Path) -> Kind:
@@ -97,17 +93,17 @@ def inputs_among(
     return assign(arrays, model)
 
 
-def from_array(array: Array, layout: Layout, options: ImportOptions) -> Source:
+def from_array(array: Array, layout: Layout, options: ImportOptions) -> RawInput:
     check_numbers(array)
     if options.transpose and array.ndim > 1:
         array = array.swapaxes(-1, -2)
     if options.columns and array.ndim > 1:
         array = array[..., find_columns([""] * array.shape[-1], options.columns)]
     values = as_sequences(array, layout)
-    return Source([Block(values)], divided=array.ndim > 2 or len(values) > 1)
+    return RawInput([EqualSequences(values)], divided=array.ndim > 2 or len(values) > 1)
 
 
-def read_file(path: Path, model: Model, options: ImportOptions) -> Source:
+def read_file(path: Path, model: Model, options: ImportOptions) -> RawInput:
     """The sequences that one file holds for the model's main input."""
     layout = Layout.of(model)
     match kind_of(path):

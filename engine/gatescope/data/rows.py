@@ -51,7 +51,7 @@ def _read_text(path: Path, encoding: str) -> str:
             f"this is not {encoding} text; save it as CSV UTF-8, or name its encoding with "
             "--encoding (such as cp1252 or utf-16)"
         ) from error
-    except LookupError as error:
+    except (LookupError, ValueError) as error:
         raise DataError(f"--encoding {encoding} is not a known encoding") from error
 
 

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gatescope.data.layout import Layout
 from gatescope.data.limits import check_size
 from gatescope.data.options import ImportOptions
-from gatescope.data.source import Block, Source
+from gatescope.data.source import EqualSequences, RawInput
 from gatescope.errors import DataError
 from gatescope.layers import Array
 from gatescope.util.text import counted
@@ -52,12 +52,12 @@ def _statistics(
     return np.zeros(1), np.array([max(-low.min(), high.max())])
 
 
-def shape(source: Source, layout: Layout, options: ImportOptions, zero: int = 0) -> Source:
+def shape(source: RawInput, layout: Layout, options: ImportOptions, zero: int = 0) -> RawInput:
     """Scale, cut into windows, and fill the model's batches. Padding has the value `zero`."""
     blocks, notes = source.blocks, list(source.notes)
     if options.rescales:
         arrays, scaling_notes = scaled([block.values for block in blocks], (0, 1), options)
-        blocks = [Block(array, b.labels) for array, b in zip(arrays, blocks, strict=True)]
+        blocks = [EqualSequences(array, b.labels) for array, b in zip(arrays, blocks, strict=True)]
         notes += scaling_notes
     window = options.window or layout.length
     if options.hop and not window:
@@ -71,25 +71,27 @@ def shape(source: Source, layout: Layout, options: ImportOptions, zero: int = 0)
     blocks = [_joined(list(run)) for _, run in groupby(blocks, lambda b: b.values.shape[1:])]
     if may_cut:
         blocks = [_whole_batches(b, layout.rows, options.pad, cut, notes) for b in blocks]
-    return Source(blocks, list(dict.fromkeys(notes)))
+    return RawInput(blocks, list(dict.fromkeys(notes)))
 
 
-def _padded(block: Block, steps: int, zero: int) -> Block:
+def _padded(block: EqualSequences, steps: int, zero: int) -> EqualSequences:
     count, time, features = block.values.shape
     check_size((count, steps, features))
     after = ((0, 0), (0, steps - time))
     values = np.pad(block.values, (*after, (0, 0)), constant_values=zero)
-    return Block(values, None if block.labels is None else np.pad(block.labels, after, "edge"))
+    return EqualSequences(
+        values, None if block.labels is None else np.pad(block.labels, after, "edge")
+    )
 
 
 def _windows(
-    source: Source,
-    blocks: Sequence[Block],
+    source: RawInput,
+    blocks: Sequence[EqualSequences],
     window: int,
     options: ImportOptions,
     zero: int,
     notes: list[str],
-) -> list[Block]:
+) -> list[EqualSequences]:
     hop = options.hop or window
     cut, first, dropped, added, size = [], 0, 0, 0, 0
     for block in blocks:
@@ -109,7 +111,7 @@ def _windows(
         views = sliding_window_view(block.values, window, axis=1)[:, ::hop].swapaxes(2, 3)
         size += views.size
         check_size([size], "the windows")
-        piece = Block(views.reshape(-1, window, features))
+        piece = EqualSequences(views.reshape(-1, window, features))
         labels = block.labels
         cut.append(
             piece if labels is None else piece.labelled(labels[:, window - 1 :: hop].ravel())
@@ -129,8 +131,8 @@ def _remainder_notes(dropped: int, added: int) -> list[str]:
 
 
 def _whole_calls(
-    blocks: Sequence[Block], steps: int, pad: bool, zero: int, notes: list[str]
-) -> list[Block]:
+    blocks: Sequence[EqualSequences], steps: int, pad: bool, zero: int, notes: list[str]
+) -> list[EqualSequences]:
     """Trim or pad sequences to a multiple of a streaming model's steps a call."""
     result, dropped, added = [], 0, 0
     for block in blocks:
@@ -143,21 +145,26 @@ def _whole_calls(
             )
         elif spare and time > steps:
             labels = None if block.labels is None else block.labels[:, :-spare]
-            block, dropped = Block(block.values[:, :-spare], labels), dropped + count * spare
+            block, dropped = (
+                EqualSequences(block.values[:, :-spare], labels),
+                dropped + count * spare,
+            )
         result.append(block)
     notes += _remainder_notes(dropped, added)
     return result
 
 
-def _joined(blocks: Sequence[Block]) -> Block:
+def _joined(blocks: Sequence[EqualSequences]) -> EqualSequences:
     if len(blocks) == 1:
         return blocks[0]
-    joined = Block(np.concatenate([block.values for block in blocks]))
+    joined = EqualSequences(np.concatenate([block.values for block in blocks]))
     labels = [block.labels[:, -1] for block in blocks if block.labels is not None]
     return joined.labelled(np.concatenate(labels)) if len(labels) == len(blocks) else joined
 
 
-def _whole_batches(block: Block, rows: int, pad: bool, cut: bool, notes: list[str]) -> Block:
+def _whole_batches(
+    block: EqualSequences, rows: int, pad: bool, cut: bool, notes: list[str]
+) -> EqualSequences:
     """Make the count a multiple of a fixed batch, where that takes nothing from the user."""
     count = len(block.values)
     spare = count % rows
@@ -170,4 +177,4 @@ def _whole_batches(block: Block, rows: int, pad: bool, cut: bool, notes: list[st
         notes.append(f"{why} {counted(spare, 'window')} at the end went unused.")
     else:
         return block
-    return Block(block.values[kept], None if block.labels is None else block.labels[kept])
+    return EqualSequences(block.values[kept], None if block.labels is None else block.labels[kept])

@@ -8,21 +8,21 @@ from gatescope.layers import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class EqualSequences:
     """Sequences of one length."""
 
     values: Array  # [sequences, time, features]
     #: [sequences, time]. A sequence, or a window cut from it, has the class of its last step.
     labels: Array | None = None
 
-    def labelled(self, labels: Array) -> "Block":
+    def labelled(self, labels: Array) -> "EqualSequences":
         """With a class for each sequence."""
-        return Block(self.values, np.broadcast_to(labels[:, None], self.values.shape[:2]))
+        return EqualSequences(self.values, np.broadcast_to(labels[:, None], self.values.shape[:2]))
 
 
 @dataclass(eq=False)
-class Source:
-    blocks: list[Block]
+class RawInput:
+    blocks: list[EqualSequences]
     notes: list[str] = field(default_factory=list)
     #: The file divides its own sequences, so they are cut or repeated only on request.
     divided: bool = False

@@ -49,7 +49,7 @@ def _find(names: Sequence[str], wanted: str) -> list[int]:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class TextTable:
     names: tuple[str, ...]  # one for each column; empty where the file gives none
     rows: Sequence[Row]  # the body, each row as wide as `names`
     numeric: tuple[int, ...]  # the columns that hold numbers
@@ -122,7 +122,7 @@ class Table:
         return DataError(f"{self._place(row, column)}: {cause}")
 
 
-def read_table(path: Path, options: ImportOptions | None = None) -> Table:
+def read_table(path: Path, options: ImportOptions | None = None) -> TextTable:
     """Find the header and body among titles, comments, empty rows and totals."""
     options = options or ImportOptions()
     rows, delimiter = read_rows(path, options)
@@ -153,7 +153,7 @@ def read_table(path: Path, options: ImportOptions | None = None) -> Table:
     names += [""] * (width - len(names))
     lines = ", ".join(map(str, skipped[:8])) + ", …" * (len(skipped) > 8)
     notes = (f"Skipped titles, comments or totals: line {lines}.",) if skipped else ()
-    return Table(tuple(names), body, numeric, delimiter, options.decimal, notes)
+    return TextTable(tuple(names), body, numeric, delimiter, options.decimal, notes)
 
 
 def _is_comment(row: Row) -> bool:

@@ -1,5 +1,6 @@
 import io
 import zipfile
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -234,11 +235,10 @@ WRITERS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("suffix", WRITERS)
-def test_damaged_files_load_or_are_refused_by_name(tmp_path, suffix):
-    path = tmp_path / f"damaged.{suffix}"
-    WRITERS[suffix](path, ramp(40, 2) / 80)
+def assert_data_survives_damage(path):
+    """The whole file loads, and each damaged copy loads or is refused by name."""
+    WRITERS[path.suffix[1:]](path, ramp(40, 2) / 80)
+    assert preview(path, FREE).error is None
     errors = []
     for content in damaged_copies(path.read_bytes()):
         path.write_bytes(content)
@@ -247,3 +247,28 @@ def test_damaged_files_load_or_are_refused_by_name(tmp_path, suffix):
         assert shown.error or all(np.isfinite(x).all() for x in sequences(shown.dataset))
     assert errors
     assert all(path.name in error for error in errors)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_damaged_files_load_or_are_refused_by_name(tmp_path, suffix):
+    assert_data_survives_damage(tmp_path / f"damaged.{suffix}")
+
+
+@pytest.mark.parametrize("fault", [NameError, TypeError])
+@pytest.mark.parametrize(
+    ("suffix", "reader"),
+    [
+        ("npy", "arrays._check_header"),
+        ("npz", "arrays._check_header"),
+        ("csv", "rows._split"),
+        ("wav", "audio.check_size"),
+        ("png", "images._flattened"),
+    ],
+)
+def test_a_readers_own_fault_is_not_blamed_on_the_file(
+    tmp_path, monkeypatch, suffix, reader, fault
+):
+    monkeypatch.setattr(f"gatescope.data.{reader}", Mock(side_effect=fault))
+    with pytest.raises(fault):
+        assert_data_survives_damage(tmp_path / f"damaged.{suffix}")

@@ -9,7 +9,7 @@ import numpy as np
 
 from gatescope.comparison.dump.entry import MAX_VALUES, DumpEntry, parse_name
 from gatescope.data.columns import is_clock
-from gatescope.data.tables import Table, quoted
+from gatescope.data.tables import TextTable, quoted
 from gatescope.errors import DataError
 from gatescope.layers import Array
 
@@ -25,11 +25,11 @@ _PLOTTED_VALUES = ("quantized", "float32", "float16", "reference", "run A")
 _NUMBERED = re.compile(r"(.*?)[ _.\[(]*(\d{1,9})[\])]?")
 
 
-def is_golden(table: Table) -> bool:
+def is_golden(table: TextTable) -> bool:
     return table.names == ("name", "index", "value")
 
 
-def read_golden(table: Table) -> dict[str, Array]:
+def read_golden(table: TextTable) -> dict[str, Array]:
     """The arrays of golden vectors: a row for each value, with its place along each axis."""
     arrays = {}
     for name, part in _split(replace(table, numeric=(2,)), table.text(0)).items():
@@ -45,7 +45,7 @@ def read_golden(table: Table) -> dict[str, Array]:
     return arrays
 
 
-def table_entries(table: Table) -> tuple[list[DumpEntry], list[str]]:
+def table_entries(table: TextTable) -> tuple[list[DumpEntry], list[str]]:
     if table.names == _PLOT_COLUMNS:
         return _plot_entries(table), []
     roles = {
@@ -73,14 +73,14 @@ def table_entries(table: Table) -> tuple[list[DumpEntry], list[str]]:
     return entries, notes
 
 
-def _split(table: Table, names: Iterable[str]) -> dict[str, Table]:
+def _split(table: TextTable, names: Iterable[str]) -> dict[str, TextTable]:
     rows = defaultdict(list)
     for name, row in zip(names, table.rows, strict=True):
         rows[name].append(row)
     return {name: replace(table, rows=part) for name, part in rows.items()}
 
 
-def _row_names(table: Table, layer: int | None) -> list[str]:
+def _row_names(table: TextTable, layer: int | None) -> list[str]:
     """Each row's signal, where a column of text names it, as the tags of a serial log do."""
     names = [""] * len(table.rows)
     for column in (k for k in range(len(table.names)) if k not in table.numeric):
@@ -97,7 +97,7 @@ def _is_numbering(cells: Sequence[str]) -> bool:
     return len(cells) > 3 and list(cells) == [str(k) for k in range(len(cells))]
 
 
-def _starts_with_counter(table: Table) -> bool:
+def _starts_with_counter(table: TextTable) -> bool:
     """Whether an unnamed first column counts steps, perhaps afresh in each sequence."""
     if table.names[0] or len(table.numeric) < 2 or table.numeric[0] or len(table.rows) < 3:
         return False
@@ -108,7 +108,7 @@ def _starts_with_counter(table: Table) -> bool:
     )
 
 
-def _counts(table: Table, column: int) -> Array:
+def _counts(table: TextTable, column: int) -> Array:
     values = table.numbers([column])[:, 0]
     if (bad := (values < 0) | (values != np.trunc(values)) | (values > MAX_VALUES)).any():
         row = table.rows[int(bad.argmax())]
@@ -119,7 +119,7 @@ def _counts(table: Table, column: int) -> Array:
     return values.astype(np.int64)
 
 
-def _places(table: Table, roles: dict[str, int], is_long: bool) -> Array | None:
+def _places(table: TextTable, roles: dict[str, int], is_long: bool) -> Array | None:
     """Without a column of sequences, a new one starts wherever the step falls back."""
     if "step" not in roles:
         return None
@@ -132,7 +132,9 @@ def _places(table: Table, roles: dict[str, int], is_long: bool) -> Array | None:
     return np.column_stack([np.cumsum(restarts), steps])
 
 
-def _wide(name: str, table: Table, roles: dict[str, int], columns: list[int]) -> list[DumpEntry]:
+def _wide(
+    name: str, table: TextTable, roles: dict[str, int], columns: list[int]
+) -> list[DumpEntry]:
     """Columns titled as in cell_0, cell_1, output_0 hold several signals side by side."""
     is_clock_time = "step" in roles and table.names[roles["step"]].lower() == "t"
     places = None if is_clock_time else _places(table, roles, False)
@@ -153,7 +155,7 @@ def _wide(name: str, table: Table, roles: dict[str, int], columns: list[int]) ->
     ]
 
 
-def _by_number(table: Table, columns: list[int]) -> list[int]:
+def _by_number(table: TextTable, columns: list[int]) -> list[int]:
     """In the order of the numbers in their titles, if all have one."""
     titles = {k: found for k in columns if (found := _NUMBERED.fullmatch(table.names[k]))}
     stems = list(dict.fromkeys(title[1] for title in titles.values()))
@@ -162,7 +164,7 @@ def _by_number(table: Table, columns: list[int]) -> list[int]:
     return sorted(columns, key=lambda k: (stems.index(titles[k][1]), int(titles[k][2])))
 
 
-def _long(name: str, table: Table, roles: dict[str, int]) -> DumpEntry:
+def _long(name: str, table: TextTable, roles: dict[str, int]) -> DumpEntry:
     places = _places(table, roles, True)
     if places is None:
         raise DataError("a table with a row for each value needs a column named 'step'")
@@ -178,7 +180,7 @@ def _long(name: str, table: Table, roles: dict[str, int]) -> DumpEntry:
     return DumpEntry(name, values, is_text=True, places=places, present=present)
 
 
-def _plot_entries(table: Table) -> list[DumpEntry]:
+def _plot_entries(table: TextTable) -> list[DumpEntry]:
     """The maps of a saved Gates view, unless they pool several steps or units in a value."""
     rows = [
         row

@@ -1,6 +1,6 @@
 """Records the pictures in docs/images from the real window. It needs no display.
 
-uv run python docs/record_pictures.py [FOLDER]
+.venv/bin/python docs/record_pictures.py [FOLDER]
 """
 
 import sys

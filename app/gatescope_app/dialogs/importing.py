@@ -59,7 +59,7 @@ class ImportDialog(Dialog):
         self.buttons.insertWidget(0, self._drop_labels)
         self._drop_labels.hide()
         self._arrange()
-        self._reading: AsyncValue[Preview] = AsyncValue(
+        self._reading: AsyncValue[ImportPreview] = AsyncValue(
             queue, f"import {id(self)}", debounce=SETTLE_MILLISECONDS
         )
         self._reading.changed.connect(self._show_reading)

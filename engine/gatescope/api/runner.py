@@ -70,7 +70,7 @@ class Runner:
         return runner.trace(feed, out)
 
     def step(self, x: ArrayLike, state: Sequence[State] | None = None) -> Trace:
-        """Advance by one step of x, [batch, feature]. Warns if it has to calibrate on that alone."""
+        """Advance by one step of x, [batch, feature]. Warns if it must calibrate on that."""
         if self._ready is None:
             warnings.warn(
                 "these settings need data, and are being calibrated on one step, which fits the "

@@ -25,6 +25,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gatescope.api.jobs import examine
 from gatescope.api.samples import samples
 from gatescope.api.sources import LayerSpec, Sources
 from gatescope.data import Signal
@@ -304,7 +305,7 @@ class Monkey:
         try:
             with (
                 patch.object(output_scores, "MAX_EPISODES", 4),
-                patch.multiple(service, RANKING_BUDGET=1 << 14, DIAGNOSIS_BUDGET=1 << 12),
+                patch.multiple(examine, RANKING_BUDGET=1 << 14, DIAGNOSIS_BUDGET=1 << 12),
                 patch.object(sys, "excepthook", collect),
                 patch.object(threading, "excepthook", lambda raised: collect(*raised[:3])),
             ):

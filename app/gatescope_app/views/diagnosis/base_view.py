@@ -16,13 +16,14 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gatescope.api.jobs.examine import Examination
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.preview import Preview
 from gatescope_app.shell import export
 from gatescope_app.shell.view import View
-from gatescope_app.views.diagnosis.service import DiagnosisService, Results
+from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.views.diagnosis.status_line import StatusLine
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import column, label, named, set_role
@@ -126,10 +127,10 @@ class DiagnosisView(FigureView):
     def __init__(self, controller: Controller, name: str) -> None:
         super().__init__(controller, name)
         self.service, self.status_line = DiagnosisService.of(controller), StatusLine(controller)
-        self.results: Results | None = None
+        self.results: Examination | None = None
         self.watch(self.service.changed, self.refresh)
 
-    def present(self, results: Results) -> None:
+    def present(self, results: Examination) -> None:
         """Fill the figure with results that are new."""
         raise NotImplementedError
 

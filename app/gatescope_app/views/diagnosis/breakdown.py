@@ -6,12 +6,12 @@ import numpy as np
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
+from gatescope.api.jobs.examine import Examination
 from gatescope.diagnosis import SOURCE_TITLES, Breakdown, Cause, open_cause
 from gatescope.findings import Place
 from gatescope.layers.metrics import format_db
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.diagnosis.service import Results
 from gatescope_app.views.signals.wording import signal_title, unit_name
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import ElidedLabel, column, label, tooltip
@@ -48,7 +48,7 @@ class BreakdownPanel(QWidget):
     def stop(self) -> None:
         self._breakdown.clear()
 
-    def present(self, results: Results, cause: Cause | None) -> None:
+    def present(self, results: Examination, cause: Cause | None) -> None:
         self._cause, found, message = cause, None, ""
         self.title.setText(SOURCE_TITLES[cause.source].upper() if cause else "")
         if cause and cause.layer is None:

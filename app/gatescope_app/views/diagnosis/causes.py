@@ -8,6 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QWidget
 
+from gatescope.api.jobs.examine import Examination
 from gatescope.diagnosis import SOURCE_TITLES, Cause, Diagnosis, verdict
 from gatescope.diagnosis.results import Switch, finite_db, shares_of
 from gatescope.diagnosis.wording import WEIGHTS_UNMEASURED
@@ -16,7 +17,6 @@ from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.diagnosis.base_view import DiagnosisView
 from gatescope_app.views.diagnosis.breakdown import BreakdownPanel
 from gatescope_app.views.diagnosis.jumps import show_divergence
-from gatescope_app.views.diagnosis.service import Results
 from gatescope_app.views.diagnosis.sqnr_by_step import SqnrByStepPlot
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import ElidedLabel, Row, column, label, row, tooltip
@@ -97,7 +97,7 @@ class CausesView(DiagnosisView):
         super().refresh()
         self._open_cause(self.table.row)
 
-    def present(self, results: Results) -> None:
+    def present(self, results: Examination) -> None:
         diagnosis = results.diagnosis
         assert diagnosis is not None
         self._causes = diagnosis.causes

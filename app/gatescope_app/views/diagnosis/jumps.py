@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
+from gatescope.api.jobs.examine import Examination
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
-from gatescope_app.views.diagnosis.service import DiagnosisService, Results
+from gatescope_app.views.diagnosis.service import DiagnosisService
 
 _KEY = "jump"
 _TIMELESS_VIEWS = ("ranges", "weights", "sequences", "causes")
 
 
 def show_worst_sequence(controller: Controller) -> None:
-    def jump(results: Results) -> None:
+    def jump(results: Examination) -> None:
         show_divergence(controller, int(results.ranked.sequences[results.ranking.order[0]]))
         if not results.ranked.is_whole:
             controller.show_readout(f"The worst of {results.ranked.title}")

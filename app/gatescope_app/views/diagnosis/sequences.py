@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from PySide6.QtWidgets import QWidget
 
+from gatescope.api.jobs.examine import Examination
 from gatescope.api.samples import samples
 from gatescope.diagnosis import Ranking
 from gatescope.layers import Array
@@ -14,7 +15,6 @@ from gatescope.run.scoring import Score
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.diagnosis.base_view import DiagnosisView
 from gatescope_app.views.diagnosis.jumps import show_worst_step
-from gatescope_app.views.diagnosis.service import Results
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import ElidedLabel, Row, column, label, row, tooltip
 from gatescope_app.widgets.columns import Column, share_text
@@ -72,7 +72,7 @@ class SequencesView(DiagnosisView):
     def plotted_rows(self) -> Iterable[Row]:
         return self.table.plotted_rows()
 
-    def present(self, results: Results) -> None:
+    def present(self, results: Examination) -> None:
         ranking, self._numbers = results.ranking, results.ranked.sequences
         subsets = _subsets(ranking.score)
         self._filter = self._filter if self._filter in subsets else "all"

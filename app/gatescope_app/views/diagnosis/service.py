@@ -4,27 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
+from gatescope.api.jobs.examine import Examination, examine
 from gatescope.api.session import Session
 from gatescope.edits.settings import Settings
-from gatescope.run.experiment import Experiment
-from gatescope.util.progress import Progress, portion
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 
-if TYPE_CHECKING:
-    from gatescope.diagnosis import Diagnosis, Ranking
-    from gatescope.run.sampling import Sample
-
 SETTLE_MILLISECONDS = 500
-#: In unit-steps. Ranking takes two passes over its data, and diagnosing some thirty a layer.
-RANKING_BUDGET, DIAGNOSIS_BUDGET = 1 << 24, 1 << 21
 
 #: Each layer adds some thirty variants of the model, which no sample makes cheaper to prepare.
 MOST_LAYERS_UNASKED = 4
@@ -33,21 +24,6 @@ _TITLE = "Diagnosing"
 #: The diagnosis waits until the cursor, the zoom and the selection have rested this long.
 _REST_SECONDS = 0.2
 _KEPT_RESULTS = 8  # so that undo and redo need no new run
-
-
-@dataclass(frozen=True, eq=False)
-class Results:
-    """A ranking of the sequences and a diagnosis, each of its own sample of the data.
-
-    Apart from the ranking, sequences are numbered as in the whole data.
-    """
-
-    settings: Settings
-    ranked: Sample
-    ranking: Ranking
-    diagnosed: Sample
-    diagnosis: Diagnosis | None = None  # it follows the ranking
-    health: str = ""
 
 
 class DiagnosisService(QObject):
@@ -63,11 +39,11 @@ class DiagnosisService(QObject):
         super().__init__(controller)
         self._controller = controller
         self.is_automatic = True
-        self.diagnosed: Results | None = None  # the newest that has its diagnosis
-        self._results: AsyncValue[Results] = AsyncValue(
+        self.diagnosed: Examination | None = None  # the newest that has its diagnosis
+        self._results: AsyncValue[Examination] = AsyncValue(
             controller.jobs, "diagnosis", debounce=SETTLE_MILLISECONDS, keep=_KEPT_RESULTS
         )
-        self._after_ranking: Callable[[Results], None] | None = None
+        self._after_ranking: Callable[[Examination], None] | None = None
         self._moved_at = -math.inf
         self._results.changed.connect(self._announce)
         self._results.progressed.connect(self.progressed)
@@ -82,7 +58,7 @@ class DiagnosisService(QObject):
         return controller.findChild(DiagnosisService) or DiagnosisService(controller)
 
     @property
-    def ranked(self) -> Results | None:
+    def ranked(self) -> Examination | None:
         """The newest results, perhaps for earlier settings or still without their diagnosis."""
         return self._results.value or self.diagnosed
 
@@ -111,7 +87,7 @@ class DiagnosisService(QObject):
         is_awaited = self._results.is_due or self.is_quick
         return self.is_automatic and not self.is_stopped and is_awaited
 
-    def is_current(self, results: Results | None) -> bool:
+    def is_current(self, results: Examination | None) -> bool:
         return results is not None and results.settings == self._controller.settings
 
     def set_automatic(self, is_automatic: bool) -> None:
@@ -141,7 +117,7 @@ class DiagnosisService(QObject):
             self._results.run((session, settings), work, subject=session, title=_TITLE)
             self.changed.emit()
 
-    def with_ranking(self, then: Callable[[Results], None]) -> None:
+    def with_ranking(self, then: Callable[[Examination], None]) -> None:
         """Call back as soon as the present settings are ranked, unless they change first."""
         if self.ranked and self.is_current(self.ranked):
             then(self.ranked)
@@ -150,9 +126,9 @@ class DiagnosisService(QObject):
         if self.task is None:
             self.run()
 
-    def _work(self, session: Session, settings: Settings, whole: bool, task: Task) -> Results:
+    def _work(self, session: Session, settings: Settings, whole: bool, task: Task) -> Examination:
         progress = partial(self._give_way, task)
-        return _examine(session.experiment, settings, whole, progress, task.publish)
+        return examine(session.with_settings(settings), whole, progress, task.publish)
 
     def _note_movement(self) -> None:
         self._moved_at = self._controller.scheduler.now()
@@ -192,24 +168,3 @@ def has_answer(controller: Controller) -> bool:
     It also imports Numba, which fails if two threads import it at once.
     """
     return controller.preview is not None or bool(controller.failure)
-
-
-def _examine(
-    experiment: Experiment,
-    settings: Settings,
-    whole: bool,
-    progress: Progress,
-    publish: Callable[[Results], None],
-) -> Results:
-    from gatescope.diagnosis import diagnose, rank_sequences
-    from gatescope.diagnosis.sampling import affordable_sample, renumbered
-    from gatescope.diagnosis.wording import health
-
-    budgets = RANKING_BUDGET, DIAGNOSIS_BUDGET / len(experiment.model.layers)
-    ranked, diagnosed = (affordable_sample(experiment, math.inf if whole else b) for b in budgets)
-    ranking = rank_sequences(ranked.experiment, settings, portion(progress, 0, 0.1))
-    results = Results(settings, ranked, ranking, diagnosed)
-    publish(results)
-    known = ranking if diagnosed.experiment is ranked.experiment else None
-    diagnosis = diagnose(diagnosed.experiment, settings, portion(progress, 0.1, 1), known)
-    return replace(results, diagnosis=renumbered(diagnosis, diagnosed), health=health(diagnosis))

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from PySide6.QtWidgets import QProgressBar, QWidget
 
+from gatescope.api.jobs.examine import Examination
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.diagnosis.service import DiagnosisService, Results
+from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.widgets.basic import ElidedLabel, Role, button, named, row, set_role, tooltip
 from gatescope_app.widgets.theme import GAP, SPACE
 
@@ -36,7 +37,7 @@ class StatusLine(QWidget):
         self.setLayout(layout)
         self._service.progressed.connect(self._show_progress)
 
-    def present(self, results: Results | None, *, of_ranking: bool = False) -> None:
+    def present(self, results: Examination | None, *, of_ranking: bool = False) -> None:
         self._state = state = self._describe(results, of_ranking)
         self.text.setText(state.text)
         self.text.setToolTip(tooltip(state.text))
@@ -47,7 +48,7 @@ class StatusLine(QWidget):
         self.setFixedHeight(self.fontMetrics().height() + SPACE + GAP)
         self._show_progress()
 
-    def _describe(self, results: Results | None, of_ranking: bool) -> _State:
+    def _describe(self, results: Examination | None, of_ranking: bool) -> _State:
         service, controller = self._service, self._controller
         cancel = partial(controller.cancel, service.task) if service.task else None
         if results and service.is_current(results):

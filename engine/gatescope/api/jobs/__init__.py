@@ -1,1 +1,1 @@
-"""The jobs of a session, each with its result. The commands have the same names."""
+"""The jobs of a session, each with its result."""

@@ -95,7 +95,7 @@ def test_a_failure_is_told_in_the_view(window, monkeypatch):
 
 
 def test_large_data_is_sampled_and_can_be_run_whole(window, monkeypatch):
-    monkeypatch.setattr("gatescope_app.views.diagnosis.service.DIAGNOSIS_BUDGET", 5000)
+    monkeypatch.setattr("gatescope.api.jobs.examine.DIAGNOSIS_BUDGET", 5000)
     open_layer(window, sequences=40)
     diagnosed(window)
     status_line = view_of(window, "causes").status_line

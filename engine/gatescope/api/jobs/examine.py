@@ -1,0 +1,59 @@
+"""A diagnosis that is quick enough to follow edits, as the window shows it.
+
+The window imports this as it starts, so the diagnosis and Numba load only when one is made.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from gatescope.api.session import Session
+from gatescope.edits.settings import Settings
+from gatescope.util.progress import Progress, portion
+
+if TYPE_CHECKING:
+    from gatescope.diagnosis import Diagnosis, Ranking
+    from gatescope.run.sampling import Sample
+
+#: In unit-steps. Ranking takes two passes over its data, and diagnosing some thirty a layer.
+RANKING_BUDGET, DIAGNOSIS_BUDGET = 1 << 24, 1 << 21
+
+
+@dataclass(frozen=True, eq=False)
+class Examination:
+    """A ranking of the sequences and a diagnosis, each of its own sample of the data.
+
+    Apart from the ranking, sequences are numbered as in the whole data.
+    """
+
+    settings: Settings
+    ranked: Sample
+    ranking: Ranking
+    diagnosed: Sample
+    diagnosis: Diagnosis | None = None  # it follows the ranking
+    health: str = ""
+
+
+def examine(
+    session: Session,
+    whole: bool,
+    progress: Progress,
+    publish: Callable[[Examination], None],
+) -> Examination:
+    """Diagnose affordable samples, or the `whole` data. The ranking is published first."""
+    from gatescope.diagnosis import diagnose, rank_sequences
+    from gatescope.diagnosis.sampling import affordable_sample, renumbered
+    from gatescope.diagnosis.wording import health
+
+    experiment, settings = session.experiment, session.settings
+    budgets = RANKING_BUDGET, DIAGNOSIS_BUDGET / len(experiment.model.layers)
+    ranked, diagnosed = (affordable_sample(experiment, math.inf if whole else b) for b in budgets)
+    ranking = rank_sequences(ranked.experiment, settings, portion(progress, 0, 0.1))
+    results = Examination(settings, ranked, ranking, diagnosed)
+    publish(results)
+    known = ranking if diagnosed.experiment is ranked.experiment else None
+    diagnosis = diagnose(diagnosed.experiment, settings, portion(progress, 0.1, 1), known)
+    return replace(results, diagnosis=renumbered(diagnosis, diagnosed), health=health(diagnosis))

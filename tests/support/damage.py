@@ -21,16 +21,20 @@ def damaged_copies(content, count=60):
         yield changed.tobytes()
 
 
+def _run(path):
+    model = gatescope.load(path)
+    experiment = Experiment(model, generate(model, Signal(sequences=1)))
+    experiment.run(experiment.variant(Settings()))
+
+
 def assert_survives_damage(path, count=60):
-    """Each damaged copy of a model runs or fails with one of our errors, and some do each."""
+    """The model runs, and each damaged copy of it runs or fails with one of our errors."""
+    _run(path)
     messages = []
     for content in damaged_copies(path.read_bytes(), count):
         path.write_bytes(content)
         try:
-            model = gatescope.load(path)
-            experiment = Experiment(model, generate(model, Signal(sequences=1)))
-            experiment.run(experiment.variant(Settings()))
+            _run(path)
         except gatescope.GatescopeError as error:
             messages.append(str(error))
     assert any(message.startswith(str(path)) for message in messages)
-    assert len(messages) < count

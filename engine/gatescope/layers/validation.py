@@ -1,4 +1,4 @@
-"""Checks that a layer can run. Kernels do no bounds checking, so every reader's result passes."""
+"""Checks that a layer can run. Kernels trust its shapes, so every reader's result comes here."""
 
 import math
 

@@ -19,7 +19,7 @@ import llvmlite
 import numba
 import numpy as np
 import platformdirs
-from numba.core import caching, compiler, serialize
+from numba.core import caching, compiler, config, serialize
 from numba.core.runtime import rtsys
 
 from gatescope.errors import WriteError
@@ -92,7 +92,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         variant = (
             (str(self._source), function.__code__.co_firstlineno, sys.implementation.cache_tag),
             [cell.cell_contents for cell in function.__closure__ or ()],
-            (signature, context.codegen().magic_tuple(), tracing.CHECKS_BOUNDS),
+            (signature, context.codegen().magic_tuple(), int(config.OPT), tracing.CHECKS_BOUNDS),
         )
         root = os.environ.get("GATESCOPE_CACHE") or platformdirs.user_cache_dir("gatescope")
         name = f"{function.__name__}-{_digest(ascii(variant).encode()).hex()[:16]}.kernel"

@@ -163,8 +163,5 @@ class DiagnosisService(QObject):
 
 
 def has_answer(controller: Controller) -> bool:
-    """Whether the model has run or been refused. Until then, that work has the right of way.
-
-    It also imports Numba, which fails if two threads import it at once.
-    """
+    """Whether the model has run or been refused. Until then, that work has the right of way."""
     return controller.preview is not None or bool(controller.failure)

@@ -8,6 +8,9 @@ diagonal in turn.
 
 Each sum is always (input + earlier bands + own band) + (later bands), in that order, so the bits do
 not depend on the direction, nor on whether anything was shared.
+
+On one sequence, this makes an LSTM about 1.2 times as fast at 128 units, and 1.2 to 1.5 times at
+256 and 512 (AVX-512; `runtimes.floating._band` returning None turns it off).
 """
 
 from collections.abc import Iterator

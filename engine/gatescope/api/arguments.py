@@ -135,11 +135,8 @@ def checked_labels(value: object) -> Path | Array:
         return Path(value)
     with located("labels"):
         labels = as_array(value)
-        if labels.dtype.hasobject and all(isinstance(label, str) for label in labels.flat):
-            return labels.astype(str)  # as pandas keeps text
-        if labels.dtype.kind not in "biufSU":
-            raise DataError(f"they must be numbers or names; their type is {labels.dtype}")
-    return labels
+        # pandas keeps text as objects
+        return as_array(labels.tolist()) if labels.dtype.hasobject else labels
 
 
 def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:

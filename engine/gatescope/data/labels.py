@@ -32,6 +32,8 @@ def read_labels(path: Path, options: ImportOptions, files: Sequence[str] = ()) -
 
 def flattened(labels: Array) -> Array:
     """One class an entry, from a list, a single column or one-hot rows."""
+    if labels.dtype.kind not in "biufSU":
+        raise DataError(f"the labels must be numbers or names; their type is {labels.dtype}")
     if labels.size == max(labels.shape, default=1):
         return labels.reshape(-1)
     if labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
@@ -97,11 +99,13 @@ def _check_spellings(names: Sequence[str]) -> None:
 
 def as_classes(labels: Array) -> tuple[Array, tuple[str, ...]]:
     """Class indices, and a note on how any names were numbered."""
-    if labels.dtype.kind in "SU":
+    if labels.dtype.kind == "S":
+        labels = np.strings.decode(labels, "utf-8", "backslashreplace")
+    if labels.dtype.kind == "U":
         try:
             labels = labels.astype(np.float64)
         except ValueError:
-            composed = [unicodedata.normalize("NFC", name) for name in labels.astype(str)]
+            composed = [unicodedata.normalize("NFC", name) for name in labels]
             names, classes = np.unique(composed, return_inverse=True)
             _check_spellings(names.tolist())
             listed = ", ".join(f"{k} {quoted(str(name))}" for k, name in enumerate(names[:12]))

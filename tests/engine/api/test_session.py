@@ -176,7 +176,7 @@ def test_a_users_text_stays_text_in_a_notebook(tmp_path):
         ({"input": ["a.npy", "b.npy"]}, "not numbers"),
         ({"input": np.ma.masked_less(X, 0)}, "masked"),
         ({"input": X, "labels": Y[:3]}, "labels: it has 3 labels"),
-        ({"input": X, "labels": [None] * 8}, "labels: they must be numbers or names"),
+        ({"input": X, "labels": [None] * 8}, "labels: the labels must be numbers or names"),
         ({"input": X, "labels": []}, "labels: it has 0 labels"),
         ({"labels": Y}, "labels need the input"),
         ({"input": X, "generate": "sine"}, "cannot be combined"),
@@ -199,7 +199,7 @@ def test_a_bad_argument_is_named(given, complaint):
 
 
 def test_a_jobs_bad_argument_is_named_and_nothing_is_lost(files, tmp_path):
-    session = Session(INT8.model, tmp_path / "x.npy")
+    session, codes = Session(INT8.model, tmp_path / "x.npy"), np.zeros((100, 32), np.int16)
     for mistake, complaint in (
         (lambda: session.run(tmp_path / "x.npy"), "one of the inputs"),
         (lambda: session.run(signals=["cel"]), "no signal 'cel'"),
@@ -208,6 +208,8 @@ def test_a_jobs_bad_argument_is_named_and_nothing_is_lost(files, tmp_path):
         (lambda: session.compare(), "exactly one of"),
         (lambda: session.compare("arm"), "against: must be one of"),
         (lambda: session.compare(dump=X, sginal="cell"), "sginal: there is no such argument"),
+        (lambda: session.compare(dump={"cell": codes, "cell_scale": "a"}), "cell_scale"),
+        (lambda: session.compare(dump={"cell": codes, "cell_scale": [1, 2]}), "cell_scale"),
         (lambda: session.tune(tmp_path / "tuned.onnx"), r"name a \.tflite file"),
         (lambda: session.export(None), "out: must be a path"),
         (lambda: session.export(tmp_path / "v.npz", layer="0"), "layer: '0' is not valid"),

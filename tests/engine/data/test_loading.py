@@ -224,6 +224,14 @@ def test_files_that_are_not_data(tmp_path, content, message):
         load_data(tmp_path / "x.npy", FREE)
 
 
+def test_labels_are_numbers_or_names_in_any_spelling(saved):
+    x = saved(ramp(2, 4, 2))
+    names = saved(np.array(["é".encode(), b"a"]), "names.npy")
+    assert load_data(x, FREE, labels=names).labels.tolist() == [1, 0]
+    with pytest.raises(DataError, match="numbers or names"):
+        load_data(x, FREE, labels=saved(np.zeros(2, "M8[D]"), "dates.npy"))
+
+
 WRITERS = {
     "npy": np.save,
     "npz": np.savez_compressed,

@@ -83,6 +83,12 @@ def _entry(name: str, arrays: Mapping[str, Array]) -> DumpEntry:
     if scale is None or values.dtype.kind == "f":
         return DumpEntry(name, values)
     zero_point = arrays.get(f"{name}_zero_point", np.zeros((), int))
+    for part, array in (("scale", scale), ("zero_point", zero_point)):
+        is_finite = array.dtype.kind in "iuf" and np.isfinite(array).all()
+        axes = zip(array.shape[::-1], values.shape[::-1], strict=False)
+        fits = array.ndim <= values.ndim and all(size in (1, whole) for size, whole in axes)
+        if not (is_finite and (fits or array.size == 1)):
+            raise DataError(f"{quoted(f'{name}_{part}')} must be one number, or one for each value")
     if scale.size == zero_point.size == 1:
         return DumpEntry(name, values, format=Quantization(scale.item(), zero_point.item()))
     return DumpEntry(name, VaryingQuantization(scale, zero_point).dequantize(values))

@@ -10,6 +10,9 @@ import pytest
 from gatescope import GatescopeError, Session
 from gatescope.api.jobs import show
 from gatescope.api.samples import sample
+from gatescope.api.sources import Sources
+from gatescope.api.workspace_file import read_workspace, write_workspace
+from gatescope_app.models.workspace import Selection, Workspace
 
 X = np.load(sample("lstm").input)[:3]
 
@@ -46,6 +49,15 @@ def test_the_window_gets_bytes_arrays_and_settings(
     assert (shown.reference is None) == (reference is None)
     np.testing.assert_equal(shown.data.labels, session.data.labels)
     np.testing.assert_equal(dict(shown.with_settings(session.settings).run()), dict(session.run()))
+
+
+def test_a_workspace_keeps_its_view_and_selection(tmp_path, temporary, monkeypatch):
+    monkeypatch.setattr(show, "WINDOW_COMMAND", (sys.executable, "-c", "print('up')"))
+    saved = Workspace(Sources(sample("lstm").model), selection=Selection(unit=3), view="error")
+    write_workspace(saved, tmp_path / "work.gatescope")
+    Session(tmp_path / "work.gatescope", X).show(wait=True)
+    shown = read_workspace(next(temporary.glob("*/*.gatescope")), Workspace)
+    assert (shown.selection.unit, shown.view, shown.settings) == (3, "error", saved.settings)
 
 
 def test_it_returns_once_the_real_window_is_up(monkeypatch):

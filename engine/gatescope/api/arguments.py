@@ -18,7 +18,7 @@ from gatescope.data.arrays import Arrays, as_array, as_arrays
 from gatescope.data.fitting import located
 from gatescope.data.options import SignalShape
 from gatescope.edits.settings import EditValue, Settings, StateMode
-from gatescope.errors import DataError, EditError, ModelError
+from gatescope.errors import EditError, ModelError
 from gatescope.graph.model import Model
 from gatescope.layers import Array, Precision, Runtime
 from gatescope.run.experiment import opening_settings

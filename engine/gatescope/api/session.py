@@ -25,6 +25,7 @@ from gatescope.api.arguments import (
     with_opening_precision,
 )
 from gatescope.api.sources import InMemory, Loaded, Setup, Sources, read_sources
+from gatescope.api.workspace_file import read_view
 from gatescope.data.options import SignalShape
 from gatescope.edits.settings import EditValue, Settings, StateMode
 from gatescope.errors import DataError, WriteError
@@ -88,10 +89,14 @@ class Session:
         if labels is not None and input is None and setup.sources.data is None:
             raise DataError("labels need the input that they belong to")
         loaded = read_sources(setup.sources, arguments.in_memory, None, silent)
-        self._adopt(loaded, setup.settings, arguments.states_precision)
+        view = read_view(arguments.workspace_path) if arguments.workspace_path else {}
+        self._adopt(loaded, setup.settings, arguments.states_precision, view)
 
-    def _adopt(self, loaded: Loaded, settings: Settings, states_precision: bool) -> None:
+    def _adopt(
+        self, loaded: Loaded, settings: Settings, states_precision: bool, view: dict[str, Any]
+    ) -> None:
         self._loaded, self._states_precision = loaded, states_precision
+        self._view = view  # a workspace's, kept for `show`
         self.sources, self.data = loaded.sources, loaded.data
         self.model, self.reference = loaded.model, loaded.reference
         self.experiment = Experiment(self.model, self.data, self.reference, self.sources.state)
@@ -225,7 +230,7 @@ class Session:
         """
         from gatescope.api.jobs.show import show
 
-        show(self._loaded, self._at_opening_precision().settings, wait)
+        show(self._loaded, self._at_opening_precision().settings, self._view, wait)
 
     def destination(self, out: Location) -> Path:
         """The path, if a job can write there without replacing a file that this session reads."""
@@ -248,7 +253,7 @@ def open_session(
     """A session with no edits. It keeps what an `earlier` one read from the same sources."""
     session = Session.__new__(Session)
     loaded = read_sources(sources, InMemory(), earlier._loaded if earlier else None, progress)
-    session._adopt(loaded, Settings(), states_precision=False)
+    session._adopt(loaded, Settings(), states_precision=False, view={})
     return session
 
 

@@ -23,6 +23,7 @@ _SAMPLE = "sample:"
 _PATH_FIELDS = ("model", "data", "labels", "reference")
 
 S = TypeVar("S", bound=Setup)
+T = TypeVar("T")
 
 
 class WorkspaceError(GatescopeError):
@@ -42,8 +43,8 @@ class _Header(msgspec.Struct):
     version: int
 
 
-class _File(_Header, Generic[S]):
-    workspace: S
+class _File(_Header, Generic[T]):
+    workspace: T
 
 
 def is_workspace(path: Path) -> bool:
@@ -54,13 +55,13 @@ def is_sample(path: Path) -> bool:
     return path.resolve().is_relative_to(bundled("sample_models").resolve())
 
 
-def write_workspace(workspace: Setup, path: Path) -> None:
+def write_workspace(workspace: Setup | dict[str, Any], path: Path) -> None:
     folder = path.resolve().parent
     content = _File(FORMAT, VERSION, workspace)
     write_atomically(path, json_text.encode(content, lambda named: _stored(named, folder)))
 
 
-def read_workspace(path: Path, kind: type[S]) -> S:
+def read_workspace(path: Path, kind: type[T]) -> T:
     """The workspace with absolute paths. The files it names are not looked at."""
     try:
         with path.open("rb") as file:
@@ -74,6 +75,12 @@ def read_workspace(path: Path, kind: type[S]) -> S:
         raise WorkspaceError(f"{path}: {error}") from error
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise WorkspaceError(f"{path}: this is not a readable workspace ({error})") from error
+
+
+def read_view(path: Path) -> dict[str, Any]:
+    """The part of a workspace that only the window understands, as it is stored."""
+    stored = read_workspace(path, dict[str, Any])
+    return {key: value for key, value in stored.items() if key not in Setup.__struct_fields__}
 
 
 def verify_files(workspace: S, path: Path) -> S:
@@ -94,7 +101,7 @@ def with_sources(workspace: S, **changes: object) -> S:
     return replace(workspace, sources=replace(workspace.sources, **changes))
 
 
-def _decode(content: bytes, kind: type[S], folder: Path) -> S:
+def _decode(content: bytes, kind: type[T], folder: Path) -> T:
     header = json_text.decode(content, _Header)
     if header.format != FORMAT:
         raise WorkspaceError("this is not a Gatescope workspace")

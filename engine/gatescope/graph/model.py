@@ -80,6 +80,6 @@ class Model:
     @property
     def name(self) -> str:
         """To be shown and written: bytes of a file's name that are no text become "?"."""
-        return (
-            self.path.name.encode(errors="replace").decode() if self.path else self.layers[0].title
-        )
+        if self.path is not None:
+            return self.path.name.encode(errors="replace").decode()
+        return "model from bytes" if self.content else self.layers[0].title

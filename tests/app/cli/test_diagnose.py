@@ -93,7 +93,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path):
     ("options", "message"),
     [
         (("--reference", sample("recall").model), "is not the source of"),
-        (("--html", sample("gru").input), "one of the command's inputs"),
+        (("--html", sample("gru").input), "one of the inputs"),
         (("--html", sample("gru").input / "report.html"), "a folder that exists"),
         (("--min-sqnr", "nan"), "finite"),
     ],

@@ -72,6 +72,13 @@ def test_a_model_from_bytes_is_exported_as_its_file_is(in_memory, files, tmp_pat
     assert written.read_bytes() == (tmp_path / "command.tflite").read_bytes()
 
 
+def test_golden_vectors_hold_nothing_but_their_arrays(in_memory, tmp_path):
+    """NumPy 2.0's `savez` stores a keyword that it does not know as a further array."""
+    with np.load(in_memory.export(tmp_path / "vectors.npz").path) as vectors:
+        assert "model_output0" in vectors
+        assert "allow_pickle" not in vectors
+
+
 @pytest.mark.parametrize("chosen", [INT8, GRU], ids=lambda chosen: chosen.key)
 def test_bytes_run_as_shipped_in_the_real_runtime(chosen):
     result = Session(chosen.model.read_bytes(), X[:2]).compare(real=True)

@@ -9,8 +9,9 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
+from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from gatescope.api.sources import Loaded, Setup, assumed, file_hash
 from gatescope.api.workspace_file import SUFFIX, write_workspace
@@ -28,11 +29,11 @@ WINDOW_COMMAND = (sys.executable, "-P", "-m", "gatescope_app", "window", "--anno
 _ENDINGS = {"tflite": ".tflite", "onnx": ".onnx", "operator": ".json"}
 
 
-def show(loaded: Loaded, settings: Settings, wait: bool) -> None:
+def show(loaded: Loaded, settings: Settings, view: dict[str, Any], wait: bool) -> None:
     # The folder outlives the window, since a workspace that is saved there names its files.
     folder = Path(tempfile.mkdtemp(prefix="gatescope-"))
     try:
-        window = _start(_saved(loaded, settings, folder), folder / "window.log")
+        window = _start(_saved(loaded, settings, view, folder), folder / "window.log")
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
@@ -42,7 +43,7 @@ def show(loaded: Loaded, settings: Settings, wait: bool) -> None:
         threading.Thread(target=window.wait, name="window", daemon=True).start()
 
 
-def _saved(loaded: Loaded, settings: Settings, folder: Path) -> Path:
+def _saved(loaded: Loaded, settings: Settings, view: dict[str, Any], folder: Path) -> Path:
     """A workspace in the folder, beside files for what was given in memory."""
     sources, held = loaded.sources, loaded.in_memory
     if held.model is not None:
@@ -64,7 +65,7 @@ def _saved(loaded: Loaded, settings: Settings, folder: Path) -> Path:
     except OSError as error:
         raise WriteError(f"{folder}: cannot be written: {error.strerror or error}") from error
     path = folder / f"session{SUFFIX}"
-    write_workspace(Setup(sources, settings), path)
+    write_workspace(asdict(Setup(sources, settings)) | view, path)
     return path
 
 

@@ -13,7 +13,7 @@ from gatescope.layers import GATES, Array, State, Tensor
 from gatescope.layers.output_map import adapted_feed, original_output, original_states
 from gatescope.layers.tensor import concatenate
 from gatescope.layers.trace import Feed, Trace, join_feeds, join_traces, stack_states
-from gatescope.runtimes.blocks import Walk
+from gatescope.runtimes.blocks import Walk, block_steps
 from gatescope.runtimes.layer_runner import LayerRunner, States
 from gatescope.util.progress import Progress, silent
 
@@ -249,7 +249,8 @@ def _join_layer_runs(runs: Sequence[_LayerRun], one_sequence: bool) -> _LayerRun
 
 def _output_only(runner: LayerRunner, feed: Feed, progress: Progress) -> LayerResult:
     data: Array | None = None
-    for block in Walk(runner).blocks(feed, progress):
+    # Half blocks, since the whole output is held beside them.
+    for block in Walk(runner).blocks(feed, progress, -(-block_steps([runner], feed) // 2)):
         output = block.trace.signals["output"]
         if data is None:
             data = np.empty((feed.batch, feed.steps, output.shape[2]), output.data.dtype)

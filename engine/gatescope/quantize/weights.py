@@ -19,6 +19,9 @@ _OPERANDS = {
     "recurrent_weights": "previous_output",
     "weights": "hidden",
 }
+#: CMSIS-NN's int16 sums wrap once a row's codes add up to 65,535; the rest is room for rounding.
+_LARGEST_ROW_SUM = 60_000
+_WIDEST_FEEDBACK = 2048  # error feedback costs the cube of a row's width
 _DAMPING = 0.01  # of the mean input power; keeps the inverse stable for correlated inputs
 
 
@@ -53,6 +56,27 @@ def _round_with_feedback(real: Array, nearest: Tensor, operand: Array) -> Tensor
         codes[:, j] = np.clip(round_half_away(wanted[:, j]), -highest, highest)
         wanted[:, j:] -= np.outer(wanted[:, j] - codes[:, j], spread[j, j:] / spread[j, j])
     return replace(nearest, data=codes)
+
+
+def round_rows(
+    real: Array, operand: Array, least_scale: float, second: bool = False
+) -> tuple[list[Tensor], Array]:
+    """A product's matrix as int8 with a scale for each row, and what to add to its bias.
+
+    `operand` is a sample of the rows that it multiplies, which steers the rounding. With `second`,
+    another matrix holds the first one's error. The runtimes take no scale below `least_scale`.
+    """
+    rest, matrices = real.astype(np.float64), []
+    for remaining in reversed(range(1 + second)):
+        magnitudes = np.abs(rest)
+        scale = np.maximum(magnitudes.max(1) / 127, magnitudes.sum(1) / _LARGEST_ROW_SUM)
+        column = np.maximum(scale, least_scale).astype(np.float32)[:, None]
+        format = VaryingQuantization(column, np.zeros((1, 1), np.int32))
+        nearest = Tensor(np.maximum(format.quantize(rest), -127), format)
+        steered = not remaining and real.shape[1] <= _WIDEST_FEEDBACK
+        matrices.append(_round_with_feedback(rest, nearest, operand) if steered else nearest)
+        rest = rest - matrices[-1].real
+    return matrices, rest @ operand.mean(0)
 
 
 def round_matrices(

@@ -44,7 +44,7 @@ def covering(peak: float, like: Quantization = GATE_FORMAT) -> Quantization:
 
 @dataclass(frozen=True)
 class Spread:
-    """What a layer norm meets on the calibration data, in the terms of `IntegerDraft.normalized`."""
+    """What a layer norm meets in calibration, in the terms of `IntegerDraft.normalized`."""
 
     centred: float  # the peak of d
     least_size: float  # the smallest mean of |d|

@@ -31,8 +31,11 @@ def _activated(b: Builder, call: LayerCall, x: str) -> str:
 def _relu(b: Builder, call: LayerCall) -> str:
     x, config = call.x.name, call.config
     threshold, slope = config.get("threshold") or 0.0, config.get("negative_slope") or 0.0
-    below = b.op("Mul", b.op("Sub", x, threshold), slope)
-    y = b.op("Where", b.op("Greater", x, threshold), x, below)
+    if threshold:
+        below = b.op("Mul", b.op("Sub", x, threshold), slope)
+        y = b.op("Where", b.op("Greater", x, threshold), x, below)
+    else:
+        y = b.op("LeakyRelu", x, alpha=float(slope)) if slope else b.op("Relu", x)
     return y if config.get("max_value") is None else b.op("Min", y, config["max_value"])
 
 

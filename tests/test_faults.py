@@ -1,0 +1,20 @@
+"""The known faults in ../shared/faults give the right result."""
+
+import pytest
+
+from tests.support.faults import check_case
+from tests.support.shared import shared_paths
+
+FOLDERS = [
+    "readers",
+]
+CASES = [case for folder in FOLDERS for case in shared_paths(f"faults/{folder}/*/")]
+
+OPEN = ("cudnn", "keras", "torch")
+
+
+@pytest.mark.parametrize("folder", CASES)
+def test_a_known_fault_is_gone(folder, tmp_path):
+    if folder.parent.name == "readers" and folder.name.startswith(OPEN):
+        pytest.xfail("not yet right")
+    check_case(folder, tmp_path)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gatescope.graph.cut import Cut, Link
 from gatescope.graph.model import CutGraph, Model
-from gatescope.graph.program import Port
+from gatescope.graph.program import Port, Values
 from gatescope.graph.structure import Draft, Operand
 from gatescope.layers import Layer
 
@@ -54,6 +54,15 @@ class Chain(CutGraph):
         outputs = [tensor for index, tensor in results.items() if index not in sources]
         main = draft.finish(inputs, outputs)
         super().__init__(main, cuts, list(map(port, inputs)), list(map(port, outputs)))
+
+
+class BareWeights(Chain):
+    """Layers whose file does not say how they are called, so the data decides about the state."""
+
+    def carries(self, groups: Sequence[Values]) -> bool:
+        port = self.inputs[0]
+        assert port.time_axis is not None
+        return all(group[port.name].shape[1 + port.time_axis] == 1 for group in groups)
 
 
 def in_order(layers: Sequence[Layer]) -> tuple[Layer, ...]:

@@ -38,8 +38,12 @@ class CutGraph:
         self.cuts = tuple(cuts)  # one for each layer
         self.inputs = tuple(inputs)  # as shipped, without those that feedback supplies
         self.outputs = tuple(outputs)
-        #: Whether state is carried by default: it is explicit, or a layer sees one step a call.
+        #: Whether the file itself keeps a state from call to call.
         self.streaming = streaming
+
+    def carries(self, groups: Sequence[Values]) -> bool:
+        """Whether state is carried through these calls, unless the user says otherwise."""
+        return self.streaming
 
     def program(
         self, layers: Sequence[Layer], rest: Rest, edited: Mapping[str, Quantization]

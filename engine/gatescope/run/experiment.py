@@ -60,7 +60,7 @@ class Experiment:
         state: StateMode | None = None,
     ) -> None:
         self.prepared = PreparedModel(model, reference)
-        self.carry = model.graph.streaming if state is None else state == "carry"
+        self.carry = model.graph.carries(data.groups) if state is None else state == "carry"
         self._take(data)
         self._calibrate_afresh()
 

@@ -105,7 +105,8 @@ class SettingsForm(View):
             runtime = None if value == fields.OWN_RUNTIME else value
             controller.set_settings(replace(settings, runtime=runtime), "Runtime")
         elif name == "state":
-            own = "carry" if session.model.graph.streaming else "reset"
+            carries = session.model.graph.carries(session.experiment.data.groups)
+            own = "carry" if carries else "reset"
             controller.change_sources("State", state=None if value == own else value)
         else:
             layer = session.model.layers[controller.selection.layer]

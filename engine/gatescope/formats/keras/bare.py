@@ -8,7 +8,7 @@ from gatescope.formats.keras.activations import cell_activation
 from gatescope.formats.keras.cells import make_cell
 from gatescope.formats.keras.storage import arrays_by_path, named_weights, variables
 from gatescope.formats.keras.version import Version
-from gatescope.graph.chain import Chain, in_order
+from gatescope.graph.chain import BareWeights, in_order
 from gatescope.graph.model import Assumption, Model
 from gatescope.layers import GATES, Array, Cell, Layer, Origin
 
@@ -42,7 +42,7 @@ def read_weights(contents: Contents, assume: Mapping[str, str], reason: str) -> 
             for name, own in cells.items()
         ]
     )
-    graph = Chain(layers, [None] * len(layers) if chosen["wiring"] == "separate" else None)
+    graph = BareWeights(layers, [None] * len(layers) if chosen["wiring"] == "separate" else None)
     assumptions = tuple(
         Assumption(key, chosen[key], choices, label) for key, (label, choices) in QUESTIONS.items()
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 from gatescope.errors import ModelError
 from gatescope.formats.pytorch.containers import StateDict, read_state_dicts
 from gatescope.formats.pytorch.modules import Module, find_modules
-from gatescope.graph.chain import Chain
+from gatescope.graph.chain import BareWeights
 from gatescope.graph.model import Assumption, Model
 from gatescope.layers import Cell, Layer, Origin
 from gatescope.layers.activation import RELU
@@ -67,7 +67,7 @@ def read(file: Path | bytes, assume: Mapping[str, str]) -> Model:
         "The file holds weights but no graph: only its recurrent layers run, on direct input, "
         "wired as assumed."
     )
-    graph = Chain(layers, sources, time_major)
+    graph = BareWeights(layers, sources, time_major)
     return Model(None, "pytorch", tuple(layers), graph, tuple(assumptions.made), (note,))
 
 

@@ -13,6 +13,7 @@ from gatescope.formats.tflite.operands import (
     BASIC_GATES,
     BASIC_KERNEL,
     FORMS,
+    SEQUENCE_LSTM,
     Form,
 )
 from gatescope.graph.structure import ABSENT, Draft, Operand, Operator
@@ -138,7 +139,9 @@ def _options(form: Form, layer: Layer) -> Any:
 
 
 def _version(layer: Layer) -> int:
-    """The operator's version, which tells old runtimes that they cannot run a hybrid layer."""
+    """The operator's version, which tells old runtimes that they lack its kernel."""
+    if layer.precision == "int16x8" and layer.origin.operator == SEQUENCE_LSTM:
+        return 5
     if layer.precision != "hybrid":
         return 1
     if layer.origin.operator == "LSTM":

@@ -93,7 +93,7 @@ def assemble(
     one_step = all(feed.shape[1] == 1 for feed in finder.base.feeds) and not any(
         port.time_axis is not None and port.shape[port.time_axis] is None for port in inputs
     )
-    graph = OnnxGraph(file, program, pairs, guards, explicit or one_step)
+    graph = OnnxGraph(file, program, pairs, guards, explicit or (one_step and bool(states)))
     return Model(None, format, layers, graph, tuple(assumptions))
 
 

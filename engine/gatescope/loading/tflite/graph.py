@@ -59,7 +59,9 @@ class TfliteGraph(CutGraph):
                 _check_runnable(step.runnable.file)
         self.inputs, self.outputs = shipped.inputs, shipped.outputs
         timed = [port.shape[port.time_axis] for port in self.inputs if port.time_axis is not None]
-        one_step = None not in timed and any(_one_step(file.main, cut) for cut in self.cuts)
+        # A fused operator keeps its state between calls; a spelled-out cell has only its ports.
+        keeping = [c for c in self.cuts if self._state_inputs or not c.layer.origin.spelled_out]
+        one_step = None not in timed and any(_one_step(file.main, cut) for cut in keeping)
         self.streaming = bool(pairs) or one_step
 
     def program(

@@ -88,10 +88,10 @@ class NewLayerDialog(Dialog):
 
     def _offer_options(self) -> None:
         lstm_only = (self.projection, self.cifg, self.peephole, self.layer_norm)
-        owners: dict[QWidget, str] = {**dict.fromkeys(lstm_only, "LSTM"), self.reset_after: "GRU"}
+        owners: dict[QWidget, str] = {**dict.fromkeys(lstm_only, "lstm"), self.reset_after: "gru"}
         for option, owner in owners.items():
-            option.setEnabled(owner == self.kind.currentText())
-            option.setToolTip(f"An option of the {owner} only.")
+            option.setEnabled(owner == _KINDS[self.kind.currentIndex()])
+            option.setToolTip(f"An option of the {owner.upper()} only.")
 
 
 class AssumptionsDialog(Dialog):

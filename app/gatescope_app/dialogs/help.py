@@ -13,7 +13,7 @@ from gatescope_app.widgets.basic import label, named
 
 
 class ShortcutsDialog(Dialog):
-    """Read from the menus, so it is always complete."""
+    """Lists the shortcuts. It reads them from the menus, so it is always complete."""
 
     def __init__(self, window: QMainWindow) -> None:
         sentence = "Tab moves between controls, and Esc hands the keys back to the plots."

@@ -4,28 +4,69 @@ import re
 from dataclasses import fields
 from pathlib import Path
 
-from PySide6.QtCore import QSignalBlocker, Qt
+import numpy as np
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import (
-    QAbstractItemView,
     QScrollArea,
-    QTableWidget,
-    QTableWidgetItem,
     QWidget,
 )
 
 from gatescope.data import ImportOptions, ImportPreview, preview
 from gatescope.errors import DataError
 from gatescope.graph.model import Model
+from gatescope.layers import Array
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.tasks import TaskQueue
 from gatescope_app.dialogs.base import Dialog, FieldForm
 from gatescope_app.dialogs.import_fields import OptionFields, option_label
-from gatescope_app.dialogs.sparkline import Sparkline
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import button, column, label, named, row, set_role
-from gatescope_app.widgets.theme import SPACE
+from gatescope_app.widgets.basic import button, column, label, row, set_role
+from gatescope_app.widgets.columns import text_columns
+from gatescope_app.widgets.small_chart import Margins, SmallChart
+from gatescope_app.widgets.table import Table
+from gatescope_app.widgets.theme import GAP, SPACE
 
 SETTLE_MILLISECONDS = 200
+
+
+MAX_CURVES = 4
+_COLORS = ("output_gate", "forget_gate", "input_gate", "candidate")
+
+
+class Sparkline(SmallChart):
+    def __init__(self) -> None:
+        super().__init__("The first sequence, as the model gets it")
+        self.hide()
+        self.setFixedHeight(theme.current().scaled(110))
+        self._signal: Array = np.zeros((1, 1))
+
+    def present(self, signal: Array | None) -> None:
+        """`signal` is [time, features]."""
+        self.setVisible(signal is not None and len(signal) > 1)
+        if signal is not None:
+            self._signal = signal
+            self.update()
+
+    def margins(self) -> Margins:
+        return SPACE, self.look.line + SPACE + GAP, SPACE, SPACE
+
+    def draw_chart(self, painter: QPainter) -> None:
+        look, (steps, features) = self.look, self._signal.shape
+        chosen = np.linspace(0, features, min(features, MAX_CURVES), endpoint=False).astype(int)
+        low, high = float(self._signal.min()), float(self._signal.max())
+        caption = (
+            f"As the model gets it: {len(chosen)} of {features:,} features over "
+            f"{steps:,} steps; values from {low:.4g} to {high:.4g}"
+        )
+        whole = QRectF(self.rect()).adjusted(1, 1, -1, -1)
+        painter.fillRect(whole, look.colors.surface)
+        self.draw_frame(painter, whole)
+        look.text(painter, QRectF(SPACE, GAP + 1, self.area.width(), look.line), caption)
+        x, y = self.axes_around(np.arange(steps), self._signal, margin=0)
+        for feature, name in zip(chosen, _COLORS, strict=False):
+            xs, ys = x.at(np.arange(steps)), y.at(self._signal[:, feature])
+            self.draw_curve(painter, xs, ys, look.colors.signal_color(name))
 
 
 class ImportDialog(Dialog):
@@ -44,12 +85,11 @@ class ImportDialog(Dialog):
         self.options, self.labels = options, labels
         self._model, self._path = model, path
         self.fields = OptionFields(options)
-        self.table = named(QTableWidget(), "The first rows")
-        self.table.setTabKeyNavigation(False)
-        self.table.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
-        self.table.verticalHeader().setDefaultSectionSize(theme.current().scaled(22))
-        self.table.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectColumns)
-        self.table.itemSelectionChanged.connect(self._use_selected_columns)
+        self.table = Table("The first rows")
+        self.table.setShowGrid(True)
+        self.table.verticalHeader().show()
+        self.table.setSelectionBehavior(Table.SelectionBehavior.SelectColumns)
+        self.table.selectionModel().selectionChanged.connect(self._use_selected_columns)
         self._cells: object = None
         self.plot = Sparkline()
         self.verdict = label("Reading…", "muted", wrap=True)
@@ -113,25 +153,15 @@ class ImportDialog(Dialog):
         self.plot.present(result.signal)
         if (result.columns, result.rows) != self._cells:
             self._cells = result.columns, result.rows
-            with QSignalBlocker(self.table):
-                self._fill_table(result)
+            self._fill_table(result)
         self._judge(result.error or " ".join(("It fits.", *result.notes)), result.error is None)
 
     def _fill_table(self, result: ImportPreview) -> None:
-        modes = QAbstractItemView.SelectionMode
+        modes = Table.SelectionMode
         is_table = "table" in result.groups  # other files show the columns already chosen
         self.table.setSelectionMode(modes.ExtendedSelection if is_table else modes.NoSelection)
         self.table.setToolTip("Select columns to use only those as features." if is_table else "")
-        self.table.clear()
-        self.table.setColumnCount(len(result.columns))
-        self.table.setRowCount(len(result.rows))
-        self.table.setHorizontalHeaderLabels(result.columns)
-        for line, cells in enumerate(result.rows):
-            for place, text in enumerate(cells[: len(result.columns)]):
-                item = QTableWidgetItem(text)
-                item.setTextAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-                self.table.setItem(line, place, item)
-        self.table.resizeColumnsToContents()
+        self.table.present(text_columns(result.columns, result.rows))
 
     def _use_selected_columns(self) -> None:
         self.fields.set_columns(sorted({cell.column() for cell in self.table.selectedIndexes()}))

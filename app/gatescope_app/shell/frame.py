@@ -44,7 +44,7 @@ class Shell(QMainWindow):
         super().__init__()
         self.controller = controller
         self.docks: dict[str, Dock] = {}
-        #: By text, without "&" and "…", so that lessons and tests can trigger them.
+        #: By the names that lessons know them by, which stay when a command is reworded.
         self.commands: dict[str, QAction] = {}
         self._pages: dict[str, LazyPage] = {}
         self._dock_pages: dict[str, LazyPage] = {}
@@ -140,11 +140,15 @@ class Shell(QMainWindow):
         tip: str = "",
         obstacle: Obstacle | None = None,
         checkable: bool = False,
+        name: str = "",
     ) -> QAction:
         """Add an action to a section of `MENUS` or to a submenu.
 
         It is disabled, saying why, while `obstacle` gives a reason; by default, while there is
         no preview. Pass `always` for an action that needs nothing.
+
+        Its `name` in `commands` is by default its text, without "&" and "…". Saved lessons hold
+        that name, so an action whose text is changed must be given its old one.
         """
         action = QAction(text, self, checkable=checkable)
         if isinstance(shortcut, QKeySequence.StandardKey):
@@ -155,7 +159,7 @@ class Shell(QMainWindow):
         action.triggered.connect(lambda: run())
         self._obstacles[action] = (obstacle or self.without_preview, tip)
         self._update_action(action)
-        self._place(place, action)
+        self._place(place, action, name)
         if icon:
             self.set_icon(action, icon)
         return action
@@ -210,7 +214,7 @@ class Shell(QMainWindow):
             for section in sections:
                 self._section_ends[f"{name}/{section}"] = (menu, menu.addSeparator())
 
-    def _place(self, place: str | QMenu, action: QAction) -> None:
+    def _place(self, place: str | QMenu, action: QAction, name: str = "") -> None:
         if isinstance(place, QMenu):
             place.addAction(action)
         else:
@@ -218,7 +222,7 @@ class Shell(QMainWindow):
             menu.insertAction(end, action)
             menu.menuAction().setVisible(True)
         self.addAction(action)  # so that its shortcut works with the menu bar hidden
-        self.commands[_plain(action.text())] = action
+        self.commands[name or _plain(action.text())] = action
 
     def _fit_dock_titles(self) -> None:
         for dock in self.docks.values():

@@ -1,4 +1,4 @@
-"""Features fill the menus without knowing of each other, so their letters are settled here."""
+"""The underlined letters of menus, settled here because features do not know of each other."""
 
 import re
 

@@ -11,7 +11,7 @@ from gatescope_app.widgets import theme
 
 
 class View(QWidget):
-    """Reads the controller and sends it requests. A hidden view does no work.
+    """A tab or dock that reads the controller and sends it requests. A hidden view does no work.
 
     Create items once in `__init__`, colour them in `restyle`, and fill them in `refresh`. Both
     are called before the view is first seen.
@@ -59,7 +59,7 @@ class View(QWidget):
 
 
 class _Trigger(QObject):
-    """A child of the view, so that the connection ends when the view is deleted."""
+    """A slot that is a child of the view, so that its connection ends when the view is deleted."""
 
     def __init__(self, view: View, callback: Callable[[], None]) -> None:
         super().__init__(view)

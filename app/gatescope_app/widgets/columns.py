@@ -44,6 +44,9 @@ class Column:
     is_optional: bool = False  # left out where the table is too narrow
     full_bar: float = 0.0  # if given, a bar stands beside the text, and is full at this value
     color: Callable[[int], str] | None = None  # of a row's bar if it has one, else of its text
+    row_tip: Callable[[int], str] | None = None  # by default, words are their own tooltip
+    is_marked: bool = False  # drawn as if selected
+    ticks: Array | None = None  # if given, a check box for each row, which the user's clicks change
 
     def text_at(self, row: int) -> str:
         value = self.values[row]
@@ -55,9 +58,19 @@ class Column:
         rows = np.linspace(0, count - 1, min(count, _MEASURED_ROWS)).astype(int).tolist()
         rows += [int(self.values.argmin()), int(self.values.argmax())] if count else []
         widest = max((metrics.horizontalAdvance(self.text_at(row)) for row in rows), default=0)
+        if self.ticks is not None:
+            widest += metrics.height() + SPACE
         if self.full_bar:
             widest = _figure_width(metrics) + _LEAST_BAR
         return max(widest, title + metrics.height() * is_sortable) + 2 * SPACE
+
+
+def text_columns(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> list[Column]:
+    """A column for each title, from rows of text. A short row's last cells are empty."""
+    return [
+        Column(title, np.array([row[k] if k < len(row) else "" for row in rows], str))
+        for k, title in enumerate(titles)
+    ]
 
 
 def _figure_width(metrics: QFontMetrics) -> int:
@@ -83,7 +96,9 @@ class ColumnModel(QAbstractTableModel):
         return 0 if parent.isValid() else len(self.columns)
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
-        if orientation == Qt.Orientation.Vertical or section >= len(self.columns):
+        if orientation == Qt.Orientation.Vertical:
+            return section + 1 if role == _Role.DisplayRole else None
+        if section >= len(self.columns):
             return None
         column = self.columns[section]
         if role == _Role.TextAlignmentRole:
@@ -98,11 +113,28 @@ class ColumnModel(QAbstractTableModel):
             return column.text_at(row)
         if role == _Role.TextAlignmentRole:
             return _alignment(column.is_words)
+        if role == _Role.CheckStateRole and column.ticks is not None:
+            return Qt.CheckState.Checked if column.ticks[row] else Qt.CheckState.Unchecked
+        if role == _Role.ToolTipRole and column.row_tip:
+            return tooltip(column.row_tip(row)) or None
         if role == _Role.ToolTipRole and column.is_words:
             return tooltip(column.text_at(row))
         if role == _Role.ForegroundRole and column.color and not column.full_bar:
             return QColor(column.color(row) or theme.current().text)
         return None
+
+    def flags(self, index: _Index) -> Qt.ItemFlag:
+        flags = super().flags(index)
+        has_box = index.isValid() and self.columns[index.column()].ticks is not None
+        return flags | Qt.ItemFlag.ItemIsUserCheckable if has_box else flags
+
+    def setData(self, index: _Index, value: Any, role: int = 0) -> bool:
+        ticks = self.columns[index.column()].ticks
+        if role != _Role.CheckStateRole or ticks is None:
+            return False
+        ticks[self.order[index.row()]] = Qt.CheckState(value) == Qt.CheckState.Checked
+        self.dataChanged.emit(index, index)
+        return True
 
 
 def _alignment(is_left: bool) -> Qt.AlignmentFlag:
@@ -110,7 +142,7 @@ def _alignment(is_left: bool) -> Qt.AlignmentFlag:
 
 
 class CellPainter(QStyledItemDelegate):
-    """Draws cells itself: quicker than the style sheet, and a column may have bars."""
+    """Draws cells more quickly than the style sheet would, and with bars."""
 
     def __init__(self, parent: QTableView, model: ColumnModel) -> None:
         super().__init__(parent)
@@ -122,7 +154,10 @@ class CellPainter(QStyledItemDelegate):
         is_cut = cell.bottom() > self._table.viewport().height()
         if is_cut and painter.paintEngine().type() == QPaintEngine.Type.SVG:
             return  # an SVG file keeps no clipping
-        if self._table.selectionModel().isSelected(index):
+        if column.ticks is not None:
+            super().paint(painter, option, index)
+            return
+        if column.is_marked or self._table.selectionModel().isSelected(index):
             painter.fillRect(cell, colors.selection)
         area, color = cell.adjusted(GAP + 2, 0, -GAP - 2, 0), column.color and column.color(row)
         if column.full_bar:

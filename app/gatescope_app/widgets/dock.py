@@ -8,7 +8,7 @@ from gatescope_app.widgets.theme import GAP, SPACE
 
 
 class Dock(QDockWidget):
-    """Its title bar gives way while a tab shows the same title."""
+    """A side panel. Its title bar gives way while a tab shows the same title."""
 
     def __init__(self, window: QMainWindow, name: str, title: str) -> None:
         super().__init__(title, window)

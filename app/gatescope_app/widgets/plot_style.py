@@ -1,21 +1,27 @@
-"""The measurements, type and text drawing that all lanes share."""
+"""The measurements, type and text drawing that all plots share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QFont, QFontMetricsF, QPainter, QStaticText
+from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QStaticText
 
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.theme import Theme
 
 #: The share of the spare width that goes before a text.
 LEFT, CENTER, RIGHT = 0.0, 0.5, 1.0
+#: Of a colour in a legend, and of a colour bar.
+SWATCH_WIDTH = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Style:
-    """A lane is four columns: its name and values, its ticks, its plot, and its key."""
+    """The colours, type and measurements of plots.
+
+    A lane is four columns: its name and values, its ticks, its plot, and its key.
+    """
 
     colors: Theme
     title_font: QFont
@@ -84,3 +90,23 @@ def current_style() -> Style:
     key = round(small_metrics.horizontalAdvance("accumulated")) + 26
     line = small.pixelSize() + 2
     return Style(theme.current(), title, small, line, names, names + ticks, key)
+
+
+def draw_legend(
+    painter: QPainter,
+    area: QRectF,
+    style: Style,
+    entries: Sequence[tuple[str, str]],
+    thickness: int = 2,
+) -> None:
+    """Names beside swatches of their colours: as many as fit, in the middle of `area`."""
+    entries = entries[: int(area.height() + 4) // (style.line - 1)]
+    pitch = min(style.line + 2, (area.height() + 4) / max(len(entries), 1))
+    top = area.center().y() - pitch * len(entries) / 2
+    for place, (name, color) in enumerate(entries):
+        line = QRectF(area.left(), round(top + place * pitch), area.width(), round(pitch))
+        swatch = QRectF(
+            line.left(), round(line.center().y() - thickness / 2), SWATCH_WIDTH, thickness
+        )
+        painter.fillRect(swatch, QColor(color))
+        style.text(painter, line.adjusted(SWATCH_WIDTH + 5, -1, 0, 1), name)

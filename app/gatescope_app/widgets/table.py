@@ -1,37 +1,48 @@
-"""A sortable table that stays quick with any number of rows."""
+"""The one table of the window. It stays quick with any number of rows."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from PySide6.QtCore import QEvent, QModelIndex, QSignalBlocker, QSize, Qt, Signal
+from PySide6.QtCore import QEvent, QMetaMethod, QModelIndex, QSignalBlocker, QSize, Qt, Signal
 from PySide6.QtGui import QFontMetrics, QKeyEvent, QResizeEvent
-from PySide6.QtWidgets import QHeaderView, QTableView
+from PySide6.QtWidgets import QHeaderView, QStyleOptionViewItem, QTableView
 
 from gatescope.layers import Array
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import Row
 from gatescope_app.widgets.columns import CellPainter, Column, ColumnModel
 
-_ROW_HEIGHT = 22
 _LEAST_ROWS = 3
 
 
 class Table(QTableView):
-    """Rows are always named by their place in the data, however they are sorted.
+    """Shows `Column`s. Rows are named by their place in the data, however they are sorted.
 
-    A click on a heading sorts by it; so do Left and Right, and Shift with either reverses.
+    If it is sortable, a click on a heading sorts by it; so do Left and Right, and Shift with
+    either reverses.
     """
 
     chosen = Signal(int)  # by a click or the arrow keys
     opened = Signal(int)  # by a double click or Enter
+    ticked = Signal()  # a check box has changed
 
-    def __init__(self, name: str, sorted_by: str = "", descending: bool = False) -> None:
+    row_height = 22
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        sortable: bool = False,
+        sorted_by: int | None = None,
+        descending: bool = False,
+    ) -> None:
+        """`sorted_by` is the index of a column; without it, rows start in the data's order."""
         super().__init__()
         self.setAccessibleName(name)
         self._model = ColumnModel(self)
         self._rows: Array = np.zeros(0, int)
         self._widths: Sequence[int] = ()
-        self._sorted_by, self._descending = sorted_by, descending
+        self._is_sortable, self._sorted_by, self._descending = sortable, sorted_by, descending
         self.setModel(self._model)
         self.setItemDelegate(CellPainter(self, self._model))
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
@@ -47,6 +58,7 @@ class Table(QTableView):
         self.horizontalHeader().sectionClicked.connect(self._sort_by_click)
         self.selectionModel().selectionChanged.connect(self._announce)
         self.doubleClicked.connect(self._open)
+        self._model.dataChanged.connect(self.ticked)
 
     @property
     def row(self) -> int | None:
@@ -58,14 +70,22 @@ class Table(QTableView):
     def order(self) -> Array:
         return self._model.order
 
+    @property
+    def sorting(self) -> tuple[int | None, bool]:
+        """The arguments of `sort` that give the present order."""
+        return self._sorted_by, self._descending
+
     def present(self, columns: Sequence[Column], rows: Array | None = None) -> None:
         """Show these columns, with all their rows or only some. The selection stays."""
-        self._rows = np.arange(len(columns[0].values)) if rows is None else rows
-        self.verticalHeader().setDefaultSectionSize(theme.current().scaled(_ROW_HEIGHT))
-        metrics = QFontMetrics(theme.font())
-        self._widths = [column.least_width(metrics, bool(self._sorted_by)) for column in columns]
+        self._rows = np.arange(len(columns[0].values) if columns else 0) if rows is None else rows
+        self.verticalHeader().setDefaultSectionSize(theme.current().scaled(self.row_height))
+        self._widths = self.least_widths(columns)
         self._sort(columns)
         self.updateGeometry()
+
+    def least_widths(self, columns: Sequence[Column]) -> list[int]:
+        metrics = QFontMetrics(theme.font())
+        return [column.least_width(metrics, self._is_sortable) for column in columns]
 
     def select(self, row: int | None) -> None:
         """Without a signal, and without scrolling."""
@@ -78,8 +98,8 @@ class Table(QTableView):
                 self.clearSelection()
         self.setAutoScroll(True)
 
-    def sort(self, title: str, descending: bool) -> None:
-        self._sorted_by, self._descending = title, descending
+    def sort(self, section: int | None, descending: bool) -> None:
+        self._sorted_by, self._descending = section, descending
         self._sort(self._model.columns)
         self.scrollToTop()
 
@@ -115,7 +135,9 @@ class Table(QTableView):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         ends = {Qt.Key.Key_Home.value: 0, Qt.Key.Key_End.value: len(self.order) - 1}
         if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
-            self._open(self.currentIndex())
+            event.setAccepted(self._open(self.currentIndex()))  # else a dialog's button takes it
+        elif event.key() == Qt.Key.Key_Space and (box := self._current_box()).isValid():
+            self.itemDelegate().editorEvent(event, self._model, QStyleOptionViewItem(), box)
         elif self._is_sorting_key(event):
             self._sort_by_key(event)
         elif event.key() in ends:
@@ -126,48 +148,54 @@ class Table(QTableView):
     def keyboardSearch(self, search: str) -> None:
         """Letters are the window's shortcuts, and a search would put every row into words."""
 
+    def _current_box(self) -> QModelIndex:
+        """The check box of the current row; invalid if there is none."""
+        boxes = (k for k, column in enumerate(self._model.columns) if column.ticks is not None)
+        return self.currentIndex().siblingAtColumn(next(boxes, -1))
+
     def _is_sorting_key(self, event: QKeyEvent) -> bool:
-        return bool(self._sorted_by) and event.key() in (Qt.Key.Key_Left, Qt.Key.Key_Right)
+        return self._is_sortable and event.key() in (Qt.Key.Key_Left, Qt.Key.Key_Right)
 
     def _sort_by_key(self, event: QKeyEvent) -> None:
-        titles = [column.title for column in self._model.columns]
         if event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
             self.sort(self._sorted_by, not self._descending)
-        elif titles:
-            at = titles.index(self._sorted_by) if self._sorted_by in titles else 0
+        elif count := len(self._model.columns):
             by = 1 if event.key() == Qt.Key.Key_Right else -1
-            self._sort_by_click((at + by) % len(titles))
+            self._sort_by_click(((self._sorted_by or 0) + by) % count)
 
     def _sort_by_click(self, section: int) -> None:
-        column = self._model.columns[section]
-        if self._sorted_by:
-            is_again = column.title == self._sorted_by
-            self.sort(column.title, not self._descending if is_again else bool(column.full_bar))
+        if self._is_sortable:
+            has_bars = bool(self._model.columns[section].full_bar)
+            self.sort(section, not self._descending if section == self._sorted_by else has_bars)
 
     def _sort(self, columns: Sequence[Column]) -> None:
         order, selected, scrolled = self._rows, self.row, self.verticalScrollBar().value()
-        titles, header = [column.title for column in columns], self.horizontalHeader()
-        if self._sorted_by in titles:
-            section = titles.index(self._sorted_by)
+        section, header = self._sorted_by, self.horizontalHeader()
+        if section is not None and section >= len(columns):
+            section = None
+        if section is not None:
             values = columns[section].values[order]
             if self._descending:  # by rank, so that ties keep their order
                 values = -np.unique(values, return_inverse=True)[1]
             order = order[np.argsort(values, kind="stable")]
         self._model.reset(columns, order)
-        header.setSortIndicatorShown(self._sorted_by in titles)
-        if self._sorted_by in titles:
+        header.setSortIndicatorShown(section is not None)
+        if section is not None:
             header.setSortIndicator(section, Qt.SortOrder(int(self._descending)))
         self._fit_columns()
         self.select(selected)
         self.verticalScrollBar().setValue(scrolled)
 
     def _fit_columns(self) -> None:
-        """Spare room goes to the columns that stretch; without any, the optional ones go."""
+        """Spare room goes to the columns that stretch. If it is short, the optional ones go."""
         columns, room = self._model.columns, self.viewport().width()
         widths = list(self._widths)
         for section in reversed(range(len(columns))):
             if columns[section].is_optional and sum(widths) > room:
                 widths[section] = 0
+        for section, column in enumerate(columns):
+            if column.stretches and column.is_words:
+                widths[section] -= min(max(sum(widths) - room, 0), widths[section] // 2)
         growing = [k for k, column in enumerate(columns) if column.stretches or column.full_bar]
         spare = max(room - sum(widths), 0) // max(len(growing), 1)
         for section, width in enumerate(widths):
@@ -179,7 +207,10 @@ class Table(QTableView):
         if (row := self.row) is not None:
             self.chosen.emit(row)
 
-    def _open(self, index: QModelIndex) -> None:
-        if index.isValid():
-            self.clearFocus()  # else a button of the next view takes it, and with it Space
-            self.opened.emit(int(self.order[index.row()]))
+    def _open(self, index: QModelIndex) -> bool:
+        """Returns whether there was a row to open, and something to open it."""
+        if not (index.isValid() and self.isSignalConnected(QMetaMethod.fromSignal(self.opened))):
+            return False
+        self.clearFocus()  # else a button of the next view takes it, and with it Space
+        self.opened.emit(int(self.order[index.row()]))
+        return True

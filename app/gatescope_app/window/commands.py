@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from PySide6.QtGui import QActionGroup
+from PySide6.QtGui import QAction, QActionGroup
 
 from gatescope_app.dialogs.help import AboutDialog, ShortcutsDialog
 from gatescope_app.shell.frame import Shell, always
@@ -12,7 +12,8 @@ from gatescope_app.widgets.basic import menu_text
 THEMES: dict[theme.Mode, str] = {"system": "Follow the &System", "light": "&Light", "dark": "&Dark"}
 
 
-def add_history_actions(shell: Shell) -> None:
+def add_history_actions(shell: Shell) -> QAction:
+    """Returns Undo."""
     controller = shell.controller
     undo = shell.add_action(
         "Edit/history",
@@ -44,6 +45,7 @@ def add_history_actions(shell: Shell) -> None:
 
     controller.settings_changed.connect(name_steps)
     shell.toolbar.addActions([undo, redo])
+    return undo
 
 
 def add_theme_menu(shell: Shell) -> None:

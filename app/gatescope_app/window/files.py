@@ -91,17 +91,20 @@ class FileCommands:
         opening = partial(shell.add_action, "File/open", obstacle=always)
         opening("&New Layer…", self._build_layer, "Ctrl+N")
         tip = "A model or a workspace. You can also drop files on the window."
-        action = opening(
+        action = self.open_action = opening(
             "&Open…", self._choose_model, "Ctrl+O", icon="folder-open-outline", tip=tip
         )
         action.setIconText("Open")
         self._recent = shell.add_menu("File/open", "Open &Recent")
         self._recent.aboutToShow.connect(self._list_recent)
         menu = shell.add_menu("File/open", "Sampl&es")
+        self.sample_actions: dict[str, QAction] = {}
         for number, sample in enumerate(samples(), 1):
             run, keys = partial(self.open_sample, sample), f"Shift+F{number}"
             title = menu_text(sample.title)
-            shell.add_action(menu, title, run, keys, tip=sample.description, obstacle=always)
+            self.sample_actions[sample.key] = shell.add_action(
+                menu, title, run, keys, tip=sample.description, obstacle=always
+            )
         shell.set_icon(menu.menuAction(), "flask-outline")
         self._add_tool(action, None)
         self._add_tool(menu.menuAction(), menu)

@@ -25,18 +25,18 @@ class Inputs:
         #: The same actions again, for the model panel's rows.
         self.menus = {
             name: QMenu(shell, toolTipsVisible=True)
-            for name in ("Input", "Labels", "Reference", "Assumed")
+            for name in ("input", "labels", "reference", "assumed")
         }
         add = self._add_action
-        add("Input", "Open &Input…", self._choose_input, "Ctrl+I")
-        add("Input", "Open Input &Folder…", self._choose_folder, "Ctrl+Alt+I")
-        add("Input", "Input O&ptions…", self._reimport, "Ctrl+Shift+I", self._without("data"))
-        add("Input", "&Generate a Signal…", self._generate, "Ctrl+G")
-        add("Labels", "Open &Labels…", self._choose_labels, "Ctrl+L", self._without("data"))
-        add("Labels", "Remove Labels", lambda: self.use_labels(None), "", self._without("labels"))
-        add("Reference", "Open Referen&ce…", self._choose_reference, "Ctrl+R")
-        add("Reference", "Remove Reference", self._drop_reference, "", self._without("reference"))
-        add("Assumed", "Assu&mptions…", self._assume, "Ctrl+M", self._without_assumptions)
+        add("input", "Open &Input…", self._choose_input, "Ctrl+I")
+        add("input", "Open Input &Folder…", self._choose_folder, "Ctrl+Alt+I")
+        add("input", "Input O&ptions…", self._reimport, "Ctrl+Shift+I", self._without("data"))
+        add("input", "&Generate a Signal…", self._generate, "Ctrl+G")
+        add("labels", "Open &Labels…", self._choose_labels, "Ctrl+L", self._without("data"))
+        add("labels", "Remove Labels", lambda: self.use_labels(None), "", self._without("labels"))
+        add("reference", "Open Referen&ce…", self._choose_reference, "Ctrl+R")
+        add("reference", "Remove Reference", self._drop_reference, "", self._without("reference"))
+        add("assumed", "Assu&mptions…", self._assume, "Ctrl+M", self._without_assumptions)
 
     def use_input(self, path: Path, labels: Path | None = None) -> None:
         """Use a file that fits as it is; for any other, ask how to read it."""

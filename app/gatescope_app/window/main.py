@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from PySide6.QtCore import QEvent, QSize, Qt, QTimer, Signal
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeyEvent
+from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent, QKeyEvent
 from PySide6.QtWidgets import (
     QAbstractButton,
     QAbstractItemView,
@@ -61,7 +61,7 @@ def belongs_to_control(event: QKeyEvent, focused: QWidget | None) -> bool:
 
 
 class MainWindow(Shell):
-    """Cheap to build and show. Call `install_features` once it has been painted."""
+    """The whole window. It is cheap to show; call `install_features` once it is painted."""
 
     painted = Signal()  # once, just after the first paint
 
@@ -77,13 +77,13 @@ class MainWindow(Shell):
         self.document = Document(self)
         self.files = FileCommands(self, self.document, self.preferences)
         self.toolbar.addSeparator()
-        commands.add_history_actions(self)
+        undo = commands.add_history_actions(self)
         self.toolbar.addSeparator()
         self.transport = Transport(self)
         self.scores = OutputScores(self.controller)
         self.status = StatusBar(self.controller, self.scores)
         self.setStatusBar(self.status)
-        self._add_actions()
+        self._add_actions(undo)
         self.setAcceptDrops(True)
         if not self.restoreGeometry(self.preferences.geometry):
             room = self.screen().availableSize() - QSize(*_FRAME_SIZE)
@@ -153,20 +153,23 @@ class MainWindow(Shell):
         self._is_closing = True
         self.close()
 
-    def _add_actions(self) -> None:
+    def _add_actions(self, undo: QAction) -> None:
         controller = self.controller
         commands.add_theme_menu(self)
         commands.add_help_actions(self)
         work = self.status.work
-        self.add_action("Run/work", "&Run Again", controller.run, "F5", obstacle=self.without_model)
+        again = self.add_action(
+            "Run/work", "&Run Again", controller.run, "F5", obstacle=self.without_model
+        )
         self.add_action(
             "Run/work", "&Cancel the Work", work.cancel, "Ctrl+.", obstacle=work.obstacle
         )
         work.toggled.connect(self.update_actions)
-        offers = {"Undo": "Undo", "Run Again": "Run Again", "Open": "Open a Model…"}
-        for name, text in offers.items():
-            self.stage.state_page.offer(text, self.commands[name])
-        self.stage.state_page.offer("Try a Sample", self.commands[default_sample().title])
+        offer = self.stage.state_page.offer
+        offer("Undo", undo)
+        offer("Run Again", again)
+        offer("Open a Model…", self.files.open_action)
+        offer("Try a Sample", self.files.sample_actions[default_sample().key])
 
     def _save_preferences(self) -> None:
         """A folder that cannot be written costs only the memory of this run, so work goes on."""

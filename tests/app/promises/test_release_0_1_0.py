@@ -103,3 +103,9 @@ def test_a_lesson_plays(window):
         window.controller.wait_until_idle()
         assert window.controller.preview.settings.edits == step.scene.edits
         assert window.controller.selection.unit == step.scene.unit
+
+
+def test_a_lesson_can_still_name_every_command(window):
+    names = json.loads((SAVED / "commands.json").read_text(encoding="utf-8"))
+    assert "Next Step" in names
+    assert set(names) <= set(window.commands)

@@ -2,7 +2,9 @@ import shutil
 
 import numpy as np
 import pytest
-from PySide6.QtWidgets import QLabel, QTableWidgetSelectionRange
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QLabel
 from safetensors.numpy import save_file
 
 from gatescope.api.samples import sample
@@ -76,12 +78,19 @@ def test_a_table_that_does_not_fit_is_imported_through_the_dialog(window, model,
     shown = dialog(window, ImportDialog)
     assert not shown.confirm.isEnabled()
     assert "--" not in shown.verdict.text()
-    assert shown.table.columnCount() == values.shape[1] + 3
+    assert shown.table.model().columnCount() == values.shape[1] + 3
     shown.fields.editors["gain"].setText("much")
     shown.read()
     assert "must be a number" in shown.verdict.text()
     shown.fields.editors["gain"].setText("2")
-    shown.table.setRangeSelected(QTableWidgetSelectionRange(0, 0, 0, values.shape[1] - 1), True)
+    header = shown.table.horizontalHeader()
+    for section, keys in (
+        (0, Qt.KeyboardModifier.NoModifier),
+        (values.shape[1] - 1, Qt.KeyboardModifier.ShiftModifier),
+    ):
+        shown.table.scrollTo(shown.table.model().index(0, section))
+        at = QPoint(header.sectionViewportPosition(section) + 10, 5)
+        QTest.mouseClick(header.viewport(), Qt.MouseButton.LeftButton, keys, at)
     assert shown.fields.editors["columns"].text() == f"1-{values.shape[1]}"
     shown.read()
     window.controller.wait_until_idle()

@@ -64,7 +64,7 @@ class Diagram(SnapshotView):
 
 
 class CellView(Diagram):
-    """Plots a chosen signal beneath the diagram, so that a lecture need not leave it."""
+    """The large diagram. It plots a chosen signal beneath, so that a lecture need not leave it."""
 
     @cached_property
     def strip(self) -> View:

@@ -12,9 +12,10 @@ from gatescope_app.views.cell.geometry import COMPACT, FULL, Schematic, Sizes
 from gatescope_app.views.cell.layouts import lay_out
 from gatescope_app.views.cell.painting import draw_warning, tinted
 from gatescope_app.views.cell.snapshot import Snapshot
-from gatescope_app.views.cell.typeset import LEFT, RIGHT, formula, plain
+from gatescope_app.views.cell.typeset import formula, plain
 from gatescope_app.views.cell.wiring import LETTERS, CellDesign, Equation, equations
 from gatescope_app.widgets import theme
+from gatescope_app.widgets.plot_style import LEFT, RIGHT
 
 #: Below these scales the full drawing's type is too small for a screen, and for a presentation.
 _LEAST_FULL_SCALE, _LEAST_PROJECTED_SCALE = 0.7, 1.0
@@ -103,7 +104,7 @@ def _stack(lines: list[Equation], columns: int, em: float) -> list[tuple[Equatio
 
 
 def draw_equations(painter: QPainter, page: Page, marked: str) -> None:
-    """Aligned on their equals signs, with each signal's letter in its colour."""
+    """Draw them aligned on their equals signs, with each signal's letter in its colour."""
     colors, em = theme.current(), page.sizes.type_size
     letters = {letter: colors.signal_color(signal) for signal, letter in LETTERS.items()}
     sides = [(formula(f" = {equation.right}"), box) for equation, box in page.equations]

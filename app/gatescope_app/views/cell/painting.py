@@ -11,9 +11,10 @@ from gatescope.layers import Function
 from gatescope_app.views.cell import readout
 from gatescope_app.views.cell.geometry import Schematic, Sizes, Symbol, Wire
 from gatescope_app.views.cell.snapshot import EdgeValue, Snapshot
-from gatescope_app.views.cell.typeset import CENTRE, LEFT, RIGHT, formula, plain
+from gatescope_app.views.cell.typeset import formula, plain
 from gatescope_app.views.signals.wording import signal_title
 from gatescope_app.widgets import theme
+from gatescope_app.widgets.plot_style import CENTER, LEFT, RIGHT
 
 _UNSIGNED = (Function.SIGMOID, Function.HARD_SIGMOID, Function.SIGN_BIT)
 #: From one moving dot to the next, in strokes.
@@ -183,14 +184,14 @@ class SchematicPainter:
             draw_warning(painter, node.rect.topRight() - QPointF(1.5, 1), sizes.small_type_size - 1)
         if node.text:
             size, color = sizes.small_type_size + 1, colors.signal_color(node.signal)
-            box, align = _fields(node, sizes.is_full).title, LEFT if sizes.is_full else CENTRE
+            box, align = _fields(node, sizes.is_full).title, LEFT if sizes.is_full else CENTER
             formula(node.text, bold=True).draw(painter, box, size, color, align)
 
     def _numbers(self, node: Symbol, value: EdgeValue) -> None:
         """The number format gives way to the name of whatever cut the value."""
         painter, sizes, colors = self._painter, self._sizes, self._colors
         fields, word = _fields(node, sizes.is_full), readout.event_word(value)
-        first, last = (LEFT, RIGHT) if sizes.is_full else (CENTRE, CENTRE)
+        first, last = (LEFT, RIGHT) if sizes.is_full else (CENTER, CENTER)
         tag = plain(word, bold=True) if word else plain(readout.short_format(value))
         color = colors.danger if word else colors.muted
         tag.draw(painter, fields.tag, sizes.small_type_size, color, last)

@@ -46,6 +46,8 @@ class CellUnit:
 
 @dataclass(frozen=True)
 class SnapshotKey:
+    """All that a snapshot depends on."""
+
     preview: Preview
     step: int
     spot: CellUnit
@@ -77,7 +79,10 @@ class Line:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """It holds no run, so a hidden view that keeps one keeps little memory."""
+    """The values of one unit at one step.
+
+    It holds no run, so a hidden view that keeps one keeps little memory.
+    """
 
     layer: Layer
     step: int

@@ -206,7 +206,7 @@ class StageDelegate(QStyledItemDelegate):
 
 
 class StageList(QListView):
-    """Keeps the heading of the topmost stages in sight, and the reader's place as rows change."""
+    """The list of stages. It keeps the topmost heading in sight, and its place as rows change."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -9,13 +9,13 @@ from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QFont, QFontMetricsF, QPainter
 
 from gatescope_app.widgets import theme
+from gatescope_app.widgets.plot_style import CENTER
 
 #: Text is laid out at this size and scaled, since fonts come in whole pixels only.
 _EM = 40
 _SUBSCRIPT, _DROP, _CAP_HEIGHT = 0.72, 0.2, 0.72  # shares of the em
 _SUBSCRIPTS = re.compile(r"_\{([^}]*)\}|_(\w)")
 _LONE_LETTER = re.compile(r"(?<![A-Za-z\d])([A-Za-zγφ])(?![A-Za-z\d])")
-LEFT, CENTRE, RIGHT = 0.0, 0.5, 1.0
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Text:
         box: QRectF,
         size: float,
         color: str,
-        align: float = CENTRE,
+        align: float = CENTER,
         letter_colors: Mapping[str, str] | None = None,
     ) -> None:
         """On one line, in the middle of the box's height; smaller if it would not fit."""

@@ -39,7 +39,7 @@ class ComparisonDialog(Dialog):
         self.buttons.addWidget(self.reveal)
         scaled = theme.current().scaled
         self.resize(min(scaled(780), shell.width()), scaled(380))
-        self.report.signals.itemActivated.connect(self._reveal)
+        self.report.signals.opened.connect(self._reveal)
         self.finished.connect(self._stop)
         self.controller.session_changed.connect(self.reject)
 

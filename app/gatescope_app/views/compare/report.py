@@ -1,26 +1,25 @@
 """Shows a comparison: its verdict, the first difference, and a row for each signal."""
 
+from dataclasses import replace
+
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
     QFrame,
-    QHeaderView,
     QLabel,
     QScrollArea,
     QSizePolicy,
-    QTreeWidget,
-    QTreeWidgetItem,
     QWidget,
 )
 
 from gatescope.comparison import Comparison, Divergence, wording
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import Role, column, label, named, set_role
-
-_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+from gatescope_app.widgets.basic import Role, column, label, set_role
+from gatescope_app.widgets.columns import text_columns
+from gatescope_app.widgets.table import Table
 
 
 class Report(QScrollArea):
-    """It scrolls as a whole, since a model may have any number of signals and notes."""
+    """A comparison in words and a table. It scrolls as a whole, since both may be long."""
 
     def __init__(self) -> None:
         super().__init__(widgetResizable=True)
@@ -30,15 +29,8 @@ class Report(QScrollArea):
         self.comparison: Comparison | None = None
         self.verdict, self.explanation = _text(""), _text("strong")
         self.details, self.readings, self.notes = _text(""), _text(""), _text("muted")
-        self.signals = named(QTreeWidget(), "Differences by signal")
-        self.signals.setRootIsDecorated(False)
-        self.signals.setHeaderLabels(list(wording.COLUMNS))
+        self.signals = Table("Differences by signal")
         self.signals.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        header = self.signals.header()
-        header.setStretchLastSection(False)
-        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        _align_numbers(self.signals.headerItem())
         parts = self.verdict, self.explanation, self.details, self.readings, self.signals
         page = QWidget()
         self._page = column(*parts, self.notes, None, spacing=theme.SPACE + theme.GAP)
@@ -50,9 +42,9 @@ class Report(QScrollArea):
         """The first difference of the selected signal, or else of all."""
         if self.comparison is None:
             return None
-        rows = map(self.signals.indexOfTopLevelItem, self.signals.selectedItems())
-        signals = self.comparison.signals
-        return next((signals[row].first for row in rows), None) or self.comparison.first
+        row = self.signals.row
+        own = None if row is None else self.comparison.signals[row].first
+        return own or self.comparison.first
 
     @property
     def wanted_height(self) -> int:
@@ -61,7 +53,7 @@ class Report(QScrollArea):
     def say(self, text: str, role: Role) -> None:
         """Show this sentence and no result."""
         self.comparison = None
-        self.signals.clear()
+        self.signals.present([])
         for part in (self.explanation, self.details, self.readings, self.signals, self.notes):
             part.hide()
         self.verdict.setText(text)
@@ -79,21 +71,14 @@ class Report(QScrollArea):
         ):
             part.setText("\n".join(sentences))
             part.setVisible(bool(sentences))
-        table = self.signals
-        for signal in comparison.signals:
-            table.addTopLevelItem(item := QTreeWidgetItem(list(wording.table_row(signal))))
-            _align_numbers(item)
-        table.show()
-        rows = table.sizeHintForRow(0) * len(comparison.signals)
-        table.setFixedHeight(rows + table.header().sizeHint().height() + 2 * table.frameWidth())
+        rows = [wording.table_row(signal) for signal in comparison.signals]
+        names, *figures = text_columns(wording.COLUMNS, rows)
+        self.signals.present([replace(names, is_words=True, stretches=True), *figures])
+        self.signals.setFixedHeight(self.signals.height_for(len(rows)))
+        self.signals.show()
 
 
 def _text(role: Role) -> QLabel:
     text = label(role=role, wrap=True)
     text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
     return text
-
-
-def _align_numbers(item: QTreeWidgetItem) -> None:
-    for k in range(1, len(wording.COLUMNS)):
-        item.setTextAlignment(k, _RIGHT)

@@ -44,7 +44,7 @@ def mark_stale(widget: QWidget, is_stale: bool) -> None:
 
 
 class ResultView(View):
-    """Shows what workers bring, and offers it for export in its context menu."""
+    """A view of what workers bring, which offers it for export in its context menu."""
 
     def __init__(self, controller: Controller, name: str) -> None:
         super().__init__(controller)

@@ -24,7 +24,7 @@ from gatescope_app.widgets.columns import Column, share_text
 from gatescope_app.widgets.table import Table
 from gatescope_app.widgets.theme import GAP, SPACE
 
-_SHARE = "Share"
+_SHARE_COLUMN = 1
 _LEAST_CAUSES, _MOST_LAYERS = 5, 4  # in sight at once
 _HEIGHT_FOR_PLOT = 720  # in a lower view the tables need all the room
 
@@ -38,7 +38,9 @@ class CausesView(DiagnosisView):
         self.headline, self.verdict = label(role="title", wrap=True), label(wrap=True)
         for text in (self.headline, self.verdict):
             text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.table = Table("Causes of the error", _SHARE, descending=True)
+        self.table = Table(
+            "Causes of the error", sortable=True, sorted_by=_SHARE_COLUMN, descending=True
+        )
         self.table.setToolTip(tooltip("Double-click a source to open the sequence it harms most."))
         self.table.chosen.connect(self._choose)
         self.table.opened.connect(
@@ -153,7 +155,7 @@ class CausesView(DiagnosisView):
             [
                 Column("Source", titles, is_words=True),
                 Column(
-                    _SHARE,
+                    "Share",
                     shares,
                     share_text,
                     "Its part of the sources' summed error. Where an earlier error hides a "

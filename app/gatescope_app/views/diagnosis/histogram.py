@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen
-from PySide6.QtWidgets import QSizePolicy, QWidget
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPen
 
 from gatescope.diagnosis import Distribution
-from gatescope.diagnosis.report.charts import Axis
 from gatescope.layers import Array
+from gatescope.util.axis import Axis
 from gatescope.util.text import percent
 from gatescope_app.widgets.basic import Row
 from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack import Note
-from gatescope_app.widgets.plot_style import CENTER, RIGHT, Style, current_style
+from gatescope_app.widgets.plot_style import RIGHT, Style
+from gatescope_app.widgets.small_chart import Margins, SmallChart, points
 from gatescope_app.widgets.theme import GAP, SPACE
 
 Span = tuple[float, float]
@@ -36,34 +36,22 @@ class Picture:
     notes: Sequence[Note] = ()  # the most important first; those that fit are shown
 
 
-class Histogram(QWidget):
-    """Counts are on a logarithmic scale, so that a few outliers show. What is cut off is red."""
-
-    read_out = Signal(str)
+class Histogram(SmallChart):
+    """Counts on a logarithmic scale, so that a few outliers show. What is cut off is red."""
 
     def __init__(self) -> None:
         super().__init__()
         self.picture: Picture | None = None
-        self.look: Style = current_style()
         self.is_selected = False
         self.is_axis_held = False  # during a drag
         self._span: Span = (0.0, 1.0)
-        self.setMouseTracking(True)
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
 
-    @property
-    def area(self) -> QRectF:
-        top, bottom = self.look.line + GAP + 2, self.look.line + GAP
-        return QRectF(self.rect()).adjusted(1, top, -1, -bottom)
+    def margins(self) -> Margins:
+        return 1, self.look.line + GAP + 2, 1, self.look.line + GAP
 
     @property
     def axis(self) -> Axis:
         return Axis(*self._span, self.area.left(), self.area.right())
-
-    def value_at(self, x: float) -> float:
-        """Also beyond the plot's ends."""
-        (low, high), area = self._span, self.area
-        return low + (x - area.left()) / area.width() * (high - low)
 
     def present(self, picture: Picture, look: Style) -> None:
         self.picture, self.look = picture, look
@@ -84,28 +72,23 @@ class Histogram(QWidget):
             for bounds in zip(edges, edges[1:], counts, strict=False):
                 yield picture.title, *bounds, *(picture.holds or ("", ""))
 
-    def paintEvent(self, event: QPaintEvent) -> None:
-        if self.picture is None:
-            return
-        with QPainter(self) as painter:
+    def draw_chart(self, painter: QPainter) -> None:
+        if self.picture is not None:
             self._draw_heading(painter, self.picture)
             self._draw_ground(painter, self.picture)
             self._draw_counts(painter, self.picture)
             self._draw_limits(painter, self.picture)
 
-    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+    def readout(self, at: QPointF) -> str:
         if self.picture is None:
-            return
+            return ""
         edges, counts = _bins(self.picture.distribution)
-        at = self.value_at(event.position().x())
-        text = f"{self.picture.title}: {number(at)}"
-        if 0 <= (k := int(np.searchsorted(edges, at)) - 1) < len(counts):
+        value = self.axis.value_at(at.x())
+        text = f"{self.picture.title}: {number(value)}"
+        if 0 <= (k := int(np.searchsorted(edges, value)) - 1) < len(counts):
             share = percent(counts[k] / max(counts.sum(), 1))
             text = f"{share} lie from {number(edges[k])} to {number(edges[k + 1])}"
-        self.read_out.emit(text)
-
-    def leaveEvent(self, event: QEvent) -> None:
-        self.read_out.emit("")
+        return text
 
     def _draw_heading(self, painter: QPainter, picture: Picture) -> None:
         look = self.look
@@ -133,15 +116,11 @@ class Histogram(QWidget):
             painter.fillRect(area, look.colors.raised)
             painter.fillRect(self._between(picture.holds), look.colors.surface)
         fitting = int(area.width() / look.colors.scaled(_TICK_ROOM))
-        for x, text in axis.ticks(max(fitting, _TICKS_ASKED)):
+        for x, value in axis.ticks(max(fitting, _TICKS_ASKED)):
             painter.setPen(QColor(look.colors.grid))
             painter.drawLine(QLineF(round(x), area.top(), round(x), area.bottom()))
-            text = number(float(text.replace(",", "")), 4)
-            if look.width_of(text) / 2 < x < self.width() - look.width_of(text) / 2:
-                box = QRectF(x - 50, area.bottom() + 2, 100, look.line)
-                look.text(painter, box, text, align=CENTER)
-        painter.setPen(QColor(look.colors.border))
-        painter.drawRect(area.adjusted(-1, -1, 0, 0))
+            self.draw_x_label(painter, x, number(value, 4))
+        self.draw_frame(painter)
 
     def _draw_counts(self, painter: QPainter, picture: Picture) -> None:
         area, (edges, counts) = self.area, _bins(picture.distribution)
@@ -162,7 +141,7 @@ class Histogram(QWidget):
             fill.setAlphaF(0.75)
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(fill)
-            painter.drawPolygon(list(map(QPointF, cut.tolist(), ys.tolist())))
+            painter.drawPolygon(points(cut, ys))
         painter.setBrush(Qt.BrushStyle.NoBrush)
 
     def _draw_limits(self, painter: QPainter, picture: Picture) -> None:

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from PySide6.QtCore import QEvent, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent
-from PySide6.QtWidgets import QSizePolicy, QWidget
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QImage, QPainter
 
 from gatescope.layers import Array
 from gatescope_app.widgets.numbers import number, round_up
 from gatescope_app.widgets.plot_stack import ColorScale
-from gatescope_app.widgets.plot_style import CENTER, RIGHT, Style, current_style
+from gatescope_app.widgets.plot_style import CENTER, RIGHT, Style
+from gatescope_app.widgets.small_chart import Margins, SmallChart
 from gatescope_app.widgets.theme import GAP, SPACE, MapName
 
 _MOST_PIXELS = 128  # on each side; no more than a map has on the screen, so that none is dropped
@@ -37,63 +37,52 @@ class WeightMap:
         return ColorScale(self.colors, -peak if self.colors == "diverging" else 0.0, peak)
 
 
-class WeightMapPlot(QWidget):
-    read_out = Signal(str)
-
+class WeightMapPlot(SmallChart):
     def __init__(self, title: str) -> None:
-        super().__init__(accessibleName=f"{title.capitalize()} of the selected tensor")
+        super().__init__(f"{title.capitalize()} of the selected tensor")
         self.title, self.message = title, ""
         self.matrix: WeightMap | None = None
         self._across = ""
-        self._look: Style = current_style()
-        self.setMouseTracking(True)
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
 
-    @property
-    def area(self) -> QRectF:
-        look = self._look
+    def margins(self) -> Margins:
+        look = self.look
         left, key = look.width_of("unit") + SPACE, look.width_of("−0.0005") + 3 * SPACE
-        return QRectF(self.rect()).adjusted(left, look.line + GAP + 2, -key, -look.line - GAP)
+        return left, look.line + GAP + 2, key, look.line + GAP
 
     def present(
         self, matrix: WeightMap | None, across: str, look: Style, message: str = ""
     ) -> None:
         """`across` names the columns; `message` says why there is no matrix."""
-        self.matrix, self._across, self._look, self.message = matrix, across, look, message
+        self.matrix, self._across, self.look, self.message = matrix, across, look, message
         self.setAccessibleDescription(message)
         self.update()
 
-    def paintEvent(self, event: QPaintEvent) -> None:
-        look, area = self._look, self.area
-        with QPainter(self) as painter:
-            heading = QRectF(area.left(), 0, self.width() - area.left(), look.line + GAP)
-            look.text(painter, heading, self.title, look.colors.text, is_title=True)
-            if self.matrix is None:
-                area.setRight(self.width() - 2)
-                painter.setFont(look.small_font)
-                painter.setPen(QColor(look.colors.muted))
-                flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
-                painter.drawText(area.adjusted(SPACE, 0, -SPACE, 0), flags, self.message)
-            else:
-                self._draw_map(painter, self.matrix)
-            painter.setPen(QColor(look.colors.border))
-            painter.drawRect(area.adjusted(-1, -1, 0, 0))
+    def draw_chart(self, painter: QPainter) -> None:
+        look, area = self.look, self.area
+        heading = QRectF(area.left(), 0, self.width() - area.left(), look.line + GAP)
+        look.text(painter, heading, self.title, look.colors.text, is_title=True)
+        if self.matrix is None:
+            area.setRight(self.width() - 2)
+            painter.setFont(look.small_font)
+            painter.setPen(QColor(look.colors.muted))
+            flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
+            painter.drawText(area.adjusted(SPACE, 0, -SPACE, 0), flags, self.message)
+        else:
+            self._draw_map(painter, self.matrix)
+        self.draw_frame(painter, area)
 
-    def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        area, at, text = self.area, event.position(), ""
+    def readout(self, at: QPointF) -> str:
+        area, text = self.area, ""
         if self.matrix is not None and area.adjusted(0, 0, -1, -1).contains(at):
             rows, columns = self.matrix.values.shape
             row = int((at.y() - area.top()) / area.height() * rows)
             column = int((at.x() - area.left()) / area.width() * columns)
             place = f"unit {row}" + (f", {self._across} {column}" if columns > 1 else "")
             text = f"{place}: {number(float(self.matrix.values[row, column]), 4)}"
-        self.read_out.emit(text)
-
-    def leaveEvent(self, event: QEvent) -> None:
-        self.read_out.emit("")
+        return text
 
     def _draw_map(self, painter: QPainter, matrix: WeightMap) -> None:
-        look, area, scale = self._look, self.area, matrix.scale
+        look, area, scale = self.look, self.area, matrix.scale
         levels = np.interp(matrix.pooled, (scale.low, scale.high), (0, 255)).round().astype(int)
         pixels = np.ascontiguousarray(look.colors.color_map(matrix.colors)[levels])
         height, width, _ = pixels.shape

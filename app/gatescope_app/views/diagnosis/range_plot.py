@@ -96,7 +96,7 @@ class RangePlot(Histogram):
 
 
 class Grip(QWidget):
-    """Drag it, or press Left or Right. Delete or a double click takes its edits back."""
+    """The handle of a limit, to drag or move by Left and Right. Delete resets it."""
 
     def __init__(self, plot: RangePlot, limit: Limit) -> None:
         super().__init__(plot)
@@ -144,7 +144,7 @@ class Grip(QWidget):
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if self._offset is not None:
-            value = self._plot.value_at(self._x_of(event) - self._offset)
+            value = self._plot.axis.value_at(self._x_of(event) - self._offset)
             self._plot.move_limit(self._origin, value)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:

@@ -27,7 +27,7 @@ _FILTERS = {
     "changed": ("Changed", "Sequences whose top class differs from the reference's"),
     "wrong": ("Wrong", "Sequences whose top class differs from their label"),
 }
-_SHARE = "Error share"
+_SHARE_COLUMN = 2
 _FEW = 0.05  # of the sequences
 
 
@@ -58,7 +58,7 @@ class SequencesView(DiagnosisView):
         self.filter = Segments("Show", _FILTERS, self._choose_filter)
         self._filter = "all"
         self._numbers: Array = np.zeros(0, int)
-        self.table = Table("Sequences", _SHARE, descending=True)
+        self.table = Table("Sequences", sortable=True, sorted_by=_SHARE_COLUMN, descending=True)
         self.table.chosen.connect(lambda row: controller.select(sequence=self._numbers[row]))
         self.table.opened.connect(lambda row: show_worst_step(controller, int(self._numbers[row])))
         self.hint = ElidedLabel(role="caption")
@@ -117,7 +117,9 @@ class SequencesView(DiagnosisView):
         yield Column("Sequence", self._numbers, "{:,}".format)
         tip = "The model's outputs against the reference's; higher is better"
         yield Column("SQNR", score.sequence_sqnr_db, format_db, tip)
-        yield Column(_SHARE, ranking.shares, share_text, full_bar=ranking.shares.max() or 1.0)
+        yield Column(
+            "Error share", ranking.shares, share_text, full_bar=ranking.shares.max() or 1.0
+        )
         found, wanted, labels = score.predictions, score.reference_predictions, score.labels
         if found is None or wanted is None:
             return

@@ -18,10 +18,14 @@ class _State(NamedTuple):
     role: Role = "muted"
     offer: str = ""
     run: Callable[[], object] | None = None
+    is_working: bool = False
 
 
 class StatusLine(QWidget):
-    """It keeps its height, so that nothing moves when a run starts or ends."""
+    """A sentence on the diagnosis, its progress, and a link to start or cancel it.
+
+    It keeps its height, so that nothing moves when a run starts or ends.
+    """
 
     def __init__(self, controller: Controller) -> None:
         super().__init__()
@@ -44,7 +48,7 @@ class StatusLine(QWidget):
         set_role(self.text, state.role)
         self.offer.setText(state.offer)
         self.offer.setVisible(bool(state.offer))
-        self._bar.setVisible(state.offer == "Cancel")
+        self._bar.setVisible(state.is_working)
         self.setFixedHeight(self.fontMetrics().height() + SPACE + GAP)
         self._show_progress()
 
@@ -54,7 +58,9 @@ class StatusLine(QWidget):
         if results and service.is_current(results):
             sample = results.ranked if of_ranking else results.diagnosed
             if cancel and not sample.is_whole and results.diagnosis:
-                return _State("Running on all the data…", "muted", "Cancel", cancel)
+                return _State(
+                    "Running on all the data…", "muted", "Cancel", cancel, is_working=True
+                )
             text = f"On {sample.title}"
             if sample.is_whole:
                 return _State(text)
@@ -64,7 +70,7 @@ class StatusLine(QWidget):
         if service.failure:
             return _State(f"{stale}{service.failure}", "danger", "Try again", service.run)
         if cancel:
-            return _State(f"{stale}Diagnosing…", role, "Cancel", cancel)
+            return _State(f"{stale}Diagnosing…", role, "Cancel", cancel, is_working=True)
         if controller.preview is None:
             return _State(f"{stale}Nothing has run.", role)
         if not service.is_due:

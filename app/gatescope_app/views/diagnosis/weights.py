@@ -47,7 +47,7 @@ class WeightsView(FigureView):
         self._stats: Sequence[WeightStats] = ()
         self.hint, self.name = ElidedLabel(role="muted"), ElidedLabel(role="strong")
         self.hint.setContentsMargins(SPACE, 0, 0, 0)
-        self.table = Table("Weight tensors", sorted_by="file order")
+        self.table = Table("Weight tensors", sortable=True)
         self.table.chosen.connect(lambda _: self.refresh())
         self.values, self.error = WeightMapPlot("values"), WeightMapPlot("rounding error")
         self.histogram = Histogram()

@@ -23,7 +23,7 @@ from gatescope_app.widgets.theme import GAP, SPACE
 
 
 class LessonBar(QFrame):
-    """The buttons are in the top row, so that they stay under the pointer from step to step."""
+    """A step's text, below the buttons, which so stay under the pointer from step to step."""
 
     def __init__(
         self, shell: Shell, reset: QAction, back: QAction, forward: QAction, close: QAction

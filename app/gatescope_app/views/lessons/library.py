@@ -24,6 +24,8 @@ class LessonError(GatescopeError):
 
 
 class SceneRun(Struct, frozen=True, forbid_unknown_fields=True):
+    """The precision and edits of a run in a scene."""
+
     precision: Precision | Literal["shipped"] = "shipped"
     edits: dict[str, EditValue] = field(default_factory=dict)  # probes too, as on the command line
 

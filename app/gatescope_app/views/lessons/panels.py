@@ -8,7 +8,10 @@ from gatescope_app.shell.frame import Shell
 
 
 class Panels:
-    """The two may begin and end in any order. The user's layout returns when both have ended."""
+    """The docks on loan to a lesson or a presentation.
+
+    The two may begin and end in any order. The user's layout returns when both have ended.
+    """
 
     def __init__(self, shell: Shell) -> None:
         self._shell = shell

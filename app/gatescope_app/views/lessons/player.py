@@ -17,7 +17,7 @@ _Place = tuple[Lesson, int]
 
 
 class Player(QObject):
-    """One for each window; `Shell.part` finds it."""
+    """Shows a lesson step by step. There is one for each window; `Shell.part` finds it."""
 
     def __init__(self, shell: Shell, panels: Panels) -> None:
         super().__init__(shell)

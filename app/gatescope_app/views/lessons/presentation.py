@@ -4,10 +4,9 @@ from PySide6.QtCore import QByteArray, QCoreApplication, QEvent, QObject, QSize,
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QCheckBox, QWidget
 
-from gatescope.edits.keys import keys_of
 from gatescope_app.shell.frame import Shell, always
 from gatescope_app.views.lessons.panels import Panels
-from gatescope_app.views.settings.fields import OPTIONS
+from gatescope_app.views.settings.panel import ModelPanel
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import action_button, row
 from gatescope_app.widgets.theme import GAP, SPACE
@@ -18,7 +17,7 @@ _SMALLEST_SCALE = 1.2
 
 
 class Presentation(QObject):
-    """One for each window; `Shell.part` finds it."""
+    """Enters and leaves presentation mode. There is one for each window; `Shell.part` finds it."""
 
     def __init__(self, shell: Shell, panels: Panels) -> None:
         super().__init__(shell)
@@ -82,7 +81,7 @@ class Presentation(QObject):
 
 def _options_strip(shell: Shell, leave: QAction) -> QWidget:
     """The four options, for the free end of the menu bar."""
-    boxes = (_check_box(shell.commands[keys_of("lstm")[option].label]) for option in OPTIONS)
+    boxes = map(_check_box, shell.part(ModelPanel).options)
     layout = row(*boxes, action_button("Leave (Esc)", leave, "link"), spacing=2 * SPACE)
     layout.setContentsMargins(0, GAP, SPACE, 0)
     strip = QWidget(shell.menuBar())

@@ -16,7 +16,7 @@ _PIN = "lesson pin"
 
 
 class Staging(QObject):
-    """The model and edits first; the cursors and pin when the run that they refer to has come."""
+    """Sets up a scene: the model and edits first, and the cursors and pin once those have run."""
 
     staged = Signal()  # the workspace now holds the scene's model and edits
 

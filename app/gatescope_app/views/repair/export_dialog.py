@@ -22,7 +22,7 @@ _VECTORS: tuple[ExportKind, ...] = ("npz", "csv", "header")
 
 
 class ExportDialog(Dialog):
-    """It stays open until the file is written, so that a refusal can be put right."""
+    """Chooses and runs an export. It stays open until then, so that a refusal can be put right."""
 
     def __init__(self, parent: QWidget, controller: Controller, session: Session) -> None:
         about = "A .tflite file is run in the real runtime first, and written only if it agrees."

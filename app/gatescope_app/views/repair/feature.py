@@ -32,5 +32,5 @@ def install(shell: Shell) -> None:
     tip = "Write the model as it is shown, one of its layers, or golden vectors."
     shell.add_action("File/export", "&Export Model…", open_export, "Ctrl+E", tip=tip)
     if panel := shell.findChild(ModelPanel):
-        heading = panel.form.sections["Arithmetic"].heading
+        heading = panel.form.sections["arithmetic"].heading
         heading.addWidget(action_button("Tune…", tune, "link"))

@@ -1,44 +1,57 @@
 """The search as it happens: every trial, and the best so far."""
 
 import numpy as np
-import pyqtgraph as pg
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPen
 
 from gatescope.tuning import Trial
-from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import Row
+from gatescope_app.widgets.plot_style import draw_legend
+from gatescope_app.widgets.small_chart import Margins, SmallChart, points
+from gatescope_app.widgets.theme import GAP, SPACE
 
 
-class TrialPlot(pg.PlotWidget):  # type: ignore[misc]
+class TrialPlot(SmallChart):
     def __init__(self) -> None:
-        colors = theme.current()
-        super().__init__(background=colors.surface, enableMenu=False)
-        self.setAccessibleName("Output SQNR of each trial")
-        self.setMinimumHeight(colors.scaled(150))
-        self.setMouseEnabled(False, False)
-        self.hideButtons()
-        self.plotItem.layout.setContentsMargins(4, 10, 12, 4)
-        for side, name in (("left", "output SQNR (dB)"), ("bottom", "trial")):
-            axis = self.getAxis(side)
-            axis.setPen(colors.border)
-            axis.setTextPen(colors.muted)
-            axis.setStyle(maxTickLevel=0)
-            axis.setLabel(name, color=colors.muted)
-        legend = self.addLegend(offset=(-4, -4), labelTextColor=colors.muted, colCount=2)
-        legend.setBrush(colors.surface)
-        dots = {"symbol": "o", "symbolSize": 4, "symbolPen": None, "symbolBrush": colors.muted}
-        self.tried = self.plot(name="tried", pen=None, **dots)
-        self.best = self.plot(name="kept", pen=pg.mkPen(colors.accent, width=2), stepMode="right")
+        super().__init__("Output SQNR of each trial")
+        self.setMinimumHeight(self.look.colors.scaled(150))
         self._trials: list[Trial] = []
 
     def restart(self) -> None:
         self._trials.clear()
-        self._draw()
+        self.update()
 
     def add(self, trial: Trial) -> None:
         self._trials.append(trial)
-        self._draw()
+        self.update()
 
-    def _draw(self) -> None:
-        table = np.array([(t.number, t.sqnr_db, t.best_db) for t in self._trials]).reshape(-1, 3)
-        for curve, column in ((self.tried, 1), (self.best, 2)):
-            finite = np.isfinite(table[:, column])  # a refused trial has no figure
-            curve.setData(table[finite, 0], table[finite, column])
+    def plotted_rows(self) -> list[Row]:
+        rows = [(trial.number, trial.sqnr_db, trial.best_db) for trial in self._trials]
+        return [("trial", "tried", "kept"), *rows]
+
+    def margins(self) -> Margins:
+        look = self.look
+        left, key = look.width_of("−100.5 dB") + SPACE, look.width_of("tried") + 3 * SPACE
+        return left, look.line + GAP + 2, key, look.line + GAP
+
+    def draw_chart(self, painter: QPainter) -> None:
+        look, colors, area = self.look, self.look.colors, self.area
+        heading = QRectF(area.left(), 0, area.width(), look.line + GAP)
+        look.text(painter, heading, "output SQNR", colors.text, is_title=True)
+        key = QRectF(area.right() + SPACE, area.top(), self.width() - area.right(), area.height())
+        draw_legend(painter, key, look, [("kept", colors.accent), ("tried", colors.muted)])
+        painter.fillRect(area, colors.surface)
+        self.draw_frame(painter)
+        numbers, tried, kept = np.array(self.plotted_rows()[1:], float).reshape(-1, 3).T
+        has_tried, has_kept = np.isfinite(tried), np.isfinite(kept)  # a refused trial has no figure
+        if not has_tried.any():
+            return
+        ends = np.array([numbers[0] - 1, numbers[-1] + 1])
+        x, y = self.axes_around(ends, np.concatenate([tried, kept]))
+        self.draw_y_axis(painter, y, "dB")
+        self.draw_count_axis(painter, x, "trial")
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(QPen(QColor(colors.muted), 4, c=Qt.PenCapStyle.RoundCap))
+        painter.drawPoints(points(x.at(numbers[has_tried]), y.at(tried[has_tried])))
+        stairs = x.at(numbers[has_kept]).repeat(2)[1:], y.at(kept[has_kept]).repeat(2)[:-1]
+        self.draw_curve(painter, *stairs, colors.accent, 2)

@@ -1,9 +1,10 @@
 """Runs the search, and lets the user choose which of its edits to take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtWidgets import QHeaderView, QProgressBar, QTreeWidget, QTreeWidgetItem, QWidget
+import numpy as np
+from PySide6.QtCore import QSize
+from PySide6.QtWidgets import QProgressBar, QWidget
 
 from gatescope.api.session import Session
 from gatescope.errors import GatescopeError
@@ -16,6 +17,8 @@ from gatescope_app.dialogs.base import Dialog, switch
 from gatescope_app.views.repair.trial_plot import TrialPlot
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import button, label, named, set_role, tooltip
+from gatescope_app.widgets.columns import Column
+from gatescope_app.widgets.table import Table
 
 _SEARCH, _RESCORE = "tune", "tune/chosen"
 _ABOUT = "Searches on two thirds of the input. The other third is held out to judge the result."
@@ -35,13 +38,8 @@ class TuneDialog(Dialog):
         self.plot = TrialPlot()
         self.status = label(role="strong", wrap=True)
         self.progress = named(QProgressBar(textVisible=False), "Progress of the search")
-        self.edits = named(QTreeWidget(), "Proposed edits")
-        self.edits.setRootIsDecorated(False)
-        self.edits.setHeaderLabels(["Edit", "Before", "After", "Worth"])
-        self.edits.headerItem().setToolTip(3, tooltip(_WORTH))
-        self.edits.header().setStretchLastSection(False)
-        self.edits.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        self.edits.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        self.edits = Table("Proposed edits")
+        self._ticks = np.zeros(0, bool)
         self.figures = label(role="muted", wrap=True)
         self.lock = switch("Keep the model's input and output quantization", False)
         self.lock.setToolTip(tooltip("Firmware has these scales built in. This searches again."))
@@ -56,7 +54,7 @@ class TuneDialog(Dialog):
         self.buttons.insertWidget(self.buttons.count() - 1, self._export)
         self.resize((QSize(820, 600) * theme.current().font_scale).boundedTo(parent.size() * 0.9))
         self.lock.toggled.connect(self._search)
-        self.edits.itemChanged.connect(self._score_chosen)
+        self.edits.ticked.connect(self._score_chosen)
         self.accepted.connect(self._apply)
         self.finished.connect(self._stop)
         controller.session_changed.connect(self.reject)
@@ -64,15 +62,13 @@ class TuneDialog(Dialog):
 
     def chosen(self) -> list[Repair]:
         repairs = self.tuning.repairs if self.tuning else ()
-        items = (self.edits.topLevelItem(k) for k in range(len(repairs)))
-        ticks = (item and item.checkState(0) == Qt.CheckState.Checked for item in items)
-        return [repair for repair, ticked in zip(repairs, ticks, strict=True) if ticked]
+        return [repair for repair, is_on in zip(repairs, self._ticks, strict=True) if is_on]
 
     def _search(self) -> None:
         session, lock = self._session, self.lock.isChecked()
         self.tuning = None
         self.plot.restart()
-        self.edits.clear()
+        self._show_repairs((), False)
         self._score_chosen()
         self._say("Preparing the search…")
         self.progress.setValue(0)
@@ -94,17 +90,23 @@ class TuneDialog(Dialog):
 
     def _present(self, tuning: Tuning) -> None:
         self._end_with(tuning.verdict)
-        for repair in tuning.repairs:
-            texts = [repair.title, repair.before, repair.after, f"{repair.worth_db:+.1f} dB"]
-            item = QTreeWidgetItem(texts)
-            item.setTextAlignment(3, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-            item.setToolTip(0, tooltip(repair.title))
-            item.setToolTip(3, tooltip(_WORTH))
-            state = Qt.CheckState.Checked if tuning.accepted else Qt.CheckState.Unchecked
-            item.setCheckState(0, state)
-            self.edits.addTopLevelItem(item)
+        self._show_repairs(tuning.repairs, tuning.accepted)
         self.tuning = tuning
         self._score_chosen()
+
+    def _show_repairs(self, repairs: Sequence[Repair], are_ticked: bool) -> None:
+        self._ticks = np.full(len(repairs), are_ticked)
+        titles, worths = np.array([r.title for r in repairs]), [r.worth_db for r in repairs]
+        self.edits.present(
+            [
+                Column("Edit", titles, is_words=True, stretches=True, ticks=self._ticks),
+                Column("Before", np.array([r.before for r in repairs]), is_words=True),
+                Column("After", np.array([r.after for r in repairs]), is_words=True),
+                Column(
+                    "Worth", np.array(worths), "{:+.1f} dB".format, _WORTH, row_tip=lambda _: _WORTH
+                ),
+            ]
+        )
 
     def _score_chosen(self) -> None:
         tuning, chosen = self.tuning, self.chosen()

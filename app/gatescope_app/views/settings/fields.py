@@ -14,19 +14,18 @@ from gatescope.layers import Layer, Quantization
 OWN_RUNTIME = "own"
 OPTIONS = ("cifg", "peephole", "projection", "layer_norm")
 
-#: Each section's title, its groups of fields, and whether it starts open.
-SECTIONS = (
-    ("Cell options", ("options",), True),
-    ("Arithmetic", ("arithmetic",), True),
-    ("Scales", ("signals",), True),
-    ("Clips", ("clips",), True),
-    ("Bit widths", ("bits",), True),
-    ("Calibration", ("calibration",), False),
-    ("Gate sum scales", ("sums",), False),
-    ("Weight ranges", ("weights",), False),
-    ("Rest of the model", ("outputs",), False),
-)
-
+#: A section for each group of fields: its title, and whether it starts open.
+SECTIONS = {
+    "options": ("Cell options", True),
+    "arithmetic": ("Arithmetic", True),
+    "signals": ("Scales", True),
+    "clips": ("Clips", True),
+    "bits": ("Bit widths", True),
+    "calibration": ("Calibration", False),
+    "sums": ("Gate sum scales", False),
+    "weights": ("Weight ranges", False),
+    "outputs": ("Rest of the model", False),
+}
 _PRECISIONS = ("shipped", "float32", "float16", "hybrid", "int8", "int16x8", "simulated")
 _RUNTIMES = (OWN_RUNTIME, "litert", "tflm", "nnapi", "armnn")
 

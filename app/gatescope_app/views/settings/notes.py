@@ -22,7 +22,7 @@ MAX_SHARE = 0.13
 
 
 class NotesView(View):
-    """It sits below the form, so that a new note never moves a control under the pointer."""
+    """The notes on the run. They sit below the form, so that a new one never moves a control."""
 
     needs_preview = False
 

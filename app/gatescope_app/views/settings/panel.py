@@ -32,12 +32,14 @@ class ModelPanel(View):
         scores: OutputScores,
         menus: dict[str, QMenu],
         calibrate: QAction,
+        options: list[QAction],
     ) -> None:
         super().__init__(controller)
+        self.options = options  # the actions that switch the four options of an LSTM
         self.sources = SourcesView(controller, menus)
         self.form = SettingsForm(controller)
         self.notes = NotesView(controller, scores)
-        scales = self.form.sections["Scales"]
+        scales = self.form.sections["signals"]
         scales.heading.addWidget(action_button("Calibrate", calibrate, "link"))
         content = QWidget()
         content.setLayout(column(self.sources, self.form, None, margin=GAP, spacing=GAP))
@@ -55,10 +57,9 @@ class ModelPanel(View):
 
 
 def add_model_panel(shell: Shell, scores: OutputScores, menus: dict[str, QMenu]) -> None:
-    for option in fields.OPTIONS:
-        _add_option(shell, option)
+    options = [_add_option(shell, option) for option in fields.OPTIONS]
     calibrate = _add_calibrate(shell)
-    factory = partial(ModelPanel, scores=scores, menus=menus, calibrate=calibrate)
+    factory = partial(ModelPanel, scores=scores, menus=menus, calibrate=calibrate, options=options)
     shell.add_dock("model", "Model", factory, side="left")
     shell.dock_view("model")  # built at once, so that features can add to it
 
@@ -68,7 +69,7 @@ def _selected_layer(controller: Controller) -> Layer | None:
     return session.model.layers[controller.selection.layer] if session else None
 
 
-def _add_option(shell: Shell, option: str) -> None:
+def _add_option(shell: Shell, option: str) -> QAction:
     controller, key = shell.controller, keys_of("lstm")[option]
 
     def obstacle() -> str | None:
@@ -90,6 +91,7 @@ def _add_option(shell: Shell, option: str) -> None:
         "Edit/options", key.label, flip, keys, tip=key.help, obstacle=obstacle, checkable=True
     )
     controller.workspace_changed.connect(lambda: action.setChecked(is_on()))
+    return action
 
 
 def _add_calibrate(shell: Shell) -> QAction:

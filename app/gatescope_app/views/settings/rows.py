@@ -153,7 +153,7 @@ class _Entry(QLineEdit):
 
 
 class NumberRow(FieldRow):
-    """Typed, nudged with Up and Down, or dragged; with the real range that the value gives."""
+    """A number to type, nudge with Up and Down, or drag; with the real range that it gives."""
 
     def __init__(self, field: Field) -> None:
         self.entry = _Entry(alignment=Qt.AlignmentFlag.AlignRight)

@@ -12,7 +12,7 @@ from gatescope_app.widgets.theme import GAP
 
 
 class FieldSection(Section):
-    """Rows are built when the section is first opened, and again when the fields are others."""
+    """A section of fields. Its rows are built when it is first opened, and for other fields."""
 
     def __init__(self, title: str, is_open: bool, adopt: Callable[[FieldRow], None]) -> None:
         super().__init__(title, is_open)

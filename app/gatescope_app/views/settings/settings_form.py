@@ -28,8 +28,8 @@ class SettingsForm(View):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self.sections = {
-            title: FieldSection(title, is_open, self._adopt)
-            for title, _, is_open in fields.SECTIONS
+            group: FieldSection(title, is_open, self._adopt)
+            for group, (title, is_open) in fields.SECTIONS.items()
         }
         self.setLayout(column(*self.sections.values(), spacing=GAP))
         self._asked = ""  # the field whose request is under way
@@ -82,8 +82,8 @@ class SettingsForm(View):
         self._refused.request((session, settings, layer), work)
 
     def _present(self, groups: dict[str, list[Field]]) -> None:
-        for title, names, _ in fields.SECTIONS:
-            self.sections[title].present([f for name in names for f in groups.get(name, ())])
+        for group, section in self.sections.items():
+            section.present(groups.get(group, []))
 
     def _adopt(self, row: FieldRow) -> None:
         row.requested.connect(self._request)

@@ -34,7 +34,7 @@ MAX_VISIBLE_ROWS = 5
 
 
 class SourceRow(QWidget):
-    """As in "Input  speech.npy", with a menu of ways to change it."""
+    """A source and a menu of ways to change it, as in "Input  speech.npy"."""
 
     def __init__(self, name: str, menu: QMenu) -> None:
         super().__init__()
@@ -82,7 +82,7 @@ class SourcesView(View):
         header.setSectionResizeMode(1, QHeaderView.ResizeMode.ResizeToContents)
         self.tree.currentItemChanged.connect(self._select)
         self._items: dict[Layer, QTreeWidgetItem] = {}
-        self.rows = {name: SourceRow(name, menu) for name, menu in menus.items()}
+        self.rows = {name: SourceRow(name.capitalize(), menu) for name, menu in menus.items()}
         self.setLayout(column(self.tree, *self.rows.values(), spacing=0))
         self.watch(theme.manager().changed, self._show_session)
         self.watch(controller.session_changed, self._show_session)
@@ -127,19 +127,19 @@ class SourcesView(View):
         data, sources, rows = session.experiment.data, session.sources, self.rows
         count = counted(session.experiment.sequences, "sequence")
         tip = "\n".join((str(sources.data or data.name), count, *data.notes))
-        rows["Input"].present(data.name, tip, "warning" if data.generated else "")
+        rows["input"].present(data.name, tip, "warning" if data.generated else "")
         if data.labels is None:
-            rows["Labels"].present("none", "With labels, the accuracy is measured too.", "muted")
+            rows["labels"].present("none", "With labels, the accuracy is measured too.", "muted")
         else:
-            rows["Labels"].present(sources.labels.name if sources.labels else "from the input")
+            rows["labels"].present(sources.labels.name if sources.labels else "from the input")
         if sources.reference is None:
             tip = "Errors are measured against the model's own weights, run in float."
-            rows["Reference"].present("own weights in float", tip, "muted")
+            rows["reference"].present("own weights in float", tip, "muted")
         else:
-            rows["Reference"].present(sources.reference.name, str(sources.reference))
+            rows["reference"].present(sources.reference.name, str(sources.reference))
         assumptions = session.model.assumptions
-        rows["Assumed"].setVisible(bool(assumptions))
-        rows["Assumed"].present(
+        rows["assumed"].setVisible(bool(assumptions))
+        rows["assumed"].present(
             ", ".join(f"{item.key} = {item.value}" for item in assumptions),
             "\n".join(f"{item.question}: {item.value}" for item in assumptions),
         )

@@ -7,12 +7,12 @@ from gatescope.recording import Measure, Recording
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.signals.maps import ErrorMap, MapSource
 from gatescope_app.views.signals.series import ErrorCurves, ErrorOf
-from gatescope_app.views.signals.signal_table import SignalTable
+from gatescope_app.views.signals.signal_table import SignalTable, TableFigure
 from gatescope_app.views.signals.time_view import TimeView
 from gatescope_app.views.signals.wording import MEASURES, signal_title
 from gatescope_app.widgets.controls import Chooser, Segments
 from gatescope_app.widgets.numbers import number
-from gatescope_app.widgets.plot_stack import Lane, Note
+from gatescope_app.widgets.plot_stack import Lane
 
 
 class ErrorView(TimeView):
@@ -22,7 +22,7 @@ class ErrorView(TimeView):
         self.measure = Segments("Measure", MEASURES, lambda value: state.set(measure=value))
         self.signal = Chooser("Signal", self.select_signal)
         self.table = SignalTable("Error of each signal")
-        self.table.chosen.connect(self.select_signal)
+        self.table.signal_clicked.connect(self.select_signal)
         self.arrange([self.measure, None, self.signal], self.table)
 
     def recordings(self) -> Sequence[Recording | None]:
@@ -51,8 +51,10 @@ class ErrorView(TimeView):
         titles = {name: signal_title(name).capitalize() for name in recording.widths}
         self.signal.show_value(selected, titles)
 
-        def line(of: Recording | None, text: Callable[[ErrorStats], str]) -> list[Note]:
-            return [Note(text(of.stats(name)) if of and of.filled else "") for name in signals]
+        def line(of: Recording | None, text: Callable[[ErrorStats], str]) -> list[TableFigure]:
+            return [
+                TableFigure(text(of.stats(name)) if of and of.filled else "") for name in signals
+            ]
 
         rows = {
             "SQNR": line(recording, _decibels),

@@ -12,7 +12,7 @@ from gatescope_app.views.signals.wording import signal_title
 
 @dataclass(frozen=True)
 class ProbeCommand:
-    """Acts on the selected gate or unit."""
+    """A command that places or removes a probe on the selected gate or unit."""
 
     text: str
     level: float | None  # for a gate; None silences the unit

@@ -10,17 +10,16 @@ from gatescope.util.text import percent
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.signals.maps import KIND_WORDS, MapSource, SaturationMap
 from gatescope_app.views.signals.series import SaturationBars
-from gatescope_app.views.signals.signal_table import SignalTable
+from gatescope_app.views.signals.signal_table import SignalTable, TableFigure
 from gatescope_app.views.signals.time_view import TimeView
 from gatescope_app.views.signals.wording import SATURATION_FORMS, signal_title
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import tooltip
 from gatescope_app.widgets.controls import Segments
-from gatescope_app.widgets.plot_stack import Lane, Note
+from gatescope_app.widgets.plot_stack import Lane
 
 _ALL_KINDS = EVENTS | Saturation.FLAT
 _FLAGS_NAME = "flags: " + " + ".join(f"{kind.value} {KIND_WORDS[kind]}" for kind in KINDS)
-_IDLE_ROW = 1 + len(KIND_WORDS)
+_IDLE_ROW = len(KIND_WORDS)
 _MOST_LISTED = 24
 
 
@@ -30,8 +29,8 @@ class SaturationView(TimeView):
         state = self.state
         self.form = Segments("Show", SATURATION_FORMS, lambda value: state.set(saturation=value))
         self.table = SignalTable("Share of values saturated")
-        self.table.chosen.connect(self.select_signal)
-        self.table.cellClicked.connect(self._visit_idle_unit)
+        self.table.signal_clicked.connect(self.select_signal)
+        self.table.figure_clicked.connect(self._visit_idle_unit)
         self._idle: dict[str, list[int]] = {}
         self.arrange([self.form, None], self.table)
 
@@ -57,12 +56,12 @@ class SaturationView(TimeView):
         self.form.show_value(self.state.options.saturation)
         recording, signals, colors = self.state.preview.recording, self.signals(), theme.current()
 
-        def share(signal: str, kind: Saturation) -> Note:
+        def share(signal: str, kind: Saturation) -> TableFigure:
             count = recording.overview.saturated(signal, kind)
             if not count:
-                return Note("–", colors.disabled)
+                return TableFigure("–", colors.disabled)
             text = percent(count / (max(recording.filled, 1) * recording.widths[signal]))
-            return Note(text, colors.danger if kind & EVENTS else "")
+            return TableFigure(text, colors.danger if kind & EVENTS else "")
 
         rows = {KIND_NAMES[kind]: [share(name, kind) for name in signals] for kind in KIND_WORDS}
         by_state: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
@@ -73,13 +72,12 @@ class SaturationView(TimeView):
             for name in signals
         }
         rows["dead or stuck units"] = [
-            Note(str(len(units)), colors.warning) if units else Note("–", colors.disabled)
-            for units in self._idle.values()
+            TableFigure(str(len(units)), colors.warning, _idle_text(by_state[name]))
+            if units
+            else TableFigure("–", colors.disabled)
+            for name, units in self._idle.items()
         ]
         self.table.show_rows("share of values", signals, rows, self.controller.selection.signal)
-        for place, signal in enumerate(signals, 1):
-            if item := self.table.item(_IDLE_ROW, place):
-                item.setToolTip(tooltip(_idle_text(by_state[signal])))
 
     def _source(self) -> MapSource:
         sides = self.state.subject_name, "reference"
@@ -93,10 +91,9 @@ class SaturationView(TimeView):
         lane.signal = signal
         return lane
 
-    def _visit_idle_unit(self, line: int, place: int) -> None:
+    def _visit_idle_unit(self, signal: str, row: int) -> None:
         """Each click on a count selects the next of its units."""
-        signal = self.signals()[place - 1]
-        if line == _IDLE_ROW and place and (units := self._idle[signal]):
+        if row == _IDLE_ROW and (units := self._idle[signal]):
             later = [unit for unit in units if unit > self.controller.selection.unit]
             self.controller.select(signal=signal, unit=(later or units)[0])
 

@@ -1,77 +1,114 @@
 """The table of figures below the plots."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QColor
-from PySide6.QtWidgets import (
-    QFrame,
-    QHeaderView,
-    QTableWidget,
-    QTableWidgetItem,
-)
+import numpy as np
+from PySide6.QtCore import QRect, Qt, Signal
+from PySide6.QtGui import QPainter
+from PySide6.QtWidgets import QHeaderView
 
 from gatescope_app.views.signals.wording import signal_title
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.plot_stack import Note
+from gatescope_app.widgets.columns import Column
+from gatescope_app.widgets.table import Table
+from gatescope_app.widgets.theme import GAP
+
+_TYPE, _NAME_WIDTH = 0.88, 124
 
 
-class SignalTable(QTableWidget):
+class TableFigure(NamedTuple):
+    """What a cell says."""
+
+    text: str
+    color: str = ""
+    tip: str = ""
+
+
+class SignalTable(Table):
     """A few rows of figures, with a column for each signal. It never scrolls."""
 
-    chosen = Signal(str)  # the signal whose column was clicked
+    signal_clicked = Signal(str)
+    figure_clicked = Signal(str, int)  # follows that, with the row
+
+    row_height = 18
 
     def __init__(self, name: str) -> None:
-        super().__init__()
-        self.setAccessibleName(name)
+        super().__init__(name)
         self._signals: Sequence[str] = ()
-        self.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
-        self.setSelectionMode(QTableWidget.SelectionMode.NoSelection)
+        self._header = _Header(self)
+        self.setHorizontalHeader(self._header)
+        self.setSelectionMode(Table.SelectionMode.NoSelection)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setShowGrid(False)
-        self.setWordWrap(False)
+        self.setFrameShape(Table.Shape.NoFrame)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.verticalHeader().hide()
-        self.verticalHeader().setMinimumSectionSize(1)
-        self.horizontalHeader().hide()
-        self.horizontalHeader().setMinimumSectionSize(1)
-        self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        self.cellClicked.connect(self._choose)
+        self._header.sectionClicked.connect(self._choose)
+        self.clicked.connect(lambda index: self._choose(index.column(), index.row()))
 
     def show_rows(
-        self, corner: str, signals: Sequence[str], rows: Mapping[str, Sequence[Note]], selected: str
+        self,
+        corner: str,
+        signals: Sequence[str],
+        rows: Mapping[str, Sequence[TableFigure]],
+        selected: str,
     ) -> None:
+        """`rows` gives each row's name, and its figure for each signal."""
         colors, self._signals = theme.current(), signals
-        titles = [Note(signal_title(signal), colors.signal_color(signal)) for signal in signals]
-        lines = [(corner, titles), *rows.items()]
-        self.setRowCount(len(lines))
-        self.setColumnCount(1 + len(signals))
-        fonts = theme.font(0.88, bold=True), theme.font(0.88)
-        for line, (name, notes) in enumerate(lines):
-            for place, note in enumerate([Note(name, colors.muted), *notes]):
-                item = self._item(line, place)
-                is_selected = place > 0 and signals[place - 1] == selected
-                ground = colors.surface if line else colors.window
-                item.setText(note.text)
-                item.setFont(fonts[min(line, 1)])
-                item.setForeground(QColor(note.color or colors.text))
-                item.setBackground(QColor(colors.selection if is_selected else ground))
-        self.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Fixed)
-        self.setColumnWidth(0, colors.scaled(116))
-        self.verticalHeader().setDefaultSectionSize(colors.scaled(18))
-        self.setFixedHeight(len(lines) * colors.scaled(18) + 2)
+        columns = [
+            Column(corner, np.array(list(rows)), is_words=True, color=lambda _: colors.muted)
+        ]
+        for signal, figures in zip(signals, zip(*rows.values(), strict=True), strict=True):
+            columns.append(_column(signal, figures, signal == selected))
+        height = colors.scaled(self.row_height)
+        self._header.columns = columns
+        self._header.colors = [colors.muted, *map(colors.signal_color, signals)]
+        self._header.setFixedHeight(height)
+        self.setFont(theme.font(_TYPE))
+        self.setFixedHeight((1 + len(rows)) * height + 2)
+        self.present(columns)
 
-    def _item(self, line: int, place: int) -> QTableWidgetItem:
-        item = self.item(line, place)
-        if item is None:
-            item = QTableWidgetItem()
-            across = Qt.AlignmentFlag.AlignRight if place else Qt.AlignmentFlag.AlignLeft
-            item.setTextAlignment(across | Qt.AlignmentFlag.AlignVCenter)
-            self.setItem(line, place, item)
-        return item
+    def least_widths(self, columns: Sequence[Column]) -> list[int]:
+        """The signals share the room equally, so that columns hold still as figures change."""
+        return [theme.current().scaled(_NAME_WIDTH), *[1] * (len(columns) - 1)]
 
-    def _choose(self, line: int, place: int) -> None:
-        if place:
-            self.chosen.emit(self._signals[place - 1])
+    def _choose(self, section: int, row: int | None = None) -> None:
+        if section:
+            signal = self._signals[section - 1]
+            self.signal_clicked.emit(signal)
+            if row is not None:
+                self.figure_clicked.emit(signal, row)
+
+
+def _column(signal: str, figures: Sequence[TableFigure], is_selected: bool) -> Column:
+    return Column(
+        signal_title(signal),
+        np.array([figure.text for figure in figures]),
+        stretches=True,
+        color=lambda row: figures[row].color,
+        row_tip=lambda row: figures[row].tip,
+        is_marked=is_selected,
+    )
+
+
+class _Header(QHeaderView):
+    """Titles in their signals' colours, which the style sheet would override."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__(Qt.Orientation.Horizontal, table)
+        self.columns: Sequence[Column] = ()
+        self.colors: Sequence[str] = ()
+        self.setSectionsClickable(True)
+        self.setMinimumSectionSize(1)
+        self.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+
+    def paintSection(self, painter: QPainter, rect: QRect, section: int) -> None:
+        column, colors = self.columns[section], theme.current()
+        area = rect.adjusted(GAP + 2, 0, -GAP - 2, 0)
+        across = Qt.AlignmentFlag.AlignRight if section else Qt.AlignmentFlag.AlignLeft
+        painter.fillRect(rect, colors.selection if column.is_marked else colors.window)
+        painter.setFont(theme.font(_TYPE, bold=True))
+        painter.setPen(self.colors[section])
+        elide = Qt.TextElideMode.ElideRight
+        text = painter.fontMetrics().elidedText(column.title, elide, area.width())
+        painter.drawText(area, across | Qt.AlignmentFlag.AlignVCenter, text)

@@ -13,13 +13,13 @@ from gatescope_app.controllers.tasks import Task
 from gatescope_app.shell import export
 from gatescope_app.shell.view import View
 from gatescope_app.views.signals import probes
-from gatescope_app.views.signals.signal_table import SignalTable
+from gatescope_app.views.signals.signal_table import SignalTable, TableFigure
 from gatescope_app.views.signals.state import PlotState
 from gatescope_app.views.signals.wording import ORDERINGS, main_signals, unit_name
 from gatescope_app.widgets.basic import column, row, set_role
 from gatescope_app.widgets.controls import Chooser
 from gatescope_app.widgets.numbers import number
-from gatescope_app.widgets.plot_stack import Lane, Note, PlotStack, Pointer
+from gatescope_app.widgets.plot_stack import Lane, PlotStack, Pointer
 from gatescope_app.widgets.theme import GAP, SPACE
 
 #: A pan or zoom must rest this long before a long run is replayed for it.
@@ -40,7 +40,7 @@ class TimeView(View):
         self.figure.setAccessibleName(f"{name} plots")
         self.cursor_table = SignalTable("Values at the two cursors")
         self.cursor_table.hide()
-        self.cursor_table.chosen.connect(self.select_signal)
+        self.cursor_table.signal_clicked.connect(self.select_signal)
         self.ordering = Chooser("Order of the units", lambda value: state.set(ordering=value))
         self._layout_key: object = None
         # Each leaves its result in the recordings, which may later let go of it again.
@@ -153,7 +153,7 @@ class TimeView(View):
         ]
         names = f"cursor: {first:,}", f"second: {second:,}", f"change: {second - first:+,}"
         rows = {
-            name.replace("-", "−"): [Note("" if v is None else number(v, 4)) for v in values]
+            name.replace("-", "−"): [TableFigure("" if v is None else number(v, 4)) for v in values]
             for name, values in zip(names, (here, there, changes), strict=True)
         }
         whose = "reference" if use_reference else self.state.subject_name

@@ -1,6 +1,6 @@
 """How values become pixels, and the keys that say so."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -12,10 +12,8 @@ from PySide6.QtGui import QColor, QImage, QPainter
 from gatescope.layers import Array
 from gatescope.recording import Pooled
 from gatescope_app.widgets.numbers import number
-from gatescope_app.widgets.plot_style import Style
+from gatescope_app.widgets.plot_style import SWATCH_WIDTH, Style, draw_legend
 from gatescope_app.widgets.theme import MapName
-
-_BAR_WIDTH = 8
 
 
 def as_image(pixels: Array) -> QImage:
@@ -50,7 +48,7 @@ class ColorScale:
 
     def draw_key(self, painter: QPainter, area: QRectF, style: Style) -> None:
         """A colour bar, with its ends labelled and, if there is room, its middle."""
-        bar = QRectF(area.left(), area.top(), _BAR_WIDTH, area.height())
+        bar = QRectF(area.left(), area.top(), SWATCH_WIDTH, area.height())
         ramp = np.ascontiguousarray(_table(style, self.map)[::-1, None])
         painter.drawImage(bar, as_image(ramp))
         painter.setPen(QColor(style.colors.border))
@@ -83,21 +81,3 @@ class FlagColors:
     def draw_key(self, painter: QPainter, area: QRectF, style: Style) -> None:
         entries = [(name, self.colors[bit]) for bit, name in self.names.items()]
         draw_legend(painter, area, style, entries, thickness=7)
-
-
-def draw_legend(
-    painter: QPainter,
-    area: QRectF,
-    style: Style,
-    entries: Sequence[tuple[str, str]],
-    thickness: int = 2,
-) -> None:
-    """Names beside swatches of their colours: as many as fit, in the middle of `area`."""
-    entries = entries[: int(area.height() + 4) // (style.line - 1)]
-    pitch = min(style.line + 2, (area.height() + 4) / max(len(entries), 1))
-    top = area.center().y() - pitch * len(entries) / 2
-    for place, (name, color) in enumerate(entries):
-        line = QRectF(area.left(), round(top + place * pitch), area.width(), round(pitch))
-        swatch = QRectF(line.left(), round(line.center().y() - thickness / 2), 8, thickness)
-        painter.fillRect(swatch, QColor(color))
-        style.text(painter, line.adjusted(_BAR_WIDTH + 5, -1, 0, 1), name)

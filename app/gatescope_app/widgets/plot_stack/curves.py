@@ -11,10 +11,11 @@ from PySide6.QtGui import QColor, QPaintEngine, QPainter, QPen
 
 from gatescope.layers import Array
 from gatescope.recording import Pooled
+from gatescope.util.axis import round_values
 from gatescope_app.widgets.numbers import number
-from gatescope_app.widgets.plot_stack.colors import draw_legend, pixel
+from gatescope_app.widgets.plot_stack.colors import pixel
 from gatescope_app.widgets.plot_stack.lane import Lane, PlottedValue
-from gatescope_app.widgets.plot_style import Style
+from gatescope_app.widgets.plot_style import Style, draw_legend
 
 ValueRange = tuple[float, float]
 
@@ -122,7 +123,7 @@ class _CurveItem(pg.PlotCurveItem):  # type: ignore[misc]
 
 
 class CurveLane(AxisLane):
-    """A subclass's `pull` calls `show_curves`. Later curves lie on top."""
+    """A lane of curves, the later ones on top. A subclass's `pull` calls `show_curves`."""
 
     def __init__(self, title: str, weight: float = 1.0) -> None:
         super().__init__(title, weight)
@@ -243,11 +244,8 @@ def _points(edges: Array, values: Array, start: float, stop: float) -> tuple[Arr
 
 def _ticks(low: float, high: float, most_gaps: int) -> list[float]:
     """Round values, or the two ends where round ones would be too few."""
-    least = (high - low) / max(most_gaps, 1)
-    power = 10.0 ** math.floor(math.log10(least))
-    gap = power * next(m for m in (1, 2, 5, 10) if m * power >= least * 0.999)
-    first, last = math.ceil(low / gap - 1e-6), math.floor(high / gap + 1e-6)
-    if last > first:
-        return [k * gap for k in range(first, last + 1)]
+    values = round_values(low, high, (high - low) / max(most_gaps, 1))
+    if len(values) > 1:
+        return values
     has_middle_zero = most_gaps > 1 and min(-low, high) > (high - low) / 3
     return [low, 0.0, high] if has_middle_zero else [low, high]

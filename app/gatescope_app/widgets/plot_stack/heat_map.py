@@ -16,7 +16,7 @@ _NOTHING = Pooled(np.zeros((0, 0), np.float32), 0, 0, 1)
 
 
 class MapLane(Lane):
-    """A subclass's `pull` calls `show_map`."""
+    """A lane with a map of units by steps. A subclass's `pull` calls `show_map`."""
 
     #: The name of the vertical axis.
     axis_name = "unit"

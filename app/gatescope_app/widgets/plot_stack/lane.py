@@ -35,7 +35,7 @@ class PlottedValue(NamedTuple):
 
 
 class Lane(QGraphicsWidget):
-    """Pulls its data when the stack is about to be painted, so never more than once a frame."""
+    """A row of a plot stack. It pulls its data just before a paint, so at most once a frame."""
 
     #: The signal that a click on this lane selects.
     signal: str | None = None

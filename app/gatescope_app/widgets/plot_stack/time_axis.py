@@ -4,6 +4,7 @@ import math
 
 import pyqtgraph as pg
 
+from gatescope.util.axis import round_step
 from gatescope_app.widgets.plot_style import Style
 
 #: How far, in pixels, a label at either end may reach past the axis.
@@ -11,7 +12,7 @@ _MARGIN = 50
 
 
 class TimeAxis(pg.AxisItem):  # type: ignore[misc]
-    """Step k fills k to k + 1, and its tick stands in the middle."""
+    """The axis below the lanes. Step k fills k to k + 1, and its tick stands in the middle."""
 
     def __init__(self) -> None:
         super().__init__("bottom")
@@ -33,8 +34,7 @@ class TimeAxis(pg.AxisItem):  # type: ignore[misc]
         self._shown = (start, stop, self.geometry(), self._look)
         label = self._look.width_of(f"{int(stop):,}") + 2.5 * self._look.line
         least = max((stop - start) * label / max(self.geometry().width(), 1), 1)
-        power = 10 ** math.floor(math.log10(least))
-        gap = power * next(m for m in (1, 2, 5, 10) if m * power >= least)
+        gap = round(round_step(least))
         steps = range(math.ceil((start - 0.5) / gap) * gap, math.floor(stop - 0.5) + 1, gap)
         self.labelled = steps
         self.setRange(start, stop)

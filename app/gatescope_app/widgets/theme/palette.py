@@ -19,7 +19,7 @@ GAP = 4
 
 
 class Theme(msgspec.Struct, frozen=True):
-    """Colours are "#rrggbb"."""
+    """The colours of the window, each as "#rrggbb", and the scale of its type."""
 
     name: ThemeName
     window: str  # bars and docks

@@ -1,43 +1,15 @@
 """The geometry of the report's plots. The template turns it into SVG."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gatescope.layers import Array
+from gatescope.util.axis import Axis
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 14, 18, 24  # margins, in the picture's units
 _MOST_POINTS = 800
-
-
-@dataclass(frozen=True)
-class Axis:
-    """A chart's axis."""
-
-    low: float
-    high: float
-    start: float  # where `low` is drawn
-    stop: float
-
-    @classmethod
-    def around(cls, values: Array, start: float, stop: float, margin: float = 0.0) -> "Axis":
-        finite = values[np.isfinite(values)]
-        low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
-        room = margin * (high - low) if high > low else max(abs(low), 1.0) / 2
-        return cls(low - room, high + room, start, stop)
-
-    def at(self, values: Array | float) -> Array:
-        ends = (self.low, self.high), (self.start, self.stop)
-        return np.asarray(np.interp(np.nan_to_num(values), *ends))
-
-    def ticks(self, most: int, least_step: float = 0.0) -> list[tuple[float, str]]:
-        rough = max((self.high - self.low) / most, least_step)
-        decade = 10.0 ** math.floor(math.log10(rough))
-        step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= rough)
-        counts = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
-        return [(round(float(self.at(k * step)), 1), f"{k * step:,.8g}") for k in counts]
 
 
 @dataclass(frozen=True)
@@ -61,6 +33,10 @@ class Chart:
     y_ticks: Sequence[tuple[float, str]]
     paths: Mapping[str, str]  # SVG path data, by style
     marks: Sequence[Mark]
+
+
+def _ticks(axis: Axis, most: int, least_step: float = 0.0) -> list[tuple[float, str]]:
+    return [(at, f"{value:,.8g}") for at, value in axis.ticks(most, least_step)]
 
 
 def _path(xs: Array, ys: Array) -> str:
@@ -89,7 +65,7 @@ def line_chart(xs: Array, lines: Mapping[str, Array], marks: Sequence[Mark] = ()
     x = Axis.around(xs, _LEFT, width - _RIGHT)
     y = Axis.around(np.concatenate(list(lines.values())), height - _BOTTOM, _TOP, 0.06)
     paths = {style: _path(*_thinned(x.at(xs), y.at(ys))) + "h0" for style, ys in lines.items()}
-    return Chart(width, height, x, y, x.ticks(6, 1), y.ticks(5), paths, _placed(marks, x))
+    return Chart(width, height, x, y, _ticks(x, 6, 1), _ticks(y, 5), paths, _placed(marks, x))
 
 
 def histogram_chart(
@@ -106,4 +82,4 @@ def histogram_chart(
     if holds is not None:
         corners = x.at(np.repeat(holds, 2)), np.array([y.start, y.stop, y.stop, y.start])
         paths["holds"] = _path(*corners) + "Z"
-    return Chart(width, height, x, y, x.ticks(6), (), paths, _placed(marks, x))
+    return Chart(width, height, x, y, _ticks(x, 6), (), paths, _placed(marks, x))

@@ -44,7 +44,7 @@ def test_another_runtime_is_overlaid_at_the_selected_signals_difference(window, 
     controller.wait_until_idle()
     keys = [signal.signal for signal in shown.report.comparison.signals]
     table = shown.report.signals
-    table.setCurrentItem(table.topLevelItem(keys.index("layer1_cell")))
+    table.selectRow(keys.index("layer1_cell"))
     at = shown.report.chosen
     shown.reveal.click()
     controller.wait_until_idle()

@@ -28,11 +28,11 @@ VIEWS = ("ranges", "weights", "sequences", "causes")
 
 def test_a_long_table_puts_only_visible_rows_into_words(qtbot):
     worded, values = [], np.random.default_rng(0).permutation(50_000)
-    table = Table("Numbers", "Value")
+    table = Table("Numbers", sortable=True, sorted_by=0)
     qtbot.addWidget(table)
     table.present([Column("Value", values, lambda value: worded.append(value) or str(value))])
     table.select(0)
-    table.sort("Value", descending=True)
+    table.sort(0, descending=True)
     table.grab()
     assert table.model().index(0, 0).data() == "49999"
     assert table.row == 0

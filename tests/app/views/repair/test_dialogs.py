@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
 
 import gatescope
 from gatescope.api.samples import sample
@@ -8,6 +9,7 @@ from gatescope.api.sources import Sources
 from gatescope_app.views.lessons.presentation import Presentation
 from gatescope_app.views.repair.export_dialog import ExportDialog, ExportedDialog
 from gatescope_app.views.repair.tune_dialog import TuneDialog
+from tests.support.diagnosis_views import cells
 from tests.support.window import answer, dialog, open_layer, opened, recorded
 
 
@@ -30,11 +32,12 @@ def start(window, command, kind):
 def test_tuning_plots_its_trials_and_applies_the_ticked_edits_in_one_step(window, controller):
     original = recorded(controller)
     tuner = start(window, "Tune", TuneDialog)
-    assert len(tuner.plot.best.getData()[0]) == tuner.tuning.trials
-    assert tuner.edits.topLevelItem(0).text(0) == "layer0 input range"
+    assert len(tuner.plot.plotted_rows()) - 1 == tuner.tuning.trials
+    assert cells(tuner.edits, "Edit")[0] == "layer0 input range"
     assert not tuner.progress.isVisible()
     with_all = tuner.figures.text()
-    tuner.edits.topLevelItem(0).setCheckState(0, Qt.CheckState.Unchecked)
+    tuner.edits.setCurrentIndex(tuner.edits.model().index(0, 2))
+    QTest.keyClick(tuner.edits, Qt.Key.Key_Space)
     controller.wait_until_idle()
     assert "→" in tuner.figures.text() != with_all
 

@@ -148,7 +148,7 @@ def test_the_second_cursor_tabulates_changes(window):
     controller.set_cursor(20)
     cell, column = traces(controller)[0].real("cell")[0, :, 3], 1 + view.signals().index("cell")
     expected = [number(float(x), 4) for x in (cell[20], cell[4], cell[4] - cell[20])]
-    assert [view.cursor_table.item(row, column).text() for row in (1, 2, 3)] == expected
+    assert [view.cursor_table.model().index(row, column).data() for row in range(3)] == expected
     window.commands["Second Cursor"].trigger()
     assert not view.cursor_table.isVisible()
 

@@ -1,55 +1,263 @@
-"""Whether a window at rest shows what its workspace says."""
+"""Whether a window at rest shows the data that a new window would, given the same workspace."""
+
+import hashlib
+from collections import Counter
+from contextlib import contextmanager
+from dataclasses import asdict
 
 import numpy as np
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QAbstractItemView,
+    QApplication,
+    QComboBox,
+    QHeaderView,
+    QLabel,
+    QLineEdit,
+    QTreeWidget,
+    QTreeWidgetItemIterator,
+    QWidget,
+)
 
 from gatescope.run.experiment import Experiment
-from gatescope_app.shell.view import View
+from gatescope.util.progress import silent
+from gatescope_app.models.preview import run_preview
+from gatescope_app.models.workspace import Selection
+from gatescope_app.views.cell.canvas import Canvas
+from gatescope_app.views.cell.curve import CurveStrip
+from gatescope_app.views.cell.stage_list import ListHead
+from gatescope_app.views.diagnosis.matrix import WeightMapPlot
+from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.views.signals.maps import SignalMap
 from gatescope_app.views.signals.state import PlotState
+from gatescope_app.widgets.controls import Section, Segments
+from gatescope_app.widgets.plot_stack import MapLane, PlotStack
+from gatescope_app.widgets.small_chart import SmallChart
+from gatescope_app.widgets.table import Table
+from gatescope_app.window.main import MainWindow
+from tests.support.scheduler import ManualScheduler
+
+BARS = ("status bar", "toolbar")
+#: What has something to say while the model is refused.
+_WITHOUT_PREVIEW = ("model panel", "support panel")
 
 
-def assert_fresh(window):
-    """Returns how many heat maps were compared with a fresh run of the engine."""
+def parts_of(window):
+    return [*BARS, *window.view_names, *(f"{name} panel" for name in window.docks)]
+
+
+def assert_fresh(window, parts=None):
+    """Compare some parts, or all, with a new window's. Returns the names of those compared.
+
+    Both windows might be wrong alike, so the Gates view is also held against the engine.
+    """
     controller = window.controller
     _rest(window)
-    preview = controller.preview
-    if preview is None:
+    parts = parts or parts_of(window)
+    if (preview := controller.preview) is None:
         assert controller.failure or controller.session is None, "nothing is shown, for no reason"
-        return 0
-    assert preview.session is controller.session
-    assert (preview.settings, preview.place) == (controller.settings, controller.selection.place)
-    for view in window.findChildren(View):
-        redraws = type(view).refresh is not View.refresh
-        if redraws and not view.visibleRegion().isEmpty():
-            _assert_redrawing_changes_nothing(window, view)
-    if not preview.recording.complete:  # it was cancelled, and shows the part that had run
-        return 0
-    return _compare_maps(window, *_fresh_traces(preview))
+        parts = [part for part in parts if part in _WITHOUT_PREVIEW and controller.session]
+    else:
+        assert preview.session is controller.session
+        assert preview.settings == controller.settings
+        assert preview.place == controller.selection.place
+        _ask_for_a_withheld_diagnosis(window)
+    # Those in sight come first, since showing a part again might mend it.
+    parts = sorted(parts, key=lambda part: not _is_in_sight(window, part))
+    with _layout_restored(window):
+        found = {part: shown_data(_shown(window, part)) for part in parts}
+        with _new_window_like(window) as new:
+            if preview is None and (new.controller.preview or new.controller.session is None):
+                return []  # the run was cancelled, or the edits no longer fit the sources
+            expected = {
+                part: shown_data(_shown(new, part, like=_shown(window, part))) for part in parts
+            }
+        stale = [part for part in parts if found[part] != expected[part]]
+        assert not stale, "\n".join(_difference(p, found[p], expected[p]) for p in stale)
+        if "gates" in parts:
+            _shown(window, "gates")
+            _compare_maps(window, *_fresh_traces(preview))
+    return parts
+
+
+def shown_data(root):
+    """Every text, table row and plotted value in sight within a widget, in no order."""
+    widgets = (widget for widget in root.findChildren(QWidget) if widget.isVisibleTo(root))
+    return Counter(
+        f"{widget.accessibleName() or type(widget).__name__}: {item!r}"
+        for widget in widgets
+        if not _is_passing(widget)
+        for item in _data_of(widget)
+    )
+
+
+def _data_of(widget):
+    if isinstance(widget, PlotStack):
+        widget.settle()
+        for lane in widget.lanes:
+            yield lane.title, lane.message, lane.notes(widget.timeline.cursor), _plotted(lane)
+    elif isinstance(widget, WeightMapPlot):
+        yield widget.message, widget.matrix and _digest(widget.matrix.values)
+    elif isinstance(widget, SmallChart):
+        yield from (widget.accessibleDescription(), *widget.plotted_rows())
+    elif isinstance(widget, Canvas):
+        yield from (widget.snapshot.place, widget.snapshot.note, *widget.snapshot.values.items())
+    elif isinstance(widget, ListHead):
+        yield widget.title
+    elif isinstance(widget, QTreeWidget):
+        for at in QTreeWidgetItemIterator(widget):
+            yield at.value().text(0), at.value().text(1), at.value() is widget.currentItem()
+    elif isinstance(widget, Table):
+        yield from (widget.row, *enumerate(widget.plotted_rows()))
+    elif isinstance(widget, QAbstractItemView) and not isinstance(widget, QHeaderView):
+        model = widget.model()
+        yield from ((row, model.index(row, 0).data()) for row in range(model.rowCount()))
+    elif isinstance(widget, QAbstractButton):
+        yield widget.text(), widget.isChecked(), widget.isEnabled()
+    elif isinstance(widget, QComboBox):
+        yield widget.currentText()
+    elif isinstance(widget, QLabel | QLineEdit):
+        yield widget.text()
+
+
+def _plotted(lane):
+    if isinstance(lane, MapLane):
+        return _digest(lane.picture.values), _digest(lane.order), lane.marked_row()
+    return [(curve.name, _digest(curve.data.values)) for curve in lane.curves]
+
+
+def _digest(array):
+    return array.shape, hashlib.sha1(np.ascontiguousarray(array)).hexdigest()[:8]
+
+
+def _is_passing(widget):
+    """Whether it tells of what the user last did, and not of the workspace."""
+    is_refusal = widget is getattr(widget.parent(), "problem", None)
+    is_command = hasattr(widget, "defaultAction") and widget.defaultAction() is not None
+    return is_refusal or is_command or widget is widget.window().status.readout
+
+
+def _difference(part, found, expected):
+    shows, lacks = (list(a - b)[:6] for a, b in ((found, expected), (expected, found)))
+    return "\n".join([f"{part} was stale. It shows", *shows, "in place of", *lacks])
 
 
 def _rest(window):
-    for _ in range(2):  # painting may ask the workers for more
+    for _ in range(2):  # a plot asks the workers for more when it pulls its data
         window.controller.wait_until_idle()
-        window.repaint()
+        for stack in window.findChildren(PlotStack):
+            if stack.isVisible():
+                stack.settle()
     window.controller.wait_until_idle()
 
 
-def _steady_picture(window, view):
-    """Focus and layout changes arrive late. A stale view is steady too, so it is still caught."""
-    picture = view.grab().toImage()
-    for _ in range(5):
-        window.controller.wait_until_idle()
-        earlier, picture = picture, view.grab().toImage()
-        if picture == earlier:
-            break
-    return picture
+def _ask_for_a_withheld_diagnosis(window):
+    """An old diagnosis rightly stays on show, marked, where the user has stopped the new one."""
+    service = DiagnosisService.of(window.controller)
+    is_kept_old = service.ranked and not (
+        service.is_automatic or service.is_current(service.diagnosed)
+    )
+    if service.is_stopped or is_kept_old:
+        service.run()
+        _rest(window)
 
 
-def _assert_redrawing_changes_nothing(window, view):
-    before = _steady_picture(window, view)
-    view.refresh()
+def _is_in_sight(window, part):
+    if part.endswith(" panel"):
+        return window.dock_view(part.removesuffix(" panel")).isVisible()
+    return part in (*BARS, window.controller.workspace.view)
+
+
+def _shown(window, part, like=None):
+    """A part, brought into sight and to rest; with the size and choices of `like`."""
+    if part in BARS:
+        return window.status if part == "status bar" else window.toolbar
+    if part.endswith(" panel"):
+        name = part.removesuffix(" panel")
+        window.docks[name].show()
+        window.docks[name].raise_()
+        view = window.dock_view(name)
+    else:
+        window.controller.show_view(part)
+        view = window.view(part)
     _rest(window)
-    assert view.grab().toImage() == before, f"{type(view).__name__} was stale"
+    assert view.isVisible(), part
+    if like is not None:
+        _copy_choices(like, view)
+        _rest(window)
+    return view
+
+
+def _copy_choices(old, new):
+    """What the user chose within a view, which no workspace holds."""
+
+    def pairs(kind):
+        return zip(old.findChildren(kind), new.findChildren(kind), strict=False)
+
+    new.setFixedSize(old.size())
+    if any(strip.isVisible() for strip in old.findChildren(CurveStrip)):
+        new.reveal_plot()
+    for theirs, ours in pairs(Section):
+        ours.header.setChecked(theirs.header.isChecked())
+    for theirs, ours in pairs(Segments):
+        for value, button in theirs.buttons.items():
+            if button.isChecked() and not ours.buttons[value].isChecked():
+                ours.buttons[value].click()
+    for theirs, ours in pairs(Table):
+        new.controller.wait_until_idle()
+        ours.sort(*theirs.sorting)
+        if theirs.row not in (None, ours.row) and theirs.row in ours.order:
+            ours.selectRow(ours.order.tolist().index(theirs.row))
+    for theirs, ours in pairs(PlotStack):
+        ours.setFixedSize(theirs.size())
+        if theirs.enlarged and len(theirs.lanes) == len(ours.lanes):
+            ours.toggle_enlarged(ours.lanes[theirs.lanes.index(theirs.enlarged)])
+
+
+@contextmanager
+def _layout_restored(window):
+    view, layout = window.controller.workspace.view, window.saveState()
+    yield
+    window.controller.show_view(view)
+    window.restoreState(layout)
+
+
+@contextmanager
+def _new_window_like(window):
+    """It reads the files again, so it shares no cache that is keyed by the model."""
+    new = MainWindow(scheduler=ManualScheduler())
+    new.setAttribute(Qt.WidgetAttribute.WA_ShowWithoutActivating)
+    new.install_features()
+    try:
+        _open_like(window.controller, new.controller)
+        new.resize(window.size())
+        new.show()
+        _rest(new)
+        yield new
+    finally:
+        new.close_without_asking()
+        new.controller.wait_until_idle()
+        new.deleteLater()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+
+
+def _open_like(old, new):
+    DiagnosisService.of(new).set_automatic(False)
+    new.open(old.workspace.sources, old.settings, old.selection)
+    new.wait_until_idle()
+    if new.preview is None:
+        return
+    if pinned := old.pinned:
+        place = Selection(*pinned.place)
+        new.pin(run_preview(new.session, pinned.settings, place, None, silent, lambda _: None))
+    PlotState.of(new).set(**asdict(PlotState.of(old).options))
+    new.set_cursor(old.cursor)
+    new.set_second_cursor(old.second_cursor)
+    new.set_time_range(*old.time_range)
+    if results := DiagnosisService.of(old).diagnosed:
+        DiagnosisService.of(new).run(whole=results.diagnosed.is_whole)
+    new.wait_until_idle()
 
 
 def _fresh_traces(preview):
@@ -61,7 +269,7 @@ def _fresh_traces(preview):
 
 
 def _compare_maps(window, subject, reference):
-    controller, name = window.controller, window.controller.workspace.view
+    controller = window.controller
     preview = controller.preview
     row = preview.sequence % preview.session.data.rows * preview.rows + preview.row
     ours, theirs = subject.real("output")[row], reference.real("output")[row]
@@ -70,9 +278,9 @@ def _compare_maps(window, subject, reference):
     reading = preview.recording.reading("output", last, 0)
     np.testing.assert_equal((reading.variant, reading.reference), (ours[-1, 0], theirs[-1, 0]))
     showing = PlotState.of(controller).options.showing
-    if name != "gates" or showing not in ("subject", "reference", "error"):
-        return 0
-    lanes = [lane for lane in window.view(name).figure.lanes if type(lane) is SignalMap]
+    if showing not in ("subject", "reference", "error"):
+        return
+    lanes = [lane for lane in window.view("gates").figure.lanes if type(lane) is SignalMap]
     unpooled = [lane for lane in lanes if (lane.picture.span, lane.picture.units) == (1, 1)]
     for lane in unpooled:
         ours, theirs = subject.real(lane.signal)[row], reference.real(lane.signal)[row]
@@ -80,4 +288,3 @@ def _compare_maps(window, subject, reference):
         picture = lane.picture
         shown = expected[picture.start : picture.stop, lane.order]
         np.testing.assert_array_equal(picture.values, shown, lane.signal)
-    return len(unpooled)

@@ -2,7 +2,6 @@
 
 import random
 import sys
-import threading
 import traceback
 from contextlib import contextmanager
 from itertools import count
@@ -30,7 +29,6 @@ from gatescope.api.samples import samples
 from gatescope.api.sources import LayerSpec, Sources
 from gatescope.data import Signal
 from gatescope_app.controllers import output_scores
-from gatescope_app.views.diagnosis import service
 from gatescope_app.views.settings.fields import OPTIONS
 from gatescope_app.views.settings.rows import ChoiceRow
 from tests.support.freshness import assert_fresh
@@ -53,12 +51,15 @@ _LEFT = Qt.MouseButton.LeftButton
 
 
 class Monkey:
-    """The seed fixes its choices. What they meet also depends on how fast the workers are."""
+    """Acts on a window with a `ManualScheduler`.
+
+    The seed fixes its choices, and also when work is done and time passes, so a run replays.
+    """
 
     def __init__(self, make_window, folder, seed):
         self._make_window, self._folder = make_window, folder
         self.window = self._new_window()
-        self.log, self.triggered, self.compared = [], set(), 0
+        self.log, self.triggered, self.compared = [], set(), set()
         self._random = random.Random(seed)
         self._names = count()
         self._errors = []
@@ -81,7 +82,7 @@ class Monkey:
             self.close_while_busy: 0.15,
         }
 
-    def run(self, actions, check_every=100):
+    def run(self, actions, check_every=200):
         with self._watching():
             self.open_model()
             for number in range(1, actions + 1):
@@ -191,7 +192,6 @@ class Monkey:
     def _new_window(self):
         window = self._make_window()
         window.resize(1000, 620)  # painting is most of the cost
-        service.DiagnosisService.of(window.controller).set_automatic(True)
         return window
 
     def _act(self):
@@ -199,37 +199,36 @@ class Monkey:
         action = self.answer_dialog if self._dialog() else action
         self.log.append(action.__name__)
         action()
+        if popup := QApplication.activePopupWidget():
+            popup.close()
         patience = self._random.random()
         if patience > 0.95 or self.controller.session is None:
             self._note("(waits)")
-            self._wait_for_previews()
-        elif patience > 0.85:
-            self._note("(events)")
+            while self.controller.previews.busy:
+                self.controller.scheduler.wait()
+            _handle_events()
+        elif patience > 0.8:
+            self._let_workers_on()
+
+    def _let_workers_on(self):
+        """Some of the work ends, in any order, and its results may still be on their way."""
+        scheduler = self.controller.scheduler
+        milliseconds = self._pick([0, 20, 20, 120, 600])
+        self._note(f"({milliseconds} ms, {len(scheduler.pending)} at work)")
+        scheduler.advance(milliseconds)
+        for _ in range(self._random.randint(0, len(scheduler.pending))):
+            scheduler.work(self._random.randrange(len(scheduler.pending)))
+        if self._random.random() < 0.7:
             _handle_events()
 
     def _check(self):
         self.log.append("check")
         self.window.transport.pause()
-        diagnosis = service.DiagnosisService.of(self.controller)
-        diagnosis.set_automatic(False)  # it would start by a timer, between two looks
-        self.controller.jobs.cancel()
-        self._wait_for_previews()
+        self.controller.wait_until_idle()
         while dialog := self._dialog():
             dialog.reject()
-        self.compared += assert_fresh(self.window)
-        if self.controller.workspace.view != "gates":  # its maps are compared value by value
-            self.controller.show_view("gates")
-            self.compared += assert_fresh(self.window)
-        diagnosis.set_automatic(True)
-
-    def _wait_for_previews(self):
-        """Jobs go on meanwhile."""
-        limit = QTimer(singleShot=True)
-        limit.start(300_000)
-        while self.controller.previews.busy:
-            assert limit.isActive(), f"hung: {list(self.controller.previews.tasks)}"
-            self.controller.scheduler.wait()
-        _handle_events()
+            self.controller.wait_until_idle()
+        self.compared.update(assert_fresh(self.window))
 
     def _use(self, control):
         if isinstance(control, QAbstractButton):
@@ -259,7 +258,7 @@ class Monkey:
             slider.setValue(self._random.randint(slider.minimum(), slider.maximum()))
             self._note(slider.value())
             if self._random.random() < 0.2:
-                QApplication.processEvents()
+                self._let_workers_on()
         slider.setSliderDown(False)
 
     def _choose_file(self, dialog):
@@ -291,7 +290,7 @@ class Monkey:
 
     @contextmanager
     def _watching(self):
-        """Collects exceptions from slots and threads, and ends whatever would wait for a user.
+        """Collects exceptions from slots, and ends whatever would wait for a user.
 
         It also shrinks the background measurements, which would take most of the time.
         """
@@ -299,7 +298,7 @@ class Monkey:
         def collect(kind, error, trace):
             self._errors.append("".join(traceback.format_exception(kind, error, trace)))
 
-        guard = QTimer(interval=100)
+        guard = QTimer(interval=10)
         guard.timeout.connect(_end_nested_loop)
         guard.start()
         try:
@@ -307,7 +306,7 @@ class Monkey:
                 patch.object(output_scores, "MAX_EPISODES", 4),
                 patch.multiple(examine, RANKING_BUDGET=1 << 14, DIAGNOSIS_BUDGET=1 << 12),
                 patch.object(sys, "excepthook", collect),
-                patch.object(threading, "excepthook", lambda raised: collect(*raised[:3])),
+                patch("gatescope.tuning.procedure.MAX_TRIALS", 10),
             ):
                 yield
         except Exception as error:
@@ -337,7 +336,6 @@ def _handle_events():
 
 
 def _end_nested_loop():
-    if popup := QApplication.activePopupWidget():
-        popup.close()
-    elif QThread.currentThread().loopLevel() and (modal := QApplication.activeModalWidget()):
-        modal.close()
+    blocking = QApplication.activePopupWidget() or QApplication.activeModalWidget()
+    if blocking and QThread.currentThread().loopLevel():
+        blocking.close()

@@ -39,7 +39,7 @@ def test_a_child_killed_at_rest_is_replaced_unnoticed(window, key):
     os.kill(process, signal.SIGKILL)
     os.waitid(os.P_PID, process, os.WEXITED | os.WNOWAIT)
     controller.edit({"layer0.input_scale": 0.01})
-    assert assert_fresh(window)
+    assert assert_fresh(window, ["gates", "status bar"])
     assert (banner(window), window.scores.failure) == ("", "")
     assert window.scores.of_arithmetic is not None
 
@@ -53,7 +53,7 @@ def test_a_child_killed_at_work_is_reported_and_run_again_recovers(window, monke
         controller.wait_until_idle()
     assert "the runtime crashed" in controller.failure + window.scores.failure
     window.commands["Run Again"].trigger()
-    assert assert_fresh(window)
+    assert assert_fresh(window, ["gates", "status bar"])
     assert controller.settings.edits == {"layer0.input_scale": 0.01}
     assert (window.scores.failure, window.scores.of_arithmetic is None) == ("", False)
 
@@ -87,7 +87,7 @@ def test_an_unexpected_exception_shows_details_and_keeps_the_workspace(window, m
     assert controller.preview is None  # the plots were of other settings
     crash.accept()
     window.commands["Run Again"].trigger()
-    assert assert_fresh(window)
+    assert assert_fresh(window, ["gates", "status bar"])
     assert controller.preview.layer.cells[0].cifg
 
 

@@ -66,13 +66,21 @@ def assert_fresh(window, parts=None):
     # Those in sight come first, since showing a part again might mend it.
     parts = sorted(parts, key=lambda part: not _is_in_sight(window, part))
     with _layout_restored(window):
-        found = {part: shown_data(_shown(window, part)) for part in parts}
+        found, sizes = {}, {}
+        for part in parts:
+            widget = _shown(window, part)
+            found[part] = shown_data(widget)
+            sizes |= {one: one.size() for one in (widget, *widget.findChildren(PlotStack))}
         with _new_window_like(window) as new:
             if preview is None and (new.controller.preview or new.controller.session is None):
                 return []  # the run was cancelled, or the edits no longer fit the sources
-            expected = {
-                part: shown_data(_shown(new, part, like=_shown(window, part))) for part in parts
-            }
+            expected = {}
+            for part in parts:
+                widget = _shown(new, part)
+                if part not in BARS:
+                    _copy_choices(_view(window, part), widget, sizes)
+                    _rest(new)
+                expected[part] = shown_data(widget)
         stale = [part for part in parts if found[part] != expected[part]]
         assert not stale, "\n".join(_difference(p, found[p], expected[p]) for p in stale)
         if "gates" in parts:
@@ -163,39 +171,39 @@ def _ask_for_a_withheld_diagnosis(window):
         _rest(window)
 
 
+def _view(window, part):
+    name = part.removesuffix(" panel")
+    return window.view(name) if name == part else window.dock_view(name)
+
+
 def _is_in_sight(window, part):
-    if part.endswith(" panel"):
-        return window.dock_view(part.removesuffix(" panel")).isVisible()
-    return part in (*BARS, window.controller.workspace.view)
+    return part in BARS or _view(window, part).isVisible()
 
 
-def _shown(window, part, like=None):
-    """A part, brought into sight and to rest; with the size and choices of `like`."""
+
+def _shown(window, part):
+    """A part, brought into sight and to rest."""
     if part in BARS:
         return window.status if part == "status bar" else window.toolbar
-    if part.endswith(" panel"):
-        name = part.removesuffix(" panel")
-        window.docks[name].show()
-        window.docks[name].raise_()
-        view = window.dock_view(name)
-    else:
+    if part in window.view_names:
         window.controller.show_view(part)
-        view = window.view(part)
+    else:
+        dock = window.docks[part.removesuffix(" panel")]
+        dock.show()
+        dock.raise_()
     _rest(window)
-    assert view.isVisible(), part
-    if like is not None:
-        _copy_choices(like, view)
-        _rest(window)
-    return view
+    assert _view(window, part).isVisible(), part
+    return _view(window, part)
 
 
-def _copy_choices(old, new):
-    """What the user chose within a view, which no workspace holds."""
+
+def _copy_choices(old, new, sizes):
+    """What the user chose within a view, and the sizes that its plots were pooled for."""
 
     def pairs(kind):
         return zip(old.findChildren(kind), new.findChildren(kind), strict=False)
 
-    new.setFixedSize(old.size())
+    new.setFixedSize(sizes[old])
     if any(strip.isVisible() for strip in old.findChildren(CurveStrip)):
         new.reveal_plot()
     for theirs, ours in pairs(Section):
@@ -210,7 +218,7 @@ def _copy_choices(old, new):
         if theirs.row not in (None, ours.row) and theirs.row in ours.order:
             ours.selectRow(ours.order.tolist().index(theirs.row))
     for theirs, ours in pairs(PlotStack):
-        ours.setFixedSize(theirs.size())
+        ours.setFixedSize(sizes[theirs])
         if theirs.enlarged and len(theirs.lanes) == len(ours.lanes):
             ours.toggle_enlarged(ours.lanes[theirs.lanes.index(theirs.enlarged)])
 

@@ -75,7 +75,7 @@ def text_columns(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> list[C
 
 def _figure_width(metrics: QFontMetrics) -> int:
     """The room beside a bar."""
-    return metrics.horizontalAdvance("100.0%") + GAP
+    return metrics.horizontalAdvance("under 0.1%") + GAP
 
 
 class ColumnModel(QAbstractTableModel):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from PySide6.QtCore import QEvent, QMetaMethod, QModelIndex, QSignalBlocker, QSize, Qt, Signal
 from PySide6.QtGui import QFontMetrics, QKeyEvent, QResizeEvent
-from PySide6.QtWidgets import QHeaderView, QStyleOptionViewItem, QTableView
+from PySide6.QtWidgets import QHeaderView, QTableView
 
 from gatescope.layers import Array
 from gatescope_app.widgets import theme
@@ -137,7 +137,9 @@ class Table(QTableView):
         if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
             event.setAccepted(self._open(self.currentIndex()))  # else a dialog's button takes it
         elif event.key() == Qt.Key.Key_Space and (box := self._current_box()).isValid():
-            self.itemDelegate().editorEvent(event, self._model, QStyleOptionViewItem(), box)
+            role, states = Qt.ItemDataRole.CheckStateRole, Qt.CheckState
+            is_on = self._model.data(box, role) == states.Checked
+            self._model.setData(box, states.Unchecked if is_on else states.Checked, role)
         elif self._is_sorting_key(event):
             self._sort_by_key(event)
         elif event.key() in ends:

@@ -180,7 +180,6 @@ def _is_in_sight(window, part):
     return part in BARS or _view(window, part).isVisible()
 
 
-
 def _shown(window, part):
     """A part, brought into sight and to rest."""
     if part in BARS:
@@ -194,7 +193,6 @@ def _shown(window, part):
     _rest(window)
     assert _view(window, part).isVisible(), part
     return _view(window, part)
-
 
 
 def _copy_choices(old, new, sizes):

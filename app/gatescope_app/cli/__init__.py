@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from gatescope.errors import GatescopeError
-from gatescope_app.cli.exit_status import BAD_INPUT, INTERRUPTED, TERMINATED
+from gatescope_app.exit_status import BAD_INPUT, INTERRUPTED, TERMINATED
 
 COMMANDS = (
     "window",

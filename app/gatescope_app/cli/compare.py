@@ -6,9 +6,9 @@ import typer
 from gatescope.api.arguments import Arguments
 from gatescope.comparison.dump.options import Layout, Meaning, RawType
 from gatescope.data.options import Decimal, Delimiter
-from gatescope_app.cli.exit_status import CHECK_FAILED
 from gatescope_app.cli.options import JsonFlag, session_for, with_arguments
 from gatescope_app.cli.output import progress_bar, say_result
+from gatescope_app.exit_status import CHECK_FAILED
 
 _Runtime = Literal["litert", "tflm", "nnapi", "armnn"]
 _REAL_HELP = "Run the file in LiteRT, ONNX Runtime, or with `--runtime tflm` TFLite Micro."

@@ -4,9 +4,9 @@ from typing import Annotated
 import typer
 
 from gatescope.api.arguments import Arguments
-from gatescope_app.cli.exit_status import CHECK_FAILED
 from gatescope_app.cli.options import JsonFlag, session_for, with_arguments
 from gatescope_app.cli.output import progress_bar, say_result
+from gatescope_app.exit_status import CHECK_FAILED
 
 
 @with_arguments()

@@ -9,6 +9,7 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import (
     QScrollArea,
+    QSizePolicy,
     QWidget,
 )
 
@@ -38,6 +39,7 @@ class Sparkline(SmallChart):
     def __init__(self) -> None:
         super().__init__("The first sequence, as the model gets it")
         self.hide()
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.setFixedHeight(theme.current().scaled(110))
         self._signal: Array = np.zeros((1, 1))
 

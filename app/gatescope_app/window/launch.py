@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NoReturn
 from gatescope.errors import GatescopeError
 from gatescope.util import child
 from gatescope.util.files import bundled
-from gatescope_app.cli.exit_status import BAD_INPUT
+from gatescope_app.exit_status import BAD_INPUT
 from gatescope_app.models.preferences import read_preferences
 from gatescope_app.window.heap import release_memory, share_one_heap
 

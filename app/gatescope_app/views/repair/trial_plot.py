@@ -3,6 +3,7 @@
 import numpy as np
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
+from PySide6.QtWidgets import QSizePolicy
 
 from gatescope.tuning import Trial
 from gatescope_app.widgets.basic import Row
@@ -14,6 +15,7 @@ from gatescope_app.widgets.theme import GAP, SPACE
 class TrialPlot(SmallChart):
     def __init__(self) -> None:
         super().__init__("Output SQNR of each trial")
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
         self.setMinimumHeight(self.look.colors.scaled(150))
         self._trials: list[Trial] = []
 

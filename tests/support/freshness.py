@@ -182,8 +182,14 @@ def _is_in_sight(window, part):
 
 def _shown(window, part):
     """A part, brought into sight and to rest."""
-    if part in BARS:
-        return window.status if part == "status bar" else window.toolbar
+    if part == "status bar":
+        return window.status
+    if part == "toolbar":
+        overflow = window.toolbar.findChild(QAbstractButton, "qt_toolbar_ext_button")
+        if overflow.isChecked():
+            overflow.click()
+        _rest(window)
+        return window.toolbar
     if part in window.view_names:
         window.controller.show_view(part)
     else:

@@ -72,6 +72,11 @@ class SequencesView(DiagnosisView):
     def plotted_rows(self) -> Iterable[Row]:
         return self.table.plotted_rows()
 
+    def refresh(self) -> None:
+        super().refresh()
+        if self.results is None:
+            self.filter.hide()  # its counts would be an earlier model's
+
     def present(self, results: Examination) -> None:
         ranking, self._numbers = results.ranking, results.ranked.sequences
         subsets = _subsets(ranking.score)

@@ -158,3 +158,12 @@ def test_hidden_views_let_a_closed_model_go(window):
     open_layer(window, seed=1)
     gc.collect()
     assert closed() is None
+
+
+def test_the_filters_counts_go_with_their_model(window, tmp_path):
+    open_part_of_sample(window, "clipped", tmp_path, count=4)
+    diagnosed(window)
+    view = view_of(window, "sequences")
+    assert view.filter.isVisible()
+    open_layer(window)
+    assert not view.filter.isVisible()

@@ -15,6 +15,8 @@ from PySide6.QtWidgets import (
     QHeaderView,
     QLabel,
     QLineEdit,
+    QSpinBox,
+    QToolBar,
     QTreeWidget,
     QTreeWidgetItemIterator,
     QWidget,
@@ -91,6 +93,9 @@ def assert_fresh(window, parts=None):
 
 def shown_data(root):
     """Every text, table row and plotted value in sight within a widget, in no order."""
+    if isinstance(root, QToolBar):  # its figures, also those that a narrow window folds away
+        boxes = root.findChildren(QSpinBox)
+        return Counter(f"{box.accessibleName()}: {box.value()} of {box.maximum()}" for box in boxes)
     widgets = (widget for widget in root.findChildren(QWidget) if widget.isVisibleTo(root))
     return Counter(
         f"{widget.accessibleName() or type(widget).__name__}: {item!r}"
@@ -142,8 +147,7 @@ def _digest(array):
 def _is_passing(widget):
     """Whether it tells of what the user last did, and not of the workspace."""
     is_refusal = widget is getattr(widget.parent(), "problem", None)
-    is_command = hasattr(widget, "defaultAction") and widget.defaultAction() is not None
-    return is_refusal or is_command or widget is widget.window().status.readout
+    return is_refusal or widget is widget.window().status.readout
 
 
 def _difference(part, found, expected):
@@ -182,14 +186,8 @@ def _is_in_sight(window, part):
 
 def _shown(window, part):
     """A part, brought into sight and to rest."""
-    if part == "status bar":
-        return window.status
-    if part == "toolbar":
-        overflow = window.toolbar.findChild(QAbstractButton, "qt_toolbar_ext_button")
-        if overflow.isChecked():
-            overflow.click()
-        _rest(window)
-        return window.toolbar
+    if part in BARS:
+        return window.status if part == "status bar" else window.toolbar
     if part in window.view_names:
         window.controller.show_view(part)
     else:

@@ -206,7 +206,7 @@ def _copy_choices(old, new, sizes):
         return zip(old.findChildren(kind), new.findChildren(kind), strict=False)
 
     new.setFixedSize(sizes[old])
-    if any(strip.isVisible() for strip in old.findChildren(CurveStrip)):
+    if any(not strip.isHidden() for strip in old.findChildren(CurveStrip)):
         new.reveal_plot()
     for theirs, ours in pairs(Section):
         ours.header.setChecked(theirs.header.isChecked())

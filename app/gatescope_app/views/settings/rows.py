@@ -162,6 +162,7 @@ class NumberRow(FieldRow):
         self.range = label(role="caption")
         super().__init__(field, self.entry, ElidedLabel(field.key.label))
         self._track: Track | None = None
+        self._was_dragged = False
         self.slider.setAccessibleName(field.key.label)
         set_role(self.slider, "inline")
         self.range.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
@@ -181,6 +182,12 @@ class NumberRow(FieldRow):
         self.entry.setFixedWidth(theme.current().scaled(_NUMBER_WIDTH))
         # With both sides fixed, a new text does not lay out the whole panel again.
         self.range.setFixedSize(*map(theme.current().scaled, (_NUMBER_WIDTH + 22, _RANGE_HEIGHT)))
+
+    def present(self, field: Field) -> None:
+        super().present(field)
+        if self._was_dragged and not self.slider.isSliderDown():
+            self._was_dragged = False
+            self.show_value()  # the dragged value may have been refused or undone before it ran
 
     def show_value(self) -> None:
         field = self.field
@@ -215,6 +222,7 @@ class NumberRow(FieldRow):
             value = self._track.value(position)
             self.entry.setText(_value_text(self.field, value))
             if self.slider.isSliderDown():
+                self._was_dragged = True
                 self.dragged.emit(self.field.name, value)
             else:
                 self.request(value)

@@ -40,6 +40,7 @@ class SettingsForm(View):
         self._refused.arrived.connect(lambda: self._present(self._refused.value or {}))
         controller.settings_changed.connect(self._clear_problems)
         controller.edit_refused.connect(self._refuse)
+        self.watch(controller.previews.drag_ended, self.refresh)
 
     def row(self, name: str) -> FieldRow | None:
         """A field's row, with its section opened."""
@@ -111,6 +112,8 @@ class SettingsForm(View):
         else:
             layer = session.model.layers[controller.selection.layer]
             controller.edit({name: fields.without_restatement(layer, name, value)})
+            if controller.settings == settings:
+                self.refresh()  # no run will follow to put what was typed in order
 
     def _clear_problems(self) -> None:
         for section in self.sections.values():

@@ -135,3 +135,19 @@ def test_calibrating_replaces_a_bad_range(window, qtbot):
     controller.wait_until_idle()
     assert controller.settings.edits == {"layer0.calibration": "minmax"}
     assert controller.preview.recording.stats().sqnr_db > damaged + 6
+
+
+def test_a_field_shows_the_value_in_force_after_changes_that_came_to_nothing(window):
+    controller = open_layer(window)
+    row = field(window, "layer0.input_scale")
+    in_force = row.entry.text()
+    row.slider.setSliderDown(True)
+    row.slider.setValue(0)
+    row.slider.setSliderDown(False)
+    controller.undo()
+    controller.wait_until_idle()
+    assert row.entry.text() == in_force
+    row.entry.selectAll()
+    row.entry.insert(" ")
+    row.entry.editingFinished.emit()
+    assert row.entry.text() == in_force

@@ -10,11 +10,7 @@ FOLDERS = [
 ]
 CASES = [case for folder in FOLDERS for case in shared_paths(f"faults/{folder}/*/")]
 
-OPEN = ("cudnn", "keras", "torch")
-
 
 @pytest.mark.parametrize("folder", CASES)
 def test_a_known_fault_is_gone(folder, tmp_path):
-    if folder.parent.name == "readers" and folder.name.startswith(OPEN):
-        pytest.xfail("not yet right")
     check_case(folder, tmp_path)

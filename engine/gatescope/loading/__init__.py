@@ -79,7 +79,8 @@ def _reader_for(file: Path | bytes) -> str:
     """The content decides. A name that promises another format is refused: its runtime would."""
     suffix = file.suffix if isinstance(file, Path) else ""
     reader = _reader_by_content(file, suffix)
-    if SUFFIXES.get(suffix.lower(), reader) != reader:
+    lists_shards = (suffix.lower(), reader) == (".json", "keras")
+    if SUFFIXES.get(suffix.lower(), reader) != reader and not lists_shards:
         fitting = " or ".join(ending for ending in SUFFIXES if SUFFIXES[ending] == reader)
         raise ModelError(
             f"the content is not that of a {suffix} model but looks like {_CONTENTS[reader]}; "
@@ -90,7 +91,7 @@ def _reader_for(file: Path | bytes) -> str:
 
 def _reader_by_content(file: Path | bytes, suffix: str) -> str:
     if isinstance(file, Path) and file.is_dir():
-        raise ModelError("this is a folder, not a model file")
+        raise ModelError(_about_folder(file))
     size = size_of(file)
     if size == 0:
         raise ModelError("the file is empty")
@@ -111,12 +112,46 @@ def _reader_by_content(file: Path | bytes, suffix: str) -> str:
     if head[:1] == b"\x80" and head[1:2] in b"\x02\x03\x04\x05":
         return "pytorch"
     if head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
-        return "nnapi_json"
+        return "keras" if b'"weight_map"' in head else "nnapi_json"
+    if isinstance(file, Path) and (advice := _about_tensorflow(file, head)):
+        raise ModelError(advice)
     if head.startswith(b"\x08"):  # an ONNX file opens with its IR version
         return "onnx"
     if suffix.lower() in SUFFIXES:
         raise ModelError(f"the content is not that of a {suffix} model, nor of another format")
     raise ModelError(f"this is not a model file; supported are {', '.join(SUFFIXES)}")
+
+
+def _about_folder(folder: Path) -> str:
+    if (folder / "saved_model.pb").is_file():
+        return _about_saved_model(folder)
+    if (folder / "config.json").is_file() and (folder / "metadata.json").is_file():
+        return (
+            'this is an unzipped Keras model. Convert it with: python -c "import keras; '
+            f"keras.saving.load_model({str(folder)!r}).save('model.keras')\""
+        )
+    return "this is a folder, not a model file"
+
+
+def _about_saved_model(folder: Path) -> str:
+    return (
+        "this is a TensorFlow SavedModel, which is not read. Convert it with: python -m "
+        f'tf2onnx.convert --saved-model "{folder}" --output model.onnx'
+    )
+
+
+def _about_tensorflow(file: Path, head: bytes) -> str | None:
+    """How to convert a SavedModel or a frozen graph. Both are protocol buffers, as ONNX is."""
+    # A SavedModel starts with schema version 1 and a graph; a frozen graph with its first node.
+    if head.startswith(b"\x08\x01\x12") and file.suffix.lower() == ".pb":
+        return _about_saved_model(file.parent)
+    if head.startswith(b"\x0a") and file.suffix.lower() == ".pb":
+        return (
+            "this is a frozen TensorFlow graph, which is not read. Convert it with: python -m "
+            f'tf2onnx.convert --graphdef "{file}" --inputs INPUT:0 --outputs OUTPUT:0 '
+            "--output model.onnx"
+        )
+    return None
 
 
 def _reader_for_archive(file: Path | bytes) -> str:

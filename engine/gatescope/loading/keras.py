@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from gatescope.errors import UnsupportedError
+from gatescope.errors import ModelError, UnsupportedError
 from gatescope.formats.keras.bare import read_weights
 from gatescope.formats.keras.cells import RECURRENT, layers_of
-from gatescope.formats.keras.spec import Spec
+from gatescope.formats.keras.spec import MALFORMED, Spec
 from gatescope.formats.keras.storage import open_saved
-from gatescope.formats.keras.translation import translate, unknown_layers
+from gatescope.formats.keras.translation import forced_training, translate, unknown_layers
 from gatescope.graph.chain import layers_alone
-from gatescope.graph.model import Model
+from gatescope.graph.model import Assumption, Model
 from gatescope.layers import Layer
 from gatescope.loading.onnx.graph import assemble
 
@@ -24,11 +24,31 @@ def read(file: Path | bytes, assume: Mapping[str, str]) -> Model:
         reason = f"The file does not describe what is inside {', '.join(s.label for s in custom)}"
         return read_weights(contents, assume, reason)
     try:
+        training = _training_assumptions(spec, assume)
         translated, cuts, notes = translate(spec)
     except UnsupportedError as error:
-        return _without_the_rest(spec, str(error))
+        return replace(_without_the_rest(spec, str(error)), assumptions=training)
+    except MALFORMED as error:
+        raise ModelError(
+            f"its configuration is not one that Keras writes ({error!r:.200})"
+        ) from error
     model = assemble("keras", translated, cuts, assume)
-    return replace(model, notes=(*model.notes, *notes, *_precision_notes(spec)))
+    return replace(
+        model,
+        assumptions=(*training, *model.assumptions),
+        notes=(*model.notes, *notes, *_precision_notes(spec)),
+    )
+
+
+def _training_assumptions(model: Spec, assume: Mapping[str, str]) -> tuple[Assumption, ...]:
+    if not (forced := forced_training(model)):
+        return ()
+    if "training" not in assume:
+        raise ModelError(
+            f"the layer {forced[0].label} is called with training=True, so its output is random or "
+            "depends on the rest of the batch. To run it as in inference, assume training=false"
+        )
+    return (Assumption("training", "false", ("false",), "Layers called with training=True"),)
 
 
 def _recurrent(spec: Spec) -> Iterator[Spec]:

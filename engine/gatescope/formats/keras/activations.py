@@ -10,6 +10,7 @@ from gatescope.layers import Activation, Function
 from gatescope.layers.activation import IDENTITY, RELU, RELU6, SIGMOID, TANH
 
 LEAKY_SLOPE = 0.2
+MASKED_SCORE = -1e9
 IN_CELLS = {
     "linear": IDENTITY,
     "sigmoid": SIGMOID,
@@ -75,3 +76,22 @@ def activate(b: Builder, x: str, setting: Any, version: Version) -> str:
     if name not in PLAIN_OPERATORS:
         raise UnsupportedError(f"the activation '{name}' is not supported")
     return b.op(PLAIN_OPERATORS[name], x)
+
+
+def rectify(b: Builder, x: str, slope: float, highest: float | None, threshold: float) -> str:
+    """Keras's ReLU with all its arguments."""
+    if threshold:
+        y = b.op("Mul", x, b.to_float(b.op("Greater", x, float(threshold))))
+        y = y if highest is None else b.op("Clip", y, 0.0, float(highest))
+        below = b.op("Relu", b.op("Sub", float(threshold), x))
+        return b.op("Sub", y, b.op("Mul", below, float(slope))) if slope else y
+    y = b.op("LeakyRelu", x, alpha=float(slope)) if slope else b.op("Relu", x)
+    return y if highest is None else b.op("Min", y, float(highest))
+
+
+def masked_softmax(b: Builder, x: str, axis: int, mask: str | None, zeroes: bool) -> str:
+    """Where the mask allows nothing, the shares are equal, or with `zeroes` all zero."""
+    if mask is None:
+        return b.op("Softmax", x, axis=axis)
+    y = b.op("Softmax", b.op("Where", b.op("Greater", mask, 0.5), x, MASKED_SCORE), axis=axis)
+    return b.op("Mul", y, mask) if zeroes else y

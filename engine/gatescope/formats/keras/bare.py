@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from gatescope.formats.hdf5 import Contents
 from gatescope.formats.keras.activations import cell_activation
-from gatescope.formats.keras.cells import make_cell
+from gatescope.formats.keras.cells import from_cudnn, make_cell
 from gatescope.formats.keras.storage import arrays_by_path, named_weights, variables
 from gatescope.formats.keras.version import Version
 from gatescope.graph.chain import BareWeights, in_order
 from gatescope.graph.model import Assumption, Model
-from gatescope.layers import GATES, Array, Cell, Layer, Origin
+from gatescope.layers import GATES, Array, Cell, Kind, Layer, Origin
 
 GATE_ACTIVATIONS = {
     "sigmoid": ("sigmoid", Version(3)),
@@ -20,6 +20,7 @@ GATE_ACTIVATIONS = {
 QUESTIONS = {
     "activation": ("Activation", ("tanh", "relu", "linear", "sigmoid")),
     "recurrent_activation": ("Gate activation", tuple(GATE_ACTIVATIONS)),
+    "reset_after": ("A GRU without biases resets after its product", ("true", "false")),
     "wiring": ("Layers of matching widths", ("stacked", "separate")),
 }
 DIRECTION = re.compile(r"/(forward|backward)_[^/]*")
@@ -31,9 +32,20 @@ def read_weights(contents: Contents, assume: Mapping[str, str], reason: str) -> 
         for key, (_, choices) in QUESTIONS.items()
     }
     cells: dict[str, list[Cell]] = {}
-    for name, weights in _listed(contents) or _in_likely_order(list(_by_class(contents))):
-        if cell := _cell(name, weights, chosen):
-            cells.setdefault(DIRECTION.sub("", name), []).append(cell)
+    notes, asked = [], QUESTIONS.keys() - {"reset_after"}
+    groups = _listed(contents) or _in_likely_order(list(_by_class(contents)))
+    for name, weights in groups:
+        if (kind := _kind(weights)) is None:
+            continue
+        if len(weights) > 3:
+            notes.append(
+                f"The layer '{name}' is not shown: it has {len(weights)} weight arrays, so its "
+                "cell is not one of Keras's own."
+            )
+            continue
+        if kind == "gru" and len(weights) == 2:
+            asked.add("reset_after")
+        cells.setdefault(DIRECTION.sub("", name), []).append(_cell(name, kind, weights, chosen))
     layers = in_order(
         [
             Layer(
@@ -44,10 +56,13 @@ def read_weights(contents: Contents, assume: Mapping[str, str], reason: str) -> 
     )
     graph = BareWeights(layers, [None] * len(layers) if chosen["wiring"] == "separate" else None)
     assumptions = tuple(
-        Assumption(key, chosen[key], choices, label) for key, (label, choices) in QUESTIONS.items()
+        Assumption(key, chosen[key], choices, label)
+        for key, (label, choices) in QUESTIONS.items()
+        if key in asked
     )
     outcome = ", so the recurrent layers take direct input and their settings are assumed"
-    return Model(None, "keras", layers, graph, assumptions, (f"{reason}{outcome * bool(layers)}.",))
+    notes.insert(0, f"{reason}{outcome * bool(layers)}.")
+    return Model(None, "keras", layers, graph, assumptions, tuple(notes))
 
 
 def _listed(contents: Contents) -> list[tuple[str, list[Array]]]:
@@ -56,7 +71,8 @@ def _listed(contents: Contents) -> list[tuple[str, list[Array]]]:
     for root in ("", "model_weights"):
         for layer in contents.listed(root, "layer_names"):
             for name, array in named_weights(contents, f"{root}/{layer}".lstrip("/")):
-                scopes.setdefault(name.rpartition("/")[0], []).append(array)
+                scope = re.sub(r"(_cell(_\d+)?)/.*", r"\1", name.rpartition("/")[0])
+                scopes.setdefault(scope, []).append(array)  # with those of layers inside a cell
     return [(re.sub(r"/\w+_cell(_\d+)?$", "", name), arrays) for name, arrays in scopes.items()]
 
 
@@ -64,7 +80,9 @@ def _by_class(contents: Contents) -> Iterator[tuple[str, list[Array]]]:
     arrays = arrays_by_path(contents)
     groups = [path.removesuffix("/cell/vars/0") for path in arrays if path.endswith("/cell/vars/0")]
     for group in sorted(groups, key=lambda group: re.sub(r"\d+", lambda n: n[0].zfill(6), group)):
-        yield group.removeprefix("layers/"), variables(arrays, f"{group}/cell/")
+        inner = re.compile(rf"{re.escape(group)}/cell/(?!vars/|seed_generator/)")
+        of_inner_layers = [array for path, array in arrays.items() if inner.match(path)]
+        yield group.removeprefix("layers/"), variables(arrays, f"{group}/cell/") + of_inner_layers
 
 
 def _in_likely_order(found: list[tuple[str, list[Array]]]) -> list[tuple[str, list[Array]]]:
@@ -84,14 +102,17 @@ def _in_likely_order(found: list[tuple[str, list[Array]]]) -> list[tuple[str, li
     return ordered
 
 
-def _cell(name: str, weights: Sequence[Array], chosen: Mapping[str, str]) -> Cell | None:
-    """The cell whose weights these are, if their shapes are a cell's."""
-    if len(weights) not in (2, 3) or any(array.ndim != 2 for array in weights[:2]):
+def _kind(weights: Sequence[Array]) -> Kind | None:
+    """That of the cell whose kernel and recurrent kernel come first, if they have such shapes."""
+    if len(weights) < 2 or any(array.ndim != 2 for array in weights[:2]):
         return None
     units, width = weights[1].shape
-    kind = next((kind for kind, gates in GATES.items() if len(gates) * units == width), None)
-    if kind is None:
-        return None
+    return next((kind for kind, gates in GATES.items() if len(gates) * units == width), None)
+
+
+def _cell(name: str, kind: Kind, weights: Sequence[Array], chosen: Mapping[str, str]) -> Cell:
+    if len(weights) == 3 and weights[2].shape == (2 * weights[1].shape[1],) and kind != "rnn":
+        weights = from_cudnn(kind, *weights)
     return make_cell(
         name,
         kind,
@@ -99,5 +120,5 @@ def _cell(name: str, weights: Sequence[Array], chosen: Mapping[str, str]) -> Cel
         cell_activation(*GATE_ACTIVATIONS[chosen["recurrent_activation"]]),
         cell_activation(chosen["activation"], Version(3)),
         reverse="/backward_" in name,
-        reset_after=len(weights) < 3 or weights[2].ndim == 2,
+        reset_after=weights[2].ndim == 2 if len(weights) == 3 else chosen["reset_after"] == "true",
     )

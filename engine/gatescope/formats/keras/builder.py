@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import TensorProto, helper
 
+from gatescope.errors import UnsupportedError
 from gatescope.formats.keras.spec import Spec
 from gatescope.formats.onnx.file import NodeDraft
 from gatescope.graph.cut import Cut
@@ -46,10 +47,19 @@ class LayerCall:
         return self.inputs[0]
 
     @property
+    def masks(self) -> list[str | None]:
+        """For each input: the one given to the call, or else the one that it carries."""
+        given = self.kwargs.get("mask")
+        listed = given if isinstance(given, list) else [given]
+        if all(mask is None for mask in listed):
+            return [value.mask for value in self.inputs]
+        if not all(isinstance(mask, KerasTensor | None) for mask in listed):
+            raise UnsupportedError("a constant mask is not supported")
+        return [mask and mask.name for mask in listed]
+
+    @property
     def mask(self) -> str | None:
-        """The one given to the call, or else the one that the first input carries."""
-        given = tensors_in(self.kwargs.get("mask"))
-        return given[0].name if given else self.x.mask
+        return self.masks[0]
 
     @property
     def passed_mask(self) -> str | None:
@@ -71,6 +81,8 @@ class Builder:
         self.cuts: list[Cut] = []
         self.notes: list[str] = []
         self.scope = ""  # the layer being translated, which ONNX Runtime's messages then name
+        #: Tensors, with their masks, from which a layer has taken that mask.
+        self.stripped: set[tuple[str, str | None]] = set()
         self._count = 0
 
     def fresh(self) -> str:

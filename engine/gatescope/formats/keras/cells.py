@@ -6,6 +6,7 @@ import numpy as np
 
 from gatescope.errors import ModelError, UnsupportedError
 from gatescope.formats.keras.activations import cell_activation
+from gatescope.formats.keras.settings import check_settings
 from gatescope.formats.keras.spec import Spec
 from gatescope.layers import GATES, Activation, Array, Cell, Gate, Kind, Layer, Origin, Tensor
 
@@ -21,6 +22,10 @@ RECURRENT = (*KINDS, "RNN", "Bidirectional")
 
 def layers_of(spec: Spec) -> list[Layer]:
     """One layer, except for stacked cells and for directions that are not mirror images."""
+    for part in spec.walk():
+        if part.kind.removesuffix("Cell") not in (*RECURRENT, "StackedRNNCells"):
+            raise UnsupportedError(f"{part.label} is not a cell that Gatescope knows")
+        check_settings(part)
     if spec.kind != "Bidirectional":
         masked_zero = spec.config.get("zero_output_for_mask", False)
         return [_layer(spec, (cell,), masked_zero) for cell in _cells(spec)]
@@ -44,16 +49,16 @@ def _cells(layer: Spec) -> Iterator[Cell]:
         if spec.kind in ("RNN", "StackedRNNCells"):
             continue
         if (kind := KINDS.get(spec.kind.removesuffix("Cell"))) is None:
-            raise UnsupportedError(f"{spec.label} is not a cell that Gatescope knows")
+            raise UnsupportedError(f"{spec.label} cannot serve as a cell")
         config = spec.config
-        if len(spec.weights) != 2 + config.get("use_bias", True):
+        if len(spec.weights) != 2 + bool(config.get("use_bias", True)):
             raise ModelError(f"the weights of layer {layer.label} are missing or incomplete")
         is_cudnn = spec.kind.startswith("CuDNN")
         gates = config.get("recurrent_activation", "sigmoid")
         yield make_cell(
             layer.name,
             kind,
-            _from_cudnn(kind, *spec.weights) if is_cudnn else spec.weights,
+            from_cudnn(kind, *spec.weights) if is_cudnn else spec.weights,
             cell_activation(gates, spec.version),
             cell_activation(config.get("activation", "tanh"), spec.version),
             reverse=bool(layer.config.get("go_backwards")),
@@ -61,8 +66,11 @@ def _cells(layer: Spec) -> Iterator[Cell]:
         )
 
 
-def _from_cudnn(kind: Kind, kernel: Array, recurrent: Array, bias: Array) -> list[Array]:
+def from_cudnn(kind: Kind, kernel: Array, recurrent: Array, bias: Array) -> list[Array]:
     """cuDNN keeps each gate's matrix as [units, inputs] in memory, and always two biases."""
+
+    if kernel.ndim != 2 or recurrent.ndim != 2 or kernel.shape[1] % len(GATES[kind]):
+        raise ModelError(f"a CuDNN kernel has the shape {list(kernel.shape)}")
 
     def turned(matrix: Array) -> Array:
         gates = np.hsplit(matrix, len(GATES[kind]))

@@ -53,6 +53,8 @@ def bidirectional(b: Builder, call: LayerCall) -> list[KerasTensor]:
 
 def _initial_states(call: LayerCall) -> Iterator[str]:
     """Keras 2 lists them after the input; Keras 3 passes them by keyword."""
+    if call.spec.version.major > 2 and len(call.args) > 2:
+        raise UnsupportedError("a mask is supported only as a keyword argument")
     given = call.inputs[1:] or tensors_in(call.kwargs.get("initial_state"))
     return (value.name for value in given)
 

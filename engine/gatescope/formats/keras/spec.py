@@ -10,6 +10,8 @@ from gatescope.layers import Array
 
 MODELS = ("Sequential", "Functional", "Model")
 NESTED = ("layers", "layer", "backward_layer", "cell", "cells")  # settings that hold layers
+#: What settings of the wrong type or structure raise in the code that reads them.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 KERAS_PACKAGES = ("keras", "tf_keras", "tensorflow")
 
 

@@ -4,7 +4,7 @@ import json
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from gatescope.errors import ModelError, parsing
@@ -17,6 +17,8 @@ from gatescope.util.files import opened
 
 MAX_CONFIG_BYTES = 2**26
 WEIGHTS_MEMBER = "model.weights.h5"
+SHARDS_MEMBER = "model.weights.json"
+SHARD = re.compile(r"([^/\\]+)_\d{5}\.weights\.h5")
 #: The groups that hold a layer's children, where they are not listed by class.
 CHILD_GROUPS = {
     "TimeDistributed": ("layer",),
@@ -33,25 +35,67 @@ Named = tuple[str, Array]
 def open_saved(file: Path | bytes) -> tuple[Spec | None, Contents]:
     """The model, unless the file holds only weights, and everything in its HDF5 part."""
     with opened(file) as stream:
-        is_archive = stream.read(2) == b"PK"
-    if is_archive:
+        start = stream.read(2)
+    if start == b"PK":
         return _open_archive(file)
+    if index := _shard_index(file, start):
+        check_unpacked(index.stat().st_size)
+        shards = [index.with_name(name) for name in _shard_names(index.read_bytes())]
+        if missing := [shard.name for shard in shards if not shard.is_file()]:
+            raise ModelError(f"its shard '{missing[0]}' is missing; put it beside the others")
+        return None, _joined(map(read_hdf5, shards))
     contents = read_hdf5(file)
     return _open_legacy(contents), contents
+
+
+def _shard_index(file: Path | bytes, start: bytes) -> Path | None:
+    """The list of the shards that the file is, or is one of. One shard alone may lack a bias."""
+    if start.startswith(b"{"):
+        if isinstance(file, bytes):
+            raise ModelError("it lists weights in other files, so open it by its path")
+        return file
+    if isinstance(file, Path) and (shard := SHARD.fullmatch(file.name)):
+        index = file.with_name(f"{shard[1]}.weights.json")
+        return index if index.is_file() else None
+    return None
+
+
+def _shard_names(index: bytes) -> list[str]:
+    with parsing(ModelError):
+        places = json.loads(index)["weight_map"].values()
+        names = {name for own in places for name in ([own] if isinstance(own, str) else own)}
+        if strange := [name for name in names if not SHARD.fullmatch(name)]:
+            raise ModelError(f"'{strange[0]}' is not the name of a shard beside it")
+    return sorted(names)
+
+
+def _joined(shards: Iterable[Contents]) -> Contents:
+    whole, size = Contents(), 0
+    for shard in shards:
+        check_unpacked(size := size + sum(array.nbytes for array in shard.arrays.values()))
+        whole.arrays |= shard.arrays
+    return whole
 
 
 def _open_archive(file: Path | bytes) -> tuple[Spec, Contents]:
     with parsing(ModelError), opened(file) as stream, zipfile.ZipFile(stream) as archive:
         sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
         check_unpacked(sum(sizes.values()))
-        for member in ("config.json", "metadata.json", WEIGHTS_MEMBER):
+
+        def text(member: str) -> bytes:
             if member not in sizes:
                 raise ModelError(f"the archive lacks {member}")
-            if member != WEIGHTS_MEMBER and sizes[member] > MAX_CONFIG_BYTES:
+            if sizes[member] > MAX_CONFIG_BYTES:
                 raise ModelError(f"{member} is larger than {MAX_CONFIG_BYTES:,} bytes")
-        version = Version.parse(json.loads(archive.read("metadata.json"))["keras_version"])
-        model = parse_spec(json.loads(archive.read("config.json")), version)
-    contents = read_hdf5(file, WEIGHTS_MEMBER)
+            return archive.read(member)
+
+        is_sharded = WEIGHTS_MEMBER not in sizes and SHARDS_MEMBER in sizes
+        members = _shard_names(text(SHARDS_MEMBER)) if is_sharded else [WEIGHTS_MEMBER]
+        if missing := [member for member in members if member not in sizes]:
+            raise ModelError(f"the archive lacks {missing[0]}")
+        version = Version.parse(json.loads(text("metadata.json"))["keras_version"])
+        model = parse_spec(json.loads(text("config.json")), version)
+    contents = _joined(read_hdf5(file, member) for member in members)
     _bind_by_path(model, "", arrays_by_path(contents))
     return model, contents
 
@@ -122,20 +166,36 @@ def _bind_by_name(spec: Spec, weights: list[Named]) -> None:
         return
     if len(spec.children) == 1:
         shares = [weights]
-    elif spec.kind == "Bidirectional":
-        shares = [weights[: len(weights) // 2], weights[len(weights) // 2 :]]
-    elif spec.kind == "StackedRNNCells":
-        remaining = iter(weights)
-        counts = (2 + cell.config.get("use_bias", True) for cell in spec.children)
-        shares = [[w for _, w in zip(range(count), remaining, strict=False)] for count in counts]
     else:
-        owners = [_owner(name, spec.children) for name, _ in weights]
+        owners = _owners(spec, [name for name, _ in weights])
         shares = [
             [weight for weight, owner in zip(weights, owners, strict=True) if owner is child]
             for child in spec.children
         ]
     for child, share in zip(spec.children, shares, strict=True):
         _bind_by_name(child, share)
+
+
+def _owners(spec: Spec, weights: Sequence[str]) -> list[Spec | None]:
+    """The child that each of a layer's weights belongs to."""
+    children = spec.children
+    if spec.kind == "Bidirectional":
+        sides = [re.findall(r"(?:^|/)(forward|backward)_", name) for name in weights]
+        owners = [children[side[-1] == "backward"] if side else None for side in sides]
+    else:
+        owners = [_owner(name, children) for name in weights]
+    if spec.kind not in ("Bidirectional", "StackedRNNCells"):
+        return owners
+    # Cells often share a name or have none in the path. Then only the order tells.
+    cells = [cell for child in children for cell in child.walk() if not cell.children]
+    by_order: list[Spec | None] = [
+        next(child for child in children if cell in child.walk())
+        for cell in sorted(cells, key=lambda cell: not cell.config.get("trainable", True))
+        for _ in range(2 + bool(cell.config.get("use_bias", True)))
+    ]
+    if Counter(owners) == Counter(by_order) or len(by_order) != len(weights):
+        return owners
+    return by_order
 
 
 def _owner(weight: str, layers: Sequence[Spec]) -> Spec | None:

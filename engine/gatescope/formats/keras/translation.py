@@ -1,5 +1,6 @@
 """Walks a Keras model and builds the ONNX graph that surrounds its recurrent layers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,13 +13,17 @@ from gatescope.formats.keras.builder import OPSET, Builder, KerasTensor, LayerCa
 from gatescope.formats.keras.cells import RECURRENT
 from gatescope.formats.keras.connections import arguments, references, resolved
 from gatescope.formats.keras.recurrent import bidirectional, recurrent
-from gatescope.formats.keras.spec import Reference, Spec
-from gatescope.formats.keras.translators import TRANSLATORS
+from gatescope.formats.keras.settings import check_keywords, check_settings, differs_in_training
+from gatescope.formats.keras.spec import MALFORMED, Reference, Spec
+from gatescope.formats.keras.translators import ONE_INPUT, TRANSLATORS
 from gatescope.formats.keras.translators.operations import operation
 from gatescope.formats.limits import check_shape
 from gatescope.formats.onnx.file import OnnxFile
 from gatescope.graph.cut import Cut
 from gatescope.graph.program import Port
+
+#: The classes that may hold weights.
+WEIGHTED = re.compile("Dense|Conv|Embedding|Normalization|PReLU|Attention|LSTM|GRU|RNN")
 
 
 class UntranslatableError(UnsupportedError):
@@ -44,6 +49,16 @@ def translate(model: Spec) -> tuple[OnnxFile, list[Cut], list[str]]:
         b.draft.append(helper.make_node("Identity", [value.name], [name]))
         outputs.append(Port(name, (None,) * value.rank, np.dtype("f4")))
     return OnnxFile.of(b.draft, {"": OPSET}, inputs, outputs), b.cuts, b.notes
+
+
+def forced_training(model: Spec) -> list[Spec]:
+    """The layers that are called with `training=True`, where that changes their output."""
+    return [
+        spec
+        for spec in model.walk()
+        if any(arguments(spec, call)[1].get("training") for call in spec.calls)
+        and differs_in_training(spec)
+    ]
 
 
 def _translator(spec: Spec) -> Translator | None:
@@ -73,17 +88,31 @@ def _apply(b: Builder, call: LayerCall) -> list[KerasTensor]:
     assert translator is not None
     outer, b.scope = b.scope, call.spec.name
     try:
+        _check(call)
         result = translator(b, call)
     except UntranslatableError:
         raise
     except UnsupportedError as error:
         raise UntranslatableError(f"in the layer {call.spec.label}, {error}") from error
-    except (KeyError, IndexError, TypeError, ValueError) as error:
+    except MALFORMED as error:
         # An .h5 file does not tell a custom layer from a built-in one of the same name.
         message = f"the layer {call.spec.label} does not have the settings of Keras's own"
         raise UntranslatableError(message) from error
     b.scope = outer
     return result if isinstance(result, list) else [result]
+
+
+def _check(call: LayerCall) -> None:
+    """Refuse what the layer's translator would not look at. A function checks its own arguments."""
+    spec = call.spec
+    if spec.is_operation or (spec.custom and spec.children):
+        return
+    check_settings(spec)
+    check_keywords(spec, call.kwargs)
+    if spec.kind in ONE_INPUT and len(call.inputs) > 1:
+        raise UnsupportedError("a mask is supported only as a keyword argument")
+    if not spec.children and not WEIGHTED.search(spec.kind):
+        spec.take()
 
 
 def _input_layers(model: Spec) -> Sequence[Spec]:
@@ -115,7 +144,10 @@ def _sequential(b: Builder, call: LayerCall) -> list[KerasTensor]:
 def _functional(b: Builder, call: LayerCall) -> list[KerasTensor]:
     model = call.spec
     layers = _input_layers(model)
-    done = {(layer.name, 0): [x] for layer, x in zip(layers, call.inputs, strict=True)}
+    done = {
+        (layer.name, 0): [replace(x, mask=mask)]
+        for layer, x, mask in zip(layers, call.inputs, call.masks, strict=True)
+    }
     waiting: dict[tuple[str, int], tuple[Spec, Any]] = {
         (layer.name, k): (layer, arguments(layer, saved))
         for layer in model.children
@@ -130,7 +162,8 @@ def _functional(b: Builder, call: LayerCall) -> list[KerasTensor]:
         return reference.layer, reference.call - first[reference.layer]
 
     def look_up(reference: Reference) -> KerasTensor:
-        return done[key(reference)][reference.output]
+        value = done[key(reference)][reference.output]
+        return replace(value, mask=None) if (value.name, value.mask) in b.stripped else value
 
     while waiting:
         count = len(waiting)

@@ -38,3 +38,23 @@ class Version:
     def recurrent_layers_pass_masks(self) -> bool:
         """Whether their output, and TimeDistributed's, carries their input's mask."""
         return self < Version(3, 16)
+
+    @property
+    def preprocessing_passes_masks(self) -> bool:
+        """Whether the output of Normalization, Rescaling and Identity carries their input's."""
+        return self.major > 2
+
+    @property
+    def softmax_zeroes_masked(self) -> bool:
+        """Whether the Softmax layer gives zeros, not equal shares, where everything is masked."""
+        return self >= Version(3, 10)
+
+    @property
+    def attention_zeroes_masked(self) -> bool:
+        """The same for Attention and AdditiveAttention."""
+        return self >= Version(3, 16)
+
+    @property
+    def heads_strip_masks(self) -> bool:
+        """Whether MultiHeadAttention takes the masks off its inputs, for their later users too."""
+        return self >= Version(3, 8)

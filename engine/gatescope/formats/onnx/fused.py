@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto
+from onnx import AttributeProto, NodeProto
 
 from gatescope.errors import HostError, ModelError, UnsupportedError
 from gatescope.formats.onnx.file import OnnxFile
@@ -39,15 +39,30 @@ DEFAULT_ACTIVATIONS: dict[Kind, list[bytes]] = {
     "gru": [b"Sigmoid", b"Tanh"],
     "rnn": [b"Tanh"],
 }
-
+_COMMON_ATTRIBUTES = {
+    "activations": AttributeProto.STRINGS,
+    "activation_alpha": AttributeProto.FLOATS,
+    "activation_beta": AttributeProto.FLOATS,
+    "clip": AttributeProto.FLOAT,
+    "direction": AttributeProto.STRING,
+    "hidden_size": AttributeProto.INT,
+    "layout": AttributeProto.INT,
+    "output_sequence": AttributeProto.INT,  # before opset 7: whether Y may be left out
+}
+#: The attributes that are reproduced, with their types.
+ATTRIBUTES = {
+    "lstm": _COMMON_ATTRIBUTES | {"input_forget": AttributeProto.INT},
+    "gru": _COMMON_ATTRIBUTES | {"linear_before_reset": AttributeProto.INT},
+    "rnn": _COMMON_ATTRIBUTES,
+}
 
 #: Gives the values of constants, which exporters may leave for the runtime to compute.
 Evaluate = Callable[[Sequence[int]], Mapping[int, Array]]
 
 
 def is_fused(node: NodeProto) -> bool:
-    domain = "com.microsoft" if node.op_type == "DynamicQuantizeLSTM" else ""
-    return node.op_type in KINDS and node.domain == domain
+    domains = ("com.microsoft",) if node.op_type == "DynamicQuantizeLSTM" else ("", "ai.onnx")
+    return node.op_type in KINDS and node.domain in domains
 
 
 def fused_cuts(file: OnnxFile, evaluate: Evaluate) -> tuple[list[Cut], list[str]]:
@@ -98,6 +113,7 @@ def _layer(operator: Operator, name: str, file: OnnxFile, evaluate: Evaluate) ->
     for role in ("X", "W", "R", *(SCALE_OPERANDS if quantized else ())):
         if role not in operands:
             raise ModelError(f"its input {role} is missing")
+    _check_node(node, options)
     weights = _weights(operands, file, evaluate)
     layout = options.get("layout", 0)
     precision: Precision = "float16" if weights["W"].data.dtype == np.float16 else "float32"
@@ -115,6 +131,21 @@ def _layer(operator: Operator, name: str, file: OnnxFile, evaluate: Evaluate) ->
         weights |= {role: _quantized(role, weights) for role in ("W", "R")}
     cells = _cells(KINDS[node.op_type], weights, options)
     return Layer(0, name, cells, precision, origin)
+
+
+def _check_node(node: NodeProto, options: Mapping[str, Any]) -> None:
+    kind = KINDS[node.op_type]
+    for attribute in node.attribute:
+        if attribute.name not in ATTRIBUTES[kind]:
+            raise UnsupportedError(f"its attribute '{attribute.name}' is not known")
+        if attribute.type != (expected := ATTRIBUTES[kind][attribute.name]):
+            type_name = AttributeProto.AttributeType.Name(expected)
+            raise ModelError(f"its attribute '{attribute.name}' must be of the type {type_name}")
+    if options.get("layout", 0) not in (0, 1):
+        raise ModelError(f"its layout is {options['layout']}; it must be 0 or 1")
+    last = {"LSTM": "P", "DynamicQuantizeLSTM": OPERANDS[-1]}.get(node.op_type, "initial_h")
+    if extra := list(filter(None, node.input[OPERANDS.index(last) + 1 :])):
+        raise ModelError(f"it has the input '{extra[0]}' after {last}, which is its last")
 
 
 def _notes(weights: Array, layout: int, quantized: bool) -> tuple[str, ...]:

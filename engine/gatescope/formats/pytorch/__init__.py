@@ -3,11 +3,11 @@
 These files hold weights but no graph, so the wiring is assumed and the user may change it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gatescope.errors import ModelError
-from gatescope.formats.pytorch.containers import StateDict, read_state_dicts
+from gatescope.formats.pytorch.containers import CLASS, StateDict, read_state_dicts
 from gatescope.formats.pytorch.modules import Module, find_modules
 from gatescope.graph.chain import BareWeights
 from gatescope.graph.model import Assumption, Model
@@ -15,6 +15,7 @@ from gatescope.layers import Cell, Layer, Origin
 from gatescope.layers.activation import RELU
 
 OWN_INPUT = "(input)"
+_LISTED_TENSORS = 6
 
 Stack = Sequence[tuple[Cell, ...]]
 
@@ -44,6 +45,8 @@ def read(file: Path | bytes, assume: Mapping[str, str]) -> Model:
             "it has no recurrent layer: no float tensors are named like those of PyTorch's LSTM, "
             "GRU or RNN (weight_ih, weight_hh). Export a hand-written or quantized one to ONNX"
         )
+    for module in modules:
+        _check_plain(module, assumptions)
     recorded = "false" if modules[0].attribute("batch_first") is False else "true"
     question = "Input is [batch, time, features]"
     time_major = assumptions.ask("batch_first", recorded, ("true", "false"), question) == "false"
@@ -68,7 +71,39 @@ def read(file: Path | bytes, assume: Mapping[str, str]) -> Model:
         "wired as assumed."
     )
     graph = BareWeights(layers, sources, time_major)
-    return Model(None, "pytorch", tuple(layers), graph, tuple(assumptions.made), (note,))
+    notes = (note, *_notes(modules))
+    return Model(None, "pytorch", tuple(layers), graph, tuple(assumptions.made), notes)
+
+
+def _check_plain(module: Module, assumptions: _Assumptions) -> None:
+    """A hand-written cell often keeps PyTorch's names for some of its tensors."""
+    if not (foreign := module.foreign):
+        return
+    key, question = f"{module.name}.other_tensors", f"Other tensors of {module.name}"
+    if assumptions.ask(key, "refuse", ("refuse", "ignore"), question) == "refuse":
+        raise ModelError(
+            f"'{module.name}' is not one of PyTorch's own cells: it also has {_listed(foreign)}, "
+            f"which would be left unused. Export it to ONNX, or assume {key}=ignore"
+        )
+
+
+def _notes(modules: Sequence[Module]) -> Iterator[str]:
+    used = set().union(*(module.used for module in modules))
+    names = dict.fromkeys(name for module in modules for name in module.state.tensors)
+    if unused := [name for name in names if name not in used]:
+        yield f"Not used: {_listed(unused)}."
+    for module in modules:
+        own = str(module.attribute(CLASS) or "torch.nn.")
+        if "torch.nn." not in own:
+            yield (
+                f"'{module.name}' is of the class {own}, whose code is not read; it is computed as "
+                "PyTorch's own."
+            )
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _LISTED_TENSORS
+    return ", ".join(names[:_LISTED_TENSORS]) + f" and {more} more" * (more > 0)
 
 
 def _chosen_modules(states: Mapping[str, StateDict], assumptions: _Assumptions) -> list[Module]:

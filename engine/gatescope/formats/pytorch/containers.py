@@ -1,6 +1,7 @@
 """The tensors in PyTorch's zip and legacy files and in .safetensors files, by name."""
 
 import io
+import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from gatescope.formats.pytorch.pickles import Instance, read_pickle
 from gatescope.layers import Array
 from gatescope.util.files import content_of
 
+CLASS = "__class__"  # the attribute that names a pickled module's class
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _MAX_DEPTH = 64
 _FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
@@ -34,6 +36,12 @@ _REBUILDS_PARAMETER = (
     "torch._utils._rebuild_parameter",
     "torch._utils._rebuild_parameter_with_state",
 )
+_SCRIPTED_LAYOUT = re.compile(r"batch_first : Final\[bool\] = (True|False)")
+_TRACED_LAYOUT = re.compile(r"torch\.(?:lstm|gru|rnn_tanh|rnn_relu)\(.{0,999}, (True|False)\)")
+_SCRIPTED_FUNCTION = re.compile(
+    r'(?:mode|nonlinearity) : Final\[str\] = "(?:RNN_)?(?i:(tanh|relu))"'
+)
+_TRACED_FUNCTION = re.compile(r"torch\.rnn_(tanh|relu)")
 
 StorageReader = Callable[[str], bytes]
 
@@ -53,13 +61,17 @@ def read_state_dicts(file: Path | bytes) -> dict[str, StateDict]:
     if content[8:9] == b"{":
         return {"": _read_safetensors(content)}
     with parsing(ModelError):
-        root, storage = (_open_zip if content.startswith(b"PK") else _open_legacy)(content)
+        archive = _Archive(content) if content.startswith(b"PK") else None
+        root, storage = (archive.root(), archive.storage) if archive else _open_legacy(content)
         found: dict[str, StateDict] = defaultdict(StateDict)
         for place, name, value in _leaves(root, (), None, set()):
             if isinstance(value, Instance):
                 found[place].tensors[name] = partial(_rebuild, name, value, storage)
             else:
                 found[place].attributes[name] = value
+                if archive and name.endswith(CLASS) and ".torch.nn.modules.rnn." in str(value):
+                    recorded, prefix = archive.script_settings(value), name.removesuffix(CLASS)
+                    found[place].attributes |= {prefix + k: v for k, v in recorded.items()}
     return found
 
 
@@ -82,16 +94,42 @@ def _read_safetensors(content: bytes) -> StateDict:
     return StateDict({name: partial(decode, name, entry) for name, entry in entries}, ordered=False)
 
 
-def _open_zip(content: bytes) -> tuple[Any, StorageReader]:
-    archive = zipfile.ZipFile(io.BytesIO(content))
-    check_unpacked(sum(member.file_size for member in archive.infolist()))
-    names = archive.namelist()
-    main = min((name for name in names if name.endswith("data.pkl")), key=len)
-    folder = main.removesuffix("data.pkl")
-    if f"{folder}byteorder" in names and archive.read(f"{folder}byteorder") != b"little":
-        raise ModelError("it was saved on a big-endian machine, which is not supported")
-    root, _ = read_pickle(io.BytesIO(archive.read(main)))
-    return root, cache(lambda key: archive.read(f"{folder}data/{key}"))
+class _Archive:
+    """The zip form: a pickle, its storages, and for TorchScript the text of its classes."""
+
+    def __init__(self, content: bytes) -> None:
+        self._zip = zipfile.ZipFile(io.BytesIO(content))
+        members = self._zip.infolist()
+        check_unpacked(sum(member.file_size for member in members))
+        if not any(member.CRC for member in members):  # saved without checksums
+            for member in members:
+                del member.CRC  # zipfile checks only those that a member has
+        self._names = set(self._zip.namelist())
+        main = min((name for name in self._names if name.endswith("data.pkl")), key=len)
+        self._folder = main.removesuffix("data.pkl")
+        self._read = cache(lambda name: self._zip.read(self._folder + name))
+
+    def root(self) -> Any:
+        if f"{self._folder}byteorder" in self._names and self._read("byteorder") != b"little":
+            raise ModelError("it was saved on a big-endian machine, which is not supported")
+        return read_pickle(io.BytesIO(self._read("data.pkl")))[0]
+
+    def storage(self, key: str) -> bytes:
+        return self._read(f"data/{key}")
+
+    def script_settings(self, qualified_class: str) -> dict[str, str | int]:
+        """TorchScript keeps a recurrent module's settings as constants in its text."""
+        module, _, name = qualified_class.rpartition(".")
+        member = f"code/{module.replace('.', '/')}.py"
+        if self._folder + member not in self._names:
+            return {}
+        text = self._read(member).decode().partition(f"class {name}(")[2].partition("\nclass ")[0]
+        settings: dict[str, str | int] = {}
+        if layout := _SCRIPTED_LAYOUT.search(text) or _TRACED_LAYOUT.search(text):
+            settings["batch_first"] = layout[1] == "True"
+        if function := _SCRIPTED_FUNCTION.search(text) or _TRACED_FUNCTION.search(text):
+            settings["nonlinearity"] = function[1].lower()
+        return settings
 
 
 def _open_legacy(content: bytes) -> tuple[Any, StorageReader]:
@@ -152,6 +190,8 @@ def _leaves(
         is_object = isinstance(value, Instance) and not value.items and bool(_attributes(value))
         if is_object and module_depth is None:
             module_depth = len(path)
+        if is_object and isinstance(value, Instance):
+            yield from _leaves(value.name, (*path, CLASS), module_depth, seen)
         if len(path) < _MAX_DEPTH:
             for key, child in _children(value):
                 yield from _leaves(child, (*path, str(key)[:200]), module_depth, seen)
@@ -171,5 +211,12 @@ def _children(value: Instance | tuple[Any, ...]) -> Iterator[tuple[str | int, An
     for key, child in _attributes(value).items():
         if key in ("_parameters", "_buffers", "_modules") and isinstance(child, Instance):
             yield from _children(child)
-        elif not str(key).startswith("_"):
+        elif not str(key).startswith("_") or _is_own(child):
             yield key, child
+
+
+def _is_own(private: Any) -> bool:
+    """Whether a private attribute is a user's module or tensor, not PyTorch's bookkeeping."""
+    return isinstance(private, Instance) and (
+        private.name.startswith("__torch__.") or private.name in _REBUILDS_TENSOR
+    )

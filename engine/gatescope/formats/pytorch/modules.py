@@ -1,6 +1,7 @@
 """PyTorch's LSTM, GRU and RNN modules and their Cell forms, recognised by their tensors' names."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,9 @@ from gatescope.layers.signals import GATES
 MAX_LAYERS = 256
 
 _PARAMETER = re.compile(r"(.*\.|)(?:weight|bias)_(?:ih|hh)(?:_l(\d{1,6})(_reverse)?)?")
+_PART = re.compile(r"parametrizations\.|(\.original\d?|_orig|_g)$")
+_ROLES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
+_WITHIN_STEP = re.compile(r"_(ih|hh|hr)(?![a-z])|norm|(?<![a-z])ln(?![a-z])|peep", re.IGNORECASE)
 _KINDS: dict[int, Kind] = {4: "lstm", 3: "gru", 1: "rnn"}
 #: The order of the gates' rows within a weight matrix.
 _ORDER: dict[Kind, tuple[str, ...]] = {
@@ -21,6 +25,25 @@ _ORDER: dict[Kind, tuple[str, ...]] = {
     "gru": ("reset_gate", "update_gate", "candidate"),
     "rnn": GATES["rnn"],
 }
+
+
+def _weight_normed(length: Array, direction: Array) -> Array:
+    """The lengths have size one along the axes that each norm runs over."""
+    sizes = length.shape or (1,) * direction.ndim
+    axes = tuple(axis for axis, size in enumerate(sizes) if size == 1)
+    with np.errstate(all="ignore"):  # validation reports the NaN
+        weight: Array = length * direction / np.sqrt((direction**2).sum(axes, keepdims=True))
+    return weight
+
+
+#: The ways to store a parameter: pruned, weight-normed (two ways), and plain. A pickled module
+#: has the plain one besides the others, as of its last call.
+_STORED_AS: tuple[tuple[tuple[str, ...], Callable[..., Array]], ...] = (
+    (("{}_orig", "{}_mask"), np.multiply),
+    (("{}_g", "{}_v"), _weight_normed),
+    (("parametrizations.{}.original0", "parametrizations.{}.original1"), _weight_normed),
+    (("{}",), np.asarray),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,16 +66,52 @@ class Module:
         """The cells of each stacked layer."""
         return [tuple(self._cell(s, rnn_activation) for s in layer) for layer in self.suffixes]
 
+    @property
+    def used(self) -> set[str]:
+        """The names of the tensors that its cells are made of."""
+        names = (role + suffix for role in _ROLES for layer in self.suffixes for suffix in layer)
+        return {part for name in names for part in (self.prefix + name, *self._stored(name)[0])}
+
+    @property
+    def foreign(self) -> list[str]:
+        """Its other tensors that take part in a step, as far as their names tell.
+
+        All of a cell's do. A whole stack may also hold a head or a learned first state.
+        """
+        used = self.used
+        own = [name for name in self.state.tensors if name.startswith(self.prefix)]
+        return [
+            name
+            for name in own
+            if name not in used
+            and not _PARAMETER.fullmatch(name)  # those of a module within it
+            and (self.is_cell or _WITHIN_STEP.search(name.removeprefix(self.prefix)))
+        ]
+
+    def _stored(self, name: str) -> tuple[list[str], Callable[..., Array]]:
+        """The tensors that hold a parameter, if any do, and how they give it."""
+        for patterns, combine in _STORED_AS:
+            parts = [self.prefix + pattern.format(name) for pattern in patterns]
+            if all(part in self.state.tensors for part in parts):
+                return parts, combine
+        return [], np.asarray
+
     def _has(self, role: str, suffix: str) -> bool:
-        return self.prefix + role + suffix in self.state.tensors
+        return bool(self._stored(role + suffix)[0])
 
     def _read(self, role: str, suffix: str, rank: int, rows: int | None = None) -> Tensor:
         name = self.prefix + role + suffix
-        if name not in self.state.tensors:
+        parts, combine = self._stored(role + suffix)
+        if not parts:
             raise ModelError(
-                f"tensor '{name}' is missing; remove any pruning or weight norm before saving"
+                f"tensor '{name}' is missing; remove any spectral norm or other parametrization "
+                "before saving"
             )
-        array = self.state.tensors[name]()
+        arrays = [self.state.tensors[part]() for part in parts]
+        try:
+            array = combine(*arrays)
+        except ValueError as error:
+            raise ModelError(f"the shapes of {' and '.join(parts)} do not fit") from error
         if array.ndim != rank or array.size == 0 or rows not in (None, len(array)):
             expected = f"{rows or 'some'} {'rows' if rank == 2 else 'values'}"
             raise ModelError(f"tensor '{name}' has shape {list(array.shape)}; expected {expected}")
@@ -90,7 +149,7 @@ def find_modules(state: StateDict, place: str = "") -> list[Module]:
     """The recurrent modules of a state dict that sits at `place` in its file."""
     matches: dict[str, list[re.Match[str]]] = {}
     for name in state.tensors if state.ordered else sorted(state.tensors, key=_padded):
-        if match := _PARAMETER.fullmatch(name):
+        if match := _PARAMETER.fullmatch(_PART.sub("", name)):
             matches.setdefault(match[1], []).append(match)
     modules: list[Module] = []
     for prefix, found in matches.items():

@@ -23,6 +23,11 @@ from gatescope.layers.activation import SIGMOID, TANH
 from gatescope.layers.validation import validate
 
 _INTERMEDIATES_OF_8X8_8 = 12
+#: The options that are reproduced. Kernels tell diagonal weights by their shape, as this does.
+_OPTIONS = (
+    *("fusedActivationFunction", "cellClip", "projClip", "timeMajor", "mergeOutputs"),
+    *("kernelType", "asymmetricQuantizeInputs", "diagonalRecurrentTensors"),
+)
 _INTEGER_PRECISIONS: dict[str, Precision] = {"INT8": "int8", "INT16": "int16x8", "UINT8": "uint8"}
 
 
@@ -64,6 +69,7 @@ class _Reader:
         return ABSENT if self.form.aux is None else self.operator.input(self.form.aux)
 
     def cut(self, index: int) -> Cut:
+        self._check_options()
         self._check_operands()
         x = self.subgraph.operands[self.operator.inputs[0]]
         weights = Weights(self.subgraph, self.operator, x)
@@ -78,6 +84,17 @@ class _Reader:
         cut = Cut(layer, frozenset({self.position}), self._reads(), self._writes())
         self._check_shapes(cut, x)
         return cut
+
+    def _check_options(self) -> None:
+        """A later schema may add options, and a damaged file may hold another operator's."""
+        name, table = self.operator.name, self.operator.options
+        if table is None or type(table).__name__ != f"{self.form.options}T":
+            raise ModelError(f"{name} lacks its {self.form.options}")
+        for option, value in vars(table).items():
+            if value and option not in _OPTIONS:
+                raise UnsupportedError(f"{name} has the option {option}, which is not reproduced")
+        if self.operator.option("kernelType", 0) not in (0, BASIC_KERNEL):
+            raise ModelError(f"{name} has the unknown kernel type {table.kernelType}")
 
     def _check_operands(self) -> None:
         operator = self.operator

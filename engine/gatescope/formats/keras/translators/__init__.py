@@ -11,3 +11,4 @@ TRANSLATORS: dict[str, Translator] = {
     **shaping.TRANSLATORS,
     **spatial.TRANSLATORS,
 }
+ONE_INPUT = {*pointwise.TRANSLATORS, *shaping.TRANSLATORS, *spatial.TRANSLATORS}

@@ -21,7 +21,7 @@ OPERATORS = {
 
 def _masks(call: LayerCall) -> list[str]:
     kept = call.spec.version.merged_mask != "none"
-    return [value.mask for value in call.inputs if value.mask and kept]
+    return [mask for mask in call.masks if mask and kept]
 
 
 def _joined_mask(b: Builder, call: LayerCall) -> str | None:

@@ -1,17 +1,18 @@
 """Layers that treat each step on its own, and so pass a mask on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from onnx import TensorProto
 
 from gatescope.errors import UnsupportedError
-from gatescope.formats.keras.activations import activate
-from gatescope.formats.keras.builder import Builder, KerasTensor, LayerCall, Translator
+from gatescope.formats.keras.activations import activate, masked_softmax, rectify
+from gatescope.formats.keras.builder import Builder, KerasTensor, LayerCall, Translator, tensors_in
 from gatescope.layers import Array
 
 KERAS_EPSILON = 1e-7
+PREPROCESSING = ("Normalization", "Rescaling", "Identity")
 IDLE_AT_INFERENCE = (
     *("Dropout", "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D", "AlphaDropout"),
     *("GaussianDropout", "GaussianNoise", "ActivityRegularization", "Identity"),
@@ -29,14 +30,8 @@ def _activated(b: Builder, call: LayerCall, x: str) -> str:
 
 
 def _relu(b: Builder, call: LayerCall) -> str:
-    x, config = call.x.name, call.config
-    threshold, slope = config.get("threshold") or 0.0, config.get("negative_slope") or 0.0
-    if threshold:
-        below = b.op("Mul", b.op("Sub", x, threshold), slope)
-        y = b.op("Where", b.op("Greater", x, threshold), x, below)
-    else:
-        y = b.op("LeakyRelu", x, alpha=float(slope)) if slope else b.op("Relu", x)
-    return y if config.get("max_value") is None else b.op("Min", y, config["max_value"])
+    slope, threshold = (call.config.get(key) or 0.0 for key in ("negative_slope", "threshold"))
+    return rectify(b, call.x.name, slope, call.config.get("max_value"), threshold)
 
 
 def _leaky_relu(b: Builder, call: LayerCall) -> str:
@@ -45,10 +40,15 @@ def _leaky_relu(b: Builder, call: LayerCall) -> str:
 
 
 def _softmax(b: Builder, call: LayerCall) -> str:
-    x, (axis, *others) = call.x.name, _axes(call)
-    if others or call.mask:
-        raise UnsupportedError("a mask or several axes are not supported")
-    return b.op("Softmax", x, axis=axis)
+    x, axes = call.x, _axes(call)
+    given = tensors_in(call.kwargs.get("mask"))
+    if call.mask and not (given and given[0].rank == x.rank and len(axes) == 1):
+        raise UnsupportedError("a mask is supported only in the input's shape, and for one axis")
+    if len(axes) == 1:
+        zeroes = call.spec.version.softmax_zeroes_masked
+        return masked_softmax(b, x.name, axes[0], call.mask, zeroes)
+    powers = b.op("Exp", b.op("Sub", x.name, b.reduce("Max", x.name, axes, keep=True)))
+    return b.op("Div", powers, b.reduce("Sum", powers, axes, keep=True))
 
 
 def _axes(call: LayerCall) -> list[int]:
@@ -74,8 +74,9 @@ def _scaled(b: Builder, call: LayerCall, x: str, gain: Array | None, offset: Arr
 
 def _batch_normalization(b: Builder, call: LayerCall) -> str:
     config = call.config
-    gain, offset, mean, variance = call.spec.take(
-        config.get("scale", True), config.get("center", True), True, True
+    for_training = [bool(config.get("renorm"))] * 3
+    gain, offset, mean, variance, *_ = call.spec.take(
+        config.get("scale", True), config.get("center", True), True, True, *for_training
     )
     inverse = 1 / np.sqrt(variance.astype(np.float32) + config["epsilon"])
     centred = _scaled(b, call, call.x.name, None, -mean)
@@ -127,8 +128,13 @@ def _masking(b: Builder, call: LayerCall) -> KerasTensor:
     return KerasTensor(b.op("Mul", x.name, b.unsqueeze(mask, -1)), x.rank, mask)
 
 
-def _keeping_mask(compute: Callable[[Builder, LayerCall], str]) -> Translator:
-    return lambda b, call: replace(call.x, name=compute(b, call))
+def _keeping_mask(
+    compute: Callable[[Builder, LayerCall], str], b: Builder, call: LayerCall
+) -> KerasTensor:
+    is_lost = call.spec.kind in PREPROCESSING and not call.spec.version.preprocessing_passes_masks
+    if is_lost and call.mask:
+        b.notes.append(f"As in Keras 2, '{call.spec.name}' passes no mask on.")
+    return KerasTensor(compute(b, call), call.x.rank, None if is_lost else call.mask)
 
 
 _SAME_RANK: dict[str, Callable[[Builder, LayerCall], str]] = {
@@ -148,7 +154,7 @@ _SAME_RANK: dict[str, Callable[[Builder, LayerCall], str]] = {
     "Rescaling": _rescaling,
 }
 TRANSLATORS: dict[str, Translator] = {
-    **{name: _keeping_mask(compute) for name, compute in _SAME_RANK.items()},
+    **{name: partial(_keeping_mask, compute) for name, compute in _SAME_RANK.items()},
     "Embedding": _embedding,
     "Masking": _masking,
 }

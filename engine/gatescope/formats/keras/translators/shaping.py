@@ -1,6 +1,5 @@
 """Layers that only rearrange values. As in Keras, they drop a mask."""
 
-from gatescope.errors import UnsupportedError
 from gatescope.formats.keras.builder import Builder, KerasTensor, LayerCall, Translator
 
 
@@ -10,9 +9,10 @@ def _reshape(b: Builder, call: LayerCall) -> KerasTensor:
 
 
 def _flatten(b: Builder, call: LayerCall) -> KerasTensor:
-    if call.config.get("data_format") == "channels_first":
-        raise UnsupportedError("channels_first is not supported")
-    return KerasTensor(b.op("Flatten", call.x.name, axis=1), 2)
+    x = call.x.name
+    if call.config.get("data_format") == "channels_first" and call.x.rank > 2:
+        x = b.op("Transpose", x, perm=[0, *range(2, call.x.rank), 1])
+    return KerasTensor(b.op("Flatten", x, axis=1), 2)
 
 
 def _permute(b: Builder, call: LayerCall) -> KerasTensor:

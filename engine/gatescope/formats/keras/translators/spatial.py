@@ -1,6 +1,6 @@
 """Convolutions, pooling, padding and resampling, over one axis or two."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -30,19 +30,41 @@ def _each_axis(call: LayerCall, key: str, default: Any = 1) -> list[int]:
     return sizes
 
 
-def _window(call: LayerCall) -> dict[str, Any]:
-    """A convolution's strides, dilations and padding as ONNX attributes."""
-    strides, dilations = _each_axis(call, "strides"), _each_axis(call, "dilation_rate")
-    spans = [(k - 1) * d for k, d in zip(_each_axis(call, "kernel_size"), dilations, strict=True)]
-    attributes: dict[str, Any] = {"strides": strides, "dilations": dilations}
-    padding = call.config["padding"]
-    if padding == "causal":
-        attributes["pads"] = [*spans, 0]
-    elif padding == "same" and max(strides) > 1:
-        attributes["auto_pad"] = "SAME_UPPER"
-    elif padding == "same":  # ONNX Runtime refuses automatic padding with dilation
-        attributes["pads"] = [span // 2 for span in spans] + [span - span // 2 for span in spans]
-    return attributes
+def _slide(
+    b: Builder, call: LayerCall, operator: str, x: str, *weights: Array, **attributes: Any
+) -> str:
+    """A convolution or pooling, with Keras's strides, dilation and padding."""
+    if operator == "Conv":
+        sizes, strides = _each_axis(call, "kernel_size"), _each_axis(call, "strides")
+        attributes["dilations"] = _each_axis(call, "dilation_rate")
+    else:
+        sizes = attributes["kernel_shape"] = _each_axis(call, "pool_size")
+        strides = _each_axis(call, "strides", sizes)
+    spans = [(k - 1) * d for k, d in zip(sizes, _each_axis(call, "dilation_rate"), strict=True)]
+    slide = partial(b.op, operator, x, *weights, **attributes)
+    centred = [span // 2 for span in spans] + [span - span // 2 for span in spans]
+    match call.config["padding"]:
+        case "valid":
+            return slide(strides=strides)
+        case "causal":
+            return slide(strides=strides, pads=[*spans, 0])
+        case "same" if max(strides) == 1 or max(spans) <= 1:  # the input's length has no say
+            return slide(strides=strides, pads=centred)
+        case "same" if all(stride <= k for stride, k in zip(strides, sizes, strict=True)):
+            return slide(strides=strides, auto_pad="SAME_UPPER")
+        case "same":  # ONNX Runtime's automatic padding would go negative
+            return _strided(b, slide(pads=centred), spans, strides)
+    raise UnsupportedError(f"the padding {call.config['padding']} is not supported")
+
+
+def _strided(b: Builder, dense: str, spans: Sequence[int], strides: Sequence[int]) -> str:
+    """Of the windows centred on every position, those that "same" padding takes with a stride."""
+    one, span, stride = b.integers(1), b.integers(spans), b.integers(strides)
+    lengths = b.slice(b.op("Shape", dense), 0, 2)
+    left_over = b.op("Mod", b.op("Sub", lengths, one), stride)
+    before = b.op("Div", b.op("Max", b.op("Sub", span, left_over), b.integers(0)), b.integers(2))
+    first = b.op("Sub", b.integers([each // 2 for each in spans]), before)
+    return b.op("Slice", dense, first, lengths, b.integers(range(2, 2 + len(spans))), stride)
 
 
 def _filters(kernel: Array) -> Array:
@@ -57,12 +79,12 @@ def _optional(bias: Array | None) -> list[Array]:
 def _convolution(b: Builder, call: LayerCall, x: str) -> str:
     kernel, bias = call.spec.take(True, call.config["use_bias"])
     groups = call.config.get("groups", 1)
-    return b.op("Conv", x, _filters(kernel), *_optional(bias), group=groups, **_window(call))
+    return _slide(b, call, "Conv", x, _filters(kernel), *_optional(bias), group=groups)
 
 
 def _each_channel(b: Builder, call: LayerCall, x: str, kernel: Array, bias: Array | None) -> str:
     filters = _filters(kernel.reshape(*kernel.shape[:-2], 1, -1))
-    return b.op("Conv", x, filters, *_optional(bias), group=kernel.shape[-2], **_window(call))
+    return _slide(b, call, "Conv", x, filters, *_optional(bias), group=kernel.shape[-2])
 
 
 def _depthwise(b: Builder, call: LayerCall, x: str) -> str:
@@ -76,28 +98,26 @@ def _separable(b: Builder, call: LayerCall, x: str) -> str:
 
 
 def _transposed(b: Builder, call: LayerCall, x: str) -> str:
-    if call.config.get("output_padding") is not None or max(_each_axis(call, "dilation_rate")) > 1:
-        raise UnsupportedError("output_padding and dilation are not supported")
     kernel, bias = call.spec.take(True, call.config["use_bias"])
-    strides = _each_axis(call, "strides")
-    overlap = np.subtract(_each_axis(call, "kernel_size"), strides)
-    trimmed = overlap.clip(0) * (call.config["padding"] == "same")
+    strides, dilations = _each_axis(call, "strides"), _each_axis(call, "dilation_rate")
+    sizes = (np.array(_each_axis(call, "kernel_size")) - 1) * dilations + 1
+    is_same = call.config["padding"] == "same"
+    # By how much the full result is longer than what Keras returns.
+    if call.config.get("output_padding") is None:
+        excess = sizes - strides if is_same else np.minimum(sizes - strides, 0)
+    else:
+        excess = (sizes - sizes % 2) * is_same - _each_axis(call, "output_padding", 0)
+    trimmed = excess.clip(0)
     return b.op(
         "ConvTranspose",
         x,
         _filters(kernel),
         *_optional(bias),
         strides=strides,
+        dilations=dilations,
         pads=[*(trimmed // 2).tolist(), *(trimmed - trimmed // 2).tolist()],
-        output_padding=(-overlap).clip(0).tolist(),
+        output_padding=(-excess).clip(0).tolist(),
     )
-
-
-def _pooling(operator: str, b: Builder, call: LayerCall, x: str) -> str:
-    size = _each_axis(call, "pool_size")
-    strides = _each_axis(call, "strides", size)
-    padding = "SAME_UPPER" if call.config["padding"] == "same" else "VALID"
-    return b.op(operator, x, kernel_shape=size, strides=strides, auto_pad=padding)
 
 
 def _margins(call: LayerCall, key: str) -> Array:
@@ -117,8 +137,6 @@ def _cropping(b: Builder, call: LayerCall, x: str) -> str:
 
 
 def _upsampling(b: Builder, call: LayerCall, x: str) -> str:
-    if call.config.get("interpolation", "nearest") != "nearest":
-        raise UnsupportedError("only nearest interpolation is supported")
     rounding = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     return b.op("Resize", x, "", [1, 1, *_each_axis(call, "size")], **rounding)
 
@@ -141,8 +159,8 @@ _PLANAR: dict[str, Planar] = {
     "DepthwiseConv{}D": _depthwise,
     "SeparableConv{}D": _separable,
     "Conv{}DTranspose": _transposed,
-    "MaxPooling{}D": partial(_pooling, "MaxPool"),
-    "AveragePooling{}D": partial(_pooling, "AveragePool"),
+    "MaxPooling{}D": lambda b, call, x: _slide(b, call, "MaxPool", x),
+    "AveragePooling{}D": lambda b, call, x: _slide(b, call, "AveragePool", x),
     "ZeroPadding{}D": _padding,
     "Cropping{}D": _cropping,
     "UpSampling{}D": _upsampling,

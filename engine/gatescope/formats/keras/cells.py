@@ -27,14 +27,20 @@ def layers_of(spec: Spec) -> list[Layer]:
             raise UnsupportedError(f"{part.label} is not a cell that Gatescope knows")
         check_settings(part)
     if spec.kind != "Bidirectional":
-        masked_zero = spec.config.get("zero_output_for_mask", False)
+        masked_zero = bool(spec.config.get("zero_output_for_mask")) and not mirrors_mask(spec)
         return [_layer(spec, (cell,), masked_zero) for cell in _cells(spec)]
     forward, backward = (layers_of(direction) for direction in spec.children)
     cells = tuple(layer.cells[0] for layer in (*forward, *backward))
     mirrored = [cell.reverse for cell in cells] == [False, True]
     if mirrored and len({(cell.kind, cell.units, cell.inputs) for cell in cells}) == 1:
-        return [_layer(spec, cells, masked_zero=True)]
+        return [_layer(spec, cells, masked_zero=not mirrors_mask(spec.children[1]))]
     return [*forward, *backward]
+
+
+def mirrors_mask(spec: Spec) -> bool:
+    """Whether it zeroes the wrong steps: unrolled backwards, Keras does not turn that mask."""
+    settings = ("unroll", "go_backwards", "zero_output_for_mask", "return_sequences")
+    return all(map(spec.config.get, settings))
 
 
 def _layer(spec: Spec, cells: tuple[Cell, ...], masked_zero: bool) -> Layer:

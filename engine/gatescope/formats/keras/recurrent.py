@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from gatescope.errors import UnsupportedError
 from gatescope.formats.keras.builder import Builder, KerasTensor, LayerCall, tensors_in
-from gatescope.formats.keras.cells import layers_of
+from gatescope.formats.keras.cells import layers_of, mirrors_mask
 from gatescope.formats.keras.spec import Spec
 from gatescope.graph.cut import Cut, Link
 from gatescope.graph.structure import Operator
@@ -22,10 +22,12 @@ class _Direction:
     last: str  # the output of its last real step
     states: list[str]
     reverse: bool
+    mask: str  # the one that it ran under, or ""
 
 
 def recurrent(b: Builder, call: LayerCall) -> list[KerasTensor]:
     direction = _run_stack(b, call, call.spec, _initial_states(call))
+    (direction,) = _with_mirrored_masks(b, [direction], [call.spec])
     return _results(call, call.config, [_returned(b, direction, call.spec)], direction.states)
 
 
@@ -37,6 +39,7 @@ def bidirectional(b: Builder, call: LayerCall) -> list[KerasTensor]:
         directions = _run(b, call, layers[0], call.x.name, initial, config)
     else:
         directions = [_run_stack(b, call, spec, initial) for spec in specs]
+    directions = _with_mirrored_masks(b, directions, specs)
     # Keras turns the second direction's outputs round, whichever way it ran.
     flips = directions[0].reverse, not directions[1].reverse
     outputs = [
@@ -49,6 +52,23 @@ def bidirectional(b: Builder, call: LayerCall) -> list[KerasTensor]:
     elif mode is not None:
         outputs = [b.op(MERGES[mode], *outputs)]
     return _results(call, config, outputs, [name for d in directions for name in d.states])
+
+
+def _with_mirrored_masks(
+    b: Builder, directions: list[_Direction], specs: Sequence[Spec]
+) -> list[_Direction]:
+    """Where a direction zeroes the wrong steps, the layer holds its output and this zeroes them."""
+    if not (directions[0].mask and any(map(mirrors_mask, specs))):
+        return directions
+    b.notes.append(
+        f"As in Keras, '{b.scope}' zeroes the mirror image of its masked steps, since it is "
+        "unrolled backwards."
+    )
+    zeroed = []
+    for own, spec in zip(directions, specs, strict=True):
+        mask = b.slice(own.mask, 1, step=-1) if mirrors_mask(spec) else own.mask
+        zeroed.append(replace(own, steps=b.op("Mul", own.steps, b.unsqueeze(mask, 2))))
+    return zeroed
 
 
 def _initial_states(call: LayerCall) -> Iterator[str]:
@@ -124,7 +144,7 @@ def _run(
             seen = b.op("CumSum", mask, b.integers(1), reverse=int(cell.reverse))
             steps = b.op("Mul", steps, b.unsqueeze(b.op("Sign", seen), 2))
             last = b.op("Mul", last, b.reduce("Max", mask, [1], keep=True))
-        directions.append(_Direction(steps, last, ends[k], cell.reverse))
+        directions.append(_Direction(steps, last, ends[k], cell.reverse, mask))
     return directions
 
 

@@ -17,13 +17,13 @@ Check = Callable[[Any], bool]
 _HARMLESS = re.compile(
     r".*_(initializer|regularizer|constraint)|name|trainable|dtype|autocast|dynamic|seed"
     r"|(batch_|batch_input_|input_|build_input_|query_|key_|value_|noise_)shape|input_(dim|length)"
-    r"|(recurrent_)?dropout|force_generator|rng_type|implementation|unroll|unit_forget_bias"
+    r"|(recurrent_)?dropout|force_generator|rng_type|implementation|unit_forget_bias"
     r"|use_cudnn|enable_caching_device|momentum|synchronized|fused|renorm_(clipping|momentum)"
     r"|virtual_batch_size|lora_(rank|alpha)|flash_attention"
 )
 _RNN = (
     "return_sequences return_state go_backwards stateful zero_output_for_mask time_major "
-    "num_constants"
+    "unroll num_constants"
 )
 _CELL = "units activation recurrent_activation use_bias"
 _WINDOW = "filters kernel_size strides padding data_format dilation_rate groups activation use_bias"

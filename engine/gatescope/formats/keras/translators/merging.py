@@ -33,20 +33,31 @@ def _joined_mask(b: Builder, call: LayerCall) -> str | None:
 
 def _elementwise(b: Builder, call: LayerCall) -> KerasTensor:
     kind, rank = call.spec.kind, max(value.rank for value in call.inputs)
-    mask = _joined_mask(b, call)
-    skips_masked = kind == "Multiply" and call.spec.version.merged_mask == "any"
     operands = []
     for value in call.inputs:
-        name = _where_real(b, value.name, value.mask if skips_masked else None, 1.0)
         missing = range(1, 1 + rank - value.rank)  # Keras adds axes after the batch
-        operands.append(b.unsqueeze(name, *missing) if missing else name)
-    y = reduce(partial(b.op, OPERATORS[kind]), operands)
-    if kind == "Average":
-        y = b.op("Div", y, len(operands))
-    return KerasTensor(_where_real(b, y, mask if skips_masked else None, 0.0), rank, mask)
+        operands.append(KerasTensor(b.unsqueeze(value.name, *missing), rank) if missing else value)
+    mask = _joined_mask(b, call)
+    skips_masked = call.spec.version.merged_mask == "any"
+    if skips_masked and kind == "Multiply":
+        factors = (_where_real(b, value.name, value.mask, 1.0) for value in operands)
+        y = _where_real(b, reduce(partial(b.op, "Mul"), factors), mask, 0.0)
+    elif skips_masked and kind in ("Maximum", "Minimum"):
+        y = reduce(partial(_extreme_of_real, b, OPERATORS[kind]), operands).name
+    else:
+        y = reduce(partial(b.op, OPERATORS[kind]), (value.name for value in operands))
+    return KerasTensor(b.op("Div", y, len(operands)) if kind == "Average" else y, rank, mask)
 
 
-def _where_real(b: Builder, x: str, mask: str | None, otherwise: float) -> str:
+def _extreme_of_real(b: Builder, operator: str, x: KerasTensor, y: KerasTensor) -> KerasTensor:
+    """At a masked step, an operand takes the other's value."""
+    right = _where_real(b, y.name, y.mask, x.name)
+    left = _where_real(b, x.name, x.mask, right)
+    mask = b.op("Max", x.mask, y.mask) if x.mask and y.mask else None
+    return KerasTensor(b.op(operator, left, right), x.rank, mask)
+
+
+def _where_real(b: Builder, x: str, mask: str | None, otherwise: str | float) -> str:
     if mask is None:
         return x
     return b.op("Where", b.op("Greater", b.unsqueeze(mask, -1), 0.0), x, otherwise)

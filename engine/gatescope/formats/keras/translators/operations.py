@@ -180,7 +180,10 @@ def _reshaped(b: Builder, x: KerasTensor, shape: list[int]) -> KerasTensor:
     return KerasTensor(b.op("Reshape", x.name, b.integers(shape)), len(shape))
 
 
-def _transposed(b: Builder, x: KerasTensor, perm: list[int] | None = None) -> KerasTensor:
+def _transposed(
+    b: Builder, x: KerasTensor, perm: list[int] | None = None, conjugate: bool = False
+) -> KerasTensor:
+    """A real number is its own conjugate."""
     order = [axis % x.rank for axis in perm or range(x.rank)[::-1]]
     return KerasTensor(b.op("Transpose", x.name, perm=order), x.rank)
 

@@ -16,6 +16,7 @@ from gatescope.util.memo import Memo
 
 REST = Switch(None, "rest_of_model")
 _INPUT: Part = ("input", None)
+_CONVERSION: Part = ("conversion", None)
 _STATE: Part = ("hidden", None)
 
 
@@ -25,9 +26,10 @@ class Simulation:
     def __init__(self, experiment: Experiment, settings: Settings) -> None:
         self.experiment = experiment
         self.variant, self.reference = experiment.variant(settings), experiment.reference(settings)
+        converted = map(experiment.conversion.converted, self.reference.layers)
         self.pairs = [
             [CellPair.of(layer, reference, direction) for direction in range(len(layer.cells))]
-            for layer, reference in zip(self.variant.layers, self.reference.layers, strict=True)
+            for layer, reference in zip(self.variant.layers, converted, strict=True)
         ]
         self._parts = [self._parts_of(k) for k in range(len(self.pairs))]
         self._rest = self._simulated_rest()
@@ -66,6 +68,8 @@ class Simulation:
     def _parts_of(self, k: int) -> frozenset[Part]:
         layer = self.variant.layers[k]
         parts = {part for pair in self.pairs[k] for part in pair.parts()}
+        if self.experiment.conversion.mistakes[k]:
+            parts.add(_CONVERSION)
         if layer.precision == "hybrid":
             parts |= {_INPUT, _STATE}
         if producer_of(layer, self.variant.layers) is not None:
@@ -79,7 +83,10 @@ class Simulation:
         return runner
 
     def _make_runner(self, k: int, on: Collection[Part]) -> LayerRunner:
-        layer = replace(self.reference.layers[k], cells=tuple(p.mixed(on) for p in self.pairs[k]))
+        source, pairs = self.reference.layers[k], self.pairs[k]
+        if _CONVERSION in self._parts[k] and _CONVERSION not in on:
+            pairs = list(map(CellPair.around, pairs, source.cells))
+        layer = replace(source, cells=tuple(pair.mixed(on) for pair in pairs))
         part = self.variant.resolved[k]
         if part.layer.precision != "hybrid":
             return LayerRunner(layer, "textbook")

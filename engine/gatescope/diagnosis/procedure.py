@@ -55,7 +55,7 @@ def diagnose(
 def _stages(
     simulation: Simulation, scorer: ParallelScorer, exact: Score, progress: Progress
 ) -> tuple[Milestone, ...]:
-    """A quantized file's float stage is the source with the clips that the file has."""
+    """A quantized file's float stage is the source with the file's mistakes and clips."""
 
     def stage(name: MilestoneName, score: Score) -> Milestone:
         return Milestone(name, score.sqnr_db, score.agreement, score.accuracy)
@@ -65,7 +65,8 @@ def _stages(
     )
     if all(layer.precision == "float32" for layer in simulation.variant.layers):
         return source, stage("converted float", exact)
-    clips = simulation.with_sources(s for s in simulation.switches if s.source == "cell_clip")
+    unrounded = ("conversion", "cell_clip")
+    clips = simulation.with_sources(s for s in simulation.switches if s.source in unrounded)
     (converted,) = scorer.scores([clips], progress, "Running the converted float model")
     return source, stage("converted float", converted), stage("quantized", exact)
 

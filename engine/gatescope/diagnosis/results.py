@@ -15,6 +15,7 @@ from gatescope.run.scoring import Score
 EXACT_DB = 200.0
 
 Source = Literal[
+    "conversion",
     "input",
     "input_weights",
     "recurrent_weights",
@@ -32,6 +33,7 @@ Source = Literal[
 MilestoneName = Literal["source", "converted float", "quantized"]
 #: What each source is, in the order in which a value meets them.
 SOURCE_TITLES: dict[Source, str] = {
+    "conversion": "conversion mistake",
     "input": "input quantization",
     "input_weights": "input weight rounding",
     "recurrent_weights": "recurrent weight rounding",

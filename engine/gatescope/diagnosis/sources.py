@@ -112,6 +112,16 @@ class CellPair:
         if variant.projection_clip != reference.projection_clip:
             yield "projection", None
 
+    def around(self, source: Cell) -> "CellPair":
+        """The same rounding errors in the source, without the mistakes that `reference` has."""
+        converted = {(gate, role): tensor for gate, role, tensor in self.reference.tensors()}
+        weights = {
+            (gate, role): Tensor(tensor.real + own.real - converted[gate, role].real)
+            for gate, role, tensor in source.tensors()
+            if (own := self.weights.get((gate, role)))
+        }
+        return replace(self, reference=source, weights=weights)
+
     def mixed(self, on: Collection[Part]) -> Cell:
         """The reference, with these parts of the variant."""
         variant, reference = self.variant, self.reference

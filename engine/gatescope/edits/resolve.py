@@ -64,17 +64,21 @@ def resolve(layer: Layer, settings: Settings, calibration: Calibration) -> Resol
     return Resolved(result, runtime, result is not layer, tuple(notes))
 
 
-def resolve_reference(layer: Layer, settings: Settings, calibration: Calibration) -> Resolved:
+def resolve_reference(
+    layer: Layer, settings: Settings, calibration: Calibration, own_weights: bool = False
+) -> Resolved:
     """The float truth for `resolve`'s layer: the same toggles and probes, and no other edit.
 
-    It is the reference file's layer, unless there is none or toggles have reshaped this one.
+    It is the reference file's layer, unless there is none, toggles have reshaped this one, or
+    `own_weights` asks for this one.
     """
     edits = settings.edits_of(layer.id)
     truth, toggle_notes = toggled(layer, edits, calibration)
     notes = []
+    source = layer if own_weights else calibration.source or layer
     if not toggle_notes:
-        truth = unedited(calibration.source or layer, calibration)
-    elif calibration.source is not None:
+        truth = unedited(source, calibration)
+    elif source is not layer:
         notes.append("The reference file lacks these toggles, so the layer's own weights are used.")
     if has_converter_clip(truth):
         truth = clipped(truth, {"cell_clip": 0.0}, calibration)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gatescope.graph.cut import Cut
-from gatescope.graph.program import Port, Program, Rest, Values
+from gatescope.graph.program import Port, Program, Rest, Segment, Values
 from gatescope.graph.site import Site
 from gatescope.graph.structure import Graph
 from gatescope.layers import Layer, Quantization
@@ -54,6 +54,10 @@ class CutGraph:
         `Program.formats` reach every linked tensor, exactly as an export would write them.
         """
         return Program(self.inputs, self.outputs, tuple(Site(self.main, cut) for cut in self.cuts))
+
+    def float_steps(self, also: Sequence[int]) -> tuple[Segment | Site, ...]:
+        """The steps of the float program, made to give the values of these tensors too."""
+        return self.program([cut.layer for cut in self.cuts], "float", {}).steps
 
 
 @dataclass(frozen=True, eq=False)

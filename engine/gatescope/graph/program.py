@@ -100,6 +100,9 @@ class Program:
     feedback: tuple[Feedback, ...] = ()
     #: The formats that belong to no layer and no output, as "input0" or "tensor12".
     inner_formats: Mapping[str, Quantization] = field(default_factory=dict)
+    #: For a source whose layers step along other axes than the model's: the program in which they
+    #: are watched, so that their signals line up. The outputs still come from this one.
+    layers_seen_in: "Program | None" = None
 
     @property
     def sites(self) -> tuple[Site, ...]:

@@ -1,7 +1,7 @@
 """A model with its data and its reference: what the window and every command work on."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -21,20 +21,15 @@ from gatescope.host.execution import Execution, Run, join_runs
 from gatescope.layers import Array
 from gatescope.layers.trace import Feed, join_feeds
 from gatescope.quantize.calibration import Calibration, CalibrationData
+from gatescope.run.conversion import Conversion, study_conversion
 from gatescope.run.prepared import PreparedModel
 from gatescope.run.sampling import Budget, Sample
-from gatescope.run.source_match import computes_the_same, stand_in
 from gatescope.run.variant import Variant
 from gatescope.util.memo import Memo
 from gatescope.util.progress import Progress, checkpoint, portion, silent
 
 _CHUNK_VALUES = 1 << 20  # unit-steps of a layer that one chunk of calls aims for
 _CHUNK_CALLS = 512
-_TRIAL_VALUES = 1 << 15  # unit-steps on which a reference's graph is tried
-_LAYERS_ONLY = (
-    "Only the reference's recurrent layers are used, inside the model's own graph in float: "
-    "the rest of it has other inputs or outputs, or computes something else."
-)
 _SHARED_GROUPS = ("options", "probes")  # the edits that a reference takes too
 #: Past this many unit-steps, calibration takes evenly spaced episodes, or the start of a long one.
 CALIBRATION_VALUES = 1 << 24
@@ -71,6 +66,11 @@ class Experiment:
     @property
     def reference_model(self) -> Model | None:
         return self.prepared.reference
+
+    @property
+    def conversion(self) -> Conversion:
+        """How the model differs from its reference file. The first use runs both on a sample."""
+        return self._conversion.get(None, self._study_conversion)
 
     @property
     def unit_steps(self) -> int:
@@ -129,12 +129,21 @@ class Experiment:
             frozenset(kept.items()), lambda: self._make_reference(Settings(edits=kept))
         )
 
+    def in_float(self) -> Variant:
+        """What the model would compute with nothing rounded, which its ranges must fit.
+
+        That is the reference, unless the conversion has changed more than that.
+        """
+        reference, conversion = self.reference(), self.conversion
+        if conversion.is_faithful:
+            return reference
+        parts = [replace(p, layer=conversion.converted(p.layer)) for p in reference.resolved]
+        return self.compose(parts, "float")
+
     def compose(self, resolved: Sequence[Resolved], rest: Rest | None = None) -> Variant:
         """Any layers inside the model's graph, or inside the reference's if `rest` is None."""
         layers = [part.layer for part in resolved]
-        program = None
-        if rest is None and self.reference_model and self._uses_reference_graph():
-            program = stand_in(self.model, self.reference_model, layers)
+        program = None if rest else self.conversion.program
         program = program or self.model.graph.program(layers, rest or "float", {})
         return Variant(tuple(resolved), tuple(map(self.prepared.runner, resolved)), program)
 
@@ -156,11 +165,11 @@ class Experiment:
         for number, group in enumerate(self.data.calls_of(wanted, self.carry)):
             size = self._calls_per_chunk(group)
             within = portion(progress, done / total, (done + calls_in(group)) / total)
-            run = Execution(variant.program, variant.runners, self.carry, traced, until, within)
+            advance = self._execution(variant, traced, until, within)
             for first in range(0, calls_in(group), size):
                 progress(done / total, "Running the model")
                 calls = {name: values[first : first + size] for name, values in group.items()}
-                result, count = run.advance(self._encoded(calls, variant.program)), calls_in(calls)
+                result, count = advance(calls), calls_in(calls)
                 if self.carry:
                     yield replace(result, episodes=(wanted[number],), calls=count, first_call=first)
                 else:
@@ -212,7 +221,7 @@ class Experiment:
             for k, source in enumerate(sources)
         )
         self._variants, self._references, self._resolved = Memo(6), Memo(3), Memo(6)
-        self._calibration_feeds, self._graph_trial = Memo(1), Memo(1)
+        self._calibration_feeds, self._conversion = Memo(1), Memo(1)
 
     def _make_variant(self, settings: Settings) -> Variant:
         model = self.model
@@ -231,28 +240,37 @@ class Experiment:
         )
 
     def _make_reference(self, settings: Settings) -> Variant:
-        first, *others = self._reference_layers(settings)
-        if self.reference_model and not self._uses_reference_graph():
-            first = replace(first, notes=(*first.notes, _LAYERS_ONLY))
-        return self.compose([first, *others])
+        # Toggles reshape a layer's own weights, unless those are not what the source has.
+        parts = zip(self.model.layers, self.calibrations, self.conversion.mistakes, strict=True)
+        first, *others = (
+            resolve_reference(own.source if own.source and mistakes else layer, settings, own)
+            for layer, own, mistakes in parts
+        )
+        return self.compose([replace(first, notes=(*first.notes, *self.conversion.notes)), *others])
 
-    def _reference_layers(self, settings: Settings) -> list[Resolved]:
-        pairs = zip(self.model.layers, self.calibrations, strict=True)
-        return [resolve_reference(layer, settings, own) for layer, own in pairs]
+    def _study_conversion(self) -> Conversion:
+        if self.reference_model is None:
+            return Conversion(self.prepared.mistakes)
+        own, theirs = [], []
+        for layer, calibration in zip(self.model.layers, self.calibrations, strict=True):
+            theirs.append(resolve_reference(layer, Settings(), calibration))
+            own.append(resolve_reference(layer, Settings(), calibration, own_weights=True))
+        return study_conversion(self, own, theirs)
 
-    def _uses_reference_graph(self) -> bool:
-        return self._graph_trial.get(None, self._try_reference_graph)
+    def _execution(
+        self, variant: Variant, traced: bool, until: int | None, progress: Progress
+    ) -> Callable[[Values], Run]:
+        """A function that runs an episode's next calls."""
 
-    def _try_reference_graph(self) -> bool:
-        """Whether it computes what the model's own graph does, around the same float layers."""
-        own = self.compose(self._reference_layers(Settings()), "float")
-        source = self.reference_model
-        program = stand_in(self.model, source, own.layers) if source else None
-        if program is None:
-            return False
-        sample = Sample.of(self, Budget(_TRIAL_VALUES)).experiment
-        ours, theirs = (next(sample.chunks(v)) for v in (own, replace(own, program=program)))
-        return computes_the_same(ours.outputs, theirs.outputs)
+        def through(program: Program, traced: bool) -> Callable[[Values], Run]:
+            run = Execution(program, variant.runners, self.carry, traced, until, progress)
+            return lambda calls: run.advance(self._encoded(calls, program))
+
+        program = variant.program
+        if program.layers_seen_in is None:
+            return through(program, traced)
+        watch, answer = through(program.layers_seen_in, traced), through(program, False)
+        return lambda calls: replace(watch(calls), outputs=answer(calls).outputs, finish=None)
 
     def _encoded(self, calls: Values, program: Program) -> dict[str, Array]:
         """The data in a program's own input formats; its inputs pair with the model's in order."""
@@ -276,10 +294,10 @@ class Experiment:
         return CalibrationData(feeds[layer], complete)
 
     def _run_sample(self) -> tuple[Mapping[int, list[Feed]], bool]:
-        """Every layer's input in the float reference, and whether that is all of the data."""
+        """Every layer's input in float, and whether that is all of the data."""
         sample = Sample.of(self, Budget(CALIBRATION_VALUES))
         feeds: dict[int, list[Feed]] = {layer.index: [] for layer in self.model.layers}
-        for run in sample.experiment.chunks(self.reference(), progress=checkpoint):
+        for run in sample.experiment.chunks(self.in_float(), progress=checkpoint):
             for k, feed in run.feeds.items():
                 feeds[k].append(feed)
         return feeds, sample.is_whole

@@ -8,7 +8,7 @@ from gatescope.edits.settings import Settings
 from gatescope.errors import EditError
 from gatescope.graph.model import Model
 from gatescope.layers import Quantization
-from gatescope.run.source_match import check_same_model
+from gatescope.run.source_match import match_layers
 from gatescope.runtimes.layer_runner import LayerRunner
 from gatescope.util.memo import Memo
 
@@ -20,8 +20,8 @@ class PreparedModel:
     """
 
     def __init__(self, model: Model, reference: Model | None = None) -> None:
-        if reference is not None:
-            check_same_model(model, reference)
+        #: For each layer: how its weights and options differ from its source's.
+        self.mistakes = match_layers(model, reference) if reference else ((),) * len(model.layers)
         self.model, self.reference = model, reference
         #: As `Program.formats`, in the file.
         self.shipped_formats = model.graph.program(model.layers, "shipped", {}).formats

@@ -56,8 +56,15 @@ def test_reordered_ports_are_paired_by_name(two, tmp_path):
     assert not referred.reference().notes
 
 
-def test_a_source_without_the_softmax_lends_only_its_layers(tmp_path):
-    experiment = experiment_on(saved(classifier(LAYER, softmax=True), tmp_path))
-    referred = with_reference(experiment, classifier(LAYER), tmp_path)
+@pytest.mark.parametrize("softmax", [True, False])
+def test_a_softmax_on_one_side_is_evened_out(softmax, tmp_path):
+    experiment = experiment_on(saved(classifier(LAYER, softmax=softmax), tmp_path))
+    referred = with_reference(experiment, classifier(LAYER, softmax=not softmax), tmp_path)
     assert_same_truth(experiment, referred)
-    assert "Only the reference's recurrent layers" in referred.reference().notes[0]
+    assert "softmax" in referred.reference().notes[0]
+
+
+def test_a_source_with_other_ports_lends_its_layers(two, tmp_path):
+    referred = with_reference(two, classifier(LAYER), tmp_path)
+    assert_same_truth(two, referred)
+    assert "inputs cannot be paired" in referred.reference().notes[0]

@@ -5,6 +5,7 @@ from gatescope.diagnosis.findings.behaviour import (
     idle_findings,
     state_findings,
 )
+from gatescope.diagnosis.findings.conversion import conversion_findings
 from gatescope.diagnosis.findings.defects import defect_findings
 from gatescope.diagnosis.findings.evidence import Evidence
 from gatescope.diagnosis.findings.outside_layers import input_findings, shared_clip_findings
@@ -27,6 +28,7 @@ def findings_from(evidence: Evidence, progress: Progress) -> tuple[Finding, ...]
     guilty = try_suspects(evidence, list(find_suspects(evidence)), portion(progress, 0.1, 0.8))
     root_fix = next((finding.fix for finding in guilty if finding.fix), {})
     findings = [
+        *conversion_findings(evidence, portion(progress, 0.8, 0.8)),
         *input_findings(evidence, portion(progress, 0.8, 0.83)),
         *guilty,
         *shared_clip_findings(evidence, portion(progress, 0.83, 0.86)),

@@ -47,6 +47,9 @@ class OnnxGraph(CutGraph):
     ) -> Program:
         return self._in_float if rest == "float" else self._shipped
 
+    def float_steps(self, also: Sequence[int]) -> tuple[Segment | Site, ...]:
+        return _steps(dequantized(self.file), self.cuts, self._guards, also)
+
     @cached_property
     def _in_float(self) -> Program:
         file = dequantized(self.file)
@@ -98,12 +101,12 @@ def assemble(
 
 
 def _steps(
-    file: OnnxFile, cuts: Sequence[Cut], guards: Sequence[Guard]
+    file: OnnxFile, cuts: Sequence[Cut], guards: Sequence[Guard], also: Sequence[int] = ()
 ) -> tuple[Segment | Site, ...]:
     def part(inputs: Sequence[int], outputs: Sequence[int]) -> Runnable:
         return guarded(OnnxRuntimeGraph(file.part(inputs, outputs)), outputs, guards)
 
-    wanted = [*file.main.outputs, *(guard.condition for guard in guards)]
+    wanted = [*file.main.outputs, *also, *(guard.condition for guard in guards)]
     return tuple(schedule(file.main, cuts, file.main.inputs, wanted, part))
 
 

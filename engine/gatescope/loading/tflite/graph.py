@@ -14,6 +14,7 @@ from gatescope.graph.cut import Cut
 from gatescope.graph.model import CutGraph
 from gatescope.graph.program import Program, Rest, Segment
 from gatescope.graph.schedule import schedule
+from gatescope.graph.site import Site
 from gatescope.graph.state_pairs import StateFlow, StatePair
 from gatescope.graph.structure import Graph
 from gatescope.host.litert_graph import LiteRTGraph
@@ -75,6 +76,9 @@ class TfliteGraph(CutGraph):
         key = rest, edges, tuple(sorted(by_tensor.items()))
         return self._programs.get(key, lambda: self._relinked(*key))
 
+    def float_steps(self, also: Sequence[int]) -> tuple[Segment | Site, ...]:
+        return self._assembled(self._in_float, self.cuts, also).steps
+
     def watching_free_tensors(self) -> tuple[list[str], TfliteProgram]:
         """The formats that can change at no cost, and a float program that outputs their values."""
         outputs = {name: t for name, t in self._outputs.items() if self._is_free(t)}
@@ -133,13 +137,15 @@ class TfliteGraph(CutGraph):
             t for t in (*main.inputs, *computed) if main.operands[t].format and t not in skipped
         ]
 
-    def _assembled(self, file: TfliteFile, cuts: Sequence[Cut]) -> TfliteProgram:
+    def _assembled(
+        self, file: TfliteFile, cuts: Sequence[Cut], also: Sequence[int] = ()
+    ) -> TfliteProgram:
         main, aliases = file.main, self._aliases
         steps = schedule(
             main,
             cuts,
             [*main.inputs, *(pair.target for pair in self.pairs)],
-            [*main.outputs, *(pair.source for pair in self.pairs)],
+            [*main.outputs, *also, *(pair.source for pair in self.pairs)],
             lambda inputs, outputs: LiteRTGraph(extract(file, 0, inputs, outputs)),
         )
         inputs = {t: input_port(main, cuts, t, t in self._state_inputs) for t in self._given}

@@ -76,11 +76,12 @@ def test_two_mistakes_are_both_named_in_order():
 
 
 def test_a_mistake_is_named_in_a_quantized_file_of_another_format(tmp_path):
-    faulty = stacked(change=reordered("LSTM", [0, 2, 1, 3]))
-    x, files = noise(8, 6, 4) / 20, (tmp_path / "layer.tflite", tmp_path / "layer.onnx")
-    gatescope.Session(faulty, input=X[:1], precision="int8").export(files[0], layer=1)
-    gatescope.Session(stacked(), input=X).export(files[1], layer=1)
-    report = session_on(*files, x).diagnose().to_dict()
+    source, faulty, rounded = (tmp_path / name for name in ("a.onnx", "b.onnx", "b.tflite"))
+    for path, change in ((source, None), (faulty, reordered("LSTM", [0, 2, 1, 3]))):
+        gatescope.Session(stacked(change=change), input=X).export(path, layer=1)
+    x = noise(8, 6, 4)
+    gatescope.Session(faulty, input=x, precision="int8").export(rounded)
+    report = session_on(rounded, source, x).diagnose().to_dict()
     assert [f["code"] for f in conversions(report)] == ["conversion-gate-order"]
     assert report["causes"][0]["source"] == "conversion"
     assert report["causes"][0]["without_db"] > report["sqnr_db"] + 10

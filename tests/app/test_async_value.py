@@ -142,3 +142,11 @@ def test_kept_results_need_no_work(queue):
         finish(queue)
         assert value.value == 2 * key
     assert log == [1, 2, 3, 2]
+
+
+def test_a_request_signals_nothing_so_that_it_can_be_made_while_painting(queue, qtbot):
+    value = AsyncValue(queue, "double")
+    with qtbot.assertNotEmitted(queue.changed), qtbot.assertNotEmitted(value.changed):
+        ask(value, 1)
+        ask(value, 2)
+    finish(queue)

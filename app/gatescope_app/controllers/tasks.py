@@ -145,7 +145,8 @@ class TaskQueue(QObject):
             self._waiting[name] = submission
         else:
             self._start(name, submission)
-        self.changed.emit()
+        # Later: a plot may submit while it is painted, and a progress bar repaints at once.
+        self._post(self.changed.emit)
         return task
 
     @property

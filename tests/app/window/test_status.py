@@ -1,3 +1,5 @@
+from PySide6.QtWidgets import QApplication
+
 from gatescope_app.controllers import output_scores
 from gatescope_app.window.status import PATIENCE_MILLISECONDS
 from tests.support.window import open_layer, open_sample
@@ -19,6 +21,7 @@ def test_a_jobs_title_stays_clear_of_its_bar_in_a_narrow_window(window, qtbot):
     controller, work = open_sample(window), window.status.work
     window.resize(960, 600)
     controller.jobs.submit("job", lambda _: None, lambda _: None, title="Comparing runtimes")
+    QApplication.processEvents()
     assert not work.isVisible()
     controller.scheduler.advance(PATIENCE_MILLISECONDS)
     assert work.isVisible()

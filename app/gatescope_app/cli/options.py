@@ -20,7 +20,9 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object an
 
 _DATA, _ARITHMETIC, _IMPORT = "Data", "Arithmetic", "Reading the input"
 _Runtime = Literal["litert", "tflm", "nnapi", "armnn"]
-_Precision = Literal["shipped", "float32", "float16", "hybrid", "int8", "int16x8", "simulated"]
+_Precision = Literal[
+    "shipped", "float32", "float16", "hybrid", "int8", "int16x8", "portable", "simulated"
+]
 _MODEL_HELP = "A model file, an operator description or a .gatescope workspace."
 
 

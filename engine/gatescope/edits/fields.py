@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatescope.edits.keys import OUTPUT_KEYS, Key, keys_of
-from gatescope.edits.options import DEFAULT_PERCENTILE, has_effect, missing_part
+from gatescope.edits.options import DEFAULT_PERCENTILE, defaults, has_effect, missing_part
 from gatescope.edits.settings import Edits, EditValue, Settings
 from gatescope.edits.toggles import DEFAULT_PEEPHOLE_STRENGTH, default_rank
 from gatescope.layers import Cell, Layer, Quantization, raw_sum_of, sum_of
@@ -27,6 +27,7 @@ def layer_fields(shipped: Layer, resolved: Layer, settings: Settings) -> list[Fi
     """The fields of a layer in form order. The four LSTM options are listed for every kind."""
     edits = settings.edits_of(shipped.id)
     values = {name: (value, span) for name, value, span in _values(shipped, resolved, edits)}
+    values["precision"] = settings.precision_of(shipped.id), None
     keys = {name: key for name, key in keys_of("lstm").items() if key.group == "options"}
     keys |= keys_of(shipped.kind)
     fields = []
@@ -74,8 +75,7 @@ def _values(shipped: Layer, layer: Layer, edits: Edits) -> Iterator[_Value]:
         else "shipped",
         "percentile": DEFAULT_PERCENTILE,
         "weights": "shipped",
-        "weight_rounding": "nearest",
-        "bias_correction": False,
+        **defaults(shipped, layer.precision),
         "weight_bits": 8,
         "per_channel": False,
     }
@@ -118,11 +118,17 @@ def _obstacle(
     if name not in keys_of(layer.kind):
         return f"Only an LSTM has this option; this layer is a {layer.kind.upper()}."
     if not has_effect(name, layer.precision):
+        if name == "second_products":
+            return "Only the portable precision has second products."
+        if key.group == "weights" and layer.precision == "portable":
+            return "In portable, each row of a matrix has a scale of its own."
         if key.group == "bits":
             return "Choose the simulated precision to set bit widths."
         return f"This has no effect in {layer.precision}. Choose int8 to edit it."
-    if reason := missing_part(name, shipped, layer, edits):
+    if reason := missing_part(name, shipped, layer, edits, layer.precision):
         return reason
+    if name.endswith("_zero_point") and layer.precision == "portable":
+        return "In portable, every zero point is 0."
     if name.startswith("output_") and key.group == "signals" and cell.kind == "lstm":
         return None if cell.projection else "Without a projection, the output is the hidden signal."
     if value is None:

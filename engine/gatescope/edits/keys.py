@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from gatescope.edits.settings import Edits, EditValue
+from gatescope.edits.settings import PRECISION_CHOICES, Edits, EditValue
 from gatescope.errors import EditError
 from gatescope.layers import GATES, Kind, Layer, signals_of, sum_of
 from gatescope.util.text import words
 
-Group = Literal["options", "clips", "calibration", "signals", "sums", "weights", "bits", "probes"]
+Group = Literal[
+    "arithmetic", "options", "clips", "calibration", "signals", "sums", "weights", "bits", "probes"
+]
 STRUCTURE_GROUPS = ("options", "clips", "probes")  # the edits that apply at any precision
 
 _TRUTH = {"true": True, "on": True, "yes": True, "1": True}
@@ -79,6 +81,23 @@ _LSTM_KEYS = (
     Key("cell_scale", "Cell scale", "signals", float, "A power of two", 2.0**-24, 1),
     Key("projection_weights_range", "Projection", "weights", float, "", *_SCALES),
 )
+_ARITHMETIC_KEYS = (
+    Key(
+        "precision",
+        "This layer",
+        "arithmetic",
+        str,
+        "The precision of this layer alone",
+        choices=PRECISION_CHOICES,
+    ),
+    Key(
+        "second_products",
+        "Second products",
+        "arithmetic",
+        bool,
+        "Add a product that holds each matrix's rounding error, at twice the weights' size",
+    ),
+)
 _CALIBRATION_KEYS = (
     Key(
         "calibration",
@@ -118,6 +137,7 @@ OUTPUT_KEYS = {
 
 
 def _keys(kind: Kind) -> Iterator[Key]:
+    yield from _ARITHMETIC_KEYS
     yield from _CALIBRATION_KEYS
     for signal in ("input", "hidden", "output") if kind == "lstm" else ("input", "output"):
         for key in OUTPUT_KEYS.values():

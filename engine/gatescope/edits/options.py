@@ -3,7 +3,7 @@
 import math
 
 from gatescope.edits.keys import STRUCTURE_GROUPS, group_of
-from gatescope.edits.settings import Edits
+from gatescope.edits.settings import Edits, EditValue
 from gatescope.errors import EditError
 from gatescope.layers import Layer, Precision, Quantization
 from gatescope.quantize.options import QuantizeOptions
@@ -17,14 +17,30 @@ _WEIGHT_CHOICES = ("weights", "weight_rounding", "bias_correction")
 def has_effect(name: str, precision: Precision) -> bool:
     """Whether the edit changes anything at this precision."""
     group = group_of(name)
+    if group == "arithmetic":
+        return name == "precision" or precision == "portable"
     if group in STRUCTURE_GROUPS or precision == "simulated":
         return True
+    if precision == "portable":
+        return group not in ("bits", "weights")
     if precision == "hybrid":
         return group == "weights" or name in _WEIGHT_CHOICES
     return group != "bits" and not precision.startswith("float")
 
 
-def missing_part(name: str, shipped: Layer, toggled: Layer, edits: Edits) -> str | None:
+def defaults(shipped: Layer, precision: Precision) -> dict[str, EditValue]:
+    """The choices of a precision's recipe, where no edit makes another."""
+    is_portable, step = precision == "portable", shipped.cells[0].step
+    return {
+        "weight_rounding": "error_feedback" if is_portable else "nearest",
+        "bias_correction": is_portable,
+        "second_products": bool(is_portable and step and step.second_products),
+    }
+
+
+def missing_part(
+    name: str, shipped: Layer, toggled: Layer, edits: Edits, precision: Precision
+) -> str | None:
     """What the layer needs before this edit can change anything, if it lacks that."""
     cell = toggled.cells[0]
     if name == "peephole_strength" and (shipped.cells[0].peephole or not cell.peephole):
@@ -35,6 +51,8 @@ def missing_part(name: str, shipped: Layer, toggled: Layer, edits: Edits) -> str
         return "Choose percentile ranges first."
     if name.startswith("input_gate") and "input_gate" not in cell.gates:
         return "With CIFG the input gate is 1 − f and has no weights of its own."
+    if group_of(name) == "sums" and not cell.layer_norm and precision == "portable":
+        return "Without layer norm a gate's sum has the format that its activation takes."
     # An operator description states these scales for Arm NN, which uses them in any case.
     if group_of(name) == "sums" and not cell.layer_norm and shipped.origin.format != "operator":
         return "Without layer norm the gate sums are fixed at Q3.12."
@@ -63,8 +81,8 @@ def _check_signals(layer: Layer, options: QuantizeOptions, precision: Precision)
         bits = options.signal_bits.get(signal, default_bits(signal))
         lowest, highest = Quantization(1.0, bits=bits).limits
         key = f"{layer.id}.{signal}_zero_point"
-        if precision == "int16x8" and zero_point:
-            raise EditError(key, "must be 0 in int16x8")
+        if precision in ("int16x8", "portable") and zero_point:
+            raise EditError(key, f"must be 0 in {precision}")
         if not lowest <= zero_point <= highest:
             raise EditError(key, f"must be from {lowest} to {highest}, not {zero_point}")
     for name, values in (("scale", options.scales), ("zero_point", options.zero_points)):
@@ -76,6 +94,7 @@ def _check_signals(layer: Layer, options: QuantizeOptions, precision: Precision)
 
 def recipe_options(layer: Layer, edits: Edits, precision: Precision) -> QuantizeOptions:
     """`edits` are checked ones that have an effect, and `layer` is already toggled."""
+    edits = {**defaults(layer, precision), **edits}
     method = edits.get("calibration", "percentile" if "percentile" in edits else "shipped")
     percentile = float(edits.get("percentile", DEFAULT_PERCENTILE))
     widths = {signal: int(bits) for signal, bits in _ending(edits, "_bits").items()}
@@ -88,6 +107,7 @@ def recipe_options(layer: Layer, edits: Edits, precision: Precision) -> Quantize
         weight_ranges=_ending(edits, "_range"),
         error_feedback=edits.get("weight_rounding") == "error_feedback",
         bias_correction=bool(edits.get("bias_correction")),
+        second_products=bool(edits["second_products"]),
         weight_bits=widths.pop("weight", 8),
         signal_bits=widths,
         per_channel=bool(edits.get("per_channel")),

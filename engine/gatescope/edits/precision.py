@@ -1,17 +1,20 @@
 """The second half of resolving: takes an edited layer to a precision."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from gatescope.edits.options import recipe_options
 from gatescope.edits.settings import Edits
 from gatescope.edits.toggles import coupled, uncoupled
+from gatescope.errors import UnsupportedError
 from gatescope.layers import Cell, Layer, Origin, Precision
 from gatescope.quantize import recipes
 from gatescope.quantize.calibration import Calibration, Statistics
 from gatescope.quantize.floats import as_float, float_weights
 from gatescope.quantize.formats import FormatChooser
+from gatescope.quantize.portable import portable_cell, portable_obstacle
 
 Converted = tuple[Layer, tuple[str, ...]]
 
@@ -20,6 +23,10 @@ def reachable(shipped: Layer, wanted: Precision) -> tuple[Precision, str | None]
     """The precision that an edited layer can have, and why if it is not the one wanted."""
     if wanted == "uint8":
         return "int8", "The uint8 kernel has fixed options and scales, so this runs as int8."
+    if wanted == "portable" and (
+        lacking := portable_obstacle(shipped.cells[-1]) or portable_obstacle(shipped.cells[0])
+    ):
+        raise UnsupportedError(f"{shipped.id} cannot be portable: it has {lacking}")
     has_kernel = shipped.precision == wanted and not shipped.origin.spelled_out
     if has_kernel or wanted not in ("int8", "int16x8", "hybrid"):
         return wanted, None
@@ -38,12 +45,14 @@ def converted(
         cells = tuple(replace(float_weights(cell, dtype), formats=None) for cell in layer.cells)
         return replace(layer, cells=cells, precision=precision, own_operators=None), ()
     notes = []
-    if precision != "simulated" and not _keeps_its_operator(layer, precision):
+    options = recipe_options(layer, edits, precision)
+    if precision == "portable":
+        layer = calibration.memo.get(("spelled out", layer), partial(_spelled_out, layer))
+    elif precision != "simulated" and not _keeps_its_operator(layer, precision):
         if layer.own_operators is not None:
             notes.append("The file's separate operators were replaced by one fused operator.")
         source = layer
         layer = calibration.memo.get(("fused", layer, precision), lambda: _fused(source, precision))
-    options = recipe_options(layer, edits, precision)
 
     def measure() -> tuple[Statistics, ...]:
         return calibration.measure(calibration.memo.get(("float", layer), lambda: as_float(layer)))
@@ -52,6 +61,8 @@ def converted(
         chooser = FormatChooser(cell, direction, options, measure)
         if precision == "simulated":
             return recipes.simulated_cell(chooser, calibration.memo)
+        if precision == "portable":
+            return portable_cell(chooser, calibration.memo)
         if precision == "hybrid":
             return recipes.hybrid_cell(chooser, calibration.memo)
         return recipes.integer_cell(chooser, calibration.memo, 16 if precision == "int16x8" else 8)
@@ -68,6 +79,16 @@ def _keeps_its_operator(layer: Layer, precision: Precision) -> bool:
     if layer.origin.spelled_out or layer.origin.format == "onnx":
         return False
     return precision == layer.precision or {precision, layer.precision} == {"int8", "int16x8"}
+
+
+def _spelled_out(layer: Layer) -> Layer:
+    """As built-in operators. Only a file that is portable already has formats worth keeping."""
+    if layer.precision == "portable":
+        return layer
+    cells = tuple(replace(cell, formats=None) for cell in layer.cells)
+    operator = "primitives" if layer.origin.single_step else "WHILE"
+    origin = replace(layer.origin, operator=operator, runtime="litert", spelled_out=True)
+    return replace(layer, cells=cells, origin=origin)
 
 
 def _fused(layer: Layer, precision: Precision) -> Layer:

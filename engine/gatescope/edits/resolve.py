@@ -6,8 +6,8 @@ from gatescope.edits.keys import STRUCTURE_GROUPS, group_of
 from gatescope.edits.options import has_effect, missing_part
 from gatescope.edits.precision import converted, reachable, restates
 from gatescope.edits.probes import apply_probes
-from gatescope.edits.settings import Settings
-from gatescope.edits.structure import clipped, toggled, unedited
+from gatescope.edits.settings import Edits, Settings
+from gatescope.edits.structure import clipped, has_same_options, toggled, unedited
 from gatescope.errors import UnsupportedError
 from gatescope.layers import RUNTIME_NAMES, Layer, Runtime
 from gatescope.quantize.calibration import Calibration
@@ -33,19 +33,24 @@ class Resolved:
 
 def resolve(layer: Layer, settings: Settings, calibration: Calibration) -> Resolved:
     """Apply checked edits. The same arguments always give the same layer."""
-    edits = settings.edits_of(layer.id)
-    wanted = layer.precision if settings.precision == "shipped" else settings.precision
+    edits = {name: v for name, v in settings.edits_of(layer.id).items() if name != "precision"}
+    asked = settings.precision_of(layer.id)
+    wanted = layer.precision if asked == "shipped" else asked
     # Asking a spelled-out layer for its own precision asks for the fused operator.
-    wants_fused = layer.own_operators is not None and settings.precision != "shipped"
+    wants_fused = layer.own_operators is not None and asked != "shipped"
     if not edits and wanted == layer.precision and not wants_fused:
         return Resolved(layer, _runtime(layer, layer, settings.runtime), what_if=False)
 
     precision, substitution = reachable(layer, wanted)
     idle = [name for name in edits if not has_effect(name, precision)]
     edits = {name: value for name, value in edits.items() if name not in idle}
+    from_reference = precision == "portable" and _gains_from_reference(layer, edits, calibration)
+    if from_reference:
+        edits["weights"] = "reference"
     shaped, toggle_notes = toggled(layer, edits, calibration)
     shaped = clipped(shaped, edits, calibration)
-    unmet = {name: why for name in edits if (why := missing_part(name, layer, shaped, edits))}
+    lacks = ((name, missing_part(name, layer, shaped, edits, precision)) for name in edits)
+    unmet = {name: why for name, why in lacks if why}
     edits = {name: value for name, value in edits.items() if name not in unmet}
     requantized = any(group_of(name) not in STRUCTURE_GROUPS for name in edits)
     reshaped = shaped is not unedited(layer, calibration)
@@ -54,6 +59,7 @@ def resolve(layer: Layer, settings: Settings, calibration: Calibration) -> Resol
         result, conversion_notes = converted(shaped, precision, edits, calibration)
         result = layer if restates(result, layer) else result
         notes += [substitution] if substitution else []
+        notes += ["The weights were rounded from the reference's."] if from_reference else []
         notes += conversion_notes
     result, probe_notes = apply_probes(result, edits)
     notes += probe_notes
@@ -62,6 +68,14 @@ def resolve(layer: Layer, settings: Settings, calibration: Calibration) -> Resol
     notes += [f"The edit of {name} has no effect. {why}" for name, why in unmet.items()]
     runtime = _runtime(layer, result, settings.runtime)
     return Resolved(result, runtime, result is not layer, tuple(notes))
+
+
+def _gains_from_reference(layer: Layer, edits: Edits, calibration: Calibration) -> bool:
+    """Whether a reference has finer weights than the layer, and the user has not chosen any."""
+    source = calibration.source
+    if source is None or "weights" in edits or layer.precision in ("float32", "portable"):
+        return False
+    return all(map(has_same_options, source.cells, layer.cells))
 
 
 def resolve_reference(
@@ -97,6 +111,8 @@ def _runtime(shipped: Layer, layer: Layer, asked: Runtime | None) -> Runtime:
                 f"{RUNTIME_NAMES[own]} runs here; choose a precision for a fused what-if"
             )
         return own
+    if layer.precision == "portable":
+        return asked or "litert"
     is_float = layer.precision in ("float32", "float16")
     if layer.precision == "simulated" or (is_float and layer.origin.spelled_out):
         return "textbook"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, cast, get_args
 
 from gatescope.layers import Precision, Runtime
 
@@ -10,6 +10,8 @@ EditValue = bool | int | float | str
 #: Flat, as on the command line: {"layer0.cifg": True, "output0.scale": 0.05}.
 Edits = Mapping[str, EditValue]
 StateMode = Literal["reset", "carry"]
+#: What can be asked for. Only a file can make a layer uint8.
+PRECISION_CHOICES = ("shipped", *(name for name in get_args(Precision) if name != "uint8"))
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,10 @@ class Settings:
         """With these edits set, and those given as None removed."""
         merged = {**self.edits, **changes}
         return replace(self, edits={k: v for k, v in merged.items() if v is not None})
+
+    def precision_of(self, layer: str) -> Precision | Literal["shipped"]:
+        """What is asked of "layer0": its own edit, else the model's precision."""
+        return cast(Precision, self.edits.get(f"{layer}.precision", self.precision))
 
     def edits_of(self, owner: str) -> Edits:
         """The edits of "layer0" or "output0", without that prefix."""

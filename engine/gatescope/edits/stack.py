@@ -21,7 +21,7 @@ def producer_of(layer: Layer, layers: Sequence[Layer]) -> Layer | None:
 def resolve_stack(
     layers: Sequence[Layer], settings: Settings, calibrations: Sequence[Calibration]
 ) -> tuple[Resolved, ...]:
-    producers = [producer_of(layer, layers) for layer in layers]
+    producers = [_like_producer(layer, layers, settings) for layer in layers]
     for layer, producer in zip(layers, producers, strict=True):
         settings = _moved_upstream(layer, producer, settings) if producer else settings
     resolved: list[Resolved] = []
@@ -29,6 +29,13 @@ def resolve_stack(
         own = _following(layer, resolved[producer.index], settings) if producer else settings
         resolved.append(resolve(layer, own, calibration))
     return tuple(resolved)
+
+
+def _like_producer(layer: Layer, layers: Sequence[Layer], settings: Settings) -> Layer | None:
+    """Layers that are given different precisions no longer share their codes."""
+    producer = producer_of(layer, layers)
+    is_alike = producer and settings.precision_of(producer.id) == settings.precision_of(layer.id)
+    return producer if is_alike else None
 
 
 def _moved_upstream(layer: Layer, producer: Layer, settings: Settings) -> Settings:

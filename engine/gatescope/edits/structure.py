@@ -50,6 +50,11 @@ def clipped(layer: Layer, edits: Edits, calibration: Calibration) -> Layer:
     return calibration.memo.get(key, lambda: replace(layer, cells=cells))
 
 
+def has_same_options(first: Cell, second: Cell) -> bool:
+    """Whether one cell's weights could take the place of the other's."""
+    return [part[:2] for part in first.tensors()] == [part[:2] for part in second.tensors()]
+
+
 def _with_weights(layer: Layer, weights: str, calibration: Calibration) -> Layer:
     own = unedited(layer, calibration)
     if weights == "shipped":
@@ -59,7 +64,7 @@ def _with_weights(layer: Layer, weights: str, calibration: Calibration) -> Layer
         raise EditError(f"{layer.id}.weights", "needs a reference model")
 
     def transplanted(cell: Cell, source: Cell) -> Cell:
-        if [part[:2] for part in source.tensors()] != [part[:2] for part in cell.tensors()]:
+        if not has_same_options(source, cell):
             raise EditError(f"{layer.id}.weights", "the reference's layer has other options")
         exact = float_weights(source)
         return replace(

@@ -5,7 +5,7 @@ N is the number of units, I of inputs and P of outputs (N, unless projected).
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Literal, Protocol, Self, get_args
 
 from gatescope.layers.activation import TANH, Activation
 from gatescope.layers.signals import GATES, Kind
@@ -41,17 +41,38 @@ class Gate:
     aux_weights: Tensor | None = None  # [N, auxiliary inputs]
 
 
+class PortableStep(Protocol):
+    """The operators of a portable cell, as far as a description needs them; see `StepGraph`."""
+
+    @property
+    def formats(self) -> Mapping[str, Quantization]:
+        """Of every signal in `signals_of(kind)`."""
+
+    @property
+    def second_products(self) -> bool:
+        """Whether each product has a second one, which holds its weights' rounding error."""
+
+
 @dataclass(frozen=True)
 class IntegerFormats:
-    """The scales of an integer LSTM's signals, as its file states them."""
+    """The scales of an integer cell's signals, as its file states them."""
 
     input: Quantization
     state: Quantization  # the output as it is fed back
     output: Quantization  # the same codes, as the next operator reads them
-    cell: Quantization
+    cell: Quantization  # a GRU's or RNN's only memory is its state, so there it is that format
     hidden: Quantization | None = None  # before any projection; LiteRT's intermediate 4
     #: By gate: the sum before layer norm; LiteRT's intermediates 0 to 3.
     sums: Mapping[str, Quantization] = field(default_factory=dict)
+    step: PortableStep | None = None  # a portable cell's operators, which hold these formats
+
+    @classmethod
+    def of_step(cls, step: PortableStep, sums: Mapping[str, Quantization]) -> Self:
+        own = step.formats
+        output = own["output"]
+        return cls(
+            own["input"], output, output, own.get("cell", output), own.get("hidden"), sums, step
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +116,11 @@ class Cell:
     @property
     def _any_gate(self) -> Gate:
         return self.gates[GATES[self.kind][-1]]
+
+    @property
+    def step(self) -> PortableStep | None:
+        """The operators that compute a portable cell."""
+        return None if self.formats is None else self.formats.step
 
     @property
     def inputs(self) -> int:

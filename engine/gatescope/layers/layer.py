@@ -22,8 +22,11 @@ RUNTIME_NAMES: dict[Runtime, str] = {
 
 #: "uint8" is LiteRT's BASIC kernel and NNAPI's QUANTIZED_16BIT_LSTM.
 #: "simulated" is float arithmetic on rounded weights, with `Cell.simulated` applied.
-Precision = Literal["float32", "float16", "hybrid", "int8", "int16x8", "uint8", "simulated"]
-INTEGER_PRECISIONS: tuple[Precision, ...] = ("int8", "int16x8", "uint8")
+#: "portable" is built-in int16 operators with int8 weights, which `Cell.step` lists.
+Precision = Literal[
+    "float32", "float16", "hybrid", "int8", "int16x8", "uint8", "portable", "simulated"
+]
+INTEGER_PRECISIONS: tuple[Precision, ...] = ("int8", "int16x8", "uint8", "portable")
 
 Format = Literal["tflite", "onnx", "keras", "pytorch", "operator", "built"]
 

@@ -15,10 +15,11 @@ MAX_WIDTH = 16_384
 
 def validate(layer: Layer) -> None:
     """Raise `ModelError`, naming the tensor, unless shapes and operand groups are consistent."""
+    is_fused_integer = layer.precision in INTEGER_PRECISIONS and not layer.origin.spelled_out
     for cell in layer.cells:
         where = layer.id + (" (backward)" if layer.bidirectional and cell.reverse else "")
         problem = _gates(cell) or _shapes(cell) or _groups(cell) or _values(cell)
-        if not problem and layer.precision in INTEGER_PRECISIONS and not layer.origin.spelled_out:
+        if not problem and is_fused_integer:
             problem = _formats(cell)
         if problem:
             raise ModelError(f"{where}: {problem}")

@@ -55,7 +55,7 @@ def bias_format(cell: Cell, formats: IntegerFormats, gate: str, bits: int) -> An
 def with_true_bias_scales(cell: Cell) -> Cell:
     """The same codes, with biases that dequantize to what the kernel adds."""
     formats = cell.formats
-    if formats is None:
+    if formats is None or cell.step is not None:
         return cell
 
     def relabel(gate: str, role: str, tensor: Tensor) -> Tensor:

@@ -37,16 +37,24 @@ class FormatChooser:
     def _shipped(self) -> IntegerFormats | None:
         return None if self.options.recalibrate else self.cell.formats
 
+    def shipped_format(self, signal: str) -> Quantization | None:
+        """The file's format of "input", "hidden", "output" or a gate's raw sum, if it holds."""
+        if self._shipped is None:
+            return None
+        sums = {raw_sum_of(gate): format for gate, format in self._shipped.sums.items()}
+        return _usable(sums.get(signal) or getattr(self._shipped, signal, None))
+
     def measured_range(self, signal: str) -> tuple[float, float]:
         """Both directions share their input and their joined output, so those span both."""
         both = self.measure()
-        cells = both if signal in ("input", "output") else (both[self.direction],)
+        is_shared = signal in ("input", "output", "previous_output")
+        cells = both if is_shared else (both[self.direction],)
         lows, highs = zip(*(c.range(signal, self.options.percentile) for c in cells), strict=True)
         if not np.isfinite([*lows, *highs]).all():
             raise UnsupportedError(f"the {signal} signal is not finite, so it has no range")
         return min(lows), max(highs)
 
-    def _measured_peak(self, signal: str) -> float:
+    def measured_peak(self, signal: str) -> float:
         return max(map(abs, self.measured_range(signal)))
 
     def affine(self, signal: str, bits: int, symmetric: bool = False) -> Quantization:
@@ -73,7 +81,7 @@ class FormatChooser:
         if exponent is None and self._shipped is not None:
             return self._shipped.cell
         if exponent is None:
-            exponent = max(cell_exponent_for(self._measured_peak("cell")), CELL_EXPONENTS[0])
+            exponent = max(cell_exponent_for(self.measured_peak("cell")), CELL_EXPONENTS[0])
             exponent = min(exponent, CELL_EXPONENTS[-1]) if limited else exponent
         return Quantization(2.0**exponent, bits=16)
 
@@ -84,7 +92,7 @@ class FormatChooser:
         shipped = self._shipped.sums.get(gate) if self._shipped else None
         if not self.cell.layer_norm:
             return shipped or GATE_SUM_FORMAT
-        return _usable(shipped) or Quantization.symmetric(self._measured_peak(raw_sum_of(gate)), 16)
+        return _usable(shipped) or Quantization.symmetric(self.measured_peak(raw_sum_of(gate)), 16)
 
     def integer_formats(self, bits: int) -> IntegerFormats:
         """Every format of an integer LSTM whose input and output have `bits`."""

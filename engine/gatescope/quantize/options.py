@@ -20,6 +20,7 @@ class QuantizeOptions:
     weight_ranges: Mapping[str, float] = field(default_factory=dict)
     error_feedback: bool = False
     bias_correction: bool = False
+    second_products: bool = False  # portable only
     signal_bits: Mapping[str, int] = field(default_factory=dict)  # the last three: simulation only
     weight_bits: int = 8
     per_channel: bool = False

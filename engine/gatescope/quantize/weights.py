@@ -1,6 +1,6 @@
 """Rounds weight matrices, optionally steering the error away from the data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -50,12 +50,24 @@ def _round_with_feedback(real: Array, nearest: Tensor, operand: Array) -> Tensor
     power += np.eye(len(power)) * (_DAMPING * np.trace(power) / len(power) + 1e-12)
     spread = np.linalg.cholesky(np.linalg.inv(power)).T
     highest = nearest.quantization.limits[1]
-    wanted = real.astype(np.float64) / nearest.quantization.scale
+    scales = np.broadcast_to(nearest.quantization.scale, real.shape).astype(np.float64)
+    wanted = real.astype(np.float64)
     codes = np.empty_like(nearest.data)
     for j in range(len(power)):
-        codes[:, j] = np.clip(round_half_away(wanted[:, j]), -highest, highest)
-        wanted[:, j:] -= np.outer(wanted[:, j] - codes[:, j], spread[j, j:] / spread[j, j])
+        codes[:, j] = np.clip(round_half_away(wanted[:, j] / scales[:, j]), -highest, highest)
+        error = wanted[:, j] - codes[:, j] * scales[:, j]
+        wanted[:, j:] -= np.outer(error, spread[j, j:] / spread[j, j])
     return replace(nearest, data=codes)
+
+
+def has_row_codes(matrix: Tensor, least_scale: float) -> bool:
+    """Whether a product can take a matrix's codes as they are."""
+    stored = matrix.quantization
+    if stored is None or matrix.data.dtype != np.int8 or np.any(stored.zero_point):
+        return False
+    scales = np.broadcast_to(stored.scale, matrix.shape)
+    fits = np.abs(matrix.data.astype(np.int32)).sum(1).max() <= _LARGEST_ROW_SUM
+    return bool(fits and (scales == scales[:, :1]).all() and scales.min() >= least_scale)
 
 
 def round_rows(
@@ -66,17 +78,42 @@ def round_rows(
     `operand` is a sample of the rows that it multiplies, which steers the rounding. With `second`,
     another matrix holds the first one's error. The runtimes take no scale below `least_scale`.
     """
-    rest, matrices = real.astype(np.float64), []
+    (matrices,), drift = round_blocks([real], [operand], [least_scale], second)
+    return matrices, drift
+
+
+def round_blocks(
+    reals: Sequence[Array],
+    operands: Sequence[Array],
+    least_scales: Sequence[float],
+    second: bool = False,
+    steered: bool = True,
+) -> tuple[list[list[Tensor]], Array]:
+    """`round_rows` for products that are added. Each has its own scales, but they share errors."""
+    rest, operand = np.hstack(reals).astype(np.float64), np.hstack(operands)
+    widths = [real.shape[1] for real in reals]
+    ends = np.cumsum(widths)[:-1]
+    matrices: list[list[Tensor]] = [[] for _ in reals]
     for remaining in reversed(range(1 + second)):
-        magnitudes = np.abs(rest)
-        scale = np.maximum(magnitudes.max(1) / 127, magnitudes.sum(1) / _LARGEST_ROW_SUM)
-        column = np.maximum(scale, least_scale).astype(np.float32)[:, None]
-        format = VaryingQuantization(column, np.zeros((1, 1), np.int32))
-        nearest = Tensor(np.maximum(format.quantize(rest), -127), format)
-        steered = not remaining and real.shape[1] <= _WIDEST_FEEDBACK
-        matrices.append(_round_with_feedback(rest, nearest, operand) if steered else nearest)
-        rest = rest - matrices[-1].real
+        columns = list(map(_row_scales, np.hsplit(rest, ends), least_scales))
+        scales = np.repeat(np.hstack(columns), widths, axis=1)
+        format = VaryingQuantization(scales, np.zeros((1, 1), np.int32))
+        whole = Tensor(np.maximum(format.quantize(rest), -127), format)
+        if steered and not remaining and rest.shape[1] <= _WIDEST_FEEDBACK:
+            whole = _round_with_feedback(rest, whole, operand)
+        for parts, codes, column in zip(
+            matrices, np.hsplit(whole.data, ends), columns, strict=True
+        ):
+            parts.append(Tensor(codes, replace(format, scale=column)))
+        rest = rest - whole.real
     return matrices, rest @ operand.mean(0)
+
+
+def _row_scales(real: Array, least: float) -> Array:
+    magnitudes = np.abs(real)
+    scale = np.maximum(magnitudes.max(1) / 127, magnitudes.sum(1) / _LARGEST_ROW_SUM)
+    column: Array = np.maximum(scale, least).astype(np.float32)[:, None]
+    return column
 
 
 def round_matrices(

@@ -226,8 +226,9 @@ class Experiment:
     def _make_variant(self, settings: Settings) -> Variant:
         model = self.model
         resolved = self.resolved(settings)
-        keeps_precision = settings.precision == "shipped" or all(
-            layer.precision == settings.precision for layer in model.layers
+        keeps_precision = all(
+            settings.precision_of(layer.id) in ("shipped", layer.precision)
+            for layer in model.layers
         )
         formats = self.prepared.edited_formats(settings) if keeps_precision else {}
         rest: Rest = "shipped" if keeps_precision else "float"

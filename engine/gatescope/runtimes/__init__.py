@@ -10,6 +10,9 @@ def plan_layer(layer: Layer, runtime: Runtime) -> tuple[Plan, ...]:
     if layer.own_operators is not None:
         return layer.own_operators()
     # Imported on demand: the kernels pull in Numba, which loading and the first paint do without.
+    if layer.precision == "portable":
+        portable = import_module(f"{__name__}.portable.plan")
+        return tuple(portable.plan(layer, cell, runtime) for cell in layer.cells)
     is_ideal = runtime == "textbook" or layer.precision == "simulated"
     module = import_module(f"{__name__}.{'floating' if is_ideal else runtime}")
     return tuple(module.plan(layer, cell) for cell in layer.cells)

@@ -8,7 +8,8 @@ from typing import get_args
 from gatescope.api.session import Session
 from gatescope.edits.fields import Field, format_fields, layer_fields
 from gatescope.edits.keys import Key, group_of
-from gatescope.edits.settings import EditValue, Settings, StateMode
+from gatescope.edits.options import defaults
+from gatescope.edits.settings import PRECISION_CHOICES, EditValue, Settings, StateMode
 from gatescope.layers import Layer, Quantization
 
 OWN_RUNTIME = "own"
@@ -26,7 +27,6 @@ SECTIONS = {
     "weights": ("Weight ranges", False),
     "outputs": ("Rest of the model", False),
 }
-_PRECISIONS = ("shipped", "float32", "float16", "hybrid", "int8", "int16x8", "simulated")
 _RUNTIMES = (OWN_RUNTIME, "litert", "tflm", "nnapi", "armnn")
 
 
@@ -37,6 +37,13 @@ def form_fields(
     groups = {"arithmetic": _arithmetic_fields(session, settings)}
     for field in layer_fields(session.model.layers[layer.index], layer, settings):
         groups.setdefault(field.key.group, []).append(field)
+    # One layer needs no precision of its own, and only portable has second products.
+    idle = {f"{layer.id}.precision"} if len(session.model.layers) == 1 else set()
+    groups["arithmetic"] = [
+        field
+        for field in groups["arithmetic"]
+        if field.edited or not (field.disabled or field.name in idle)
+    ]
     groups["outputs"] = [_after_owner(field) for field in format_fields(formats, settings)]
     if all(field.disabled and not field.edited for field in groups["bits"]):
         del groups["bits"]
@@ -63,12 +70,17 @@ def has_option(layer: Layer, option: str) -> bool:
     return bool(getattr(layer.cells[0], option))
 
 
-def without_restatement(layer: Layer, name: str, value: EditValue | None) -> EditValue | None:
-    """None for a switch set back to what the file has, so that it no longer counts as edited."""
+def without_restatement(
+    layer: Layer, settings: Settings, name: str, value: EditValue | None
+) -> EditValue | None:
+    """None for a choice set back to what it is anyway, so that it no longer counts as edited."""
+    part, asked = name.partition(".")[2], settings.precision_of(layer.id)
+    if part == "precision":
+        return None if value == settings.precision else value
     if not isinstance(value, bool):
         return value
-    part = name.partition(".")[2]
-    return None if value == (part in OPTIONS and has_option(layer, part)) else value
+    usual = defaults(layer, layer.precision if asked == "shipped" else asked).get(part, False)
+    return None if value == (has_option(layer, part) if part in OPTIONS else usual) else value
 
 
 def calibration_edits(layer: Layer, settings: Settings) -> dict[str, EditValue | None]:
@@ -91,7 +103,7 @@ def _arithmetic_fields(session: Session, settings: Settings) -> list[Field]:
         choice(
             "precision",
             "The number format that every recurrent layer runs in",
-            _PRECISIONS,
+            PRECISION_CHOICES,
             settings.precision,
             settings.precision != "shipped",
         ),

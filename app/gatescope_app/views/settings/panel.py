@@ -84,7 +84,9 @@ def _add_option(shell: Shell, option: str) -> QAction:
     def flip() -> None:
         if layer := _selected_layer(controller):
             name = f"{layer.id}.{option}"
-            controller.edit({name: fields.without_restatement(layer, name, not is_on())})
+            controller.edit(
+                {name: fields.without_restatement(layer, controller.settings, name, not is_on())}
+            )
 
     keys = _OPTION_KEYS[option]
     action = shell.add_action(

@@ -111,7 +111,7 @@ class SettingsForm(View):
             controller.change_sources("State", state=None if value == own else value)
         else:
             layer = session.model.layers[controller.selection.layer]
-            controller.edit({name: fields.without_restatement(layer, name, value)})
+            controller.edit({name: fields.without_restatement(layer, settings, name, value)})
             if controller.settings == settings:
                 self.refresh()  # no run will follow to put what was typed in order
 

@@ -14,6 +14,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from gatescope.formats.tflite.file import options
+from gatescope.graph.step import Columns
 from gatescope.graph.structure import Draft, Operand, Operator
 from gatescope.layers import Array, Quantization, Tensor, VaryingQuantization
 from gatescope.layers.cell import GATE_FORMAT
@@ -84,6 +85,9 @@ class IntegerDraft(Draft):
         format = format or covering(float(np.abs(values).max()) * (1 + 2.0**-14))
         return self.add(Operand.constant(Tensor(format.quantize(values), format), ""))
 
+    def zeros(self, shape: Sequence[int], format: Quantization) -> int:
+        return self.constant(np.zeros(shape), format)
+
     def write(
         self,
         name: str,
@@ -112,6 +116,23 @@ class IntegerDraft(Draft):
         if self.shape(x) == tuple(shape):
             return x
         return self.write("RESHAPE", [x, self.indices("", shape)], shape)
+
+    def split(self, x: int, count: int) -> list[int]:
+        """Equal parts of the last axis."""
+        if count == 1:
+            return [x]
+        *leading, width = self.shape(x)
+        part = Operand.holding(self.format(x), "", (*leading, width // count))
+        parts = [self.add(part) for _ in range(count)]
+        axis = self.add(Operand("", "INT32", (), data=np.array(len(leading), np.int32)))
+        self.append("SPLIT", [axis, x], parts, options("SplitOptions", numSplits=count))
+        return parts
+
+    def subtracted(self, columns: Columns, minuend: float) -> Columns:
+        """A constant less some columns, in their own format."""
+        format = self.format(columns.tensor)
+        constant = self.constant(minuend, covering(2 * minuend, format) if minuend else format)
+        return columns._replace(tensor=self.minus(constant, columns.tensor, format))
 
     def rescaled(self, x: int, format: Quantization) -> int:
         """In another format, saturating. A float tensor is quantized."""
@@ -185,11 +206,19 @@ class IntegerDraft(Draft):
             f"{name.title()}Options", fusedActivationFunction=_fused(relu), potScaleInt16=False
         )
         if format.bits == 16:
-            a, b = (self.rescaled(x, covering(_reach(self.format(x)), format)) for x in (a, b))
+            widest = reach(format) * 2**13  # both runtimes abort on a wider operand
+            ranges = [min(reach(self.format(x)), widest) for x in (a, b)]
+            a, b = map(self.rescaled, (a, b), (covering(each, format) for each in ranges))
         return self.write(name, [a, b], self._broadcast(a, b), format, table)
 
     def times(self, a: int, b: int, format: Quantization) -> int:
-        return self.write("MUL", [a, b], self._broadcast(a, b), format, options("MulOptions"))
+        """LiteRT divides the scales in float32, so an inexact quotient is left to a QUANTIZE."""
+        natural = Quantization(self.format(a).scale * self.format(b).scale, bits=16)
+        ratio, direct = natural.scale / format.scale, format
+        if format.bits == 16 and float(np.float32(ratio)) != ratio:
+            direct = covering(reach(format), natural)
+        product = self.write("MUL", [a, b], self._broadcast(a, b), direct, options("MulOptions"))
+        return self.rescaled(product, format)
 
     def _broadcast(self, a: int, b: int) -> tuple[int, ...]:
         return np.broadcast_shapes(self.shape(a), self.shape(b))
@@ -247,7 +276,8 @@ class IntegerDraft(Draft):
         sizes = np.maximum(np.abs(bends), np.abs(bends).max() * 2.0**-20)
         ends = np.where(ways < 0, min(knots[0], 0), knots[-1])
         hinge_format = covering(float((sizes * np.abs(ends - places)).max()))
-        column = self.reshaped(x, (1, 1, math.prod(self.shape(x)), 1))
+        is_column = len(self.shape(x)) == 4 and self.shape(x)[3] == 1
+        column = x if is_column else self.reshaped(x, (1, 1, math.prod(self.shape(x)), 1))
         opening = _row_scaled(127 * ways[:, None], sizes / 127)
         hinges = self.product(column, opening, -ways * sizes * places, hinge_format, relu=True)
         adding = _row_scaled(np.sign(bends)[None], np.ones(1))
@@ -269,7 +299,7 @@ class IntegerDraft(Draft):
         magnitude = self.write("ABS", [d], self.shape(d))
         size = self.mean(magnitude, 3, self.format(d))
         least = max(spread.least_size / 4, self.format(d).scale * 8) + root
-        knots = np.geomspace(least, max(_reach(self.format(d)) + root, 2 * least), 9) - root
+        knots = np.geomspace(least, max(reach(self.format(d)) + root, 2 * least), 9) - root
         k = self.curve(size, lambda size: 1 / (size + root), knots, 8, covering(2 / least))
         evened = max(2 * spread.evened, 2.0)
         u = self.times(d, k, covering(evened))
@@ -279,7 +309,7 @@ class IntegerDraft(Draft):
         if (2 * root / least) ** 2 > variance_format.scale:
             floor = self.times(k, self.constant(root), covering(2 * root / least))
             variance = self.plus(variance, self.times(floor, floor, UNIT_FORMAT), variance_format)
-        knots = np.geomspace(2.0**-4, _reach(variance_format), 33)
+        knots = np.geomspace(2.0**-4, reach(variance_format), 33)
         gain = self.curve(variance, lambda v: 1 / np.sqrt(v), knots, 32, covering(8))
         return self.times(u, gain, covering(2 * spread.normalized))
 
@@ -289,7 +319,8 @@ def _fused(relu: bool) -> int:
     return int(kinds.RELU if relu else kinds.NONE)
 
 
-def _reach(format: Quantization) -> float:
+def reach(format: Quantization) -> float:
+    """The largest magnitude that a format holds."""
     return -format.real_range[0]
 
 

@@ -30,13 +30,13 @@ def pack(weights: Any, bias: Any, zero_points: Any) -> Int8Matrix:
     padded = np.zeros((results + -results % PANEL, features + features % 2), np.int8)
     padded[:results, :features] = weights
     pairs = padded.view(np.int16).reshape(-1, PANEL, padded.shape[1] // 2)
-    panels = _aligned_copy(pairs.transpose(0, 2, 1)).view(np.int8)
+    panels = aligned_copy(pairs.transpose(0, 2, 1)).view(np.int8)
     columns = np.zeros((2, len(padded)), np.int64)
     columns[:, :results] = bias, zero_points
     return Int8Matrix(panels, columns[0], columns[1] if zero_points.any() else columns[1, :0])
 
 
-def _aligned_copy(array: Any) -> Any:
+def aligned_copy(array: Any) -> Any:
     """A copy that starts on a cache line, so that no load straddles two."""
     memory = np.empty(array.nbytes + 64, np.uint8)
     start = -memory.ctypes.data % 64

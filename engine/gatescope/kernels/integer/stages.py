@@ -16,17 +16,23 @@ from gatescope.kernels.integer import layout
 from gatescope.kernels.integer.fixed_point import (
     INT16_MAX,
     INT16_MIN,
-    INT32_MIN,
     NORM_BITS,
     Integers,
     Rescale,
     inverse_square_root,
     norm_variance,
-    rescale,
     shift_ties_away,
-    shift_ties_up,
 )
-from gatescope.kernels.integer.layout import ACTIVATED, INT16, OUTPUT, STRIDE, Bounds
+from gatescope.kernels.integer.lanes import (
+    cut,
+    event_where,
+    load_codes,
+    narrowed,
+    scale,
+    scale_down,
+    scale_wide,
+)
+from gatescope.kernels.integer.layout import ACTIVATED, INT16, OUTPUT, STRIDE
 from gatescope.layers.signals import (
     CANDIDATE,
     CELL,
@@ -59,7 +65,7 @@ class IntegerStep:
         return Rescale(*(self.weights.rescales[row, k] for k in range(len(Rescale._fields))))
 
     def read(self, plane: Integers, unit: Vector) -> Vector:
-        return _int32(self.signals.at(plane), unit)
+        return load_codes(self.signals.at(plane), unit)
 
     def write(self, plane: Integers, unit: Vector, codes: Vector) -> None:
         v.store(self.signals, (plane, unit), codes)
@@ -76,47 +82,6 @@ class IntegerStep:
         self.note(plane, unit, events, self.options.units)
 
 
-def _int32(row: Memory, unit: Vector) -> Vector:
-    return v.load(row, unit, STRIDE).astype(np.int32)
-
-
-def _event(happened: Vector, event: Integers) -> Vector:
-    return v.select(happened, v.broadcast(event, np.int32, STRIDE), 0)
-
-
-def _cut(x: Vector, bounds: Bounds) -> tuple[Vector, Vector]:
-    inside = v.clamp(x, bounds.low, bounds.high)
-    return inside, _event(inside != x, bounds.event)
-
-
-def _narrowed(x: Vector) -> tuple[Vector, Vector]:
-    """int64 lanes cast to int32, and where that wrapped."""
-    beyond = ((x - INT32_MIN).astype(np.uint64) >> 32).astype(np.int32)
-    return x.astype(np.int32), _event(beyond != 0, Saturation.WRAP)
-
-
-def _scale_down(x: Vector, by: Rescale, away: Integers = -1) -> Vector:
-    """`fixed_point.rescale` without its left shift, in the 32-bit lanes that every processor has.
-
-    The result is the low half of the shifted product, so that shift need not extend the sign.
-    """
-    product = x.astype(np.int64) * v.broadcast(by.mantissa, np.int32, STRIDE).astype(np.int64)
-    high = shift_ties_up(product.astype(np.uint64), by.product_shift).astype(np.int32)
-    scaled: Vector = shift_ties_away(high, by.right, away)
-    return scaled
-
-
-def _scale(x: Vector, by: Rescale, away: Integers = -1) -> tuple[Vector, Vector]:
-    """The rescale of a 32-bit accumulator, and where the accumulator wrapped."""
-    operand, wrapped = _narrowed(x.astype(np.int64) << by.left)
-    return _scale_down(operand, by, away), wrapped
-
-
-def _scale_wide(x: Vector, by: Rescale, away: Integers = -1) -> tuple[Vector, Vector]:
-    scaled, overflowed = rescale(x, by, away)
-    return scaled.astype(np.int32), _event(overflowed, Saturation.WRAP)
-
-
 def clear_events(step: IntegerStep) -> None:
     for unit in span(0, step.events.shape[0], STRIDE):
         v.store(step.events, unit, v.broadcast(0, np.uint32, STRIDE))
@@ -128,9 +93,9 @@ def sum_gate(step: IntegerStep, gate: Vector, from_input: Memory, from_state: Me
     int32 or int64 accumulators -> Q3.12, or the gate's own scale if layer norm follows.
     """
     with when(step.options.wide_accumulators):
-        _sum_gate(step, gate, from_input, from_state, _scale_wide)
+        _sum_gate(step, gate, from_input, from_state, scale_wide)
     with when(~step.options.wide_accumulators):
-        _sum_gate(step, gate, from_input, from_state, _scale)
+        _sum_gate(step, gate, from_input, from_state, scale)
 
 
 def _sum_gate(
@@ -138,18 +103,18 @@ def _sum_gate(
     gate: Vector,
     from_input: Memory,
     from_state: Memory,
-    scale: Callable[..., tuple[Vector, Vector]],
+    scaled: Callable[..., tuple[Vector, Vector]],
 ) -> None:
     options = step.options
     by_input, by_state = step.rescale(layout.BY_INPUT + gate), step.rescale(layout.BY_STATE + gate)
     for unit in step.units():
         first, second = v.load(from_input, unit, STRIDE), v.load(from_state, unit, STRIDE)
         second += v.select(options.one_accumulator, first, 0)
-        first, first_wrapped = scale(first, by_input)
-        first, first_clamped = _cut(first, INT16)
-        second, second_wrapped = scale(second, by_state, options.state_ties_away)
-        second, second_clamped = _cut(second, options.state_term_bounds)
-        codes, clamped = _cut(first + second, INT16)
+        first, first_wrapped = scaled(first, by_input)
+        first, first_clamped = cut(first, INT16)
+        second, second_wrapped = scaled(second, by_state, options.state_ties_away)
+        second, second_clamped = cut(second, options.state_term_bounds)
+        codes, clamped = cut(first + second, INT16)
         events = first_wrapped | first_clamped | second_wrapped | second_clamped | clamped
         step.record(gate, unit, codes, events)
 
@@ -161,10 +126,10 @@ def add_peephole(step: IntegerStep, gate: Vector, weights: Memory, away: Memory)
     """
     by = step.rescale(layout.BY_PEEPHOLE + gate)
     for unit in step.units():
-        previous = _int32(step.previous.at(CELL), unit)
+        previous = load_codes(step.previous.at(CELL), unit)
         cell = v.select(gate == OUTPUT_GATE, step.read(CELL, unit), previous)
-        term, wrapped = _scale(_int32(weights, unit) * cell, by, _int32(away, unit))
-        codes, clamped = _cut(step.read(gate, unit) + term, INT16)
+        term, wrapped = scale(load_codes(weights, unit) * cell, by, load_codes(away, unit))
+        codes, clamped = cut(step.read(gate, unit) + term, INT16)
         step.record(gate, unit, codes, wrapped | clamped)
 
 
@@ -186,12 +151,12 @@ def normalize(step: IntegerStep, gate: Vector) -> None:
     by_gain_scale = step.rescale(layout.BY_GAIN_SCALE + gate)
     gains, biases = (step.weights.norm.at(part, gate) for part in range(2))
     for unit in step.units():
-        normalized = _scale_down((step.read(gate, unit) << NORM_BITS) - mean, by_deviation)
-        gain, bias = (_int32(row, unit).astype(np.int64) for row in (gains, biases))
-        gained, gain_wrapped = _narrowed(normalized.astype(np.int64) * gain)
+        normalized = scale_down((step.read(gate, unit) << NORM_BITS) - mean, by_deviation)
+        gain, bias = (load_codes(row, unit).astype(np.int64) for row in (gains, biases))
+        gained, gain_wrapped = narrowed(normalized.astype(np.int64) * gain)
         affine = shift_ties_away(gained.astype(np.int64) + bias, NORM_BITS)
-        codes, wrapped = _scale(affine, by_gain_scale)
-        codes, clamped = _cut(codes, INT16)
+        codes, wrapped = scale(affine, by_gain_scale)
+        codes, clamped = cut(codes, INT16)
         step.record(gate, unit, codes, gain_wrapped | wrapped | clamped)
 
 
@@ -208,7 +173,7 @@ def force(step: IntegerStep, plane: Integers) -> None:
     """Put in the codes that the user forced."""
     with when(step.options.forces):
         for unit in span(0, step.events.shape[0], STRIDE):
-            codes = _int32(step.weights.forced.at(plane), unit)
+            codes = load_codes(step.weights.forced.at(plane), unit)
             step.write(plane, unit, v.select(codes == layout.FREE, step.read(plane, unit), codes))
 
 
@@ -218,16 +183,16 @@ def tie_input_gate(step: IntegerStep) -> None:
     The runtime has no sum for this gate; the negated forget sum is what it amounts to.
     """
     for unit in step.units():
-        step.write(INPUT_GATE, unit, _cut(-step.read(FORGET_GATE, unit), INT16)[0])
+        step.write(INPUT_GATE, unit, cut(-step.read(FORGET_GATE, unit), INT16)[0])
         opened = INT16_MAX - step.read(ACTIVATED + FORGET_GATE, unit)
         step.write(ACTIVATED + INPUT_GATE, unit, opened)
 
 
 def _cell_term(product: Vector, by: Rescale, clamps: Vector) -> tuple[Vector, Vector]:
     """A product of two signals, narrowed to int16 at the cell's scale."""
-    term = _scale_down(product, by)
-    clamped, clamp_event = _cut(term, INT16)
-    event = v.select(clamps, clamp_event, _event(clamped != term, Saturation.WRAP))
+    term = scale_down(product, by)
+    clamped, clamp_event = cut(term, INT16)
+    event = v.select(clamps, clamp_event, event_where(clamped != term, Saturation.WRAP))
     return v.select(clamps, clamped, term.astype(np.int16).astype(np.int32)), event
 
 
@@ -240,11 +205,11 @@ def update_cell(step: IntegerStep) -> None:
     clamps = step.options.clamps_cell_terms
     for unit in step.units():
         i, f, g = (step.read(ACTIVATED + k, unit) for k in (INPUT_GATE, FORGET_GATE, CANDIDATE))
-        previous = _int32(step.previous.at(CELL), unit)
+        previous = load_codes(step.previous.at(CELL), unit)
         kept, kept_events = _cell_term(f * previous, by_forget, clamps)
         admitted, admitted_events = _cell_term(i * g, by_admit, clamps)
-        cell, clamped = _cut(kept + admitted, INT16)
-        cell, clipped = _cut(cell, step.options.cell_clip)
+        cell, clamped = cut(kept + admitted, INT16)
+        cell, clipped = cut(cell, step.options.cell_clip)
         step.record(CELL, unit, cell, kept_events | admitted_events | clamped | clipped)
 
 
@@ -257,8 +222,8 @@ def gate_hidden(step: IntegerStep) -> None:
     factor = v.select(options.input_gate_for_cell, ACTIVATED + INPUT_GATE, HIDDEN)
     for unit in step.units():
         product = step.read(ACTIVATED + OUTPUT_GATE, unit) * step.read(factor, unit)
-        hidden = _scale_down(product, by)
-        hidden, clamped = _cut(hidden + options.hidden_zero_point, options.code_bounds)
+        hidden = scale_down(product, by)
+        hidden, clamped = cut(hidden + options.hidden_zero_point, options.code_bounds)
         step.record(HIDDEN, unit, hidden, clamped)
 
 
@@ -269,9 +234,9 @@ def project(step: IntegerStep, accumulators: Memory) -> None:
     """
     options, by = step.options, step.rescale(layout.BY_PROJECTION)
     for unit in span(0, options.outputs, STRIDE):
-        output, wrapped = _scale(v.load(accumulators, unit, STRIDE), by)
-        output, clamped = _cut(output + options.output_zero_point, options.code_bounds)
-        output, clipped = _cut(output, options.projection_clip)
+        output, wrapped = scale(v.load(accumulators, unit, STRIDE), by)
+        output, clamped = cut(output + options.output_zero_point, options.code_bounds)
+        output, clipped = cut(output, options.projection_clip)
         step.write(OUTPUT, unit, output)
         step.note(OUTPUT, unit, wrapped | clamped | clipped, options.outputs)
 

@@ -3,10 +3,12 @@
 A table's first entry is for -32768. Results are Q0.15.
 """
 
+import math
 from functools import cache
 
 import numpy as np
 
+from gatescope.errors import UnsupportedError
 from gatescope.kernels.integer.fixed_point import (
     INT16_MAX,
     INT16_MIN,
@@ -95,21 +97,46 @@ def _interpolate(position: Array, fraction_bits: int) -> Array:
     return value
 
 
+def _sigmoid_at(position: Array) -> Array:
+    """Of an input in units of 1/12288. Past the last knot it stays one code short of 1."""
+    value = np.where(np.abs(position) >> 9 < 255, _interpolate(position, 9), INT16_MAX << 10)
+    return (np.where(position >= 0, value + 512, (1 << 25) - value + 511) >> 10).astype(np.int16)
+
+
+def _tanh_at(position: Array) -> Array:
+    value = _interpolate(position, 8) - (1 << 23)
+    table: Array = np.where(position >= 0, value + 128, 127 - value) >> 8
+    return table.astype(np.int16)
+
+
 @cache
 def micro_sigmoid() -> Array:
     """TFLite Micro's sigmoid of Q3.12."""
-    value = _interpolate(3 * _CODES, 9)
-    return (np.where(_CODES >= 0, value + 512, (1 << 25) - value + 511) >> 10).astype(np.int16)
+    return _sigmoid_at(3 * _CODES)
 
 
 @cache
 def micro_tanh(exponent: int) -> Array:
     """TFLite Micro's tanh of codes with scale 2**exponent."""
     left = exponent + 12
-    position = 3 * _CODES << left if left >= 0 else shift_ties_up(3 * _CODES, -left)
-    value = _interpolate(position, 8) - (1 << 23)
-    table: Array = np.where(position >= 0, value + 128, 127 - value) >> 8
-    return table.astype(np.int16)
+    return _tanh_at(3 * _CODES << left if left >= 0 else shift_ties_up(3 * _CODES, -left))
+
+
+def built_in(operator: str, scale: float) -> Array:
+    """The int16 "LOGISTIC" or "TANH" operator, at the scales where both runtimes interpolate."""
+    special = (-12,) if operator == "LOGISTIC" else (-12, -11)
+    ratio, shift = scale * 12288, 0
+    if ratio > INT16_MAX or any(abs(math.log2(scale) - power) < 1e-3 for power in special):
+        raise UnsupportedError(f"runtimes compute {operator} differently at the scale {scale:g}")
+    while ratio <= INT16_MAX / 2 and shift <= 30:
+        ratio, shift = 2 * ratio, shift + 1
+    position = shift_ties_up(_CODES * int(ratio), shift)
+    return _sigmoid_at(position) if operator == "LOGISTIC" else _tanh_at(position)
+
+
+def magnitudes() -> Array:
+    """The int16 ABS operator."""
+    return _saturate(np.abs(_CODES)).astype(np.int16)
 
 
 @cache

@@ -1,0 +1,1 @@
+"""Portable cells: their operators, translated into the kernel's instructions and run."""

@@ -34,7 +34,9 @@ def size_of(file: Path | bytes) -> int:
 def check_destination(path: Path) -> None:
     """Raise `WriteError` unless the path is an ordinary file, or a free name in a folder."""
     if not path.parent.is_dir():
-        raise WriteError(f"{path}: the folder does not exist; name a file in a folder that exists")
+        raise WriteError(
+            f"{path}: cannot be written: the folder does not exist; name a folder that exists"
+        )
     if path.exists() and not path.is_file():
         what = "a folder" if path.is_dir() else "a pipe or a device"
         raise WriteError(f"{path}: cannot be written: this is {what}, not a file")

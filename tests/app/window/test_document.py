@@ -69,7 +69,8 @@ def test_every_kind_of_edit_reopens_to_an_identical_trace(make_window, tmp_path,
     assert second.controller.settings.edits == edits
     assert not second.isWindowModified()
     assert run_cli("run", path, "--out", tmp_path / "trace.npz")[0] == 0
-    written = np.load(tmp_path / "trace.npz")
+    with np.load(tmp_path / "trace.npz") as archive:
+        written = dict(archive)
     for signal in controller.preview.recording.widths:
         np.testing.assert_array_equal(
             recorded(second.controller, signal), recorded(controller, signal)

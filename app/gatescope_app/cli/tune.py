@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from gatescope.api.arguments import Arguments
-from gatescope.api.jobs.tune import NotWrittenError, obstacle_to_writing
+from gatescope.api.jobs.tune import NotWrittenError, obstacle_to_writing, scope_of
 from gatescope_app.cli.options import JsonFlag, session_for, with_arguments
 from gatescope_app.cli.output import progress_bar, say_result
 
@@ -23,6 +23,8 @@ def command(
     session = session_for(arguments)
     if obstacle := obstacle_to_writing(session):
         print(f"Searching for edits, but writing no file: {obstacle}.", file=sys.stderr)
+    elif scope := scope_of(session):
+        print(scope, file=sys.stderr)
     try:
         with progress_bar() as progress:
             result = session.tune(out, lock_io=lock_io, progress=progress)

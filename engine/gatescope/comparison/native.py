@@ -90,7 +90,7 @@ def _tflite_file(
     graph, variant = experiment.model.graph, experiment.variant(settings)
     if not isinstance(graph, TfliteGraph):
         return None
-    target = "tflm" if settings.runtime == "tflm" else target_of(variant.resolved)
+    target = target_of(variant)
     if variant.what_if or any(each.label.startswith("Flex") for each in graph.file.main.operators):
         content = unchecked_model(experiment, settings, ExportOptions(), progress).data
         why = "This is a what-if" if variant.what_if else "The file needs Flex operators"

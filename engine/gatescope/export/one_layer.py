@@ -6,6 +6,7 @@ from dataclasses import replace
 from gatescope.checking.files import LayerFile
 from gatescope.checking.native import check_layer
 from gatescope.edits.settings import Settings
+from gatescope.export.loss import measure_loss
 from gatescope.export.options import Content
 from gatescope.export.preflight import (
     KEEPS_STATE,
@@ -20,7 +21,7 @@ from gatescope.layers import RUNTIME_NAMES, Layer
 from gatescope.layers.trace import Feed
 from gatescope.run.experiment import Experiment
 from gatescope.runtimes.layer_runner import LayerRunner
-from gatescope.util.progress import Progress
+from gatescope.util.progress import Progress, portion
 
 
 def tflite_layer(
@@ -31,7 +32,10 @@ def tflite_layer(
     layer = file.runner.layer
     progress(0.5, f"Running {RUNTIME_NAMES[file.runtime]}")
     summary = f"{layer.id} ({layer.title}), {layer.precision}"
-    return Content(file.content, summary, (check_layer(file, feed),), notes)
+    check = check_layer(file, feed)
+    variant = experiment.variant(settings)
+    loss = measure_loss(experiment, variant, layer.index, portion(progress, 0.7, 1))
+    return Content(file.content, summary, (check,), notes, loss=loss)
 
 
 def unchecked_layer(
@@ -39,14 +43,14 @@ def unchecked_layer(
 ) -> tuple[LayerFile, Feed, tuple[str, ...]]:
     """The file, the feed of the layer's first call, whose shape it has, and notes."""
     variant = experiment.variant(settings)
-    part = variant.resolved[_first_fusable(variant.layers) if index is None else index]
+    part = variant.resolved[first_fusable(variant.layers) if index is None else index]
     layer = as_written(part.layer)
     feed = first_call_feed(experiment, variant, layer.index)
     origin = replace(layer.origin, batch=feed.batch)
     if part.layer.origin.format == "onnx":
         origin = replace(origin, time_major=False)
     layer = replace(layer, origin=origin, output_maps=())
-    target = target_of([part])
+    target = target_of(variant, layer.index)
     notes = [*part.notes, *check_sound(layer, target)]
     runtime, runtime_notes = runtime_to_check_in(target, [layer])
     if len(variant.layers) > 1 or experiment.model.format != "tflite":
@@ -58,7 +62,8 @@ def unchecked_layer(
     return file, feed, (*notes, *runtime_notes)
 
 
-def _first_fusable(layers: Sequence[Layer]) -> int:
+def first_fusable(layers: Sequence[Layer]) -> int:
+    """The layer that is written if none is asked for."""
     for kind in ("lstm", "rnn"):
         for layer in layers:
             if layer.kind == kind:

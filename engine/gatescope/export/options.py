@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from gatescope.checking.results import Check
+from gatescope.layers.metrics import format_db
 
 ExportKind = Literal["model", "layer", "onnx", "operator", "npz", "csv", "header"]
 
@@ -34,6 +35,28 @@ class ExportOptions:
 
 
 @dataclass(frozen=True)
+class Loss:
+    """How far a file is from its source, on the input that it was given."""
+
+    against: str
+    data: str  # as in "all 80 sequences"
+    sqnr_db: float  # at the model's outputs; for a file of one layer, with the rest in float
+    accuracy: float | None
+    reference_accuracy: float | None
+    layer_sqnr_db: float | None = None  # a file of one layer: at its own output
+
+    @property
+    def message(self) -> str:
+        outputs = f"output SQNR {format_db(self.sqnr_db)}"
+        if self.accuracy is not None:
+            outputs += f", accuracy {self.accuracy:.1%} against {self.reference_accuracy:.1%}"
+        if self.layer_sqnr_db is not None:
+            own = f"SQNR {format_db(self.layer_sqnr_db)} at the file's output"
+            outputs = f"{own}. With the rest of the model in float: {outputs}"
+        return f"Against {self.against}, on {self.data} of the input: {outputs}."
+
+
+@dataclass(frozen=True)
 class Content:
     """A file that is ready to be written."""
 
@@ -42,6 +65,7 @@ class Content:
     checks: tuple[Check, ...] = ()
     notes: tuple[str, ...] = ()
     io_changes: tuple[str, ...] = ()
+    loss: Loss | None = None
 
 
 @dataclass(frozen=True)
@@ -56,3 +80,4 @@ class ExportReport:
     notes: tuple[str, ...]
     #: A sentence for each input or output whose quantization changed. Firmware depends on these.
     io_changes: tuple[str, ...]
+    loss: Loss | None = None  # for a .tflite file that is edited or has a reference

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gatescope.compatibility import defects_in
-from gatescope.edits.resolve import Resolved
 from gatescope.edits.toggles import coupled, uncoupled
 from gatescope.errors import UnsupportedError
 from gatescope.findings import Severity
@@ -86,10 +85,11 @@ def _needs_micro(layer: Layer) -> bool:
     return layer.precision == "int16x8" and layer.own_operators is None
 
 
-def target_of(parts: Sequence[Resolved]) -> Target:
-    """The runtime that a .tflite file of these layers is meant for."""
+def target_of(variant: Variant, layer: int | None = None) -> Target:
+    """The runtime that a .tflite file of this variant, or of one of its layers, is meant for."""
+    parts = variant.resolved if layer is None else [variant.resolved[layer]]
     micro = any(part.runtime == "tflm" or _needs_micro(part.layer) for part in parts)
-    return "tflm" if micro else "litert"
+    return "tflm" if micro or variant.settings.runtime == "tflm" else "litert"
 
 
 def runtime_to_check_in(target: Target, layers: Sequence[Layer]) -> tuple[Target, list[str]]:
@@ -110,17 +110,18 @@ def check_sound(layer: Layer, target: Target, edited: bool = True) -> list[str]:
     A layer that is only passed on from the source has its defects named, not refused.
     """
     plan_layer(layer, target)
-    errors = _defects(layer, target, "error")
+    errors = defects_of(layer, target, "error")
     if errors and edited:
         raise UnsupportedError(" ".join(errors))
     warnings = [f"This defect of the source remains. {error}" for error in errors]
-    warnings += _defects(layer, target, "warning")
+    warnings += defects_of(layer, target, "warning")
     if target == "tflm" and layer.precision == "int8":
-        warnings += [f"For TFLite Micro only. {e}" for e in _defects(layer, "litert", "error")]
+        warnings += [f"For TFLite Micro only. {e}" for e in defects_of(layer, "litert", "error")]
     return warnings
 
 
-def _defects(layer: Layer, target: Target, severity: Severity) -> list[str]:
+def defects_of(layer: Layer, target: Target, severity: Severity) -> list[str]:
+    """What the target would get wrong in a written layer, as sentences."""
     return [
         f"{layer.id}: {RUNTIME_NAMES[target]} {defect.effect}. {defect.remedy}"
         for defect in defects_in(layer, target)

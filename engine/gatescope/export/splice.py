@@ -72,10 +72,18 @@ class _Splice:
         parts = []
         for link in links:
             tensor = self.handed_over[link.tensor] if link.handed_over else link.tensor
+            self._declare_width(tensor, link)
             tensor = adapter_ops.converted(draft, tensor, formats.input if formats else None)
             tensor = adapter_ops.rearranged(draft, tensor, link.axes, self.axes)
             parts.append(self._flipped(tensor) if link.reversed else tensor)
         return adapter_ops.joined(draft, parts, self.axes.find("t"))
+
+    def _declare_width(self, tensor: int, link: Link) -> None:
+        """A tensor that gets its shape at run time declares a placeholder of 1 for every axis."""
+        operand, axis = self.draft.operands[tensor], link.axes.find("f")
+        if link.signal == "input" and axis >= 0 and operand.sizes[axis] is None:
+            shape = (*operand.shape[:axis], self.layer.inputs, *operand.shape[axis + 1 :])
+            self.draft.operands[tensor] = replace(operand, shape=shape)
 
     def _flipped(self, tensor: int) -> int:
         return reverse(self.draft, tensor, self.axes.index("t")) if "t" in self.axes else tensor

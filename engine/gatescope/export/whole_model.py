@@ -6,16 +6,17 @@ from dataclasses import replace
 from gatescope.checking.files import TfliteModelFile
 from gatescope.checking.native import check_model
 from gatescope.checking.results import Check
-from gatescope.edits.resolve import Resolved
 from gatescope.edits.settings import Settings
 from gatescope.errors import UnsupportedError, WriteError
 from gatescope.export.adapter_ops import without_copies
 from gatescope.export.locking import io_changes, with_locked_io
+from gatescope.export.loss import measure_loss
 from gatescope.export.options import Content, ExportOptions
 from gatescope.export.preflight import (
     KEEPS_STATE,
     as_written,
     check_sound,
+    defects_of,
     runtime_to_check_in,
     target_of,
 )
@@ -32,6 +33,7 @@ from gatescope.layers import RUNTIME_NAMES, Layer
 from gatescope.loading.tflite import read
 from gatescope.loading.tflite.graph import TfliteGraph, TfliteProgram
 from gatescope.run.experiment import Experiment
+from gatescope.run.variant import Variant
 from gatescope.runtimes import plan_layer
 from gatescope.util.progress import Progress, portion
 
@@ -46,8 +48,9 @@ def whole_model(
     content = unchecked_model(experiment, settings, options, progress)
     if options.lock_io:
         settings = with_locked_io(experiment, settings)
-    checks, notes = _checked(content.data, experiment, settings, portion(progress, 0.3, 1.0))
-    return replace(content, checks=tuple(checks), notes=(*content.notes, *notes))
+    checks, notes = _checked(content.data, experiment, settings, portion(progress, 0.3, 0.8))
+    loss = measure_loss(experiment, experiment.variant(settings), None, portion(progress, 0.8, 1))
+    return replace(content, checks=tuple(checks), notes=(*content.notes, *notes), loss=loss)
 
 
 def native_file(
@@ -74,7 +77,7 @@ def unchecked_model(
     variant = experiment.variant(settings)
     program = variant.program
     assert isinstance(program, TfliteProgram)
-    layers, pairs, notes = _layers_to_write(graph, program, variant.resolved, options.fuse)
+    layers, pairs, notes = _layers_to_write(graph, program, variant, options.fuse)
     removed = _removed_ports(graph, pairs)
     if removed and options.lock_io:
         raise UnsupportedError(f"the inputs and outputs cannot be locked. {removed[0]}")
@@ -83,7 +86,7 @@ def unchecked_model(
     for cut in program.cuts:
         if cut in layers or not cut.layer.origin.spelled_out:
             layer = layers.get(cut, cut.layer)
-            notes += check_sound(layer, target_of(variant.resolved), edited=cut in layers)
+            notes += check_sound(layer, target_of(variant), edited=cut in layers)
 
     progress(0.2, "Rewriting the graph")
     file = graph.file
@@ -103,7 +106,7 @@ def _checked(
     data: bytes, experiment: Experiment, settings: Settings, progress: Progress
 ) -> tuple[list[Check], list[str]]:
     variant = experiment.variant(settings)
-    runtime, notes = runtime_to_check_in(target_of(variant.resolved), variant.layers)
+    runtime, notes = runtime_to_check_in(target_of(variant), variant.layers)
     if settings.runtime in ("nnapi", "armnn"):
         name = RUNTIME_NAMES[settings.runtime]
         notes.append(f"{name} cannot be run here, so the file was checked in LiteRT.")
@@ -129,6 +132,9 @@ def _check_in_micro_too(
             return [], []
         for layer in layers:
             plan_layer(layer, "tflm")
+        # Gatescope reproduces such defects, so the check would pass and say that all is well.
+        if errors := [text for layer in layers for text in defects_of(layer, "tflm", "error")]:
+            return [], [f"Do not use this file in TFLite Micro. {text}" for text in errors]
         file = native_file(content, experiment, settings, "tflm")
         return [check_model(file, experiment, progress)], []
     except (UnsupportedError, WriteError) as error:
@@ -144,10 +150,10 @@ def _removed_ports(graph: TfliteGraph, pairs: Sequence[StatePair]) -> list[str]:
 
 
 def _layers_to_write(
-    graph: TfliteGraph, program: TfliteProgram, parts: Sequence[Resolved], fuse: bool
+    graph: TfliteGraph, program: TfliteProgram, variant: Variant, fuse: bool
 ) -> tuple[dict[Cut, Layer], list[StatePair], list[str]]:
     """The cuts that get new operators, the state pairs that those take over, and notes."""
-    main = program.file.main
+    main, parts = program.file.main, variant.resolved
     has_flex = any(operator.label.startswith("Flex") for operator in main.operators)
     is_dequantized = any(
         old.type != new.type
@@ -163,10 +169,12 @@ def _layers_to_write(
             continue
         try:
             written, own = as_written(layer), pairs_of(main, cut, program.cuts, graph.pairs)
+            if not (required or has_flex):
+                check_sound(written, target_of(variant))
         except UnsupportedError as error:
             if required or has_flex:
                 raise
-            notes.append(f"{error}. Its operators are kept as they are.")
+            notes.append(f"{str(error).rstrip('.')}. Its operators are kept as they are.")
             continue
         if not edited and any(pair.target in main.inputs for pair in own):
             notes.append(f"{layer.id} stays unfused, to keep the model's state inputs and outputs.")

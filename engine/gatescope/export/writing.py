@@ -38,8 +38,13 @@ def export(
         notes = (_GENERATED, *notes)
     size = len(content.data)
     return ExportReport(
-        path, kind, size, content.summary, content.checks, notes, content.io_changes
+        path, kind, size, content.summary, content.checks, notes, content.io_changes, content.loss
     )
+
+
+def is_written_whole(experiment: Experiment) -> bool:
+    """Whether a .tflite export holds the whole model, and not one layer, unless asked otherwise."""
+    return experiment.model.format == "tflite"
 
 
 def _kind(experiment: Experiment, path: Path, options: ExportOptions) -> ExportKind:
@@ -47,8 +52,7 @@ def _kind(experiment: Experiment, path: Path, options: ExportOptions) -> ExportK
     if not kinds:
         known = ", ".join(dict.fromkeys(suffix for suffix, _ in KINDS.values()))
         raise WriteError(f"{path}: the name must end in one of {known}")
-    whole = options.layer is None and experiment.model.format == "tflite"
-    return kinds[0] if whole else kinds[-1]
+    return kinds[0] if options.layer is None and is_written_whole(experiment) else kinds[-1]
 
 
 def _check_destination(experiment: Experiment, path: Path, options: ExportOptions) -> None:

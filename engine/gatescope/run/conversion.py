@@ -101,7 +101,8 @@ def study_conversion(
     # With the same layers in both graphs, only the graphs can differ.
     layers = making(mistakes)
     ours, others = run(layers, own_graph), run(layers, program)
-    parting = find_parting(model, source, ours, others, _agreement(truth, found))
+    actual_db = _agreement(truth, found) if is_comparable else -np.inf
+    parting = find_parting(model, source, ours, others, actual_db)
     if not is_comparable:
         why = "on this data its outputs have other sizes"
         return Conversion(mistakes, None, parting, (_LAYERS_ONLY.format(why),))

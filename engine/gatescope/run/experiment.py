@@ -140,6 +140,12 @@ class Experiment:
         parts = [replace(p, layer=conversion.converted(p.layer)) for p in reference.resolved]
         return self.compose(parts, "float")
 
+    def isolated(self, variant: Variant, layer: int) -> Variant:
+        """One layer of a variant with the rest of the model in float, as a file of it is used."""
+        parts = list(self.in_float().resolved)
+        parts[layer] = variant.resolved[layer]
+        return replace(self.compose(parts, "float"), settings=variant.settings)
+
     def compose(self, resolved: Sequence[Resolved], rest: Rest | None = None) -> Variant:
         """Any layers inside the model's graph, or inside the reference's if `rest` is None."""
         layers = [part.layer for part in resolved]

@@ -38,15 +38,19 @@ class Knob:
     safest: Proposal = lambda variant: ()  # best on new data, though not on the data seen
 
 
-def find_knobs(experiment: Experiment, reference: Variant, start: Variant) -> list[Knob]:
-    """The knobs of a model, with ranges proposed from the reference's run on `experiment`."""
+def find_knobs(
+    experiment: Experiment, reference: Variant, start: Variant, only: int | None = None
+) -> list[Knob]:
+    """The knobs of a model or of `only` one layer, with ranges from the reference's run."""
     knobs: list[Knob] = []
     for shipped, layer in zip(experiment.model.layers, start.layers, strict=True):
+        if only not in (None, layer.index):
+            continue
         calibration = experiment.calibrations[layer.index]
         measure = partial(calibration.measure, reference.layers[layer.index])
-        is_fed = producer_of(shipped, experiment.model.layers) is not None
+        is_fed = only is None and producer_of(shipped, experiment.model.layers) is not None
         if has_effect("input_scale", layer.precision):
-            knobs += _signal_knobs(layer, measure(), is_fed)
+            knobs += _signal_knobs(layer, measure(), is_fed, reference.layers[layer.index])
         # Rounding the file's codes a second time can only move them further from their source.
         has_finer_weights = calibration.source or shipped.precision.startswith("float")
         if has_finer_weights and has_effect("weights", layer.precision):
@@ -77,7 +81,9 @@ def _cell_in(variant: Variant, layer: Layer) -> Cell:
     return variant.layers[layer.index].cells[0]
 
 
-def _signal_knobs(layer: Layer, measured: Sequence[Statistics], is_fed: bool) -> Iterator[Knob]:
+def _signal_knobs(
+    layer: Layer, measured: Sequence[Statistics], is_fed: bool, source: Layer
+) -> Iterator[Knob]:
     cell = layer.cells[0]
     signals = [] if is_fed else ["input"]  # a fed layer's input is its producer's output
     signals += ["hidden"] if layer.kind == "lstm" else []
@@ -86,7 +92,7 @@ def _signal_knobs(layer: Layer, measured: Sequence[Statistics], is_fed: bool) ->
     for signal in signals:
         yield _range_knob(layer, signal, np.concatenate([m.samples[signal] for m in measured]))
     if layer.kind == "lstm":
-        yield _cell_knob(layer, max(part.peak("cell") for part in measured))
+        yield _cell_knob(layer, max(part.peak("cell") for part in measured), source)
     if cell.layer_norm and cell.formats is not None:
         for gate in cell.gates:
             yield _sum_knob(layer, gate, max(part.peak(raw_sum_of(gate)) for part in measured))
@@ -104,21 +110,26 @@ def _range_knob(layer: Layer, signal: str, values: Array) -> Knob:
     return Knob(f"{layer.id} {signal} range", positions, lambda variant: _span(present(variant)))
 
 
-def _cell_knob(layer: Layer, peak: float) -> Knob:
-    """Scale and clip together: a wider scale gains nothing while the clip stands."""
-    reach = cell_exponent_for(peak)
+def _cell_knob(layer: Layer, peak: float, source: Layer) -> Knob:
+    """Scale and clip together: a wider scale gains nothing while the clip stands.
+
+    A scale that covers the peak is often too coarse, so the finer ones are tried too.
+    """
+    reach = min(cell_exponent_for(peak), CELL_EXPONENTS[-1])
     # Keeping to LiteRT's exponents costs little, and the file then runs on every runtime.
     exponents = {
         int(np.clip(reach + d, CELL_EXPONENTS[0], CELL_EXPONENTS[-1])) for d in range(-3, 2)
     }
 
     def positions(variant: Variant) -> list[Position]:
-        clips = dict.fromkeys((0.0, _cell_in(variant, layer).cell_clip, layer.cells[0].cell_clip))
+        cells = source.cells[0], _cell_in(variant, layer), layer.cells[0]
+        clips = dict.fromkeys((*(cell.cell_clip for cell in cells), 0.0))
         return [
             {f"{layer.id}.cell_exponent": exponent, f"{layer.id}.cell_clip": clip}
             for clip, exponent in product(
                 clips, sorted(exponents, key=lambda e: (abs(e - reach), -e))
             )
+            if clip < 2.0 ** (exponent + 15) or clip == cells[0].cell_clip
         ]
 
     def reading(variant: Variant) -> str:
@@ -127,7 +138,7 @@ def _cell_knob(layer: Layer, peak: float) -> Knob:
         reaches = f"±{-quantization.real_range[0]:g}" if quantization else "float"
         return f"{reaches}, " + (f"clip {cell.cell_clip:g}" if cell.cell_clip else "no clip")
 
-    return Knob(f"{layer.id} cell range and clip", positions, reading)
+    return Knob(f"{layer.id} cell range and clip", positions, reading, chancy=False)
 
 
 def _sum_knob(layer: Layer, gate: str, peak: float) -> Knob:

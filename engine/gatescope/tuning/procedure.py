@@ -18,11 +18,13 @@ from gatescope.tuning.holdout import MIN_EPISODES, confidence, split, with_enoug
 from gatescope.tuning.knobs import Knob, Position, find_knobs
 from gatescope.tuning.search import Objective, Search, Trial
 from gatescope.util.progress import Progress, portion, silent
+from gatescope.util.text import counted
 
 #: A gain is clear if it is this large on the held-out data, and holds in this share of resamplings.
 CLEAR_GAIN_DB = 0.5
 CLEAR_CONFIDENCE = 0.9
 MAX_TRIALS = 300
+_LEAST_WORTH_DB = 0.05  # less is shown as zero
 _SEARCH_VALUES = 1 << 20  # unit-steps in one trial; more data is thinned out
 
 
@@ -57,6 +59,17 @@ class Tuning:
         """What to keep: the repairs if their gain is clear, else the original."""
         return self.with_repairs(self.repairs) if self.accepted else self.original
 
+    @property
+    def caveat(self) -> str:
+        """Why edits of negative worth are still proposed; empty if there are none."""
+        if not (count := sum(repair.worth_db <= -_LEAST_WORTH_DB for repair in self.repairs)):
+            return ""
+        return (
+            f"Below zero: {counted(count, 'edit')} that helped on the searched part, or left room "
+            "for unseen values, but not on the held-out part. That part judges the edits together; "
+            "choosing among them by it would flatter its figure."
+        )
+
     def with_repairs(self, repairs: Iterable[Repair]) -> Settings:
         settings = self.start
         for repair in repairs:
@@ -70,22 +83,32 @@ def tune(
     lock_interface: bool = False,
     progress: Progress = silent,
     watch: Callable[[Trial], None] = lambda trial: None,
+    layer: int | None = None,
 ) -> Tuning:
     """Optimise the model's outputs against the reference, in the exact arithmetic of `settings`.
 
-    `lock_interface` keeps the quantization of the model's inputs and outputs.
+    `lock_interface` keeps the quantization of the model's inputs and outputs. With `layer`, only
+    that one is quantized and tuned, and the rest of the model runs in float.
     """
     if experiment.data.generated:
         raise DataError("tuning needs real input: ranges fitted to a generated signal would harm")
     original, start = starting_points(experiment, experiment.checked(settings))
-    reference, unedited = experiment.reference(start), experiment.variant(original)
+
+    def variant_of(chosen: Settings) -> Variant:
+        variant = experiment.variant(chosen)
+        return variant if layer is None else experiment.isolated(variant, layer)
+
+    # A simulated figure cannot be set against an exact one, so the simulation then competes alone.
+    is_simulated = any(each.precision == "simulated" for each in variant_of(start).layers)
+    reference = experiment.reference(start)
+    unedited = variant_of(start if is_simulated else original)
     whole = with_enough_episodes(experiment)
     ranking = Scorer(whole, reference).score(unedited, portion(progress, 0.0, 0.05))
     most = max(_SEARCH_VALUES * whole.episodes // whole.unit_steps, MIN_EPISODES)
     # Each is calibrated on its own data, so that no proposed range has seen what is held out.
     parts = (whole.on(sample.experiment.data) for sample in split(whole, ranking, most))
     searched, held = (Scorer(part, reference) for part in parts)
-    knobs = find_knobs(searched.experiment, reference, experiment.variant(start))
+    knobs = find_knobs(searched.experiment, reference, variant_of(start), layer)
     if not knobs:
         raise UnsupportedError(f"there is nothing to tune in {unedited.label}; choose int8")
 
@@ -101,17 +124,21 @@ def tune(
     trials: list[Trial] = []
     pool = ThreadPoolExecutor(usable_cores())
     try:
-        search = Search(Objective(experiment.variant, score), start, MAX_TRIALS, pool, report)
+        search = Search(Objective(variant_of, score), start, MAX_TRIALS, pool, report)
         search.run(knobs)
     finally:
         pool.shutdown(cancel_futures=True)
     before = held.score(unedited)
-    after = held.score(experiment.variant(search.settings(search.positions)))
+    after = held.score(variant_of(search.settings(search.positions)))
     repairs: list[Repair] = []
     for knob in (knob for knob in knobs if knob in search.positions):
         progress(0.9 + 0.1 * len(repairs) / len(search.positions), "Checking on held-out data")
-        repairs.append(_repair(experiment, search, knob, held, after))
+        repairs.append(_repair(search, knob, held, after))
     accepted, verdict = _verdict(before, after)
+    if is_simulated:
+        verdict += " Both figures are simulated, and are not those of any file."
+    if not experiment.conversion.is_faithful:
+        verdict += " The model differs from its source by more than rounding; diagnose says how."
     counts = len(trials), searched.experiment.sequences
     return Tuning(original, start, tuple(repairs), before, after, accepted, verdict, *counts, held)
 
@@ -129,17 +156,13 @@ def _interface(program: Program) -> list[object]:
     return [port.quantization for port in (*program.inputs, *program.outputs)]
 
 
-def _repair(
-    experiment: Experiment, search: Search, knob: Knob, held: Scorer, after: Score
-) -> Repair:
+def _repair(search: Search, knob: Knob, held: Scorer, after: Score) -> Repair:
     others = {other: p for other, p in search.positions.items() if other is not knob}
     try:
-        worth = after.sqnr_db - held.score(experiment.variant(search.settings(others))).sqnr_db
+        worth = after.sqnr_db - held.score(search.variant(others)).sqnr_db
     except GatescopeError:
         worth = np.inf  # the other entries do not run without this one
-    readings = (
-        knob.reading(experiment.variant(search.settings(p))) for p in ({}, search.positions)
-    )
+    readings = (knob.reading(search.variant(p)) for p in ({}, search.positions))
     return Repair(knob.title, search.positions[knob], next(readings), next(readings), worth)
 
 

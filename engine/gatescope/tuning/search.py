@@ -67,6 +67,9 @@ class Search:
             settings = settings.edited(position)
         return settings
 
+    def variant(self, positions: Positions) -> Variant:
+        return self._objective.variant(self.settings(positions))
+
     def run(self, knobs: Sequence[Knob]) -> None:
         coarse = [knob for knob in knobs if knob.coarse]
         # Two faults can hide each other, so begin by trying every first guess at once.
@@ -84,7 +87,7 @@ class Search:
             self._adopt_first(knob.title, self._moves(knob, knob.safest), _HEADROOM_COST_DB)
 
     def _moves(self, knob: Knob, propose: Proposal) -> list[Positions]:
-        present = self._objective.variant(self.settings(self.positions))
+        present = self.variant(self.positions)
         return [self.positions | {knob: position} for position in propose(present)]
 
     def _sweep(self, knobs: Sequence[Knob]) -> bool:

@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 
 import gatescope
+from gatescope.api.samples import sample
 from gatescope.data.fitting import fit
+from gatescope.layers.metrics import measure
 from gatescope.run.experiment import Experiment
 from tests.support.cli import run_cli
 from tests.support.shared import SHARED, needs_shared, read_case, shared_paths
-from tests.support.tflite_graphs import classifier, int8_stack, real_outputs, saved
+from tests.support.tflite_graphs import classifier, int8_stack, real_outputs, saved, shown_outputs
 
 
 @pytest.fixture
@@ -31,6 +33,26 @@ def test_a_bad_destination_is_named(model, name, cause, tmp_path):
     status, _, message = run_cli("export", model, "--out", tmp_path / name)
     assert status == 2
     assert cause in message
+
+
+def test_export_says_what_the_file_loses(tmp_path):
+    files, out = sample("lstm"), tmp_path / "out.tflite"
+    data = ("--input", files.input, "--labels", files.labels)
+    outcome = run_cli("export", files.model, *data, "--precision", "int8", "--out", out, "--json")
+    session = gatescope.Session(files.model, input=files.input)
+    (truth,) = shown_outputs(session.experiment, session.experiment.reference())
+    (found,) = real_outputs(session.experiment, out)
+    loss, labels = (
+        outcome.json["loss"],
+        gatescope.Session(out, input=files.input, labels=files.labels).data.labels,
+    )
+    assert loss["sqnr_db"] == pytest.approx(measure(truth.ravel(), found.ravel()).sqnr_db, abs=0.05)
+    last = found.reshape(len(labels), -1, found.shape[-1])[:, -1]
+    assert loss["accuracy"] == np.mean(last.argmax(-1) == labels)
+    assert (
+        "accuracy"
+        in run_cli("export", files.model, *data, "--precision", "int8", "--out", out).stdout
+    )
 
 
 def outputs_before_and_after(folder, out, *options):

@@ -5,9 +5,12 @@ import onnxruntime
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+import gatescope
 from gatescope.api.samples import sample
 from gatescope.layers.metrics import measure
 from tests.support.cli import run_cli
+from tests.support.conversions import stacked
+from tests.support.onnx_models import noise
 from tests.support.shared import read_case, shared_paths
 
 
@@ -48,6 +51,19 @@ def test_a_gru_gets_its_edits_but_no_file(tmp_path):
     assert "To use the result: --precision int8" in outcome.stdout
 
 
+def test_a_file_of_one_layer_gets_its_own_figures(tmp_path, monkeypatch):
+    monkeypatch.setattr("gatescope.tuning.procedure.MAX_TRIALS", 20)
+    model, x, tuned = tmp_path / "two.onnx", noise(12, 6, 3), tmp_path / "tuned.tflite"
+    model.write_bytes(stacked())
+    np.save(tmp_path / "x.npy", x)
+    outcome = run_cli("tune", model, "--input", tmp_path / "x.npy", "--out", tuned, "--json")
+    assert outcome.stderr.startswith("The file will hold layer0 alone")
+    assert all(repair["title"].startswith("layer0") for repair in outcome.json["repairs"])
+    truth = gatescope.Session(model, input=x).run()["layer0_output"].reshape(12, 6, -1)
+    found = measure(truth, litert_logits(tuned, x)).sqnr_db
+    assert outcome.json["export"]["loss"]["layer_sqnr_db"] == pytest.approx(found, abs=0.05)
+
+
 def test_the_source_is_never_overwritten(tmp_path):
     files, model = sample("miscalibrated"), tmp_path / "model.tflite"
     model.write_bytes(files.model.read_bytes())
@@ -67,6 +83,6 @@ def test_damaged_models_are_repaired_and_healthy_ones_unharmed(folder, tmp_path)
     source = onnxruntime.InferenceSession(folder / "source.onnx")
     (truth,) = source.run(None, {source.get_inputs()[0].name: x})
     logits = litert_logits(tuned, x)
-    least = 32 if case["top_cause"] else case["int8_sqnr_db"] - 0.5
+    least = max(case["searched_sqnr_db"], case["int8_sqnr_db"]) - 0.5
     assert measure(truth, logits).sqnr_db >= least
     assert 100 * np.mean(logits.argmax(1) == labels) >= case["float_accuracy"] - 1

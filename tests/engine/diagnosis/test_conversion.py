@@ -66,6 +66,16 @@ def test_a_planted_mistake_is_named(common, planted, code, layer, words):
     assert report["simulated_db"] == pytest.approx(report["sqnr_db"], abs=0.05)
 
 
+def test_swapped_axes_are_named_even_where_the_outputs_differ_in_size():
+    source = classifier(steps="time")
+    export = classifier(steps="time")
+    export.graph.node[0].attribute[0].ints[:] = [0, 1, 2]
+    export.graph.output[0].type.tensor_type.shape.dim[0].dim_param = "time"
+    report = session_on(export.SerializeToString(), source.SerializeToString()).diagnose().to_dict()
+    assert [f["code"] for f in conversions(report)] == ["conversion-layout"]
+    assert report["health"] == "damaged"
+
+
 def test_two_mistakes_are_both_named_in_order():
     source = stacked(before=[("Mul", np.float32(3))])
     report = session_on(stacked(change=scaled("B", 0)), source).diagnose().to_dict()

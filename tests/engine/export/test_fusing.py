@@ -24,8 +24,9 @@ UNITS = 3
 
 
 class Spelled(Builder):
-    def __init__(self):
+    def __init__(self, activation="TANH"):
         super().__init__()
+        self.activation = activation
         shapes = [(UNITS, FEATURES), (UNITS, UNITS), (UNITS,)]
         self.gates = [[self.constant(self.rng.uniform(-1, 1, s)) for s in shapes] for _ in range(4)]
 
@@ -43,15 +44,15 @@ class Spelled(Builder):
         i, f, g, o = (
             v(activation, v("ADD", v("FULLY_CONNECTED", x, w, b), v("FULLY_CONNECTED", h, r, -1)))
             for activation, (w, r, b) in zip(
-                ("LOGISTIC", "LOGISTIC", "TANH", "LOGISTIC"), self.gates, strict=True
+                ("LOGISTIC", "LOGISTIC", self.activation, "LOGISTIC"), self.gates, strict=True
             )
         )
         c = v("ADD", v("MUL", f, c), v("MUL", i, g))
-        return v("MUL", o, v("TANH", c)), c
+        return v("MUL", o, v(self.activation, c)), c
 
 
-def unrolled(given_state=False):
-    builder = Spelled()
+def unrolled(given_state=False, activation="TANH"):
+    builder = Spelled(activation)
     x = builder.input()
     h = c = builder.constant(np.zeros((BATCH, UNITS)))
     if given_state:
@@ -133,3 +134,15 @@ def test_resource_variables_become_the_operators_own_state(tmp_path):
     assert not any("VAR" in operator.name for operator in model.graph.file.main.operators)
     assert report.checks[0].calls == 9
     assert report.checks[0].max_error < 1e-5
+
+
+def test_a_layer_that_its_target_would_miscompute_stays_unfused(tmp_path):
+    pytest.importorskip("tflite_micro")
+    experiment = experiment_on(saved(unrolled(activation="RELU"), tmp_path))
+    report, _, is_fused = fused(experiment, Settings("tflm"))
+    assert not is_fused
+    assert "knows only tanh" in report.notes[0]
+    report, _, is_fused = fused(experiment, Settings())
+    assert is_fused
+    assert [check.runtime for check in report.checks] == ["litert"]
+    assert any(note.startswith("Do not use this file in TFLite Micro") for note in report.notes)

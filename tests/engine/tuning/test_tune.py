@@ -9,10 +9,11 @@ from gatescope.data import fit, load_data
 from gatescope.edits.settings import Settings
 from gatescope.errors import CancelledError
 from gatescope.formats.tflite.write_layer import write_layer
-from gatescope.layers import Quantization
+from gatescope.layers import Quantization, Tensor
 from gatescope.run.experiment import Experiment
 from gatescope.run.scoring import Scorer
 from gatescope.tuning import tune
+from gatescope.tuning.knobs import find_knobs
 from gatescope.tuning.ranges import promising_formats, safe_format
 from tests.support.layers import chain_experiment, chain_model, noise
 
@@ -73,6 +74,28 @@ def test_a_tuned_model_is_kept_as_it_is():
     assert not again.accepted
     assert again.settings == tuned
     assert again.verdict.startswith("Kept the original")
+
+
+def test_finer_cell_scales_are_tried_where_the_cell_outgrows_them_all():
+    layer = gatescope.build_layer(units=8)
+    (cell,) = layer.cells
+    opened = {n: replace(g, bias=Tensor(g.bias.real + 12)) for n, g in cell.gates.items()}
+    experiment = chain_experiment(
+        noise(6, 700, 4), replace(layer, cells=(replace(cell, gates=opened),))
+    )
+    start = experiment.variant(Settings(None, "int8", {"layer0.cell_clip": 10.0}))
+    (knob,) = (
+        k for k in find_knobs(experiment, experiment.reference(), start) if "cell" in k.title
+    )
+    tried = {tuple(position.values()) for position in knob.positions(start)}
+    assert {(-9, 0.0), (-10, 0.0), (-11, 10.0), (-12, 0.0)} <= tried
+
+
+def test_a_simulated_gain_is_measured_from_a_simulated_start():
+    experiment = chain_experiment(X[:9], gatescope.build_layer("gru", units=4))
+    tuning = tune(experiment, Settings(None, "simulated"))
+    assert tuning.before.sqnr_db == tuning.held_out.score(experiment.variant(tuning.start)).sqnr_db
+    assert "Both figures are simulated" in tuning.verdict
 
 
 def test_a_locked_interface_stays():

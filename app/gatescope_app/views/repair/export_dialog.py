@@ -141,6 +141,7 @@ class ExportedDialog(Dialog):
         self.report = report
         lines: list[tuple[str, Role]] = [(report.summary[:1].upper() + report.summary[1:], "")]
         lines += [(check.message, "good") for check in report.checks]
+        lines += [(report.loss.message, "strong")] if report.loss else []
         lines += [(change, "warning") for change in report.io_changes]
         lines += [(note, "muted") for note in report.notes]
         for text, role in lines:

@@ -22,10 +22,7 @@ from gatescope_app.widgets.table import Table
 
 _SEARCH, _RESCORE = "tune", "tune/chosen"
 _ABOUT = "Searches on two thirds of the input. The other third is held out to judge the result."
-_WORTH = (
-    "The held-out SQNR that is lost by leaving out this edit alone. Below zero, the edit helped "
-    "in the search but not on the held-out third."
-)
+_WORTH = "The held-out SQNR that is lost by leaving out this edit alone."
 
 
 class TuneDialog(Dialog):
@@ -41,9 +38,11 @@ class TuneDialog(Dialog):
         self.edits = Table("Proposed edits")
         self._ticks = np.zeros(0, bool)
         self.figures = label(role="muted", wrap=True)
+        self.caveat = label(role="caption", wrap=True)
         self.lock = switch("Keep the model's input and output quantization", False)
         self.lock.setToolTip(tooltip("Firmware has these scales built in. This searches again."))
-        for widget in (self.plot, self.status, self.progress, self.edits, self.figures, self.lock):
+        results = self.edits, self.caveat, self.figures
+        for widget in (self.plot, self.status, self.progress, *results, self.lock):
             self.content.addWidget(widget, int(widget in (self.plot, self.edits)))
 
         def apply_and_export() -> None:
@@ -68,6 +67,7 @@ class TuneDialog(Dialog):
         session, lock = self._session, self.lock.isChecked()
         self.tuning = None
         self.plot.restart()
+        self.caveat.hide()
         self._show_repairs((), False)
         self._score_chosen()
         self._say("Preparing the search…")
@@ -91,6 +91,8 @@ class TuneDialog(Dialog):
     def _present(self, tuning: Tuning) -> None:
         self._end_with(tuning.verdict)
         self._show_repairs(tuning.repairs, tuning.accepted)
+        self.caveat.setText(tuning.caveat)
+        self.caveat.setVisible(bool(tuning.caveat))
         self.tuning = tuning
         self._score_chosen()
 

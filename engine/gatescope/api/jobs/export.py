@@ -34,6 +34,8 @@ class ExportResult(JobResult):
     def account(self) -> Account:
         yield TextLine(self._headline())
         yield from (TextLine(check.message) for check in self.report.checks)
+        if self.report.loss:
+            yield TextLine(self.report.loss.message, "strong")
         yield from note_lines(self.report.notes)
         yield from (TextLine(change, "strong") for change in self.io_changes)
         if self.io_changes:

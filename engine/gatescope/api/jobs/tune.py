@@ -11,6 +11,8 @@ from gatescope.api.result import Account, JobResult, TextGrid, TextLine
 from gatescope.api.session import Session
 from gatescope.edits.settings import EditValue
 from gatescope.errors import WriteError
+from gatescope.export.one_layer import first_fusable
+from gatescope.export.writing import is_written_whole
 from gatescope.run.scoring import Score
 from gatescope.tuning import Trial, Tuning, starting_points
 from gatescope.util.progress import Progress, portion
@@ -22,6 +24,7 @@ class TuneResult(JobResult):
 
     tuning: Tuning
     export: ExportResult | None = None
+    scope: str = ""  # a sentence, if the file holds less than the model
 
     @property
     def accepted(self) -> bool:
@@ -39,7 +42,7 @@ class TuneResult(JobResult):
         tuning = self.tuning
         return {
             "accepted": self.accepted,
-            "verdict": tuning.verdict,
+            "verdict": self._headline(),
             "before": _figures(tuning.before),
             "after": _figures(tuning.after),
             "repairs": [asdict(repair) for repair in tuning.repairs],
@@ -51,14 +54,18 @@ class TuneResult(JobResult):
         }
 
     def _headline(self) -> str:
-        return self.tuning.verdict
+        return f"{self.scope} {self.tuning.verdict}".lstrip()
 
     def account(self) -> Account:
         tuning, before, after = self.tuning, self.tuning.before, self.tuning.after
+        if self.scope:
+            yield TextLine(self.scope, "strong")
         yield TextLine(tuning.verdict, "strong")
         if self.accepted:
             rows = [(r.title, r.before, r.after, f"{r.worth_db:+.1f} dB") for r in tuning.repairs]
             yield TextGrid(("edit", "before", "after", "worth"), rows)
+            if tuning.caveat:
+                yield TextLine(tuning.caveat)
         if self.accepted and after.accuracy is not None:
             yield TextLine(
                 f"Held-out accuracy: {before.accuracy:.1%} to {after.accuracy:.1%} "
@@ -87,6 +94,23 @@ def obstacle_to_writing(session: Session) -> str:
     return simulated and f"no runtime has the simulated quantization of {simulated}"
 
 
+def lone_layer(session: Session) -> int | None:
+    """The one layer that a tuned file will hold; None if it holds the whole model, or nothing."""
+    if is_written_whole(session.experiment) or obstacle_to_writing(session):
+        return None
+    return first_fusable(session.model.layers)
+
+
+def scope_of(session: Session) -> str:
+    """What to know before the search, if the tuned file will hold one layer alone."""
+    if (layer := lone_layer(session)) is None:
+        return ""
+    return (
+        f"The file will hold layer{layer} alone, so only that is tuned. "
+        "The figures are with the rest of the model in float."
+    )
+
+
 def tune(
     session: Session,
     out: Path | None,
@@ -97,15 +121,18 @@ def tune(
     if out is not None and out.suffix.lower() != ".tflite":
         raise WriteError(f"{out}: name a .tflite file")
     share = 1.0 if out is None else 0.9
+    layer = None if out is None else lone_layer(session)
     tuning = searching.tune(
-        session.experiment, session.settings, lock_io, portion(progress, 0, share), watch
+        session.experiment, session.settings, lock_io, portion(progress, 0, share), watch, layer
     )
     if out is None:
         return TuneResult(tuning)
     if obstacle := obstacle_to_writing(session):
         raise NotWrittenError(f"{out}: not written, because {obstacle}", TuneResult(tuning))
     tuned, writing = session.with_settings(tuning.settings), portion(progress, share, 1)
-    return TuneResult(tuning, tuned.export(out, lock_io=lock_io, progress=writing))
+    return TuneResult(
+        tuning, tuned.export(out, lock_io=lock_io, progress=writing), scope_of(session)
+    )
 
 
 def _figures(score: Score) -> dict[str, float | None]:

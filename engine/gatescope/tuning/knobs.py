@@ -35,6 +35,7 @@ class Knob:
     reading: Callable[[Variant], str]  # where it stands in this variant, in words
     coarse: bool = True  # can undo gross damage, so it is turned before the fine ones
     chancy: bool = True  # each position rounds differently, so a small gain may be mere luck
+    plain: bool = False  # has so few positions that choosing one cannot overfit
     safest: Proposal = lambda variant: ()  # best on new data, though not on the data seen
 
 
@@ -138,7 +139,7 @@ def _cell_knob(layer: Layer, peak: float, source: Layer) -> Knob:
         reaches = f"±{-quantization.real_range[0]:g}" if quantization else "float"
         return f"{reaches}, " + (f"clip {cell.cell_clip:g}" if cell.cell_clip else "no clip")
 
-    return Knob(f"{layer.id} cell range and clip", positions, reading, chancy=False)
+    return Knob(f"{layer.id} cell range and clip", positions, reading, chancy=False, plain=True)
 
 
 def _sum_knob(layer: Layer, gate: str, peak: float) -> Knob:

@@ -23,6 +23,9 @@ from gatescope.util.text import counted
 #: A gain is clear if it is this large on the held-out data, and holds in this share of resamplings.
 CLEAR_GAIN_DB = 0.5
 CLEAR_CONFIDENCE = 0.9
+#: Damage may lie in a few sequences. A gain of this size is clear however few they are,
+#: and the plain knobs alone are kept if they gain the second on all the data.
+_LARGE_GAIN_DB, _PLAIN_GAIN_DB = 3.0, 0.5
 MAX_TRIALS = 300
 _LEAST_WORTH_DB = 0.05  # less is shown as zero
 _SEARCH_VALUES = 1 << 20  # unit-steps in one trial; more data is thinned out
@@ -106,35 +109,50 @@ def tune(
     ranking = Scorer(whole, reference).score(unedited, portion(progress, 0.0, 0.05))
     most = max(_SEARCH_VALUES * whole.episodes // whole.unit_steps, MIN_EPISODES)
     # Each is calibrated on its own data, so that no proposed range has seen what is held out.
-    parts = (whole.on(sample.experiment.data) for sample in split(whole, ranking, most))
+    samples = split(whole, ranking, most)
+    parts = (whole.on(sample.experiment.data) for sample in samples)
     searched, held = (Scorer(part, reference) for part in parts)
     knobs = find_knobs(searched.experiment, reference, variant_of(start), layer)
     if not knobs:
         raise UnsupportedError(f"there is nothing to tune in {unedited.label}; choose int8")
 
-    def score(variant: Variant) -> Score | None:
-        moves_interface = _interface(variant.program) != _interface(unedited.program)
-        return None if lock_interface and moves_interface else searched.score(variant)
-
     def report(trial: Trial) -> None:
+        trial = replace(trial, number=len(trials) + 1)
         progress(0.05 + 0.85 * min(trial.number / MAX_TRIALS, 1.0), f"Tuning: {trial.knob}")
         trials.append(trial)
         watch(trial)
 
+    def searching(scorer: Scorer, among: list[Knob]) -> Search:
+        def score(variant: Variant) -> Score | None:
+            moves_interface = _interface(variant.program) != _interface(unedited.program)
+            return None if lock_interface and moves_interface else scorer.score(variant)
+
+        pool = ThreadPoolExecutor(usable_cores())
+        try:
+            search = Search(Objective(variant_of, score), start, MAX_TRIALS, pool, report)
+            search.run(among)
+            return search
+        finally:
+            pool.shutdown(cancel_futures=True)
+
     trials: list[Trial] = []
-    pool = ThreadPoolExecutor(usable_cores())
-    try:
-        search = Search(Objective(variant_of, score), start, MAX_TRIALS, pool, report)
-        search.run(knobs)
-    finally:
-        pool.shutdown(cancel_futures=True)
-    before = held.score(unedited)
-    after = held.score(variant_of(search.settings(search.positions)))
+    search = searching(searched, knobs)
+    before, after = held.score(unedited), held.score(search.variant(search.positions))
+    accepted, verdict = _verdict(before, after)
+    if not accepted and (plain := [knob for knob in knobs if knob.plain]):
+        both = Scorer(whole.subset(sorted(e for part in samples for e in part.episodes)), reference)
+        second, unedited_db = searching(both, plain), both.score(unedited).sqnr_db
+        if second.positions and second.best_db >= unedited_db + _PLAIN_GAIN_DB:
+            search, accepted, after = second, True, held.score(second.variant(second.positions))
+            verdict = (
+                f"The cell's range and clip raise the output SQNR from {format_db(unedited_db)} to "
+                f"{format_db(second.best_db)} on the {both.experiment.sequences} sequences that "
+                "chose them. No other edit gains clearly on held-out ones."
+            )
     repairs: list[Repair] = []
     for knob in (knob for knob in knobs if knob in search.positions):
         progress(0.9 + 0.1 * len(repairs) / len(search.positions), "Checking on held-out data")
         repairs.append(_repair(search, knob, held, after))
-    accepted, verdict = _verdict(before, after)
     if is_simulated:
         verdict += " Both figures are simulated, and are not those of any file."
     if not experiment.conversion.is_faithful:
@@ -171,6 +189,7 @@ def _verdict(before: Score, after: Score) -> tuple[bool, str]:
     on = f"{len(before.error_energy)} held-out sequences"
     if not after.sqnr_db >= before.sqnr_db + CLEAR_GAIN_DB:
         return False, f"Kept the original: the best edits only go from {change} on {on}."
-    if confidence(before, after) < CLEAR_CONFIDENCE:
+    is_large = after.sqnr_db >= before.sqnr_db + _LARGE_GAIN_DB
+    if not is_large and confidence(before, after) < CLEAR_CONFIDENCE:
         return False, f"Kept the original: the gain from {change} rests on too few of the {on}."
     return True, f"The edits raise the output SQNR from {change} on {on}."

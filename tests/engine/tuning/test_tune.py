@@ -91,6 +91,24 @@ def test_finer_cell_scales_are_tried_where_the_cell_outgrows_them_all():
     assert {(-9, 0.0), (-10, 0.0), (-11, 10.0), (-12, 0.0)} <= tried
 
 
+@pytest.mark.parametrize("damaged", [1, 2])
+def test_a_clip_that_harms_few_sequences_is_lifted(damaged):
+    """With one, the held-out part has none of them; with two, too few for any statistics."""
+    layer = gatescope.build_layer(units=4)
+    (cell,) = layer.cells
+    zero = {n: replace(g, bias=Tensor(0 * g.bias.real)) for n, g in cell.gates.items()}
+    opened = {
+        n: replace(g, bias=Tensor(g.bias.real + 2 * (n != "candidate"))) for n, g in zero.items()
+    }
+    x = X / 50
+    x[:damaged] = 1
+    experiment = chain_experiment(x, replace(layer, cells=(replace(cell, gates=opened),)))
+    start = Settings(None, "int8", {"layer0.cell_clip": 1.0})
+    tuning = tune(experiment, start)
+    assert tuning.accepted
+    assert unseen_sqnr(experiment, tuning.settings, x) > unseen_sqnr(experiment, start, x) + 3
+
+
 def test_a_simulated_gain_is_measured_from_a_simulated_start():
     experiment = chain_experiment(X[:9], gatescope.build_layer("gru", units=4))
     tuning = tune(experiment, Settings(None, "simulated"))

@@ -42,6 +42,7 @@ def recurrent_layer(d, sequences=True):
     if d.chance(0.3):
         backward = recurrent(d, return_sequences=sequences, go_backwards=not forward.go_backwards)
         return L.Bidirectional(forward, backward_layer=backward)
+    forward.go_backwards &= IS_2  # Keras 3 would make both directions go backwards
     both = L.Bidirectional(forward, merge_mode=d.pick("concat", "concat", "sum", "mul", "ave"))
     d.pick(both.forward_layer, both.backward_layer).trainable = d.chance()
     return both
@@ -178,6 +179,9 @@ def handed_state(d, x):
 
 def twice(d, x):
     shared = d.pick(L.GRU(x.shape[-1], return_sequences=True), L.Dense(x.shape[-1]))
+    if d.chance():
+        inner = keras.Input(x.shape[1:])
+        shared = keras.Model(inner, shared(inner))
     return shared(shared(x))
 
 

@@ -44,7 +44,12 @@ class Saved(NamedTuple):
             history = [source.config["name"], 0, output]
             return {"class_name": "__keras_tensor__", "config": {"keras_history": history}}
 
-        named = {key: list(map(tensor, group)) for key, group in keywords.items()}
+        def argument(value):
+            if isinstance(value, list):
+                return list(map(argument, value))
+            return tensor(value) if isinstance(value, tuple) else value
+
+        named = {key: argument(value) for key, value in keywords.items()}
         return self._replace(calls=[{"args": list(map(tensor, sources)), "kwargs": named}])
 
 
@@ -88,6 +93,17 @@ def container(*layers, name="model", inputs=None, outputs=None):
     ends = {"input_layers": inputs, "output_layers": outputs}
     config |= {key: [[name, 0, output] for name, output in end] for key, end in ends.items()}
     return wrapper("Functional", groups, **config)
+
+
+def function(kind, **config):
+    """An operation of Keras 3, such as `keras.ops.max`."""
+    return Saved(kind, {"name": kind.lower()} | config, {})
+
+
+def functional(x, *layers):
+    """From the input x to the last layer."""
+    ends = {"inputs": [(x.config["name"], 0)], "outputs": [(layers[-1].config["name"], 0)]}
+    return container(x, *layers, **ends)
 
 
 def weights_file(model):

@@ -62,9 +62,14 @@ class LayerCall:
         return self.masks[0]
 
     @property
+    def kept_mask(self) -> str | None:
+        """The mask on the output of a layer that passes one on."""
+        return self.mask if self.spec.version.passes_given_masks else self.x.mask
+
+    @property
     def passed_mask(self) -> str | None:
         """The mask on the output of a recurrent or time-distributed layer."""
-        return self.mask if self.spec.version.recurrent_layers_pass_masks else None
+        return self.kept_mask if self.spec.version.recurrent_layers_pass_masks else None
 
 
 def tensors_in(argument: Any) -> list[KerasTensor]:

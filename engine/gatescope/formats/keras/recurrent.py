@@ -127,7 +127,7 @@ def _run(
         b.notes.append(
             f"As in Keras 3, '{layer.name}' ignores its mask, since it is given a state."
         )
-    elif mask and config.get("return_sequences") and not call.passed_mask:
+    elif mask and config.get("return_sequences") and call.kept_mask and not call.passed_mask:
         b.notes.append(
             f"As in the Keras that saved it (3.16 or later), '{layer.name}' passes no mask on."
         )

@@ -71,7 +71,8 @@ _SETTINGS = {
     "Dot": "axes normalize",
     "Attention AdditiveAttention": "use_scale score_mode causal",
     "MultiHeadAttention": (
-        "num_heads key_dim value_dim use_bias output_shape attention_axes use_gate"
+        "num_heads key_dim value_dim use_bias output_shape attention_axes use_gate "
+        "softmax_robust_masking"
     ),
 }
 #: Besides `mask` and `training`, which any layer may be given.

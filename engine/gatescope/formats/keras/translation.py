@@ -127,6 +127,8 @@ def _port(layer: Spec) -> Port:
     name = layer.name if layer.kind == "InputLayer" else f"{layer.name}_input"
     for spec in layer.walk():
         if shape := spec.config.get("batch_shape") or spec.config.get("batch_input_shape"):
+            if not all(size is None or (type(size) is int and size > 0) for size in shape):
+                raise ModelError(f"the input '{name}' has the shape {shape!r:.80}")
             check_shape(name, [size or 1 for size in shape])
             dtype = spec.config.get("dtype")
             is_whole = isinstance(dtype, str) and dtype.startswith(("int", "uint", "bool"))
@@ -153,9 +155,13 @@ def _functional(b: Builder, call: LayerCall) -> list[KerasTensor]:
         for layer in model.children
         for k, saved in enumerate(layer.calls)
     }
+    outputs = list(references(model.config["output_layers"]))
+    if model.version.major > 2:  # which counts a nested model's calls from one only here
+        nested = {layer.name for layer in model.children if "input_layers" in layer.config}
+        outputs = [replace(r, call=max(r.call - (r.layer in nested), 0)) for r in outputs]
     # Some versions count a nested model's calls from one.
     first: dict[str, int] = {}
-    for used in references([model.config["output_layers"], [a for _, a in waiting.values()]]):
+    for used in references([outputs, [a for _, a in waiting.values()]]):
         first[used.layer] = min(used.call, first.get(used.layer, 1))
 
     def key(reference: Reference) -> tuple[str, int]:
@@ -173,7 +179,7 @@ def _functional(b: Builder, call: LayerCall) -> list[KerasTensor]:
                 del waiting[own]
         if len(waiting) == count:
             raise ModelError(f"the input of layer '{next(iter(waiting))[0]}' comes from nowhere")
-    return [look_up(reference) for reference in references(model.config["output_layers"])]
+    return list(map(look_up, outputs))
 
 
 def _time_distributed(b: Builder, call: LayerCall) -> KerasTensor:

@@ -58,3 +58,8 @@ class Version:
     def heads_strip_masks(self) -> bool:
         """Whether MultiHeadAttention takes the masks off its inputs, for their later users too."""
         return self >= Version(3, 8)
+
+    @property
+    def passes_given_masks(self) -> bool:
+        """Whether a layer's output carries a mask given to its call, in place of its input's."""
+        return self.major == 2 or self >= Version(3, 11)

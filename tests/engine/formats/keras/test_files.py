@@ -1,5 +1,6 @@
 """Bare weights, files that reach outside themselves, limits and damage."""
 
+import json
 import zipfile
 
 import h5py
@@ -13,6 +14,8 @@ from tests.support.damage import assert_survives_damage
 from tests.support.keras_files import (
     bidirectional,
     container,
+    function,
+    functional,
     input_layer,
     layer,
     recurrent,
@@ -100,6 +103,8 @@ def test_a_bad_kernel_is_refused(replace, message, tmp_path):
         (layer("Forecaster"), "3.10.0", "no recurrent layer.*inside .forecaster."),
         (container(input_layer(2), LAYERS[-1]), "3.10.0", "no recurrent layer"),
         (container(LAYERS[0], recurrent("GRU", activation="gelu")), "3.10.0", "'gelu'"),
+        (container(LAYERS[0], recurrent("GRU", zoneout=0.1)), "3.10.0", "zoneout=0.1"),
+        (container(LAYERS[0], recurrent("GRU", go_backwards="no")), "3.10.0", "go_backwards='no'"),
     ],
 )
 def test_models_that_cannot_be_shown_say_why(model, version, message, tmp_path):
@@ -122,3 +127,91 @@ def test_damage_to_an_h5_file_ends_in_a_result_or_a_message(tmp_path, monkeypatc
 
 def test_damage_to_an_archive_ends_in_a_result_or_a_message(tmp_path):
     assert_survives_damage(save_keras(tmp_path, container(*LAYERS)))
+
+
+def test_bare_weights_are_carried_only_at_one_step_a_call(tmp_path):
+    opened, x = gatescope.load(save_h5(tmp_path, LSTM, whole=False)), noise(2, 6, 3)
+    assert_same(own_outputs(opened, {"input": x}), [steps_of(LSTM, x)[0]])
+    (found,) = own_outputs(opened, {"input": x[0].reshape(6, 1, 1, 3)})
+    assert_same([found[:, 0]], steps_of(LSTM, x[:1])[0])
+
+
+def test_a_bare_cell_with_further_weights_is_not_taken_for_a_plain_one(tmp_path):
+    normed = LSTM._replace(weights=LSTM.weights | {"cell/norm/vars/0": noise(16)})
+    (tmp_path / "m.weights.h5").write_bytes(weights_file(container(normed)))
+    with pytest.raises(ModelError, match="it has 4 weight arrays"):
+        gatescope.load(tmp_path / "m.weights.h5")
+
+
+def shards_of(model):
+    """By name: one shard for each array, and their list."""
+    files, places = {}, {}
+    for k, (path, array) in enumerate(model.weights.items()):
+        name = f"model_{k:05}.weights.h5"
+        files[name] = weights_file(model._replace(weights={path: array}))
+        places.setdefault("/" + path.rpartition("/")[0], []).append(name)
+    index = {"metadata": {"total_size": 1}, "weight_map": places}
+    return files | {"model.weights.json": json.dumps(index).encode()}
+
+
+def test_an_archive_with_sharded_weights(tmp_path):
+    model, x = container(*LAYERS[:2]), noise(2, 6, 3)
+    with zipfile.ZipFile(tmp_path / "model.keras", "w") as archive:
+        archive.writestr("config.json", json.dumps(model.entry))
+        archive.writestr("metadata.json", '{"keras_version": "3.10.0"}')
+        for name, content in shards_of(model).items():
+            archive.writestr(name, content)
+    found = own_outputs(gatescope.load(tmp_path / "model.keras"), {"x": x})
+    assert_same(found, [steps_of(LSTM, x)[0]])
+
+
+@pytest.mark.parametrize("opened", ["model.weights.json", "model_00000.weights.h5"])
+def test_shards_beside_their_list_open_together(opened, tmp_path):
+    for name, content in shards_of(container(LSTM)).items():
+        (tmp_path / name).write_bytes(content)
+    x = noise(2, 6, 3)
+    assert_same(
+        own_outputs(gatescope.load(tmp_path / opened), {"input": x}), [steps_of(LSTM, x)[0]]
+    )
+    (tmp_path / "model_00002.weights.h5").unlink()
+    with pytest.raises(ModelError, match=r"model_00002.* is missing"):
+        gatescope.load(tmp_path / opened)
+    (tmp_path / "model.weights.json").write_text('{"weight_map": {"a": "../m_00000.weights.h5"}}')
+    with pytest.raises(ModelError, match="not the name of a shard beside it"):
+        gatescope.load(tmp_path / opened)
+
+
+@pytest.mark.parametrize(
+    ("opened", "advice"),
+    [("", "--saved-model"), ("saved_model.pb", "--saved-model"), ("frozen.pb", "--graphdef")],
+)
+def test_tensorflows_own_formats_are_named_with_their_conversion(opened, advice, tmp_path):
+    (tmp_path / "saved_model.pb").write_bytes(b"\x08\x01\x12\x02\x0a\x00")
+    (tmp_path / "frozen.pb").write_bytes(b"\x0a\x03\x0a\x01x")
+    with pytest.raises(ModelError, match=f"TensorFlow.*tf2onnx.convert {advice}"):
+        gatescope.load(tmp_path / opened)
+
+
+def places_in(value):
+    """Every (container, key) within a JSON value."""
+    keys = value if isinstance(value, dict) else range(len(value) if isinstance(value, list) else 0)
+    for key in keys:
+        yield value, key
+        yield from places_in(value[key])
+
+
+def test_a_value_of_the_wrong_type_ends_in_a_result_or_a_message(tmp_path):
+    x = input_layer(6, 3)
+    conv = layer("Conv1D", noise(2, 3, 3), kernel_size=[2], use_bias=False, padding="same").on(x)
+    both = bidirectional(LSTM, LSTM, merge_mode="sum").on(conv, training=False)
+    model = functional(x, conv, both, function("Max", axis=1).on(both))
+    model = model._replace(config=json.loads(json.dumps(model.config)))
+    wrong, refused = [None, "text", 1.5, -7, [], [[1, "a"]], {"a": 1}, True], 0
+    for k, (holder, key) in enumerate(list(places_in(model.config))):
+        right, holder[key] = holder[key], wrong[k % len(wrong)]
+        try:
+            assert gatescope.load(save_keras(tmp_path, model)).layers
+        except ModelError:
+            refused += 1
+        holder[key] = right
+    assert refused > 10

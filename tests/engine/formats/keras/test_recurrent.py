@@ -53,7 +53,7 @@ def test_hard_sigmoid_depends_on_the_version(version, slope, open_stack):
 
 
 @pytest.mark.parametrize("kind", ["LSTM", "GRU"])
-def test_cudnn_layers_store_their_weights_turned(kind, open_stack):
+def test_cudnn_layers_store_their_weights_turned(kind, open_stack, tmp_path):
     plain = recurrent(kind, reset_after=kind == "GRU")
     *matrices, bias = plain.weights.values()
     by_gate = (np.hsplit(matrix, matrix.shape[1] // 4) for matrix in matrices)
@@ -62,6 +62,8 @@ def test_cudnn_layers_store_their_weights_turned(kind, open_stack):
     saved = layer(f"CuDNN{kind}", *turned, biases)
     opened = open_stack(saved, version="2.2.4")
     assert_same(own_outputs(opened, {"x": X}), [steps_of(plain, X)[1][0]])
+    bare = gatescope.load(save_h5(tmp_path, saved, whole=False))
+    assert_same(own_outputs(bare, {"input": X}), [steps_of(plain, X)[0]])
 
 
 MERGES = {
@@ -158,3 +160,41 @@ def test_a_nested_model_counts_its_calls_from_one_in_keras_2(tmp_path):
     opened = gatescope.load(save_h5(tmp_path, x, inner._replace(weights=named), model=entry))
     expected = (steps_of(gru, X)[0] - statistics[0]) / np.sqrt(statistics[1] + 0.1)
     assert_same(own_outputs(opened, {"x": X}), [expected])
+
+
+def test_keras_3_counts_a_nested_models_calls_from_one_only_among_the_outputs(tmp_path):
+    x, inner_x = input_layer(6, 3), input_layer(6, 3, name="inner_x")
+    gru, last = recurrent("GRU", return_sequences=True), recurrent("LSTM", 4)
+    inner = container(
+        inner_x, gru.on(inner_x), name="inner", inputs=[("inner_x", 0)], outputs=[("gru", 0)]
+    ).on(x)
+    model = container(x, inner, last.on(inner), inputs=[("x", 0)], outputs=[])
+    model.config["output_layers"] = [["lstm", 0, 0], ["inner", 1, 0]]
+    y = steps_of(gru, X)[0]
+    found = own_outputs(gatescope.load(save_keras(tmp_path, model)), {"x": X})
+    assert_same(found, [steps_of(last, y)[1][0], y])
+
+
+def test_a_stateless_layer_of_one_step_is_not_carried(open_stack):
+    saved = recurrent("LSTM")
+    opened = open_stack(saved, first=input_layer(1, 3))
+    assert_same(own_outputs(opened, {"x": X[:, :1]}), [steps_of(saved, X[:, :1])[1][0]])
+
+
+def test_a_layer_unrolled_backwards_zeroes_the_mirror_image_of_its_mask(open_stack):
+    pair = [recurrent("GRU", seed=seed, return_sequences=True, unroll=True) for seed in (0, 5)]
+    forward, backward = (steps_of(s, X, MASK, backward=bool(k))[0] for k, s in enumerate(pair))
+    halves = forward * MASK[..., None], backward * MASK[:, ::-1, None]
+    opened = open_stack(MASKING, bidirectional(*pair))
+    assert_same(own_outputs(opened, {"x": PADDED}), [np.concatenate(halves, -1)])
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_an_h5_file_lists_a_frozen_direction_last(named, tmp_path):
+    frozen, trained = recurrent("GRU", trainable=False), recurrent("GRU", seed=5)
+    groups = {"backward_gru" if named else "a": trained, "forward_gru" if named else "b": frozen}
+    backward = trained._replace(config=trained.config | {"go_backwards": True})
+    both = wrapper("Bidirectional", groups, layer=frozen.entry, backward_layer=backward.entry)
+    opened = gatescope.load(save_h5(tmp_path, input_layer(6, 3), both))
+    halves = steps_of(frozen, X)[1][0], steps_of(trained, X, backward=True)[1][0]
+    assert_same(own_outputs(opened, {"x": X}), [np.concatenate(halves, -1)])

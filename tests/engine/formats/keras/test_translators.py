@@ -5,8 +5,11 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import gatescope
+from gatescope.errors import ModelError
 from tests.support.keras_files import (
     container,
+    function,
+    functional,
     input_layer,
     layer,
     recurrent,
@@ -79,6 +82,22 @@ STACKS = {
     ),
     "same": ([conv(padding="same")], convolved(windows(3, 1, 1))),
     "strided": ([conv(padding="same", strides=[2])], convolved(windows(3, 0, 1)[:, ::2])),
+    **{
+        f"stride {stride}": (
+            [conv(padding="same", strides=[stride])],
+            convolved(windows(3, before, 2)[:, :6:stride]),
+        )
+        for stride, before in ((4, 0), (5, 1), (6, 0))
+    },
+    "pooling with a wide stride": (
+        [layer("MaxPooling1D", pool_size=[1], strides=[3], padding="same")],
+        Y[:, ::3],
+    ),
+    "relu with a threshold above its top": (
+        [layer("ReLU", max_value=0.2, negative_slope=0.5, threshold=0.3)],
+        np.where(Y > 0.3, 0.2, (Y - 0.3) / 2),
+    ),
+    "channels first": ([layer("Flatten", data_format="channels_first")], Y.mT.reshape(2, -1)),
     "separable": (
         [conv("SeparableConv1D", (DEPTHWISE, noise(1, 8, 4), A), padding="valid")],
         SEPARATED @ noise(8, 4) + A,
@@ -176,6 +195,10 @@ def test_average_pooling_leaves_out_masked_steps(tmp_path):
     [
         (layer("Lambda", function="raise SystemExit"), "'lambda' (Lambda) is not supported"),
         (layer("Attention", MATRIX, A), "'attention' (Attention) does not have the settings"),
+        (layer("Dense", MATRIX, A, gain=2.0), "the setting gain=2.0 is not supported"),
+        (layer("Dense", MATRIX, A, use_bias="no"), "the setting use_bias='no'"),
+        (layer("Dense", MATRIX, A, dtype="int8_from_float32"), "Keras has quantized"),
+        (layer("Flatten", A), "holds 1 weight arrays"),
         (layer("Dense", MATRIX, A, B), "holds 3 weight arrays"),
         (layer("Activation", activation={"config": "relu"}), "'custom relu'"),
     ],
@@ -184,3 +207,96 @@ def test_an_unknown_layer_is_named_and_the_recurrent_ones_stay(unknown, named, t
     opened = gatescope.load(save_keras(tmp_path, container(input_layer(6, 3), unknown, RNN)))
     assert named in opened.notes[0]
     assert_same(own_outputs(opened, {"input": X}), [Y])
+
+
+INPUT = input_layer(6, 3)
+REAL = np.array([[1, 1, 1, 1, 0, 0], [0, 1, 0, 1, 1, 1]], bool)
+PADDED = X * REAL[..., None]
+MASKING = layer("Masking").on(INPUT)
+MASK = function("Any", axis=-1).on(INPUT)
+
+
+def after_rnn(folder, *layers, version="3.10.0"):
+    model = functional(INPUT, RNN.on(INPUT), *layers)
+    return gatescope.load(save_keras(folder, model, version))
+
+
+@pytest.mark.parametrize(
+    ("operation", "expected"),
+    [
+        (function("Max", axis=1, initial=0.9), Y.max(1, initial=0.9)),
+        (function("Sum", axis=[1, 2], keepdims=True), Y.sum((1, 2), keepdims=True)),
+        (function("ReLU", negative_slope=0.3, max_value=0.5), np.maximum(Y, 0.3 * Y).clip(max=0.5)),
+        (function("Softmax", axis=1), softmax(Y.mT).mT),
+        (function("Clip", x_min=-0.1, x_max=0.2), Y.clip(-0.1, 0.2)),
+        (function("Transpose", axes=[0, 2, 1]), Y.mT),
+    ],
+)
+def test_a_function_uses_its_arguments(operation, expected, tmp_path):
+    assert_same(own_outputs(after_rnn(tmp_path, operation.on(RNN)), {"x": X}), [expected])
+
+
+@pytest.mark.parametrize(
+    ("last", "named"),
+    [
+        (function("Sum", axis=1, where=True).on(RNN), "the argument 'where'"),
+        (function("Mean", axis=0).on(RNN), "along the batch axis"),
+        (layer("Dense", MATRIX, A).on(RNN, scale=2), "the argument 'scale'"),
+        (layer("GlobalAveragePooling1D").on(RNN, RNN), "only as a keyword"),
+    ],
+)
+def test_an_argument_that_is_not_reproduced_is_named(last, named, tmp_path):
+    assert named in after_rnn(tmp_path, last).notes[0]
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_takes_its_masks_as_an_argument(causal, tmp_path):
+    attention = layer("Attention", use_scale=False)
+    opened = after_rnn(
+        tmp_path, MASK, attention.on(RNN, RNN, mask=[MASK, MASK], use_causal_mask=causal)
+    )
+    y = steps_of(RNN, PADDED)[0]
+    allowed = REAL[:, None] & (np.tri(6, dtype=bool) | (not causal))
+    expected = softmax(np.where(allowed, y @ y.mT, -50)) @ y * REAL[..., None]
+    assert_same(own_outputs(opened, {"x": PADDED}), [expected])
+
+
+def test_heads_share_a_masked_query_equally(tmp_path):
+    heads = JOINS["heads"][0].on(RNN, RNN, query_mask=MASK, value_mask=MASK)
+    y = steps_of(RNN, PADDED)[0]
+    expected = softmax(np.where(REAL[:, None] & REAL[..., None], y @ y.mT / 2, -50)) @ y
+    assert_same(own_outputs(after_rnn(tmp_path, MASK, heads), {"x": PADDED}), [expected])
+
+
+@pytest.mark.parametrize(("version", "skips"), [("3.3.0", False), ("3.4.0", True)])
+def test_maximum_skips_masked_steps_from_keras_3_4(version, skips, tmp_path):
+    dense = layer("Dense", MATRIX[:3], A).on(MASKING)
+    opened = after_rnn(tmp_path, MASKING, dense, layer("Maximum").on(dense, RNN), version=version)
+    y = steps_of(RNN, PADDED)[0]
+    expected = np.where(REAL[..., None] | (not skips), np.maximum(PADDED @ MATRIX[:3] + A, y), y)
+    assert_same(own_outputs(opened, {"x": PADDED}), [expected])
+
+
+@pytest.mark.parametrize(("version", "mask"), [("2.15.0", None), ("3.10.0", REAL)])
+def test_keras_2_loses_a_mask_at_rescaling(version, mask, tmp_path):
+    layers = INPUT, layer("Masking"), layer("Rescaling", scale=2.0, offset=1.0), RNN
+    opened = gatescope.load(save_keras(tmp_path, container(*layers), version))
+    assert_same(own_outputs(opened, {"x": PADDED}), [steps_of(RNN, 2 * PADDED + 1, mask)[0]])
+
+
+def test_forced_training_is_refused_until_the_user_waives_it(tmp_path):
+    with pytest.raises(ModelError, match=r"\(Dropout\) is called with training=True"):
+        after_rnn(tmp_path, layer("Dropout", rate=0.5).on(RNN, training=True))
+    waived = gatescope.load(tmp_path / "model.keras", {"training": "false"})
+    idle = after_rnn(tmp_path, layer("Dropout", rate=0.0).on(RNN, training=True))
+    for opened in (waived, idle):
+        assert_same(own_outputs(opened, {"x": X}), [Y])
+
+
+@pytest.mark.parametrize(("version", "passed"), [("3.10.0", None), ("3.12.0", REAL)])
+def test_a_mask_given_to_a_call_is_passed_on_only_by_later_releases(version, passed, tmp_path):
+    last = recurrent("GRU", 4)
+    model = functional(INPUT, MASK, RNN.on(INPUT, mask=MASK), last.on(RNN))
+    opened = gatescope.load(save_keras(tmp_path, model, version))
+    _, (h, _) = steps_of(last, steps_of(RNN, PADDED, REAL)[0], passed)
+    assert_same(own_outputs(opened, {"x": PADDED}), [h])

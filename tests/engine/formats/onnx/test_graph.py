@@ -208,3 +208,9 @@ def test_a_model_outlives_the_child_process(tmp_path):
     before = own_outputs(opened, given)
     child.stop()
     assert_same(own_outputs(opened, given), before, 0)
+
+
+def test_a_layer_of_one_step_is_not_carried_without_state_ports(tmp_path):
+    proto, x = classifier(steps=1), noise(5, 1, 3)
+    found = own_outputs(gatescope.load(saved(proto, tmp_path)), {"x": x})
+    assert_same(found, real_outputs(proto, {"x": x}))

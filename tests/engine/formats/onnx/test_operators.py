@@ -142,6 +142,9 @@ def test_lengths_default_to_all_steps_and_may_not_exceed_them(tmp_path):
     ("attributes", "changed", "message"),
     [
         ({"hidden_size": 5}, {}, r"'W' \(W\) has shape \[1, 16, 3\]; expected \[1, 20, 3\]"),
+        ({"clip": "none"}, {}, "'clip' must be of the type FLOAT"),
+        ({"layout": 2}, {}, "its layout is 2"),
+        ({"linear_before_reset": 1}, {}, "attribute 'linear_before_reset' is not known"),
         ({"direction": "sideways"}, {}, "direction"),
         ({"activations": ["Tanh"]}, {}, "1 activations; expected 3"),
         ({"activations": ["Tanh", "Tanh", "Gelu"]}, {}, "unknown activation"),

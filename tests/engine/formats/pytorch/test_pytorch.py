@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -144,6 +146,8 @@ def test_code_in_a_pickle_stays_inert(tmp_path, legacy):
         (weights("gru") | {"bias_hh_l0": np.ones(5, "f4")}, r"'bias_hh_l0' has shape \[5\]"),
         (weights("gru") | weights("gru", 9, suffix="_l1"), "takes 9 inputs, but gets 4"),
         (weights("rnn", suffix="_l99999"), "limit"),
+        (weights("gru", suffix="") | {"gain": np.ones(4, "f4")}, "also has gain"),
+        (weights("gru") | {"ln_cell.weight": np.ones(4, "f4")}, "also has ln_cell.weight"),
     ],
 )
 def test_bad_weights_are_named(tmp_path, tensors, message):
@@ -178,3 +182,55 @@ def test_real_files_match_pytorch(folder, tmp_path):
     with np.load(trace) as found, np.load(folder / "expected.npz") as expected:
         for key in expected:
             np.testing.assert_allclose(found[key], expected[key], atol=1e-4, err_msg=key)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ("{}_orig", "{}_mask"),
+        ("{}_v", "{}_g"),
+        ("parametrizations.{}.original1", "parametrizations.{}.original0"),
+    ],
+)
+def test_pruned_and_weight_normed_parameters_are_put_together(tmp_path, parts):
+    tensors = weights("gru")
+    stored, plain = dict(tensors), tensors["weight_hh_l0"]
+    del stored["weight_hh_l0"]
+    pair = 3 * plain, np.linalg.norm(plain, axis=1, keepdims=True)
+    if "mask" in parts[1]:
+        pair, tensors["weight_hh_l0"] = (plain, (plain > 0).astype("f4")), plain.clip(0)
+    stored |= {part.format("weight_hh_l0"): a for part, a in zip(parts, pair, strict=True)}
+    found = output(load(save(tmp_path / "m.pt", stored)))
+    np.testing.assert_allclose(found, by_the_equations("gru", tensors, "_l0", X), atol=1e-5)
+
+
+def test_tensors_that_are_left_out_are_named(tmp_path):
+    tensors = weights("gru", prefix="cell.", suffix="") | {"cell.gain": np.ones(4, "f4")}
+    model = load(save(tmp_path / "m.pt", tensors), {"cell.other_tensors": "ignore"})
+    assert "Not used: cell.gain." in model.notes
+
+
+def test_a_file_without_checksums(tmp_path):
+    path = save(tmp_path / "m.pt", weights("gru"))
+    expected, content = output(load(path)), path.read_bytes()
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            content = content.replace(member.CRC.to_bytes(4, "little"), bytes(4))
+    np.testing.assert_array_equal(output(load(content)), expected)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'batch_first : Final[bool] = False\n  mode : Final[str] = "RNN_RELU"',
+        "y, h = torch.rnn_relu(x, hx, _0, True, 1, 0., False, False, False)",
+    ],
+    ids=["scripted", "traced"],
+)
+def test_torchscript_has_its_settings_in_its_text(tmp_path, code):
+    rnn = Call("__torch__.torch.nn.modules.rnn.RNN", state=weights("rnn"))
+    path = save(tmp_path / "m.pt", Call("__torch__.Net", state={"_rnn": rnn}))
+    with zipfile.ZipFile(path, "a") as archive:
+        text = f"class RNN(Module):\n  {code}\n"
+        archive.writestr("model/code/__torch__/torch/nn/modules/rnn.py", text)
+    assert assumed(load(path)) == {"batch_first": "false", "_rnn.nonlinearity": "relu"}

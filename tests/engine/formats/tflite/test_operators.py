@@ -8,6 +8,7 @@ import pytest
 import gatescope
 from gatescope import ModelError, build_layer
 from gatescope.edits.settings import Settings
+from gatescope.formats.tflite.file import options
 from gatescope.formats.tflite.pack import pack
 from gatescope.formats.tflite.parse import parse
 from gatescope.formats.tflite.write_layer import layer_file
@@ -154,6 +155,18 @@ def test_the_8x8_8_kernel_is_refused_by_name(tmp_path):
     file = edited(as_operator(quantized(lstm()), "LSTM"), intermediates=(1,) * 12)
     with pytest.raises(ModelError, match="8x8->8"):
         gatescope.load(saved(file, tmp_path))
+
+
+def test_the_options_of_another_operator_are_refused(tmp_path):
+    file = edited(lstm(), options=options("SequenceRNNOptions"))
+    with pytest.raises(ModelError, match="lacks its UnidirectionalSequenceLSTMOptions"):
+        gatescope.load(saved(file, tmp_path))
+
+
+@pytest.mark.parametrize(("precision", "version"), [("int8", 1), ("int16x8", 5)])
+def test_the_operators_version_follows_its_precision(precision, version):
+    written = parse(pack(layer_file(as_operator(quantized(lstm(), precision)), 1, 1)))
+    assert [operator.version for operator in written.main.operators] == [version]
 
 
 def test_constants_are_aligned_for_microcontrollers():

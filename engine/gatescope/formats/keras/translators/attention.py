@@ -61,7 +61,7 @@ def _attention(b: Builder, call: LayerCall) -> list[KerasTensor]:
     y = b.op("MatMul", weights, value.name)
     if query_mask:
         y = b.op("Mul", y, b.unsqueeze(query_mask, -1))
-    return _results(call, KerasTensor(y, 3, query_mask), KerasTensor(weights, 3))
+    return _results(call, KerasTensor(y, 3, call.kept_mask), KerasTensor(weights, 3))
 
 
 def _head_masks(b: Builder, call: LayerCall, operands: Sequence[KerasTensor]) -> list[str]:

@@ -253,6 +253,7 @@ _FUNCTIONS: dict[str, Callable[..., KerasTensor]] = {
     "any": partial(_truth, "Max"),
     "all": partial(_truth, "Min"),
     "cast": _cast,
+    "converttotensor": lambda b, x: KerasTensor(x.name, x.rank),
     "oneslike": partial(_filled, 1.0),
     "zeroslike": partial(_filled, 0.0),
     "expanddims": _expanded,

@@ -134,7 +134,7 @@ def _keeping_mask(
     is_lost = call.spec.kind in PREPROCESSING and not call.spec.version.preprocessing_passes_masks
     if is_lost and call.mask:
         b.notes.append(f"As in Keras 2, '{call.spec.name}' passes no mask on.")
-    return KerasTensor(compute(b, call), call.x.rank, None if is_lost else call.mask)
+    return KerasTensor(compute(b, call), call.x.rank, None if is_lost else call.kept_mask)
 
 
 _SAME_RANK: dict[str, Callable[[Builder, LayerCall], str]] = {

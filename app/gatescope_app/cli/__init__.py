@@ -17,6 +17,7 @@ COMMANDS = (
     "run",
     "diagnose",
     "compare",
+    "quantize",
     "tune",
     "export",
     "screenshot",

@@ -29,6 +29,7 @@ from gatescope.api.workspace_file import read_view
 from gatescope.data.options import SignalShape
 from gatescope.edits.settings import EditValue, Settings, StateMode
 from gatescope.errors import DataError, WriteError
+from gatescope.export.quantized.request import PortType, QuantizeRequest, WholePrecision
 from gatescope.graph.model import Model
 from gatescope.layers import Runtime
 from gatescope.run.experiment import Experiment
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from gatescope.api.jobs.diagnose import DiagnoseResult
     from gatescope.api.jobs.export import ExportResult
     from gatescope.api.jobs.info import InfoResult
+    from gatescope.api.jobs.quantize import QuantizeResult
     from gatescope.api.jobs.run import RunResult
     from gatescope.api.jobs.tune import TuneResult
     from gatescope.tuning import Trial
@@ -195,6 +197,33 @@ class Session:
 
         path = None if out is None else self.destination(out)
         return tune(self, path, checked("lock_io", lock_io, bool), progress, watch)
+
+    def quantize(
+        self,
+        out: Location,
+        *,
+        precision: WholePrecision | None = None,
+        min_sqnr: float | None = None,
+        streaming: bool = False,
+        io: PortType | None = None,
+        keep_float: bool = False,
+        progress: Progress = silent,
+    ) -> QuantizeResult:
+        """Write the whole model as one integer .tflite file, or as a .cc array with its header.
+
+        The precision is the session's if it states one, and else "portable".
+        """
+        from gatescope.api.jobs.quantize import quantize
+
+        stated: Any = None if self.settings.precision == "shipped" else self.settings.precision
+        request = QuantizeRequest(
+            checked("precision", precision or stated or "portable", WholePrecision),
+            checked("min_sqnr", min_sqnr, float),
+            checked("streaming", streaming, bool),
+            checked("io", io, PortType),
+            checked("keep_float", keep_float, bool),
+        )
+        return quantize(self, checked_path("out", out), request, progress)
 
     def export(
         self,

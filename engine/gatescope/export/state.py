@@ -6,7 +6,7 @@ from dataclasses import replace
 from gatescope.errors import UnsupportedError
 from gatescope.formats.tflite.file import TFLITE, TfliteFile
 from gatescope.graph.cut import Cut, fixed_value, written_by
-from gatescope.graph.state_pairs import StatePair
+from gatescope.graph.program import StatePair
 from gatescope.graph.structure import Graph
 
 

@@ -2,14 +2,13 @@
 
 import csv
 import io
-import textwrap
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from gatescope.data.arrays import write_npz
 from gatescope.edits.settings import Settings
-from gatescope.errors import WriteError
+from gatescope.export.c_text import array_lines, digits, literals
 from gatescope.export.options import Content, ExportKind, ExportOptions
 from gatescope.export.vectors import Vectors, golden_vectors
 from gatescope.layers import Array
@@ -63,14 +62,8 @@ def _csv(vectors: Vectors) -> bytes:
     writer.writerow(("name", "index", "value"))
     for name, array in vectors.arrays.items():
         places = (" ".join(map(str, place)) for place in np.ndindex(array.shape))
-        writer.writerows((name, *pair) for pair in zip(places, _digits(array), strict=True))
+        writer.writerows((name, *pair) for pair in zip(places, digits(array), strict=True))
     return text.getvalue().encode()
-
-
-def _digits(array: Array) -> list[str]:
-    """The shortest text that reads back as each value."""
-    numbers = array.astype(np.uint8) if array.dtype == bool else array
-    return list(numbers.ravel().astype(str))
 
 
 def _header(vectors: Vectors) -> bytes:
@@ -79,21 +72,13 @@ def _header(vectors: Vectors) -> bytes:
 
 
 def _declaration(name: str, array: Array) -> Iterator[str]:
-    is_float = array.dtype.kind == "f"
-    if is_float and not np.isfinite(array).all():
-        raise WriteError(f"{name} holds NaN or infinity, which makes no golden vector")
-    c_type = "float" if is_float else "uint8_t" if array.dtype == bool else f"{array.dtype}_t"
-    literals = [f"{digits}f" if is_float else digits for digits in _digits(array)]
     if array.ndim == 0:
-        yield f"#define GATESCOPE_{name.upper()} ({literals[0]})\n"
+        yield f"#define GATESCOPE_{name.upper()} ({literals(name, array)[0]})\n"
         return
     yield "\n"
     for axis, size in enumerate(array.shape):
         yield f"#define GATESCOPE_{name.upper()}_DIM{axis} {size}\n"
-    yield f"static const {c_type} gatescope_{name}[{array.size}] = {{\n"
-    per_line = 6 if is_float else 12
-    rows = (", ".join(literals[k : k + per_line]) for k in range(0, len(literals), per_line))
-    yield textwrap.indent(",\n".join(rows), "    ") + "\n};\n"
+    yield from (f"{line}\n" for line in array_lines("static const", f"gatescope_{name}", array))
 
 
 _ENCODERS: dict[ExportKind, Callable[[Vectors], bytes]] = {

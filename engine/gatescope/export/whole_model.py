@@ -27,7 +27,7 @@ from gatescope.formats.tflite.extract import pruned, swapped
 from gatescope.formats.tflite.file import TfliteFile
 from gatescope.formats.tflite.pack import pack
 from gatescope.graph.cut import Cut
-from gatescope.graph.state_pairs import StatePair
+from gatescope.graph.program import StatePair
 from gatescope.host.litert_interpreters import Target, installed
 from gatescope.layers import RUNTIME_NAMES, Layer
 from gatescope.loading.tflite import read

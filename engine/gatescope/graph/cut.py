@@ -50,6 +50,7 @@ class Cut:
     writes: tuple[Link, ...]  # every result of `operators` that the rest of the graph reads
     continues: bool = True  # carried calls continue its time axis; if not, they join along batch
     stateful: bool = False  # the file says that it keeps its own state from call to call
+    maps_outputs: bool = False  # the graph applies the layer's `output_maps` itself
 
     @property
     def inputs(self) -> tuple[Link, ...]:

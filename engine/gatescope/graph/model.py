@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from gatescope.errors import UnsupportedError
 from gatescope.graph.cut import Cut
-from gatescope.graph.program import Port, Program, Rest, Segment, Values
+from gatescope.graph.program import Port, Program, Rest, Runnable, Segment, StatePair, Values
+from gatescope.graph.schedule import schedule
 from gatescope.graph.site import Site
 from gatescope.graph.structure import Graph
 from gatescope.layers import Layer, Quantization
@@ -33,6 +36,7 @@ class CutGraph:
         inputs: Sequence[Port],
         outputs: Sequence[Port],
         streaming: bool = False,
+        pairs: Sequence[StatePair] = (),
     ) -> None:
         self.main = main
         self.cuts = tuple(cuts)  # one for each layer
@@ -40,6 +44,7 @@ class CutGraph:
         self.outputs = tuple(outputs)
         #: Whether the file itself keeps a state from call to call.
         self.streaming = streaming
+        self.pairs = tuple(pairs)
 
     def carries(self, groups: Sequence[Values]) -> bool:
         """Whether state is carried through these calls, unless the user says otherwise."""
@@ -57,7 +62,14 @@ class CutGraph:
 
     def float_steps(self, also: Sequence[int]) -> tuple[Segment | Site, ...]:
         """The steps of the float program, made to give the values of these tensors too."""
-        return self.program([cut.layer for cut in self.cuts], "float", {}).steps
+        graph = self.program([cut.layer for cut in self.cuts], "float", {}).sites[0].graph
+        given = [*graph.inputs, *(pair.target for pair in self.pairs)]
+        wanted = [*graph.outputs, *also, *(pair.source for pair in self.pairs)]
+        return tuple(schedule(graph, self.cuts, given, wanted, partial(self.float_part, graph)))
+
+    def float_part(self, graph: Graph, inputs: Sequence[int], outputs: Sequence[int]) -> Runnable:
+        """A part of `graph`, which is a float program's graph or a rewrite of it, ready to run."""
+        raise UnsupportedError("this model has no operators besides its layers")
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,13 +3,14 @@
 A program is plain data, so it can be sent to another process.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
 from gatescope.graph.site import Site
+from gatescope.graph.structure import Graph
 from gatescope.layers import Array, Quantization, Tensor
 
 #: Arrays by `Graph.key`. Each has a leading axis of calls, so a step handles many calls at once.
@@ -64,6 +65,21 @@ class Feedback:
         return Tensor(value, self.source_format).encoded(self.target_format)
 
 
+@dataclass(frozen=True, eq=False)
+class StatePair:
+    """One call's `source` tensor is the next call's `target`."""
+
+    source: int
+    target: int
+    initial: Array | None = None  # real values; None is zero
+
+    def feedback(self, graph: Graph) -> Feedback:
+        source, target = graph.operands[self.source], graph.operands[self.target]
+        initial = np.zeros(target.shape, np.float32) if self.initial is None else self.initial
+        keys = graph.key(self.source), graph.key(self.target)
+        return Feedback(*keys, target.encoded(initial), source.format, target.format)
+
+
 class Runnable(Protocol):
     """A graph that its format's runtime can run."""
 
@@ -103,6 +119,8 @@ class Program:
     #: For a source whose layers step along other axes than the model's: the program in which they
     #: are watched, so that their signals line up. The outputs still come from this one.
     layers_seen_in: "Program | None" = None
+    #: For a program of fixed shapes: gives its like for one call of other data, in port order.
+    resize: Callable[[Sequence[Array]], "Program"] | None = None
 
     @property
     def sites(self) -> tuple[Site, ...]:

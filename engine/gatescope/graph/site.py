@@ -1,7 +1,7 @@
 """A layer's step in a program: from the graph's tensors to its feed, and from its result back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from gatescope.errors import DataError
 from gatescope.graph.cut import Cut, Link, as_link, as_sequences, fixed_value
 from gatescope.graph.structure import Graph, Operand
-from gatescope.layers import Array, State, Tensor
+from gatescope.layers import Array, Layer, State, Tensor
 from gatescope.layers.tensor import concatenate
 from gatescope.layers.trace import Feed
 
@@ -48,6 +48,10 @@ class Site:
         """Whether the graph reads the gates, or the cell at steps other than the last."""
         cells = (link for link in self.cut.writes if link.signal == "cell")
         return any("t" in link.axes or link.step is not None for link in cells)
+
+    def as_seen(self, layer: Layer) -> Layer:
+        """The edited layer, with only the output maps that are left to be applied for the graph."""
+        return replace(layer, output_maps=()) if self.cut.maps_outputs else layer
 
     def feed(self, values: _Values, calls: int) -> Feed:
         """The layer's input, with the calls stacked on the batch axis."""

@@ -6,31 +6,13 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 
-import numpy as np
-
 from gatescope.graph.cut import Cut, Link, written_by
 from gatescope.graph.model import Assumption
-from gatescope.graph.program import Feedback
+from gatescope.graph.program import StatePair
 from gatescope.graph.structure import Dialect, Graph
-from gatescope.layers import Array
 
 UNPAIRED = "none"
 _STATE_NAME = re.compile(r"state|cache|hidden|memory|buffer|context", re.IGNORECASE)
-
-
-@dataclass(frozen=True, eq=False)
-class StatePair:
-    """One call's `source` tensor is the next call's `target`."""
-
-    source: int
-    target: int
-    initial: Array | None = None  # real values; None is zero
-
-    def feedback(self, graph: Graph) -> Feedback:
-        source, target = graph.operands[self.source], graph.operands[self.target]
-        initial = np.zeros(target.shape, np.float32) if self.initial is None else self.initial
-        keys = graph.key(self.source), graph.key(self.target)
-        return Feedback(*keys, target.encoded(initial), source.format, target.format)
 
 
 @dataclass(frozen=True, eq=False)

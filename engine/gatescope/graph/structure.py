@@ -233,15 +233,18 @@ class Graph:
         computed = set(self.upstream(tensors, known.__contains__)) - known
         return sorted({self.producers[t] for t in computed if t in self.producers})
 
-    def varying(self, given: Iterable[int]) -> set[int]:
-        """The tensors that are no constants: `given`, random ones, and all that follows them."""
+    def varying(self, given: Iterable[int], ignoring: Collection[str] = ()) -> set[int]:
+        """The tensors that are no constants: `given`, random ones, and all that follows them.
+
+        Paths through the operators named in `ignoring` do not count.
+        """
         noise = (op for op in self.operators if op.name.upper().startswith("RANDOM"))
         found, pending = set(), [*given, *(t for operator in noise for t in operator.outputs)]
         while pending:
             if (tensor := pending.pop()) not in found:
                 found.add(tensor)
-                for position in self.consumers.get(tensor, ()):
-                    pending += self.operators[position].outputs
+                readers = (self.operators[k] for k in self.consumers.get(tensor, ()))
+                pending += (t for op in readers if op.name not in ignoring for t in op.outputs)
         return found
 
     def part(self, inputs: Sequence[int], outputs: Sequence[int]) -> "Graph":

@@ -121,7 +121,7 @@ class Execution:
                 values |= step.run(values, calls, self._memory)
                 continue
             k, runner = step.layer, self._runners[step.layer]
-            feed = adapted_feed(runner.layer, step.feed(values, calls))
+            feed = adapted_feed(step.as_seen(runner.layer), step.feed(values, calls))
             carried = self._carry and step.continues
             if carried:
                 along_time.add(k)
@@ -143,7 +143,7 @@ class Execution:
         return Run(feeds, traces, self._outputs(values), frozenset(along_time))
 
     def _publish(self, site: Site, values: Values, calls: int, result: LayerResult) -> Values:
-        layer = self._runners[site.layer].layer
+        layer = site.as_seen(self._runners[site.layer].layer)
         output, states = original_output(layer, result.output), original_states(layer, result.state)
         return site.publish(replace(result, output=output, state=states), values, calls)
 

@@ -103,6 +103,18 @@ def open_interpreter(content: bytes, graphs: Sequence[Graph], target: Target) ->
     return Micro(content, graphs[0].inputs, 4 * tensors + _ARENA_MARGIN)
 
 
+def fits_arena(content: bytes, arena_bytes: int) -> bool:
+    """Whether TFLite Micro can plan a model's tensors within so many bytes."""
+    from tflite_micro.python.tflite_micro import runtime
+
+    plain = runtime.InterpreterConfig.kAllocationRecording
+    try:
+        runtime.Interpreter.from_bytes(content, arena_size=arena_bytes, intrepreter_config=plain)
+    except RuntimeError:
+        return False
+    return True
+
+
 def inferred_shapes(content: bytes) -> dict[int, tuple[int, ...]]:
     """The shape that LiteRT works out for each tensor of a model, given its inputs' shapes."""
     interpreter = LiteRT(content)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gatescope.graph.program import Program, Segment, Values
 from gatescope.graph.site import LayerResult, Site
-from gatescope.layers import Array, Layer, State, Tensor
+from gatescope.layers import Array, State, Tensor
 from gatescope.layers.output_map import original_output, original_states
 from gatescope.layers.trace import Trace
 from gatescope.recording.stimulus import own_row
@@ -42,8 +42,11 @@ def predict(
     experiment: Experiment, variant: Variant, sequence: int, steps: int, progress: Progress = silent
 ) -> Prediction:
     """Run one sequence, and lay the output along an axis of `steps`."""
-    rows, head = experiment.data.rows, _Head(variant)
+    rows = experiment.data.rows
     episode, row = divmod(sequence, rows)
+    (calls,) = experiment.data.calls_of([episode], experiment.carry)
+    program = experiment.program_for(variant.program, calls)
+    head = _Head(replace(variant, program=replace(program, resize=None)))
     tapped = replace(variant, program=head.program)
     parts, layer_steps, trace = [], 0, None
     for run in experiment.chunks(tapped, [episode], not experiment.carry, progress=progress):
@@ -90,7 +93,7 @@ class _Head:
         steps, last = variant.program.steps, _last_site(variant.program)
         self._site = site = cast(Site, steps[last])
         self._segments = cast(Sequence[Segment], steps[last + 1 :])
-        self._layer: Layer = variant.layers[site.layer]
+        self._layer = site.as_seen(variant.layers[site.layer])
         tapped = _TappedSite(site.graph, site.cut)
         self._values, self.layer, self.port = tapped.seen, site.layer, variant.program.outputs[0]
         self.program = replace(variant.program, steps=(*steps[:last], tapped, *self._segments))

@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,10 +24,13 @@ from gatescope.layers.trace import Feed, join_feeds
 from gatescope.quantize.calibration import Calibration, CalibrationData
 from gatescope.run.conversion import Conversion, study_conversion
 from gatescope.run.prepared import PreparedModel
-from gatescope.run.sampling import Budget, Sample
+from gatescope.run.sampling import Budget, Sample, hold_out
 from gatescope.run.variant import Variant
 from gatescope.util.memo import Memo
 from gatescope.util.progress import Progress, checkpoint, portion, silent
+
+if TYPE_CHECKING:
+    from gatescope.run.integer_model import IntegerModel
 
 _CHUNK_VALUES = 1 << 20  # unit-steps of a layer that one chunk of calls aims for
 _CHUNK_CALLS = 512
@@ -110,9 +114,38 @@ class Experiment:
     def resolved(self, settings: Settings) -> tuple[Resolved, ...]:
         """The layers under these settings, whether or not their runtime can run them."""
         settings = self.checked(settings)
+        if settings.precision != "portable":
+            return self.resolved_alone(settings)
+        whole = self.in_integers(settings)
+        return whole.experiment.resolved_alone(whole.searched(settings))
+
+    def resolved_alone(self, settings: Settings) -> tuple[Resolved, ...]:
+        """As `resolved`, with nothing chosen by the model's output. The settings are checked."""
         return self._resolved.get(
             settings, lambda: resolve_stack(self.model.layers, settings, self.calibrations)
         )
+
+    @property
+    def split(self) -> tuple["Experiment", "Experiment | None"]:
+        """The data that a whole integer model is calibrated on, and any that it never sees."""
+        return self._split.get(None, lambda: hold_out(self._calibrated_on))
+
+    def in_integers(self, settings: Settings, keep_float: bool = False) -> "IntegerModel":
+        """The whole model in integers, for the toggles of these settings."""
+        from gatescope.run.integer_model import IntegerModel  # it needs the .tflite schema
+
+        reference = self.reference(settings)
+        return self._integer_models.get(
+            (reference, keep_float), lambda: IntegerModel(self.split[0], reference, keep_float)
+        )
+
+    def first_call(self, group: Values) -> list[Array]:
+        """As `Program.resize` takes it."""
+        return [group[port.name][:1] for port in self.model.graph.inputs]
+
+    def program_for(self, program: Program, group: Values) -> Program:
+        """The program, made to fit these calls if its shapes are fixed."""
+        return program.resize(self.first_call(group)) if program.resize else program
 
     def variant(self, settings: Settings) -> Variant:
         """The model under these settings, or a `GatescopeError` that says why there is none."""
@@ -129,12 +162,12 @@ class Experiment:
             frozenset(kept.items()), lambda: self._make_reference(Settings(edits=kept))
         )
 
-    def in_float(self) -> Variant:
+    def in_float(self, settings: Settings | None = None) -> Variant:
         """What the model would compute with nothing rounded, which its ranges must fit.
 
         That is the reference, unless the conversion has changed more than that.
         """
-        reference, conversion = self.reference(), self.conversion
+        reference, conversion = self.reference(settings), self.conversion
         if conversion.is_faithful:
             return reference
         parts = [replace(p, layer=conversion.converted(p.layer)) for p in reference.resolved]
@@ -171,7 +204,8 @@ class Experiment:
         for number, group in enumerate(self.data.calls_of(wanted, self.carry)):
             size = self._calls_per_chunk(group)
             within = portion(progress, done / total, (done + calls_in(group)) / total)
-            advance = self._execution(variant, traced, until, within)
+            fitted = replace(variant, program=self.program_for(variant.program, group))
+            advance = self._execution(fitted, traced, until, within)
             for first in range(0, calls_in(group), size):
                 progress(done / total, "Running the model")
                 calls = {name: values[first : first + size] for name, values in group.items()}
@@ -228,8 +262,12 @@ class Experiment:
         )
         self._variants, self._references, self._resolved = Memo(6), Memo(3), Memo(6)
         self._calibration_feeds, self._conversion = Memo(1), Memo(1)
+        self._split, self._integer_models = Memo(1), Memo(3)
+        self._calibrated_on = self  # which its parts keep
 
     def _make_variant(self, settings: Settings) -> Variant:
+        if settings.precision == "portable":
+            return self.in_integers(settings).what_if(settings)
         model = self.model
         resolved = self.resolved(settings)
         keeps_precision = all(
@@ -253,7 +291,8 @@ class Experiment:
             resolve_reference(own.source if own.source and mistakes else layer, settings, own)
             for layer, own, mistakes in parts
         )
-        return self.compose([replace(first, notes=(*first.notes, *self.conversion.notes)), *others])
+        first = replace(first, notes=(*first.notes, *self.conversion.notes))
+        return replace(self.compose([first, *others]), settings=settings)
 
     def _study_conversion(self) -> Conversion:
         if self.reference_model is None:

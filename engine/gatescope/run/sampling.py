@@ -16,6 +16,9 @@ from gatescope.util.text import counted
 if TYPE_CHECKING:
     from gatescope.run.experiment import Experiment
 
+_FEWEST_TO_SPLIT = 16  # episodes
+_SHORTEST_STREAM = 400  # calls
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -74,6 +77,23 @@ class Sample:
             f"{self.experiment.sequences:,} of {everything}" if whole.episodes > 1 else "the data"
         )
         return f"the start of {some}" if self.shortened else some
+
+
+def hold_out(whole: Experiment) -> tuple[Experiment, Experiment | None]:
+    """The data to calibrate on, and a quarter to judge by unless there is too little.
+
+    The quarter is of the episodes, at random, or of a long stream's calls, at its end.
+    """
+    data, carry = whole.data, whole.carry
+    if whole.episodes >= _FEWEST_TO_SPLIT:
+        order = np.random.default_rng(0).permutation(whole.episodes)
+        held, kept = (sorted(part.tolist()) for part in np.split(order, [whole.episodes // 4]))
+        return whole.on(data.subset(kept, carry)), whole.subset(held)
+    if not carry or data.labels is not None or min(map(calls_in, data.groups)) < _SHORTEST_STREAM:
+        return whole, None
+    parts = [{n: np.split(x, [len(x) * 3 // 4]) for n, x in g.items()} for g in data.groups]
+    starts, ends = ([{n: pair[k] for n, pair in g.items()} for g in parts] for k in range(2))
+    return whole.on(replace(data, groups=starts)), whole.on_part(replace(data, groups=ends))
 
 
 def time_axes(experiment: Experiment, episode: Values) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""Adds Tools > Tune and File > Export. Their dialogs are imported when first opened."""
+"""Adds Tools > Quantize and Tune, and File > Export. Their dialogs are imported on demand."""
 
 from gatescope_app.shell.frame import Shell
 from gatescope_app.views.settings.panel import ModelPanel
@@ -14,17 +14,37 @@ def install(shell: Shell) -> None:
         if controller.session:
             ExportDialog(shell, controller, controller.session).open()
 
+    def open_quantize() -> None:
+        from gatescope_app.views.repair.quantize_dialog import QuantizeDialog
+
+        if controller.session:
+            QuantizeDialog(shell, controller, controller.session).open()
+
+    def write_tuned() -> None:
+        """A .tflite file can be written back as it is; any other model leaves whole."""
+        is_own = controller.session and controller.session.model.format == "tflite"
+        (open_export if is_own and controller.settings.precision != "portable" else open_quantize)()
+
     def open_tune() -> None:
         from gatescope_app.views.repair.tune_dialog import TuneDialog
 
         if controller.session:
-            TuneDialog(shell, controller, controller.session, open_export).open()
+            TuneDialog(shell, controller, controller.session, write_tuned).open()
 
     def without_real_input() -> str | None:
         if controller.session and controller.session.data.generated:
-            return "Tuning needs real input. Open some with File > Open Input."
+            return "This needs real input. Open some with File > Open Input."
         return shell.without_preview()
 
+    tip = "Write the whole model as one integer file, for LiteRT or a microcontroller."
+    shell.add_action(
+        "Tools/repair",
+        "&Quantize…",
+        open_quantize,
+        "Ctrl+Shift+E",
+        tip=tip,
+        obstacle=without_real_input,
+    )
     tip = "Search for scales, clips and weight rounding that bring the output nearer the reference."
     tune = shell.add_action(
         "Tools/repair", "&Tune…", open_tune, "Ctrl+T", tip=tip, obstacle=without_real_input

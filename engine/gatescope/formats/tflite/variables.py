@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from gatescope.errors import UnsupportedError
 from gatescope.formats.tflite.extract import called_subgraphs
 from gatescope.formats.tflite.file import TfliteFile
-from gatescope.graph.state_pairs import StatePair
+from gatescope.graph.program import StatePair
 from gatescope.graph.structure import Graph
 
 

@@ -12,10 +12,11 @@ from gatescope.formats.onnx.file import ONNX, OnnxFile
 from gatescope.graph.chain import layers_alone
 from gatescope.graph.cut import Cut, numbered
 from gatescope.graph.model import CutGraph, Model
-from gatescope.graph.program import Port, Program, Rest, Runnable, Segment
+from gatescope.graph.program import Port, Program, Rest, Runnable, Segment, StatePair
 from gatescope.graph.schedule import schedule
 from gatescope.graph.site import Site
-from gatescope.graph.state_pairs import StateFlow, StatePair
+from gatescope.graph.state_pairs import StateFlow
+from gatescope.graph.structure import Graph
 from gatescope.host.onnx_graph import OnnxRuntimeGraph
 from gatescope.layers import Layer, Quantization
 from gatescope.layers.validation import validate
@@ -38,8 +39,8 @@ class OnnxGraph(CutGraph):
         streaming: bool,
     ) -> None:
         cuts = [site.cut for site in shipped.sites]
-        super().__init__(file.main, cuts, shipped.inputs, shipped.outputs, streaming)
-        self.file, self.pairs = file, tuple(pairs)
+        super().__init__(file.main, cuts, shipped.inputs, shipped.outputs, streaming, pairs)
+        self.file = file
         self._shipped, self._guards = shipped, guards
 
     def program(
@@ -47,8 +48,8 @@ class OnnxGraph(CutGraph):
     ) -> Program:
         return self._in_float if rest == "float" else self._shipped
 
-    def float_steps(self, also: Sequence[int]) -> tuple[Segment | Site, ...]:
-        return _steps(dequantized(self.file), self.cuts, self._guards, also)
+    def float_part(self, graph: Graph, inputs: Sequence[int], outputs: Sequence[int]) -> Runnable:
+        return OnnxRuntimeGraph(replace(self.file, main=graph).part(inputs, outputs))
 
     @cached_property
     def _in_float(self) -> Program:
@@ -101,12 +102,12 @@ def assemble(
 
 
 def _steps(
-    file: OnnxFile, cuts: Sequence[Cut], guards: Sequence[Guard], also: Sequence[int] = ()
+    file: OnnxFile, cuts: Sequence[Cut], guards: Sequence[Guard]
 ) -> tuple[Segment | Site, ...]:
     def part(inputs: Sequence[int], outputs: Sequence[int]) -> Runnable:
         return guarded(OnnxRuntimeGraph(file.part(inputs, outputs)), outputs, guards)
 
-    wanted = [*file.main.outputs, *also, *(guard.condition for guard in guards)]
+    wanted = [*file.main.outputs, *(guard.condition for guard in guards)]
     return tuple(schedule(file.main, cuts, file.main.inputs, wanted, part))
 
 

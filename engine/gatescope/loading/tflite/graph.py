@@ -12,10 +12,9 @@ from gatescope.formats.tflite.operands import FORMS
 from gatescope.formats.tflite.relink import EdgeFormats, Linkage
 from gatescope.graph.cut import Cut
 from gatescope.graph.model import CutGraph
-from gatescope.graph.program import Program, Rest, Segment
+from gatescope.graph.program import Program, Rest, Runnable, Segment, StatePair
 from gatescope.graph.schedule import schedule
-from gatescope.graph.site import Site
-from gatescope.graph.state_pairs import StateFlow, StatePair
+from gatescope.graph.state_pairs import StateFlow
 from gatescope.graph.structure import Graph
 from gatescope.host.litert_graph import LiteRTGraph
 from gatescope.layers import Layer, Quantization
@@ -46,9 +45,8 @@ class TfliteGraph(CutGraph):
     def __init__(
         self, file: TfliteFile, flow: StateFlow, pairs: Sequence[StatePair], entry: int
     ) -> None:
-        super().__init__(file.main, flow.cuts, (), ())
+        super().__init__(file.main, flow.cuts, (), (), pairs=pairs)
         self.file = file
-        self.pairs = tuple(pairs)
         self.entry = entry  # where the file on disk keeps the subgraph that is `file.main` here
         self.linkage = Linkage(file.main, self.cuts)
         self._state_inputs = flow.state_inputs
@@ -76,8 +74,8 @@ class TfliteGraph(CutGraph):
         key = rest, edges, tuple(sorted(by_tensor.items()))
         return self._programs.get(key, lambda: self._relinked(*key))
 
-    def float_steps(self, also: Sequence[int]) -> tuple[Segment | Site, ...]:
-        return self._assembled(self._in_float, self.cuts, also).steps
+    def float_part(self, graph: Graph, inputs: Sequence[int], outputs: Sequence[int]) -> Runnable:
+        return LiteRTGraph(extract(self._in_float.with_main(graph), 0, inputs, outputs))
 
     def watching_free_tensors(self) -> tuple[list[str], TfliteProgram]:
         """The formats that can change at no cost, and a float program that outputs their values."""
@@ -137,15 +135,13 @@ class TfliteGraph(CutGraph):
             t for t in (*main.inputs, *computed) if main.operands[t].format and t not in skipped
         ]
 
-    def _assembled(
-        self, file: TfliteFile, cuts: Sequence[Cut], also: Sequence[int] = ()
-    ) -> TfliteProgram:
+    def _assembled(self, file: TfliteFile, cuts: Sequence[Cut]) -> TfliteProgram:
         main, aliases = file.main, self._aliases
         steps = schedule(
             main,
             cuts,
             [*main.inputs, *(pair.target for pair in self.pairs)],
-            [*main.outputs, *also, *(pair.source for pair in self.pairs)],
+            [*main.outputs, *(pair.source for pair in self.pairs)],
             lambda inputs, outputs: LiteRTGraph(extract(file, 0, inputs, outputs)),
         )
         inputs = {t: input_port(main, cuts, t, t in self._state_inputs) for t in self._given}

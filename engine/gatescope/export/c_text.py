@@ -1,0 +1,40 @@
+"""Arrays and users' text in C source."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from gatescope.errors import WriteError
+from gatescope.layers import Array
+
+
+def digits(array: Array) -> list[str]:
+    """The shortest text that reads back as each value."""
+    numbers = array.astype(np.uint8) if array.dtype == bool else array
+    return list(numbers.ravel().astype(str))
+
+
+def literals(name: str, array: Array) -> list[str]:
+    if array.dtype.kind != "f":
+        return digits(array)
+    if not np.isfinite(array).all():
+        raise WriteError(f"{name} holds NaN or infinity, which makes no golden vector")
+    return [f"{text}f" for text in digits(array)]
+
+
+def array_lines(qualifiers: str, name: str, array: Array) -> Iterator[str]:
+    """The definition of a flat array."""
+    is_float, values = array.dtype.kind == "f", literals(name, array)
+    c_type = "float" if is_float else "uint8_t" if array.dtype == bool else f"{array.dtype}_t"
+    yield f"{qualifiers} {c_type} {name}[{array.size}] = {{"
+    per_line = 6 if is_float else 12
+    rows = [", ".join(values[k : k + per_line]) for k in range(0, len(values), per_line)]
+    yield from (f"    {row}," for row in rows[:-1])
+    yield from (f"    {row}" for row in rows[-1:])
+    yield "};"
+
+
+def comment_text(text: str) -> str:
+    """Text that can neither end a comment nor continue a line."""
+    return re.sub(r"[^ -~]|[*\\?]", "_", text)

@@ -1,0 +1,113 @@
+"""A quantized model as C++ source, with a header that has all that its firmware needs."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from gatescope.export.c_text import array_lines, comment_text
+from gatescope.export.quantized.request import PortFormat, QuantizeReport
+from gatescope.layers import Array
+
+#: TFLite Micro's names for operators, where they are not the schema's in title case.
+_ADDERS = {
+    "AVERAGE_POOL_2D": "AveragePool2D",
+    "CONV_2D": "Conv2D",
+    "DEPTHWISE_CONV_2D": "DepthwiseConv2D",
+    "MAX_POOL_2D": "MaxPool2D",
+    "PADV2": "PadV2",
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
+}
+
+_HEADER = """\
+/* A quantized model from Gatescope: {summary}.
+ *
+ * real = SCALE * (code - ZERO_POINT). Ports are numbered as the interpreter numbers them.
+ * The golden arrays hold {calls} of the model from its initial state, one after the other.
+ */
+#ifndef {macro}_H_
+#define {macro}_H_
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+extern const unsigned char {name}_model[];
+extern const unsigned int {name}_model_size;
+
+{body}
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""
+
+
+def c_name(stem: str) -> str:
+    name = re.sub(r"[^0-9A-Za-z]+", "_", stem).strip("_").lower()
+    return name if name[:1].isalpha() else f"model_{name}".rstrip("_")
+
+
+def c_files(
+    header_name: str,
+    content: bytes,
+    report: QuantizeReport,
+    summary: str,
+    calls: int,
+    arrays: Mapping[str, Array],
+) -> tuple[bytes, bytes]:
+    """The source and its header. `arrays` are golden values and initial states, by name."""
+    name = c_name(header_name.removesuffix(".h"))
+    macro = name.upper()
+    lines = [*_interpreter(macro, report)]
+    for side, ports in (("INPUT", report.inputs), ("OUTPUT", report.outputs)):
+        for number, port in enumerate(ports):
+            lines += _port(f"{macro}_{side}{number}", port, report)
+    lines += ["", f"#define {macro}_GOLDEN_CALLS {calls}"]
+    definitions = [
+        *array_lines("alignas(16) const", f"{name}_model", np.frombuffer(content, np.uint8))
+    ]
+    definitions.append(f"const unsigned int {name}_model_size = {len(content)};")
+    for key, values in arrays.items():
+        declaration, *rest = array_lines("const", f"{name}_{key}", values)
+        lines.append(f"extern {declaration.removesuffix(' = {')};")
+        definitions += ["", declaration, *rest]
+    counted = "one call" if calls == 1 else f"{calls} calls"
+    body = "\n".join(lines) + "\n"
+    header = _HEADER.format(
+        summary=comment_text(summary), calls=counted, name=name, macro=macro, body=body
+    )
+    source = "\n".join([f'#include "{header_name}"', "", *definitions, ""])
+    return source.encode(), header.encode()
+
+
+def _interpreter(macro: str, report: QuantizeReport) -> Iterator[str]:
+    if report.arena_bytes is not None:
+        yield "/* The smallest arena that worked on a 64-bit host, with the reference kernels. */"
+        yield f"#define {macro}_ARENA_BYTES {report.arena_bytes}"
+        yield ""
+    yield f"/* tflite::MicroMutableOpResolver<{macro}_OPERATORS> resolver;"
+    yield f" * {macro}_ADD_OPERATORS(resolver); */"
+    yield f"#define {macro}_OPERATORS {len(report.operators)}"
+    yield f"#define {macro}_ADD_OPERATORS(resolver) \\"
+    yield "    do { \\"
+    for operator in report.operators:
+        adder = _ADDERS.get(operator) or operator.title().replace("_", "")
+        yield f"        (resolver).Add{adder}(); \\"
+    yield "    } while (0)"
+
+
+def _port(macro: str, port: PortFormat, report: QuantizeReport) -> Iterator[str]:
+    yield ""
+    yield f"/* {comment_text(port.name)}: {port.dtype} {list(port.shape)} */"
+    yield f"#define {macro}_SIZE {int(np.prod(port.shape))}"
+    if port.scale is not None:
+        yield f"#define {macro}_SCALE {np.float32(port.scale):.9e}f"
+        yield f"#define {macro}_ZERO_POINT ({port.zero_point})"
+    if port.fed_from is not None:
+        source = [output.name for output in report.outputs].index(port.fed_from)
+        yield "/* A state: first its initial array, then this output after each call. */"
+        yield f"#define {macro}_FED_FROM_OUTPUT {source}"

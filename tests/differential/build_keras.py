@@ -177,6 +177,14 @@ def handed_state(d, x):
     return wrap(decoder)(x, initial_state=state)
 
 
+def grouped(d, x):
+    """Steps in pairs, each pair summed up by a layer of its own."""
+    pairs = L.Masking()(L.ReLU()(L.Reshape((-1, 2, x.shape[-1]))(L.UpSampling1D(2)(x))))
+    pairs = L.Masking()(L.Reshape((2, -1, x.shape[-1]))(pairs)) if d.chance() else pairs
+    inner = d.pick(L.GRU(2), keras.Sequential([L.Dense(2), L.LSTM(2)]), L.GlobalAveragePooling1D())
+    return L.TimeDistributed(inner)(pairs)
+
+
 def twice(d, x):
     shared = d.pick(L.GRU(x.shape[-1], return_sequences=True), L.Dense(x.shape[-1]))
     if d.chance():
@@ -197,6 +205,7 @@ def block(d, x):
         lambda: step_layer(d, x.shape[-1])(x, training=d.chance(0.3)),
         lambda: recurrent_layer(d)(x, mask=own_mask(x)),
         lambda: planar(d)(x),
+        lambda: grouped(d, x),
         *(
             lambda part=part: part(d, x)
             for part in (attention, merged, handed_state, twice, nested)

@@ -41,11 +41,11 @@ def read(file: Path | bytes, assume: Mapping[str, str]) -> Model:
 
 
 def _training_assumptions(model: Spec, assume: Mapping[str, str]) -> tuple[Assumption, ...]:
-    if not (forced := forced_training(model)):
+    if (forced := forced_training(model)) is None:
         return ()
     if "training" not in assume:
         raise ModelError(
-            f"the layer {forced[0].label} is called with training=True, so its output is random or "
+            f"the layer {forced.label} runs with training=True, so its output is random or "
             "depends on the rest of the batch. To run it as in inference, assume training=false"
         )
     return (Assumption("training", "false", ("false",), "Layers called with training=True"),)

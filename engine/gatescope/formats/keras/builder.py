@@ -88,6 +88,8 @@ class Builder:
         self.scope = ""  # the layer being translated, which ONNX Runtime's messages then name
         #: Tensors, with their masks, from which a layer has taken that mask.
         self.stripped: set[tuple[str, str | None]] = set()
+        #: Of the masks that are not [batch, time], as for words within sentences.
+        self.mask_ranks: dict[str, int] = {}
         self._count = 0
 
     def fresh(self) -> str:

@@ -19,7 +19,7 @@ _HARMLESS = re.compile(
     r"|(batch_|batch_input_|input_|build_input_|query_|key_|value_|noise_)shape|input_(dim|length)"
     r"|(recurrent_)?dropout|force_generator|rng_type|implementation|unit_forget_bias"
     r"|use_cudnn|enable_caching_device|momentum|synchronized|fused|renorm_(clipping|momentum)"
-    r"|virtual_batch_size|lora_(rank|alpha)|flash_attention"
+    r"|rank|lora_(rank|alpha)|flash_attention"
 )
 _RNN = (
     "return_sequences return_state go_backwards stateful zero_output_for_mask time_major "
@@ -125,6 +125,8 @@ _SETTINGS_OF, _KEYWORDS_OF, _CHECK_OF = _by_word(_SETTINGS), _by_word(_KEYWORDS)
 
 
 def _family(spec: Spec) -> str:
+    if "input_layers" in spec.config:  # a subclass that only wires layers together
+        return "Functional"
     return re.sub(r"[123]D", "", spec.kind)
 
 

@@ -51,14 +51,19 @@ def translate(model: Spec) -> tuple[OnnxFile, list[Cut], list[str]]:
     return OnnxFile.of(b.draft, {"": OPSET}, inputs, outputs), b.cuts, b.notes
 
 
-def forced_training(model: Spec) -> list[Spec]:
-    """The layers that are called with `training=True`, where that changes their output."""
-    return [
-        spec
-        for spec in model.walk()
-        if any(arguments(spec, call)[1].get("training") for call in spec.calls)
-        and differs_in_training(spec)
-    ]
+def forced_training(model: Spec) -> Spec | None:
+    """The first layer whose output is changed by a call with `training=True`.
+
+    In Keras 3 the flag stays set for the later layers, until a call gives another.
+    """
+    training = False
+    for spec in model.walk():
+        given = [arguments(spec, call)[1].get("training") for call in spec.calls]
+        if any(flag is not None for flag in given) or model.version.major == 2:
+            training = any(given)
+        if training and differs_in_training(spec):
+            return spec
+    return None
 
 
 def _translator(spec: Spec) -> Translator | None:
@@ -187,12 +192,32 @@ def _time_distributed(b: Builder, call: LayerCall) -> KerasTensor:
     x, inner = call.x, call.spec.children[0]
     if inner.kind == "Dense":
         return replace(_apply(b, LayerCall(inner, [x]))[0], mask=call.passed_mask)
-    if call.mask and any(spec.kind in RECURRENT for spec in inner.walk()):
-        raise UnsupportedError("a mask on a recurrent layer inside it is not supported")
-    sizes = b.op("Shape", x.name)
-    folded = b.op("Concat", b.integers([-1]), b.slice(sizes, 0, 2), axis=0)
-    (y,) = _apply(b, LayerCall(inner, [KerasTensor(b.op("Reshape", x.name, folded), x.rank - 1)]))
-    if y.mask:
-        raise UnsupportedError("a mask made inside it is not supported")
-    shape = b.op("Concat", b.slice(sizes, 0, 0, 2), b.slice(b.op("Shape", y.name), 0, 1), axis=0)
-    return KerasTensor(b.op("Reshape", y.name, shape), y.rank + 1, call.passed_mask)
+    mask, depth = call.mask, b.mask_ranks.get(call.mask or "", 2)
+    reaches_inside = depth > 2 and depth == x.rank - 1
+    if mask and not reaches_inside and x.rank > 3 and any(map(_reads_masks, inner.walk())):
+        raise UnsupportedError("a mask that does not fit the layer inside it is not supported")
+    inner_mask = _folded(b, mask) if mask and reaches_inside else None
+    if inner_mask:
+        b.mask_ranks[inner_mask] = depth - 1
+    (y,) = _apply(b, LayerCall(inner, [KerasTensor(_folded(b, x.name), x.rank - 1, inner_mask)]))
+    passed = call.passed_mask
+    if call.spec.version.major == 2 and y.mask:  # only Keras 2 asks the inner layer for its mask
+        passed = _unfolded(b, y.mask, x.name)
+        b.mask_ranks[passed] = y.rank
+    elif call.spec.version.major == 2 and passed and depth > 2:
+        passed = b.reduce("Max", passed, range(2, depth))
+    return KerasTensor(_unfolded(b, y.name, x.name), y.rank + 1, passed)
+
+
+def _reads_masks(spec: Spec) -> bool:
+    return spec.kind in (*RECURRENT, "GlobalAveragePooling1D") or "Attention" in spec.kind
+
+
+def _folded(b: Builder, x: str) -> str:
+    shape = b.op("Concat", b.integers([-1]), b.slice(b.op("Shape", x), 0, 2), axis=0)
+    return b.op("Reshape", x, shape)
+
+
+def _unfolded(b: Builder, y: str, like: str) -> str:
+    leading, rest = b.slice(b.op("Shape", like), 0, 0, 2), b.slice(b.op("Shape", y), 0, 1)
+    return b.op("Reshape", y, b.op("Concat", leading, rest, axis=0))

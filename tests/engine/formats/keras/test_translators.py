@@ -284,8 +284,14 @@ def test_keras_2_loses_a_mask_at_rescaling(version, mask, tmp_path):
     assert_same(own_outputs(opened, {"x": PADDED}), [steps_of(RNN, 2 * PADDED + 1, mask)[0]])
 
 
+def test_forced_training_reaches_later_layers_in_keras_3(tmp_path):
+    first = layer("Identity").on(RNN, training=True)
+    with pytest.raises(ModelError, match=r"\(Dropout\) runs with training=True"):
+        after_rnn(tmp_path, first, layer("Dropout", rate=0.5).on(first))
+
+
 def test_forced_training_is_refused_until_the_user_waives_it(tmp_path):
-    with pytest.raises(ModelError, match=r"\(Dropout\) is called with training=True"):
+    with pytest.raises(ModelError, match=r"\(Dropout\) runs with training=True"):
         after_rnn(tmp_path, layer("Dropout", rate=0.5).on(RNN, training=True))
     waived = gatescope.load(tmp_path / "model.keras", {"training": "false"})
     idle = after_rnn(tmp_path, layer("Dropout", rate=0.0).on(RNN, training=True))
@@ -300,3 +306,13 @@ def test_a_mask_given_to_a_call_is_passed_on_only_by_later_releases(version, pas
     opened = gatescope.load(save_keras(tmp_path, model, version))
     _, (h, _) = steps_of(last, steps_of(RNN, PADDED, REAL)[0], passed)
     assert_same(own_outputs(opened, {"x": PADDED}), [h])
+
+
+@pytest.mark.parametrize("version", ["2.15.0", "3.16.0"])
+def test_a_mask_reaches_into_a_time_distributed_layer(version, tmp_path):
+    pooling = distributed(layer("GlobalAveragePooling1D"))
+    layers = input_layer(2, 3, 3), layer("Masking"), pooling, RNN
+    opened = gatescope.load(save_keras(tmp_path, container(*layers), version))
+    x = PADDED.reshape(2, 2, 3, 3)
+    means = x.sum(2) / REAL.reshape(2, 2, 3).sum(2, keepdims=True)
+    assert_same(own_outputs(opened, {"x": x}), [steps_of(RNN, means)[0]])

@@ -117,14 +117,17 @@ def _rescaling(b: Builder, call: LayerCall) -> str:
 def _embedding(b: Builder, call: LayerCall) -> KerasTensor:
     x, (table,) = call.x, call.spec.take(True)
     y = b.op("Gather", table, b.op("Cast", x.name, to=TensorProto.INT64))
-    return KerasTensor(
-        y, x.rank + 1, b.differs(x.name, 0.0) if call.config.get("mask_zero") else None
-    )
+    if not call.config.get("mask_zero"):
+        return KerasTensor(y, x.rank + 1)
+    mask = b.differs(x.name, 0.0)
+    b.mask_ranks[mask] = x.rank
+    return KerasTensor(y, x.rank + 1, mask)
 
 
 def _masking(b: Builder, call: LayerCall) -> KerasTensor:
     x = call.x
     mask = b.reduce("Max", b.differs(x.name, call.config.get("mask_value", 0.0)), [-1])
+    b.mask_ranks[mask] = x.rank - 1
     return KerasTensor(b.op("Mul", x.name, b.unsqueeze(mask, -1)), x.rank, mask)
 
 

@@ -1,16 +1,15 @@
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from gatescope.api.arguments import Arguments
 from gatescope.comparison.dump.options import Layout, Meaning, RawType
 from gatescope.data.options import Decimal, Delimiter
-from gatescope_app.cli.options import JsonFlag, session_for, with_arguments
+from gatescope_app.cli.options import JsonFlag, TargetChoice, session_for, with_arguments
 from gatescope_app.cli.output import progress_bar, say_result
 from gatescope_app.exit_status import CHECK_FAILED
 
-_Runtime = Literal["litert", "tflm", "nnapi", "armnn"]
 _REAL_HELP = "Run the file in LiteRT, ONNX Runtime, or with `--runtime tflm` TFLite Micro."
 _TOLERANCE_HELP = "For floats. Default: 1e-4; float16 2e-3; hybrid 2e-2."
 
@@ -22,7 +21,9 @@ def _of_dump(meaning: str, **more: Any) -> Any:
 @with_arguments()
 def command(
     arguments: Arguments,
-    against: Annotated[_Runtime | None, typer.Option(help="Another runtime's arithmetic.")] = None,
+    against: Annotated[
+        TargetChoice | None, typer.Option(help="Another runtime, as for --runtime.", metavar="NAME")
+    ] = None,
     real: Annotated[bool, typer.Option("--real", help=_REAL_HELP)] = False,
     dump: Annotated[
         Path | None, typer.Option(help="Values from a device: .npz, .npy, CSV or raw binary.")

@@ -15,14 +15,16 @@ from gatescope.data import ImportOptions
 from gatescope.data.options import SignalShape
 from gatescope.edits.settings import StateMode
 from gatescope.errors import EditError
+from gatescope.layers import TARGETS
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 _DATA, _ARITHMETIC, _IMPORT = "Data", "Arithmetic", "Reading the input"
-_Runtime = Literal["litert", "tflm", "nnapi", "armnn"]
+TargetChoice: Any = Literal[TARGETS]
 _Precision = Literal[
     "shipped", "float32", "float16", "hybrid", "int8", "int16x8", "portable", "simulated"
 ]
+_RUNTIME_HELP = f"One of {', '.join(TARGETS)}. Default: the format's own."
 _MODEL_HELP = "A model file, an operator description or a .gatescope workspace."
 
 
@@ -39,7 +41,7 @@ _SHARED = {
     "steps": _option(int, "--steps", _DATA, "The generated signal's length.", min=1),
     "state": _option(StateMode, "--state", _DATA, "Between calls. Default: carry if streaming."),
     "reference": _option(Path, "--reference", _DATA, "The float source to measure against."),
-    "runtime": _option(_Runtime, "--runtime", _ARITHMETIC, "Default: the format's own."),
+    "runtime": _option(TargetChoice, "--runtime", _ARITHMETIC, _RUNTIME_HELP, metavar="NAME"),
     "precision": _option(_Precision, "--precision", _ARITHMETIC, "Default: shipped."),
     "edits": _option(
         list[str], "--set", _ARITHMETIC, "One edit, as layer0.cifg=true.", metavar="KEY=VALUE"

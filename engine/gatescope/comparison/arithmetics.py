@@ -15,9 +15,6 @@ from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress, silent
 
-#: The runtimes whose arithmetic can be chosen.
-RUNTIMES: tuple[Runtime, ...] = ("litert", "tflm", "nnapi", "armnn")
-
 
 def compare_runtimes(
     experiment: Experiment,

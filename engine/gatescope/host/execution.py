@@ -178,6 +178,7 @@ class Execution:
             _calls_to_time(feed.input, calls),
             state if state and any(state) else None,
             aux=feed.aux and _calls_to_time(feed.aux, calls),
+            call_steps=feed.steps,
         )
 
     def _run_carried(self, site: Site, feed: Feed, calls: int) -> "_LayerRun":

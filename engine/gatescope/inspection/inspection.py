@@ -41,7 +41,7 @@ def inspect_step(
     call_rows = feed.call_rows or feed.batch
     row, first = row % call_rows, row - row % call_rows
     call = feed.rows(first, first + call_rows)
-    record, state = runner.trace(call).records[direction], call.state and call.state[direction]
+    record, state = runner.trace(call).records[direction], runner.entering_state(call)[direction]
     source = call.aux if cell.reads_aux and call.aux else call.input
     x = source[row, 0].encoded(plan.input_format)
     aux = call.aux[row, 0].real if call.aux else None

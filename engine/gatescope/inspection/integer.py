@@ -10,7 +10,7 @@ import numpy as np
 from gatescope.inspection.stage import UNSATURATED, RecordedStep, Stage
 from gatescope.kernels.integer import fixed_point as fixed
 from gatescope.kernels.integer.fixed_point import INT16_MAX, INT16_MIN, NORM_BITS, Integers, Rescale
-from gatescope.kernels.integer.layout import INT16, Bounds
+from gatescope.kernels.integer.layout import INT16, NEON_SQUARES, NEON_UNITS, STRIDE, Bounds
 from gatescope.layers import Array, Quantization, Saturation, sum_of
 from gatescope.layers.cell import GATE_FORMAT, GATE_SUM_FORMAT
 from gatescope.runtimes.integer import tables
@@ -145,7 +145,7 @@ class IntegerWalk:
         elif gate.peephole is None or raw_format != GATE_SUM_FORMAT:
             total.note("read", "read as Q3.12", codes, GATE_SUM_FORMAT)
         table, function = self._recipe.tables.gate, "integer sigmoid"
-        if name == "candidate":
+        if name == "candidate" and self._recipe.tables.candidate is not table:
             table = self._recipe.tables.candidate
             function = "no activation" if table is tables.unchanged() else "integer tanh"
         result = table[codes - INT16_MIN]
@@ -169,32 +169,50 @@ class IntegerWalk:
         from_input = chain.cut(from_input, INT16, raw_format)
         chain = self._chain(f"{name}.recurrent", signal)
         from_state = chain.rescaled("R·h", from_state, gate.recurrent.rescale, scale, away)
-        if recipe.clamps_terms:
-            from_state = chain.cut(from_state, INT16, raw_format)
+        if recipe.recurrent_term_bounds != UNBOUNDED:
+            from_state = chain.cut(from_state, recipe.recurrent_term_bounds, raw_format)
         return linear.cut(from_input + from_state, INT16, raw_format, "add both")
 
     def _normalized(self, name: str, norm: Norm, sums: Array) -> int:
         units, unit, signal = len(sums), self._recorded.unit, sum_of(name)
         total = int(sums.sum()) << NORM_BITS
         mean = total // units if total >= 0 else -(-total // units)
-        variance = fixed.norm_variance(int(sums @ sums), mean, (1 << 2 * NORM_BITS) // units)
+        neon, squares = self._recipe.neon_norm, int(sums @ sums)
+        away = 0 if neon and unit < units - units % NEON_UNITS else -1
+        if neon:
+            squares -= self._lost_squares(name, sums)
+        variance = fixed.norm_variance(squares, mean, (1 << 2 * NORM_BITS) // units)
         variance = variance if variance >= 1 else norm.variance_floor
         by_deviation = fixed.inverse_square_root(variance)
         formula = f"less the mean of {mean / 2**NORM_BITS:g} codes, over √{variance}"
         centred = (int(sums[unit]) << NORM_BITS) - mean
         chain = self._chain(f"{name}.normalized", signal)
-        normalized = chain.rescaled(formula, centred, by_deviation, 2.0**-NORM_BITS)
+        normalized = chain.rescaled(formula, centred, by_deviation, 2.0**-NORM_BITS, away)
         scale = GATE_SUM_FORMAT.scale * ratio_of(norm.rescale)  # the gain's
         exact = normalized * int(norm.gain[unit])
-        gained, fine = fixed.wrap(exact, 32), _int32(scale / 2**NORM_BITS)
+        fine = Quantization(scale / 2**NORM_BITS, bits=64 if neon else 32)
+        gained = fixed.wrap(exact, fine.bits)
         chain = self._chain(f"{name}.gained", signal)
         chain.note("multiply", f"× the gain, {norm.gain[unit]}", gained, fine, gained != exact)
         chain, affine = self._chain(signal), gained + int(norm.bias[unit])
         chain.note("add", f"+ the bias, {norm.bias[unit]}", affine, replace(fine, bits=64))
-        affine = fixed.shift_ties_away(affine, NORM_BITS)
-        chain.note("shift", f"÷ 2^{NORM_BITS}, ties away from zero", affine, _int32(scale))
-        codes = chain.multiplied(affine, norm.rescale, GATE_SUM_FORMAT.scale, -1)
+        affine = fixed.shift_ties_away(affine, NORM_BITS, away)
+        ties = "away from zero" if away else "up"
+        chain.note("shift", f"÷ 2^{NORM_BITS}, ties {ties}", affine, _int32(scale))
+        codes = chain.multiplied(affine, norm.rescale, GATE_SUM_FORMAT.scale, away)
         return int(chain.cut(codes, INT16, GATE_SUM_FORMAT))
+
+    def _lost_squares(self, name: str, sums: Array) -> int:
+        """What ARM64 loses of the sum of squares, where a group's sum wraps."""
+        whole = sums[: len(sums) - len(sums) % STRIDE]
+        groups = np.square(whole).reshape(-1, NEON_SQUARES).sum(axis=1)
+        wrapped, own = fixed.wrap(groups, 32), self._recorded.unit // NEON_SQUARES
+        if own < len(groups) and wrapped[own] != groups[own]:
+            squared = _int32(self._recipe.gates[name].sum_scale ** 2)
+            chain = self._chain(f"{name}.squares", sum_of(name))
+            operation = f"the squares of {NEON_SQUARES} units, in 32 bits"
+            chain.note("accumulate", operation, int(wrapped[own]), squared, True)
+        return int((groups - wrapped).sum())
 
     def _tied_gate(self) -> None:
         negated = min(-self._code("forget_gate_sum"), INT16_MAX)
@@ -219,8 +237,8 @@ class IntegerWalk:
     def _cell_term(self, key: str, formula: str, product: int, by: Rescale) -> int:
         chain, quantization = self._chain(key, "cell"), self._formats["cell"]
         term = chain.rescaled(formula, product, by, quantization.scale)
-        if self._recipe.clamps_terms:
-            return int(chain.cut(term, INT16, quantization))
+        if bounds := self._recipe.cell_term_bounds:
+            return int(term if bounds == UNBOUNDED else chain.cut(term, bounds, quantization))
         narrowed = int(fixed.wrap(term, 16))
         chain.note("narrow", "keep the low 16 bits", narrowed, quantization, narrowed != term)
         return narrowed
@@ -252,7 +270,10 @@ class IntegerWalk:
             has_clip = recipe.projection_clip != UNBOUNDED
             chain = self._chain("output.unclipped", "output") if has_clip else final
             total = _accumulators(recipe.projection, self._recorded.signal("hidden").data, output)
-            total = chain.rescaled("P·m + b", total, recipe.projection.rescale, state_format.scale)
+            ties_up = recipe.projection_ties_up(self._recorded.call_rows)
+            away = int(ties_up[self._recorded.row % len(ties_up), output]) - 1
+            by = recipe.projection.rescale
+            total = chain.rescaled("P·m + b", total, by, state_format.scale, away)
             codes = self._to_codes(chain, total, state_format)
             if has_clip:
                 codes = final.cut(codes, recipe.projection_clip, state_format)

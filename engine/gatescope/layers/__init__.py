@@ -4,14 +4,13 @@ from gatescope.layers.activation import Activation, Function
 from gatescope.layers.cell import Cell, Gate, IntegerFormats, State
 from gatescope.layers.layer import (
     INTEGER_PRECISIONS,
-    RUNTIME_NAMES,
     Layer,
     Origin,
     OutputMap,
     Precision,
-    Runtime,
 )
 from gatescope.layers.plan import Plan, Record
+from gatescope.layers.runtime import RUNTIME_NAMES, RUNTIMES, TARGETS, Runtime
 from gatescope.layers.signals import GATES, Kind, Saturation, raw_sum_of, signals_of, sum_of
 from gatescope.layers.tensor import (
     AnyQuantization,
@@ -24,7 +23,9 @@ from gatescope.layers.tensor import (
 __all__ = [
     "GATES",
     "INTEGER_PRECISIONS",
+    "RUNTIMES",
     "RUNTIME_NAMES",
+    "TARGETS",
     "Activation",
     "AnyQuantization",
     "Array",

@@ -6,19 +6,9 @@ from typing import Literal
 
 from gatescope.layers.cell import Cell
 from gatescope.layers.plan import Plan
+from gatescope.layers.runtime import Runtime
 from gatescope.layers.signals import Kind
 from gatescope.layers.tensor import Array
-
-#: "textbook" is float arithmetic with no runtime's quirks: references, Keras and PyTorch.
-Runtime = Literal["litert", "tflm", "nnapi", "armnn", "onnxruntime", "textbook"]
-RUNTIME_NAMES: dict[Runtime, str] = {
-    "litert": "LiteRT",
-    "tflm": "TFLite Micro",
-    "nnapi": "NNAPI",
-    "armnn": "Arm NN",
-    "onnxruntime": "ONNX Runtime",
-    "textbook": "textbook",
-}
 
 #: "uint8" is LiteRT's BASIC kernel and NNAPI's QUANTIZED_16BIT_LSTM.
 #: "simulated" is float arithmetic on rounded weights, with `Cell.simulated` applied.

@@ -19,6 +19,8 @@ class Feed:
     mask: Array | None = None  # bool [batch, time]; False steps are skipped
     aux: Tensor | None = None  # [batch, time, auxiliary features]
     call_rows: int | None = None  # rows in each call, if the batch stacks several
+    call_steps: int | None = None  # steps in each call, if the feed is not just one call long
+    first_step: int = 0  # how many steps after the start of a call the feed begins
 
     @property
     def batch(self) -> int:
@@ -30,7 +32,17 @@ class Feed:
 
     def between(self, start: int, stop: int, state: tuple[State | None, ...] | None) -> "Feed":
         """Steps `start` to `stop`, entered in `state`."""
-        return replace(self._cut((slice(None), slice(start, stop))), state=state)
+        return replace(
+            self._cut((slice(None), slice(start, stop))),
+            state=state,
+            call_steps=self.call_steps or self.steps,
+            first_step=self.first_step + start,
+        )
+
+    def steps_into_call(self, reverse: bool) -> int:
+        """How many steps of its call a direction has already taken when it enters the feed."""
+        taken = -(self.first_step + self.steps) if reverse else self.first_step
+        return taken % (self.call_steps or self.steps)
 
     def rows(self, start: int, stop: int) -> "Feed":
         """Rows `start` to `stop`, which should hold whole calls."""
@@ -159,6 +171,8 @@ def join_feeds(feeds: Sequence[Feed], axis: int) -> Feed:
         _join_optional([feed.mask for feed in feeds], axis),
         first.aux and concatenate([feed.aux for feed in feeds if feed.aux], axis),
         first.call_rows or first.batch,
+        first.call_steps or first.steps,
+        first.first_step,
     )
 
 

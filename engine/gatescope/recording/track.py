@@ -95,7 +95,7 @@ class Track:
         """One step's input with its entering state, and the sequence's row in it. May replay."""
         block = self.at(step)
         at, row = step - block.start, self.row % block.feed.batch
-        return single_steps(self.layer, block.feed, block.trace, at, at + 1), row
+        return single_steps(self.runner, block.feed, block.trace, at, at + 1), row
 
     def _place(self, block: Block, first: int, last: int) -> tuple[slice, slice]:
         """Where a block's trace holds the sequence, between two of the block's own steps."""
@@ -163,7 +163,7 @@ class OneStepTrack(Track):
 
     def _run_again(self, index: int) -> Block:
         guide = self._guide._replay(index)
-        feed = single_steps(self._guide.layer, guide.feed, guide.trace, 0, guide.feed.steps)
+        feed = single_steps(self.runner, guide.feed, guide.trace, 0, guide.feed.steps)
         trace = self.runner.trace(feed)
         return Block(guide.start, guide.stop, feed, trace, trace.state)
 

@@ -1,12 +1,14 @@
 """Runs a layer's plans: directions, masks and input conversion."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gatescope.errors import DataError
 from gatescope.layers import Array, Cell, Layer, Plan, Record, Runtime, State, Tensor, signals_of
 from gatescope.layers.tensor import concatenate
 from gatescope.layers.trace import Feed, Trace
-from gatescope.runtimes import plan_layer
+from gatescope.runtimes import forgets_state, plan_layer
 
 States = tuple[State | None, ...]
 
@@ -18,17 +20,26 @@ class LayerRunner:
         self.layer = layer
         self.runtime = runtime
         self.plans: tuple[Plan, ...] = plan_layer(layer, runtime)
+        self.forgets_state = forgets_state(layer, runtime)
 
     @property
     def resumable(self) -> bool:
         """Whether a call may be split in time; see `Plan.resumable`."""
         return all(plan.resumable for plan in self.plans)
 
+    def entering_state(self, feed: Feed) -> States:
+        """The state in which each direction really enters the feed."""
+        states = feed.state or (None,) * len(self.plans)
+        if not self.forgets_state:
+            return states
+        pairs = zip(self.layer.cells, states, strict=True)
+        return tuple(state if feed.steps_into_call(c.reverse) else None for c, state in pairs)
+
     def trace(self, feed: Feed, out: Trace | None = None) -> Trace:
         """Run the feed. `out` is an earlier trace whose buffers may be overwritten."""
         layer = self.layer
         check_feed(layer, feed)
-        states = feed.state or (None,) * len(layer.cells)
+        states = self.entering_state(feed)
         spare = out.records if out is not None and len(out.records) == len(states) else None
         encoded = [_encode(feed, *pair) for pair in zip(layer.cells, self.plans, strict=True)]
         records = tuple(
@@ -63,12 +74,20 @@ class LayerRunner:
         """One cell's record, in input order."""
         plan, reverse = self.plans[k], self.layer.cells[k].reverse
         order = np.s_[:, ::-1] if reverse else np.s_[:, :]
-        if feed.mask is not None and not feed.mask.all():
-            held = self.layer.masked_output == "held"
-            record = _run_masked(plan, x[order], feed.mask[order], state, held)
-        else:
+        mask = None if feed.mask is None or feed.mask.all() else feed.mask[order]
+
+        def run(x: Array, mask: Array | None, state: State | None, reuse: Record | None) -> Record:
+            if mask is not None:
+                return _run_masked(plan, x, mask, state, self.layer.masked_output == "held")
             rows = feed.call_rows or feed.batch
-            record = plan.run(np.require(x[order], requirements=["C", "W"]), state, rows, reuse)
+            return plan.run(np.require(x, requirements=["C", "W"]), state, rows, reuse)
+
+        call_steps = feed.call_steps or feed.steps
+        left = call_steps - feed.steps_into_call(reverse)
+        if self.forgets_state and left < feed.steps:
+            record = _run_call_by_call(run, x[order], mask, state, left, call_steps)
+        else:
+            record = run(x[order], mask, state, reuse)
         if not reverse:
             return record
         signals = {name: tensor[order] for name, tensor in record.signals.items()}
@@ -107,6 +126,36 @@ def _encode(feed: Feed, cell: Cell, plan: Plan) -> Array:
     if cell.aux_inputs and feed.aux:
         return np.concatenate([x, feed.aux.encoded(plan.input_format)], axis=2)
     return x
+
+
+def _run_call_by_call(
+    run: Callable[[Array, Array | None, State | None, None], Record],
+    x: Array,
+    mask: Array | None,
+    state: State | None,
+    left: int,
+    call_steps: int,
+) -> Record:
+    """Run the `left` steps of the present call from `state`, and each later call from zero.
+
+    The whole calls in between go side by side, as rows.
+    """
+    batch, steps, _ = x.shape
+    last = steps - (steps - left) % call_steps
+    records = []
+    for start, stop in (0, left), (left, last), (last, steps):
+        if start < stop:
+            shape = -1, min(stop - start, call_steps)
+            part = x[:, start:stop].reshape(*shape, x.shape[2])
+            kept = None if mask is None else mask[:, start:stop].reshape(shape)
+            records.append(run(part, kept, None if start else state, None))
+    signals = {
+        name: concatenate([r.signals[name].reshaped(batch, -1, like.shape[2]) for r in records], 1)
+        for name, like in records[0].signals.items()
+    }
+    events = np.concatenate([r.events.reshape(batch, -1, r.events.shape[2]) for r in records], 1)
+    calls = len(records[-1].events) // batch
+    return Record(signals, events, records[-1].state[calls - 1 :: calls])
 
 
 def _run_masked(plan: Plan, x: Array, mask: Array, state: State | None, held: bool) -> Record:

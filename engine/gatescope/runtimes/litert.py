@@ -1,4 +1,4 @@
-"""LiteRT's built-in kernels, as its x86-64 builds compute them."""
+"""LiteRT's built-in kernels, as its Linux x86-64 build computes them."""
 
 from dataclasses import replace
 
@@ -11,22 +11,25 @@ from gatescope.runtimes.integer import scheme_8x8_16, scheme_uint8
 from gatescope.runtimes.integer.multipliers import ZERO, power_of_two
 from gatescope.runtimes.integer.plan import IntegerPlan
 from gatescope.runtimes.integer.recipe import (
+    Differences,
     GateRecipe,
     Recipe,
     formats_of,
     tflite_format,
+    unchanged,
 )
 
 _SCRATCH_PADDING = 16
 _SIMD_WIDTH = 16  # of the peephole product
 
 
-def plan(layer: Layer, cell: Cell) -> Plan:
+def plan(layer: Layer, cell: Cell, differences: Differences = unchanged) -> Plan:
     if layer.precision == "int16x8":
         raise fused.refusal(layer, "litert", "has no int16x8 LSTM; TFLite Micro has")
     if layer.precision in ("int8", "uint8"):
         fused.check_integer_lstm(layer, cell, "litert")
-        return IntegerPlan(cell, (_int8 if layer.precision == "int8" else _basic)(layer, cell))
+        recipe = (_int8 if layer.precision == "int8" else _basic)(layer, cell)
+        return IntegerPlan(cell, differences(layer, cell, recipe))
     is_fused = fused.is_fused(layer) and not fused.foreign_feature(cell)
     if is_fused and (problem := _float_problem(layer, cell)):
         raise fused.refusal(layer, "litert", problem)
@@ -115,7 +118,7 @@ def _int8(layer: Layer, cell: Cell) -> Recipe:
     return replace(
         scheme_8x8_16.recipe(cell, formats, formats.hidden, sum_scales, exponent),
         input_gate_for_cell=lacks_tanh,
-        peepholes_span_call=origin.time_major or origin.single_step,
+        loops_span_call=origin.time_major or origin.single_step,
         peephole_simd_width=_SIMD_WIDTH,
     )
 

@@ -78,7 +78,7 @@ def _quantized_lstm(layer: Layer, cell: Cell) -> Recipe:
         gates={name: _gate(gate) for name, gate in shared.gates.items()},
         hidden_format=replace(hidden, zero_point=-hidden.zero_point),  # even without projection
         projection_clip=projection_clip,
-        peepholes_span_call=True,
+        loops_span_call=True,
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gatescope.kernels.integer.fixed_point import INT16_MAX
-from gatescope.kernels.integer.layout import Tables
+from gatescope.kernels.integer.layout import INT16, Tables
 from gatescope.layers import Cell, Layer, Plan, Quantization, Tensor, VaryingQuantization
 from gatescope.layers.activation import IDENTITY, TANH
 from gatescope.layers.cell import GATE_FORMAT, GATE_SUM_FORMAT
@@ -16,12 +16,14 @@ from gatescope.runtimes.integer.multipliers import multiplier, wide_multiplier
 from gatescope.runtimes.integer.plan import IntegerPlan
 from gatescope.runtimes.integer.recipe import (
     UNBOUNDED,
+    Differences,
     GateRecipe,
     MatrixProduct,
     Recipe,
     formats_of,
     symmetric_clip,
     tflite_format,
+    unchanged,
 )
 
 _MISSING_PRECISIONS = {
@@ -34,7 +36,7 @@ _ONLY_INT16_KERNEL = ", and no other runtime has int16x8; choose the precision i
 _CELL_EXPONENTS = range(-29, 3)
 
 
-def plan(layer: Layer, cell: Cell) -> Plan:
+def plan(layer: Layer, cell: Cell, differences: Differences = unchanged) -> Plan:
     if layer.precision in _MISSING_PRECISIONS:
         raise fused.refusal(layer, "tflm", _MISSING_PRECISIONS[layer.precision])
     if layer.precision != "float32":
@@ -45,7 +47,7 @@ def plan(layer: Layer, cell: Cell) -> Plan:
         advice = _ONLY_INT16_KERNEL if layer.precision == "int16x8" else ""
         raise fused.refusal(layer, "tflm", f"has no {missing}{advice}")
     if layer.precision != "float32":
-        return IntegerPlan(cell, _integer(layer, cell))
+        return IntegerPlan(cell, differences(layer, cell, _integer(layer, cell)))
     if fused.activation_of(cell) != TANH:
         # Any other activation is skipped for the candidate, and the cell keeps its tanh.
         candidate = replace(cell.gates["candidate"], activation=IDENTITY)
@@ -107,5 +109,6 @@ def _integer(layer: Layer, cell: Cell) -> Recipe:
         hidden=multiplier(GATE_FORMAT.scale**2 / formats.state.scale),
         hidden_format=formats.state,
         cell_clip=symmetric_clip(limit) if cell.cell_clip else UNBOUNDED,
-        clamps_terms=True,
+        recurrent_term_bounds=INT16,
+        cell_term_bounds=INT16,
     )

@@ -34,3 +34,16 @@ def test_lists_the_layers_and_gives_the_expected_values(folder, tmp_path):
             assert outcome.status == 0, outcome.stderr
             with np.load(out) as trace:
                 assert_matches(trace, values, tolerance)
+
+
+@pytest.mark.parametrize(
+    "folder", shared_paths("conformance/litert-arm64/*/") + shared_paths("conformance/cmsis-nn/*/")
+)
+def test_other_builds_give_their_recorded_codes(folder, tmp_path):
+    runtime = folder.parent.name + "-single-rounding" * ("single-rounding" in folder.name)
+    state = "carry" if read_case(folder)["streaming"] else "reset"
+    given = "--input", folder / "input.npz", "--runtime", runtime, "--state", state
+    outcome = run_cli("run", folder / "model.tflite", *given, "--out", tmp_path / "trace.npz")
+    assert outcome.status == 0, outcome.stderr
+    with np.load(tmp_path / "trace.npz") as trace:
+        assert_matches(trace, dict(np.load(folder / "expected.npz")), 0)

@@ -131,7 +131,7 @@ def _entering_state(track: Track, step: int, spot: CellUnit) -> Iterator[tuple[s
     is_as_traced = block.feed.mask is None and (
         not cell.formats or cell.formats.state == cell.formats.output
     )
-    if is_as_traced and block.start <= before < block.stop:
+    if is_as_traced and not track.runner.forgets_state and block.start <= before < block.stop:
         signals = track.trace(before, before + 1, block).signals
         rows = {name: signals[name][0, 0] for name in ("cell", "output") if name in signals}
     else:

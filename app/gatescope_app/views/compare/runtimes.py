@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from PySide6.QtWidgets import QComboBox
 
-from gatescope.comparison import RUNTIMES, Comparison, Divergence
+from gatescope.comparison import Comparison, Divergence
 from gatescope.comparison.arithmetics import arithmetic_name
 from gatescope.host.litert_interpreters import installed
-from gatescope.layers import RUNTIME_NAMES
+from gatescope.layers import RUNTIME_NAMES, TARGETS
 from gatescope_app.dialogs.base import FieldForm
 from gatescope_app.models.preview import Preview, run_preview
 from gatescope_app.shell.frame import Shell
@@ -23,7 +23,7 @@ class RuntimesDialog(ComparisonDialog):
         super().__init__(shell, preview, "Compare runtimes", f"{about}and again in another's.")
         own = {part.runtime for part in preview.variant.resolved}
         self.runtime = FieldForm(self.choices).add("Against", QComboBox())
-        for runtime in RUNTIMES:
+        for runtime in TARGETS:
             if {runtime} != own:
                 self.runtime.addItem(RUNTIME_NAMES[runtime], runtime)
         self.runtime.currentIndexChanged.connect(self._start)

@@ -9,7 +9,7 @@ from gatescope.checking.lines import signal_blocks
 from gatescope.checking.results import Comparison, Match
 from gatescope.checking.tally import Tally
 from gatescope.checking.tolerance import float_tolerance
-from gatescope.comparison.arithmetics import RUNTIMES, arithmetic_name
+from gatescope.comparison.arithmetics import arithmetic_name
 from gatescope.comparison.dump.entry import DumpEntry
 from gatescope.comparison.dump.fitting import Fitted, Fitter, UnrecognisedError
 from gatescope.comparison.dump.options import DumpOptions
@@ -19,7 +19,7 @@ from gatescope.data.readers import reading
 from gatescope.edits.settings import Settings, StateMode
 from gatescope.errors import DataError, UnsupportedError
 from gatescope.graph.program import calls_in
-from gatescope.layers import Runtime, signals_of
+from gatescope.layers import TARGETS, Runtime, signals_of
 from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress, portion, silent
@@ -137,7 +137,7 @@ class _Search:
 
     def _others(self) -> Iterator[_Arithmetic]:
         """The other arithmetics that can compute the model."""
-        for runtime in RUNTIMES:
+        for runtime in TARGETS:
             try:
                 variant = self.experiment.variant(replace(self.settings, runtime=runtime))
             except UnsupportedError:

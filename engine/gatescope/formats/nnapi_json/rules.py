@@ -7,7 +7,7 @@ import numpy as np
 from gatescope.errors import ModelError
 from gatescope.formats.nnapi_json.operands import INPUTS, WEIGHTS, kind_of, prefixes_of
 from gatescope.formats.nnapi_json.schema import Description, JsonOperand
-from gatescope.layers import Precision, Quantization
+from gatescope.layers import RUNTIMES, Precision, Quantization
 
 Operands = Mapping[str, JsonOperand]
 
@@ -60,7 +60,8 @@ def checked_precision(description: Description, operands: Operands) -> Precision
 
 def _precision(description: Description, operands: Operands) -> Precision:
     # Hybrid and int16x8 layers exist only in files saved for LiteRT or TFLite Micro.
-    is_tflite, given = description.runtime in ("litert", "tflm"), operands["input"].type
+    is_tflite = RUNTIMES[description.runtime or "nnapi"].family in ("litert", "tflm")
+    given = operands["input"].type
     if description.op == "QUANTIZED_16BIT_LSTM":
         return "uint8"
     if description.op == "QUANTIZED_LSTM":

@@ -15,6 +15,8 @@ from gatescope.layers.signals import Saturation
 from gatescope.simd import Memory, Vector
 from gatescope.simd import ops as v
 
+_LIFT = 1 << 62  # more than any product of an int32 and a mantissa
+
 
 def load_codes(row: Memory, unit: Vector) -> Vector:
     return v.load(row, unit, STRIDE).astype(np.int32)
@@ -38,10 +40,11 @@ def narrowed(x: Vector) -> tuple[Vector, Vector]:
 def scale_down(x: Vector, by: Rescale, away: Integers = -1) -> Vector:
     """`fixed_point.rescale` without its left shift, in the 32-bit lanes that every processor has.
 
-    The result is the low half of the shifted product, so that shift need not extend the sign.
+    Few processors extend the sign in a 64-bit shift, so the product is lifted above zero for it.
     """
     product = x.astype(np.int64) * v.broadcast(by.mantissa, np.int32, STRIDE).astype(np.int64)
-    high = shift_ties_up(product.astype(np.uint64), by.product_shift).astype(np.int32)
+    lifted = shift_ties_up(product.astype(np.uint64) + _LIFT, by.product_shift).astype(np.int32)
+    high = lifted - v.broadcast(_LIFT >> by.product_shift, np.int64, STRIDE).astype(np.int32)
     scaled: Vector = shift_ties_away(high, by.right, away)
     return scaled
 

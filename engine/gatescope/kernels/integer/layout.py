@@ -7,6 +7,8 @@ from gatescope.kernels.integer.product import TILE, Int8Matrix
 from gatescope.layers.signals import SIGNAL_NUMBERS, Saturation
 
 STRIDE = 8  # units in one vector
+#: ARM64's layer norm sums squares four at a time in int32, and scales units sixteen at a time.
+NEON_SQUARES, NEON_UNITS = 4, 16
 
 #: The buffers have a plane for each signal, in the order of their numbers.
 OUTPUT = SIGNAL_NUMBERS["lstm"]["output"]
@@ -57,11 +59,12 @@ class IntegerWeights(NamedTuple):
     forced: Any  # int32 [plane, unit]
 
 
-class Peepholes(NamedTuple):
-    """Peephole weights by a row's place in its call, because the runtimes misalign them."""
+class RowPlaces(NamedTuple):
+    """What depends on a row's place in its call. For "away", see `shift_ties_away`."""
 
-    weights: Any  # int16 [place, gate, unit]
-    away: Any  # int16 [place, unit]; see `shift_ties_away`
+    peepholes: Any  # int16 [place, gate, unit]; the runtimes misalign them
+    peephole_away: Any  # int16 [place, unit]
+    projection_away: Any  # int16 [place, output]
 
 
 class Tables(NamedTuple):
@@ -86,11 +89,13 @@ class IntegerOptions(NamedTuple):
     wide_accumulators: Any  # the gates' accumulators have 64 bits
     one_accumulator: Any  # the input's products join the state's before the one rescale
     state_ties_away: Any
-    clamps_cell_terms: Any
+    wraps_cell_terms: Any  # to int16; otherwise `cell_term_bounds` apply
+    neon_norm: Any  # layer norm as ARM64's vector code has it
     input_gate_for_cell: Any  # the hidden product takes i in place of tanh(c)
     hidden_zero_point: Any
     output_zero_point: Any
     state_term_bounds: Bounds
+    cell_term_bounds: Bounds
     code_bounds: Bounds  # of the hidden signal and the output
     cell_clip: Bounds
     projection_clip: Bounds

@@ -11,7 +11,7 @@ from gatescope.kernels.integer.layout import (
     CodeBuffers,
     IntegerOptions,
     IntegerWeights,
-    Peepholes,
+    RowPlaces,
     Tables,
 )
 from gatescope.kernels.integer.product import TILE, multiply
@@ -27,12 +27,12 @@ def run(
     buffers: CodeBuffers,
     scratch: Any,
     w: IntegerWeights,
-    peepholes: Peepholes,
+    places: RowPlaces,
     tables: Tables,
     o: IntegerOptions,
 ) -> None:
     """Fill the buffers from x, int16 [batch, time, features padded to an even number]."""
-    _run(x, buffers, scratch, w, peepholes, tables, o)
+    _run(x, buffers, scratch, w, places, tables, o)
 
 
 @traced
@@ -41,7 +41,7 @@ def _run(
     buffers: CodeBuffers,
     scratch: Memory,
     weights: IntegerWeights,
-    peepholes: Peepholes,
+    places: RowPlaces,
     tables: Tables,
     options: IntegerOptions,
 ) -> None:
@@ -71,22 +71,23 @@ def _run(
                 multiply(weights.recurrent, states, rows, options.outputs, products)
                 for k in span(0, rows):
                     accumulators = scratch.at(k * block + time - start), products.at(k)
-                    placed = _peepholes_of(peepholes, first_row + k)
-                    _advance(step_at(first_row + k, time), accumulators, placed, tables)
+                    place = _place_of(places, first_row + k)
+                    _advance(step_at(first_row + k, time), accumulators, place, tables)
                 with when(options.projection):
                     hidden = vectors(HIDDEN, first_row, time + 1)
                     multiply(weights.projection, hidden, rows, options.units, products)
                 for k in span(0, rows):
-                    _finish(step_at(first_row + k, time), products.at(k))
+                    place = _place_of(places, first_row + k)
+                    _finish(step_at(first_row + k, time), products.at(k), place)
 
 
-def _peepholes_of(peepholes: Peepholes, row: Vector) -> Peepholes:
-    place = row % peepholes.weights.shape[0]
-    return Peepholes(peepholes.weights.at(place), peepholes.away.at(place))
+def _place_of(places: RowPlaces, row: Vector) -> RowPlaces:
+    place = row % places.peepholes.shape[0]
+    return RowPlaces(*(part.at(place) for part in places))
 
 
 def _advance(
-    step: IntegerStep, accumulators: tuple[Memory, Memory], peepholes: Peepholes, tables: Tables
+    step: IntegerStep, accumulators: tuple[Memory, Memory], place: RowPlaces, tables: Tables
 ) -> None:
     """From one row's accumulators to its hidden signal."""
     options = step.options
@@ -100,7 +101,7 @@ def _advance(
         column = (gate - options.first_gate) * ((options.units + STRIDE - 1) & -STRIDE)
         stages.sum_gate(step, gate, accumulators[0].after(column), accumulators[1].after(column))
         with when(options.peephole & (gate != CANDIDATE)):
-            stages.add_peephole(step, gate, peepholes.weights.at(gate), peepholes.away)
+            stages.add_peephole(step, gate, place.peepholes.at(gate), place.peephole_away)
         with when(options.layer_norm):
             stages.normalize(step, gate)
         with when(gate == CANDIDATE):
@@ -113,9 +114,9 @@ def _advance(
     stages.force(step, HIDDEN)
 
 
-def _finish(step: IntegerStep, projected: Memory) -> None:
+def _finish(step: IntegerStep, projected: Memory, place: RowPlaces) -> None:
     with when(step.options.projection):
-        stages.project(step, projected)
+        stages.project(step, projected, place.projection_away)
     with when(~step.options.projection):
         stages.pass_hidden_on(step)
     stages.force(step, OUTPUT)

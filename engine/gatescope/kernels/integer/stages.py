@@ -16,6 +16,7 @@ from gatescope.kernels.integer import layout
 from gatescope.kernels.integer.fixed_point import (
     INT16_MAX,
     INT16_MIN,
+    INT32_MAX,
     NORM_BITS,
     Integers,
     Rescale,
@@ -137,13 +138,16 @@ def normalize(step: IntegerStep, gate: Vector) -> None:
     """Layer norm: sum = sat[gain (sum - mean) / deviation + b].
 
     The gate's own scale -> Q21.10 once normalized -> the gain's scale -> Q3.12.
+    On ARM64 the product with the gain has 64 bits, and ties go up in whole groups of units.
     """
+    units, neon = step.options.units, step.options.neon_norm
     sums, squares = (Variable(v.broadcast(0, np.int64, STRIDE)) for _ in range(2))
     for unit in step.units():
         codes = step.read(gate, unit)  # the padding is zero
         sums.value += codes.astype(np.int64)
         squares.value += (codes * codes).astype(np.int64)
-    units = step.options.units
+        with when(neon & (unit + STRIDE <= units)):
+            _wrap_squares(step, gate, unit, codes * codes, squares)
     mean = quotient(v.total(sums.value) << NORM_BITS, units)
     variance = norm_variance(v.total(squares.value), mean, (1 << 2 * NORM_BITS) // units)
     floor = step.weights.variance_floors[gate]
@@ -151,13 +155,30 @@ def normalize(step: IntegerStep, gate: Vector) -> None:
     by_gain_scale = step.rescale(layout.BY_GAIN_SCALE + gate)
     gains, biases = (step.weights.norm.at(part, gate) for part in range(2))
     for unit in step.units():
-        normalized = scale_down((step.read(gate, unit) << NORM_BITS) - mean, by_deviation)
+        away = v.select(neon & (unit < (units & -layout.NEON_UNITS)), 0, -1)
+        normalized = scale_down((step.read(gate, unit) << NORM_BITS) - mean, by_deviation, away)
         gain, bias = (load_codes(row, unit).astype(np.int64) for row in (gains, biases))
-        gained, gain_wrapped = narrowed(normalized.astype(np.int64) * gain)
-        affine = shift_ties_away(gained.astype(np.int64) + bias, NORM_BITS)
-        codes, wrapped = scale(affine, by_gain_scale)
+        wide = normalized.astype(np.int64) * gain
+        narrow, gain_wrapped = narrowed(wide)
+        gained = v.select(neon, wide, narrow.astype(np.int64))
+        gain_wrapped = v.select(neon, 0, gain_wrapped)
+        affine = shift_ties_away(gained + bias, NORM_BITS, away)
+        codes, wrapped = scale(affine, by_gain_scale, away)
         codes, clamped = cut(codes, INT16)
         step.record(gate, unit, codes, gain_wrapped | wrapped | clamped)
+
+
+def _wrap_squares(
+    step: IntegerStep, gate: Vector, unit: Vector, squares: Vector, total: Variable
+) -> None:
+    """Take from the total what ARM64 loses where a group's sum of squares overflows int32."""
+    with when(v.any_lane(squares >= (1 << 31) // layout.NEON_SQUARES)):
+        lanes = v.lane_numbers(np.int32, STRIDE)
+        for first in range(0, STRIDE, layout.NEON_SQUARES):
+            in_group = (lanes & -layout.NEON_SQUARES) == first
+            with when(v.total(v.select(in_group, squares, 0).astype(np.int64)) > INT32_MAX):
+                total.value -= v.select(lanes == first, 1, 0).astype(np.int64) << 32
+                step.note(gate, unit, event_where(in_group, Saturation.WRAP), step.options.units)
 
 
 def look_up(step: IntegerStep, source: Integers, target: Integers, table: Memory) -> None:
@@ -188,12 +209,15 @@ def tie_input_gate(step: IntegerStep) -> None:
         step.write(ACTIVATED + INPUT_GATE, unit, opened)
 
 
-def _cell_term(product: Vector, by: Rescale, clamps: Vector) -> tuple[Vector, Vector]:
-    """A product of two signals, narrowed to int16 at the cell's scale."""
-    term = scale_down(product, by)
-    clamped, clamp_event = cut(term, INT16)
-    event = v.select(clamps, clamp_event, event_where(clamped != term, Saturation.WRAP))
-    return v.select(clamps, clamped, term.astype(np.int16).astype(np.int32)), event
+def _cell_term(
+    product: Vector, by: Rescale, options: layout.IntegerOptions
+) -> tuple[Vector, Vector]:
+    """A product of two signals at the cell's scale, wrapped to int16 or cut to its bounds."""
+    term, wraps = scale_down(product, by), options.wraps_cell_terms
+    inside, event = cut(term, options.cell_term_bounds)
+    wrapped = term.astype(np.int16).astype(np.int32)
+    event = v.select(wraps, event_where(wrapped != term, Saturation.WRAP), event)
+    return v.select(wraps, wrapped, inside), event
 
 
 def update_cell(step: IntegerStep) -> None:
@@ -202,12 +226,11 @@ def update_cell(step: IntegerStep) -> None:
     Q0.15 × the cell's scale, and Q0.15 × Q0.15 -> the cell's scale.
     """
     by_forget, by_admit = step.rescale(layout.BY_FORGET), step.rescale(layout.BY_ADMIT)
-    clamps = step.options.clamps_cell_terms
     for unit in step.units():
         i, f, g = (step.read(ACTIVATED + k, unit) for k in (INPUT_GATE, FORGET_GATE, CANDIDATE))
         previous = load_codes(step.previous.at(CELL), unit)
-        kept, kept_events = _cell_term(f * previous, by_forget, clamps)
-        admitted, admitted_events = _cell_term(i * g, by_admit, clamps)
+        kept, kept_events = _cell_term(f * previous, by_forget, step.options)
+        admitted, admitted_events = _cell_term(i * g, by_admit, step.options)
         cell, clamped = cut(kept + admitted, INT16)
         cell, clipped = cut(cell, step.options.cell_clip)
         step.record(CELL, unit, cell, kept_events | admitted_events | clamped | clipped)
@@ -227,14 +250,14 @@ def gate_hidden(step: IntegerStep) -> None:
         step.record(HIDDEN, unit, hidden, clamped)
 
 
-def project(step: IntegerStep, accumulators: Memory) -> None:
+def project(step: IntegerStep, accumulators: Memory, away: Memory) -> None:
     """h = clip(clamp([P m + b] + zero point)).
 
     int32 accumulators -> the state's format.
     """
     options, by = step.options, step.rescale(layout.BY_PROJECTION)
     for unit in span(0, options.outputs, STRIDE):
-        output, wrapped = scale(v.load(accumulators, unit, STRIDE), by)
+        output, wrapped = scale(v.load(accumulators, unit, STRIDE), by, load_codes(away, unit))
         output, clamped = cut(output + options.output_zero_point, options.code_bounds)
         output, clipped = cut(output, options.projection_clip)
         step.write(OUTPUT, unit, output)

@@ -30,6 +30,11 @@ def multiplier(ratio: float) -> Rescale:
     return Rescale(mantissa, max(exponent, 0), 31, max(-exponent, 0))
 
 
+def rounded_once(by: Rescale) -> Rescale:
+    """The same ratio as one 64-bit product and one rounding, with ties going up."""
+    return by._replace(left=0, product_shift=by.product_shift + by.right - by.left, right=0)
+
+
 def wide_multiplier(ratio: float) -> Rescale:
     """The multiplier for 64-bit accumulators: a Q0.15 mantissa, and one rounding."""
     mantissa, exponent = _split(ratio)

@@ -11,7 +11,7 @@ from gatescope.kernels.integer.product import Int8Matrix, pack
 from gatescope.layers import Array, Cell
 from gatescope.layers.cell import GATE_FORMAT, GATE_SUM_FORMAT
 from gatescope.runtimes.integer.buffers import GATE_NUMBERS, CodePlan, padded
-from gatescope.runtimes.integer.recipe import MatrixProduct, Recipe
+from gatescope.runtimes.integer.recipe import UNBOUNDED, MatrixProduct, Recipe
 
 
 class IntegerPlan(CodePlan):
@@ -23,27 +23,29 @@ class IntegerPlan(CodePlan):
         self.recipe = recipe
         self._options = _options(cell, recipe)
         self._weights = _weights(recipe, self.forced_codes())
-        self._peepholes = self._place_peepholes(1)
+        self._one_row = self._places(1)
 
     def fill(self, x: Array, buffers: CodeBuffers, call_rows: int) -> None:
         weights, options = self._weights, self._options
         columns = max(len(weights.recurrent.bias), len(weights.projection.bias))
         scratch = np.empty((layout.SCRATCH_ROWS, columns), np.int64)
-        misaligned = options.peephole and options.projection
-        peepholes = self._place_peepholes(call_rows) if misaligned else self._peepholes
-        lstm.run(_in_pairs(x), buffers, scratch, weights, peepholes, self.recipe.tables, options)
+        by_place = options.projection and (options.peephole or self.recipe.projection_simd_width)
+        places = self._places(call_rows) if by_place else self._one_row
+        lstm.run(_in_pairs(x), buffers, scratch, weights, places, self.recipe.tables, options)
 
-    def _place_peepholes(self, call_rows: int) -> layout.Peepholes:
-        index, ties_up = self.recipe.peephole_layout(call_rows)
-        rows, units = index.shape
+    def _places(self, call_rows: int) -> layout.RowPlaces:
+        index, peephole_ties_up = self.recipe.peephole_layout(call_rows)
+        projection_ties_up = self.recipe.projection_ties_up(call_rows)
+        rows = max(len(index), len(projection_ties_up))
         weights = np.zeros((rows, len(GATE_NUMBERS), self.width), np.int16)
-        away = np.zeros((rows, self.width), np.int16)
-        away[:, :units] = np.where(ties_up, 0, -1)
         for name, gate in self.recipe.gates.items():
             if gate.peephole is not None:
                 placed = np.where(index >= 0, gate.peephole.weights[index], 0)
-                weights[:, GATE_NUMBERS[name], :units] = placed
-        return layout.Peepholes(weights, away)
+                weights[:, GATE_NUMBERS[name], : self._units] = placed
+        away = np.zeros((2, rows, self.width), np.int16)
+        away[0, :, : self._units] = np.where(peephole_ties_up, 0, -1)
+        away[1, :, : self._outputs] = np.where(projection_ties_up, 0, -1)
+        return layout.RowPlaces(weights, *away)
 
 
 def _in_pairs(x: Array) -> Array:
@@ -66,11 +68,13 @@ def _options(cell: Cell, recipe: Recipe) -> layout.IntegerOptions:
         wide_accumulators=recipe.gates["output_gate"].input.rescale.operand_bits == 64,
         one_accumulator=recipe.one_accumulator,
         state_ties_away=0 if recipe.recurrent_ties_up else -1,
-        clamps_cell_terms=recipe.clamps_terms,
+        wraps_cell_terms=recipe.cell_term_bounds is None,
+        neon_norm=recipe.neon_norm,
         input_gate_for_cell=recipe.input_gate_for_cell,
         hidden_zero_point=recipe.hidden_format.zero_point,
         output_zero_point=recipe.formats.state.zero_point,
         state_term_bounds=recipe.recurrent_term_bounds,
+        cell_term_bounds=recipe.cell_term_bounds or UNBOUNDED,
         code_bounds=recipe.code_bounds,
         cell_clip=recipe.cell_clip,
         projection_clip=recipe.projection_clip,

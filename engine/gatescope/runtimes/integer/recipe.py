@@ -1,15 +1,16 @@
 """A runtime's integer arithmetic for one cell, as plain data."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gatescope.errors import ModelError, UnsupportedError
 from gatescope.kernels.integer.fixed_point import INT16_MAX, INT32_MAX, INT32_MIN, Rescale
-from gatescope.kernels.integer.layout import INT16, Bounds, Tables
-from gatescope.layers import Array, Cell, IntegerFormats, Quantization, Saturation, Tensor
+from gatescope.kernels.integer.layout import Bounds, Tables
+from gatescope.layers import Array, Cell, IntegerFormats, Layer, Quantization, Saturation, Tensor
 from gatescope.layers.cell import GATE_SUM_FORMAT
+from gatescope.runtimes.integer.multipliers import rounded_once
 
 UNBOUNDED = Bounds(INT32_MIN, INT32_MAX, 0)
 
@@ -68,26 +69,25 @@ class Recipe:
     projection: MatrixProduct | None = None
     cell_clip: Bounds = UNBOUNDED
     projection_clip: Bounds = UNBOUNDED
-    #: Each term is clamped to int16 before it is added. Otherwise a gate's recurrent term stays
-    #: in int32 and the cell's two terms wrap.
-    clamps_terms: bool = False
+    recurrent_term_bounds: Bounds = UNBOUNDED  # before it joins a gate's input term
+    cell_term_bounds: Bounds | None = None  # of f * c and of i * g; None wraps them to int16
     #: Input and state share the recurrent accumulator and its rescale.
     one_accumulator: bool = False
     recurrent_ties_up: bool = False
     #: The hidden product takes the input gate in place of tanh(c).
     input_gate_for_cell: bool = False
-    #: The peephole loop runs over a whole call's rows rather than over each row.
-    peepholes_span_call: bool = False
+    #: The peephole and projection loops run over a whole call's rows rather than over each row.
+    loops_span_call: bool = False
     #: Whole groups of this many peephole weights go through SIMD code, whose ties round up.
     peephole_simd_width: int = 0
+    #: Likewise, of the projection's outputs.
+    projection_simd_width: int = 0
+    #: Layer norm runs ARM64's vector code, whose sum of squares can wrap.
+    neon_norm: bool = False
 
     def __post_init__(self) -> None:
         if self.admit.left or self.hidden.left:
             raise UnsupportedError("the cell and hidden scales must be above 2^-30")
-
-    @property
-    def recurrent_term_bounds(self) -> Bounds:
-        return INT16 if self.clamps_terms else UNBOUNDED
 
     @property
     def code_bounds(self) -> Bounds:
@@ -112,11 +112,40 @@ class Recipe:
         The runtimes step through the gate by the number of outputs, not of units.
         """
         units, outputs = self.gates["output_gate"].recurrent.weights.shape
-        rows = call_rows if self.peepholes_span_call and outputs != units else 1
+        rows = call_rows if self.loops_span_call and outputs != units else 1
         position = np.arange(rows * units).reshape(rows, units)
         index = np.where(position < rows * outputs, position % outputs, -1)
         simd = self.peephole_simd_width
         return index, index < (outputs - outputs % simd if simd else 0)
+
+    def projection_ties_up(self, call_rows: int) -> Array:
+        """Whether the ties of each [row, output] go up."""
+        outputs, simd = (
+            self.gates["output_gate"].recurrent.weights.shape[1],
+            self.projection_simd_width,
+        )
+        count = outputs * (call_rows if self.loops_span_call and simd else 1)
+        return np.arange(count).reshape(-1, outputs) < (count - count % simd if simd else 0)
+
+    def with_products(self, change: Callable[[MatrixProduct], MatrixProduct]) -> "Recipe":
+        """With a change to each gate's input and recurrent product."""
+        gates = {
+            name: replace(gate, input=change(gate.input), recurrent=change(gate.recurrent))
+            for name, gate in self.gates.items()
+        }
+        return replace(self, gates=gates)
+
+    def rounding_once(self) -> "Recipe":
+        """With one rounding in place of two in the gates' products."""
+        return self.with_products(lambda old: replace(old, rescale=rounded_once(old.rescale)))
+
+
+#: How another build departs from the recipe of its family.
+Differences = Callable[[Layer, Cell, Recipe], Recipe]
+
+
+def unchanged(layer: Layer, cell: Cell, recipe: Recipe) -> Recipe:
+    return recipe
 
 
 def symmetric_clip(limit: int, highest: int = INT16_MAX) -> Bounds:

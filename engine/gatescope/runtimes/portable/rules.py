@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from gatescope.kernels.integer.fixed_point import Rescale
 from gatescope.layers import Runtime
-from gatescope.runtimes.integer.multipliers import float32_ratio, multiplier
+from gatescope.layers.runtime import builds_of
+from gatescope.runtimes.integer.multipliers import float32_ratio, multiplier, rounded_once
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class OperatorRules:
 
 
 RULES: dict[Runtime, OperatorRules] = {
-    "litert": OperatorRules(float32_ratios=True, dense_ties_away=True),
-    "tflm": OperatorRules(),
+    **dict.fromkeys(builds_of("litert"), OperatorRules(float32_ratios=True, dense_ties_away=True)),
+    **dict.fromkeys(builds_of("tflm"), OperatorRules()),
+    "cmsis-nn-single-rounding": OperatorRules(lambda ratio: rounded_once(multiplier(ratio))),
 }

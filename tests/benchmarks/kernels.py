@@ -20,11 +20,12 @@ from rich.table import Table
 from gatescope import prepare
 from gatescope.formats.onnx.writer import layer_model
 from gatescope.formats.tflite.write_layer import write_layer
-from gatescope.layers import Tensor
+from gatescope.layers import GATES, Tensor
 from gatescope.layers.build import build_layer
 from gatescope.layers.trace import Feed
 from gatescope.runtimes.layer_runner import LayerRunner
 from tests.support.litert import as_operator
+from tests.support.portable import portable_file
 
 #: Inputs, units and batch.
 SIZES = [(28, 20, 1), (40, 128, 1), (128, 256, 1), (256, 512, 1), (40, 128, 32)]
@@ -51,6 +52,9 @@ TARGETS = [
     # The options add stages, but must not lead to a slower kernel.
     Target("float, all options", ("float",), 0.5, 0.5),
     Target("int8, all options", ("int8",), 0.5, 0.5),
+    Target("portable LSTM", ("LiteRT portable LSTM",), 5, 5),
+    Target("portable GRU", ("LiteRT portable GRU",), 5, 5),
+    Target("portable RNN", ("LiteRT portable RNN",), 5, 5),
 ]
 
 
@@ -76,6 +80,21 @@ def litert(layer, x):
     return run
 
 
+def litert_loop(layer, x):
+    """The file gives the last state only. Filling a sequence would slow LiteRT with its length."""
+    content = portable_file(layer, *x.shape[:2], sequence=False)
+    interpreter = Interpreter(model_content=content, num_threads=1)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], x)
+    result = interpreter.get_output_details()[0]["index"]
+
+    def run():
+        interpreter.invoke()
+        return interpreter.get_tensor(result)[:, None]
+
+    return run
+
+
 def onnx_runtime(layer, x):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -95,6 +114,15 @@ def contestants(inputs, units, x) -> dict[str, Callable[[], Callable[[], np.ndar
         quantized = prepare(layer, "litert", "int8", calibration=x).layer
         return quantized, quantized.cells[0].formats.input.quantize(x)
 
+    @cache
+    def portable(kind):
+        layer = prepare(build_layer(kind, inputs, units), "litert", "portable", calibration=x).layer
+        return layer, layer.cells[0].formats.input.quantize(x)
+
+    def on_portable_kernel(kind):
+        layer, codes = portable(kind)
+        return gatescope(layer, "litert", codes)
+
     def integer(layer, runtime):
         quantized, codes = int8(layer)
         return gatescope(quantized, runtime, codes)
@@ -112,6 +140,8 @@ def contestants(inputs, units, x) -> dict[str, Callable[[], Callable[[], np.ndar
         "int8 as TFLite Micro": lambda: integer(lstm, "tflm"),
         "int8 as NNAPI": lambda: integer(lstm, "nnapi"),
         "int8, all options": lambda: integer(full, "litert"),
+        **{f"portable {k.upper()}": lambda k=k: on_portable_kernel(k) for k in GATES},
+        **{f"LiteRT portable {k.upper()}": lambda k=k: litert_loop(*portable(k)) for k in GATES},
     }
 
 
@@ -134,7 +164,8 @@ def measure(size, steps, rounds, targets):
     for target in targets:
         for peer in target.peers:
             if peer.startswith(("LiteRT", "ONNX Runtime")):
-                np.testing.assert_allclose(runs[target.subject](), runs[peer](), 0, 1e-4)
+                ours, theirs = runs[target.subject](), runs[peer]()
+                np.testing.assert_allclose(ours[:, -theirs.shape[1] :], theirs, 0, 1e-4)
     best = dict.fromkeys(runs, np.inf)
     for _ in range(rounds):
         for name, run in runs.items():
@@ -166,7 +197,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--only", nargs="+", choices=["float", "GRU", "int8"], default=[""])
+    parser.add_argument(
+        "--only", nargs="+", choices=["float", "GRU", "int8", "portable"], default=[""]
+    )
     arguments = parser.parse_args()
     targets = [target for target in TARGETS if target.subject.startswith(tuple(arguments.only))]
     times = [measure(size, arguments.steps, arguments.rounds, targets) for size in SIZES]

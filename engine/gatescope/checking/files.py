@@ -152,7 +152,8 @@ class LayerFile:
         # Step by step, each of the feed's calls is a group of the file's, with its state carried.
         groups = [{name: x[k] for name, x in inputs.items()} for k in range(calls * by_step)]
         runs = run_real(self.content, Dataset(groups or [inputs]), by_step, target)
-        outputs = [one_format(concatenate(list(run.outputs), -1)) for run in runs]
+        count = 1 if self.runner.layer.precision == "portable" else None  # the others are states
+        outputs = [one_format(concatenate(list(run.outputs[:count]), -1)) for run in runs]
         parts = [output.data for output in outputs]
         by_call = np.stack(parts) if by_step else np.concatenate(parts)
         return Tensor(as_sequences(by_call, link), outputs[0].quantization)

@@ -70,6 +70,8 @@ def _model_file(
     model, variant = experiment.model, experiment.variant(settings)
     if model.file is None or model.format not in ("tflite", "onnx"):
         return None
+    if variant.what_if and any(layer.precision == "portable" for layer in variant.layers):
+        return None  # an export writes no portable layer into a whole model
     if model.format == "tflite":
         return _tflite_file(experiment, settings, model.file, progress)
     from gatescope.loading.onnx.graph import OnnxGraph

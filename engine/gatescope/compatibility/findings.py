@@ -34,7 +34,9 @@ _FAMILIES: dict[Runtime, tuple[Backend, ...]] = {
 
 def is_one_operator(layer: Layer) -> bool:
     """Whether a fused operator holds the layer, or would after an export."""
-    has_own_arithmetic = layer.precision == "simulated" or layer.own_operators is not None
+    has_own_arithmetic = (
+        layer.precision in ("simulated", "portable") or layer.own_operators is not None
+    )
     return not has_own_arithmetic and not any(map(foreign_feature, layer.cells))
 
 

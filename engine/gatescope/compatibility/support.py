@@ -61,11 +61,19 @@ def support_of(layer: Layer) -> tuple[Support, ...]:
     if layer.precision == "simulated":
         layer = as_float(layer)
         caveats.append("In float32; the quantization is only simulated.")
+    if layer.precision == "portable":
+        return tuple(map(_as_portable, _TARGETS))
     if not is_one_operator(layer):
         return tuple(_as_separate_operators(layer, target, caveats) for target in _TARGETS)
     if not is_fused(layer):
         caveats.append("Once exported as a fused operator.")
     return tuple(_as_one_operator(layer, target, caveats) for target in _TARGETS)
+
+
+def _as_portable(target: _Target) -> Support:
+    if target.backend in ("litert", "tflm"):
+        return Support(target.name, True, "As built-in int16 operators.", False)
+    return Support(target.name, False, "It has no recurrent operator for this arithmetic.", True)
 
 
 def _as_separate_operators(layer: Layer, target: _Target, caveats: list[str]) -> Support:

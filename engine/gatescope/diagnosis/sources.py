@@ -18,6 +18,7 @@ from gatescope.layers import (
     sum_of,
 )
 from gatescope.layers.cell import GATE_FORMAT, GATE_SUM_FORMAT
+from gatescope.layers.signals import KEPT_CELL
 from gatescope.quantize.floats import map_tensors, with_true_bias_scales
 from gatescope.recognition.own_operators import OwnOperatorsPlan
 
@@ -44,6 +45,10 @@ def signal_formats(layer: Layer, direction: int) -> Mapping[str, Quantization]:
     formats = cell.formats
     if formats is None:
         return cell.simulated
+    if cell.step is not None:
+        found = {name: cell.step.formats[name] for name in _rounded_signals(cell)}
+        found |= {KEPT_CELL: formats.cell} if cell.kind == "lstm" else {}
+        return found | {raw_sum_of(gate): format for gate, format in formats.sums.items()}
     found = {"input": formats.input, "cell": formats.cell, "output": formats.output}
     if cell.projection is not None and formats.hidden is not None:
         found["hidden"] = formats.hidden
@@ -52,6 +57,13 @@ def signal_formats(layer: Layer, direction: int) -> Mapping[str, Quantization]:
         if cell.layer_norm and gate in formats.sums:
             found[raw_sum_of(gate)] = replace(formats.sums[gate], bits=16)
     return {name: rounding for name, rounding in found.items() if rounding.scale > 0}
+
+
+def _rounded_signals(cell: Cell) -> list[str]:
+    """A tied gate is exact, and without a projection the hidden signal is the output."""
+    tied = [gate for gate in GATES[cell.kind] if gate not in cell.gates]
+    exact = {*tied, *map(sum_of, tied), *["hidden"] * (cell.projection is None)}
+    return [name for name in signals_of(cell.kind) if name not in exact]
 
 
 def _tapped_formats(plan: OwnOperatorsPlan) -> Mapping[str, Quantization]:
@@ -73,7 +85,7 @@ def part_of_signal(cell: Cell, signal: str) -> Part:
         if signal == gate:
             return "activations", gate
     plain: dict[str, Source] = {"input": "input", "cell": "cell", "hidden": "hidden"}
-    return plain[signal], None
+    return plain["cell" if signal == KEPT_CELL else signal], None
 
 
 def part_of_tensor(gate: str, role: str) -> Part:

@@ -57,6 +57,8 @@ def format_fields(formats: Mapping[str, Quantization], settings: Settings) -> li
 
 def signal_format(cell: Cell, signal: str) -> Quantization | None:
     """The integer or simulated format of "input", "hidden", "output" or "cell"."""
+    if cell.step is not None:
+        return cell.step.formats.get(signal)
     return cell.simulated.get(signal) or getattr(cell.formats, signal, None)
 
 

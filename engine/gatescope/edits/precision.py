@@ -14,7 +14,6 @@ from gatescope.quantize import recipes
 from gatescope.quantize.calibration import Calibration, Statistics
 from gatescope.quantize.floats import as_float, float_weights
 from gatescope.quantize.formats import FormatChooser
-from gatescope.quantize.portable import portable_cell, portable_obstacle
 
 Converted = tuple[Layer, tuple[str, ...]]
 
@@ -23,9 +22,7 @@ def reachable(shipped: Layer, wanted: Precision) -> tuple[Precision, str | None]
     """The precision that an edited layer can have, and why if it is not the one wanted."""
     if wanted == "uint8":
         return "int8", "The uint8 kernel has fixed options and scales, so this runs as int8."
-    if wanted == "portable" and (
-        lacking := portable_obstacle(shipped.cells[-1]) or portable_obstacle(shipped.cells[0])
-    ):
+    if wanted == "portable" and (lacking := recipes.portable_obstacle(shipped)):
         raise UnsupportedError(f"{shipped.id} cannot be portable: it has {lacking}")
     has_kernel = shipped.precision == wanted and not shipped.origin.spelled_out
     if has_kernel or wanted not in ("int8", "int16x8", "hybrid"):
@@ -62,6 +59,9 @@ def converted(
         if precision == "simulated":
             return recipes.simulated_cell(chooser, calibration.memo)
         if precision == "portable":
+            # Imported here because it pulls in the .tflite schema, which start-up does without.
+            from gatescope.quantize.portable import portable_cell
+
             return portable_cell(chooser, calibration.memo)
         if precision == "hybrid":
             return recipes.hybrid_cell(chooser, calibration.memo)

@@ -16,7 +16,9 @@ from gatescope.export.preflight import (
     runtime_to_check_in,
     target_of,
 )
+from gatescope.formats.tflite.pack import pack
 from gatescope.formats.tflite.write_layer import write_layer
+from gatescope.formats.tflite.write_portable import portable_layer_file
 from gatescope.layers import RUNTIME_NAMES, Layer
 from gatescope.layers.trace import Feed
 from gatescope.run.experiment import Experiment
@@ -44,20 +46,26 @@ def unchecked_layer(
     """The file, the feed of the layer's first call, whose shape it has, and notes."""
     variant = experiment.variant(settings)
     part = variant.resolved[first_fusable(variant.layers) if index is None else index]
-    layer = as_written(part.layer)
+    is_portable = part.layer.precision == "portable"
+    layer = part.layer if is_portable else as_written(part.layer)
     feed = first_call_feed(experiment, variant, layer.index)
     origin = replace(layer.origin, batch=feed.batch)
     if part.layer.origin.format == "onnx":
         origin = replace(origin, time_major=False)
+    if is_portable:
+        origin = replace(origin, time_major=False, single_step=False)
     layer = replace(layer, origin=origin, output_maps=())
     target = target_of(variant, layer.index)
     notes = [*part.notes, *check_sound(layer, target)]
     runtime, runtime_notes = runtime_to_check_in(target, [layer])
     if len(variant.layers) > 1 or experiment.model.format != "tflite":
         notes.append(f"The file holds {layer.id} alone, and takes that layer's own input.")
-    if part.layer.origin.format != "tflite" or part.layer.origin.spelled_out:
-        notes.append(KEEPS_STATE)
-    data = write_layer(layer, feed.batch, feed.steps)
+    if is_portable:
+        data = pack(portable_layer_file(layer, feed.batch, feed.steps))
+    else:
+        is_new = part.layer.origin.format != "tflite" or part.layer.origin.spelled_out
+        notes += [KEEPS_STATE] if is_new else []
+        data = write_layer(layer, feed.batch, feed.steps)
     file = LayerFile(data, runtime, LayerRunner(layer, runtime), (feed.batch, feed.steps))
     return file, feed, (*notes, *runtime_notes)
 

@@ -42,6 +42,8 @@ def check_writable(layer: Layer) -> None:
 
 def fusion_obstacle(layer: Layer) -> str | None:
     """Why LiteRT's fused operators cannot hold this layer, if so."""
+    if layer.precision == "portable":
+        return "it is portable; `quantize` writes whole models of such layers"
     if layer.own_operators is not None:
         return "its separate quantized operators compute other values; choose a precision for it"
     for cell in map(_led_by_forget_gate, layer.cells):

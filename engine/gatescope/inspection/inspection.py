@@ -6,6 +6,7 @@ from gatescope.errors import DataError
 from gatescope.inspection.armnn_qlstm import walk_armnn
 from gatescope.inspection.floating import FloatWalk
 from gatescope.inspection.integer import IntegerWalk
+from gatescope.inspection.portable import PortableWalk
 from gatescope.inspection.stage import RecordedStep, Stage
 from gatescope.layers import GATES, Saturation, signals_of
 from gatescope.layers.trace import Feed
@@ -14,6 +15,7 @@ from gatescope.runtimes.floating import FloatPlan
 from gatescope.runtimes.integer.armnn_qlstm import ArmnnPlan
 from gatescope.runtimes.integer.plan import IntegerPlan
 from gatescope.runtimes.layer_runner import LayerRunner, check_feed
+from gatescope.runtimes.portable.plan import PortablePlan
 
 
 def inspect_step(
@@ -52,6 +54,8 @@ def inspect_step(
         IntegerWalk(recorded, plan).walk()
     elif isinstance(plan, ArmnnPlan):
         walk_armnn(recorded, plan)
+    elif isinstance(plan, PortablePlan):
+        PortableWalk(recorded, plan).walk()
     elif isinstance(plan, FloatPlan):
         FloatWalk(recorded, plan, is_hybrid=layer.precision == "hybrid").walk()
     else:  # the file's own operators, which show only their results

@@ -66,14 +66,18 @@ class RecordedStep:
         values = self.cell.forced.get(signal)
         return values is not None and not np.isnan(values[self.index(signal)])
 
+    def saturation(self, signal: str) -> Saturation:
+        """What the kernel recorded of the inspected unit, on the way to a signal."""
+        if (slot := event_slots(self.cell.kind).get(signal)) is None:
+            return UNSATURATED
+        word = int(self.record.events[self.row, 0, self.index(signal)])
+        return Saturation((word >> EVENT_BITS * slot) & ((1 << EVENT_BITS) - 1))
+
     def add_signal(self, signal: str, step: str, operation: str) -> None:
         """A signal's stage, straight from the trace."""
         index = self.index(signal)
         tensor = self.record.signals[signal][self.row, 0, index : index + 1]
-        saturation = UNSATURATED
-        if (slot := event_slots(self.cell.kind).get(signal)) is not None:
-            word = int(self.record.events[self.row, 0, index])
-            saturation = Saturation((word >> EVENT_BITS * slot) & ((1 << EVENT_BITS) - 1))
+        saturation = self.saturation(signal)
         if self.is_forced(signal):
             step, operation = "force", "forced"
         stated = tensor.quantization or self.cell.simulated.get(signal)

@@ -108,7 +108,7 @@ class Cell:
     reads_aux: bool = False  # takes the auxiliary input in place of the main one
     formats: IntegerFormats | None = None
     #: Float arithmetic rounds these signals to these formats. Besides the trace's signals,
-    #: "{gate}_raw_sum" names a sum before layer norm.
+    #: "{gate}_raw_sum" names a sum before layer norm, and "cell.kept" an LSTM's f c.
     simulated: Mapping[str, Quantization] = field(default_factory=dict)
     #: Real values [width] that replace a gate or "hidden" or "output"; NaN leaves a unit alone.
     forced: Mapping[str, Array] = field(default_factory=dict)

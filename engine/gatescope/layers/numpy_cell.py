@@ -24,7 +24,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gatescope.layers.cell import Cell
-from gatescope.layers.signals import raw_sum_of, sum_of
+from gatescope.layers.signals import KEPT_CELL, raw_sum_of, sum_of
 from gatescope.layers.tensor import Array
 
 #: Real values by name, each [rows, width].
@@ -82,7 +82,7 @@ class NumpyCell:
                 values.setdefault(sum_of(tied), -values[sum_of(source)])
                 self._settle(values, tied, 1 - values[source])
 
-        values["cell.kept"] = values["forget_gate"] * values["previous_cell"]
+        self._settle(values, KEPT_CELL, values["forget_gate"] * values["previous_cell"])
         values["cell.admitted"] = values["input_gate"] * values["candidate"]
         values["cell.unclipped"] = values["cell.kept"] + values["cell.admitted"]
         self._settle(values, "cell", values["cell.unclipped"], cell.cell_clip)

@@ -23,6 +23,10 @@ def raw_sum_of(gate: str) -> str:
     return f"{gate}_raw_sum"
 
 
+#: An LSTM's f c, which integer arithmetic rounds before it adds i g. No trace holds it.
+KEPT_CELL = "cell.kept"
+
+
 def signals_of(kind: Kind) -> tuple[str, ...]:
     """Every signal of a trace, in the order one step computes them."""
     gates = [name for gate in GATES[kind] for name in (sum_of(gate), gate)]

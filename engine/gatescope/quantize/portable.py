@@ -33,25 +33,14 @@ from gatescope.layers.cell import GATE_FORMAT
 from gatescope.layers.tensor import concatenate
 from gatescope.quantize.floats import map_tensors
 from gatescope.quantize.formats import FormatChooser
+from gatescope.quantize.recipes import BOUNDED
 from gatescope.quantize.weights import has_row_codes, round_blocks
 from gatescope.util.memo import Memo
 
-_BOUNDED = (Function.SIGMOID, Function.TANH, Function.HARD_SIGMOID)  # their results fit Q0.15
-_UNBOUNDED = (Function.RELU, Function.IDENTITY)
 #: A calibrated format covers this many times the peak, for data that calibration did not see.
 _HEADROOM = 2
 #: The runtimes take a product's multiplier down to 2^-31, and its sums up to 2^47.
 _LEAST_MULTIPLIER = 2.0**-28
-
-
-def portable_obstacle(cell: Cell) -> str | None:
-    """What the cell has that the portable operators cannot compute, if anything."""
-    activations = [gate.activation for gate in cell.gates.values()]
-    for activation in [*activations, *[cell.cell_activation] * (cell.kind == "lstm")]:
-        is_level = activation.function is Function.HARD_SIGMOID and not activation.alpha
-        if is_level or activation.function not in (*_BOUNDED, *_UNBOUNDED):
-            return f"the activation {activation}"
-    return "an auxiliary input" if cell.aux_inputs or cell.reads_aux else None
 
 
 def portable_cell(chooser: FormatChooser, memo: Memo) -> Cell:
@@ -175,7 +164,7 @@ class _StepWriter:
         for name in names:
             gate = self._cell.gates[name]
             is_plain = gate.peephole is None and gate.norm_gain is None
-            shares = is_plain and gate.activation.function in _BOUNDED
+            shares = is_plain and gate.activation.function in BOUNDED
             groups.setdefault(gate.activation if shares else name, []).append(name)
         return {
             name: value
@@ -356,7 +345,7 @@ class _StepWriter:
         shaping = [gate.activation for gate in cell.gates.values()]
         if cell.kind == "lstm":
             shaping = [cell.gates["output_gate"].activation, cell.cell_activation]
-        return all(activation.function in _BOUNDED for activation in shaping)
+        return all(activation.function in BOUNDED for activation in shaping)
 
     def _sum_format(self, name: str) -> Quantization:
         """A bounded activation is flat beyond some point, so its sum needs no wider range."""

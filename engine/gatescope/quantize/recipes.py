@@ -8,6 +8,7 @@ from gatescope.layers import (
     Activation,
     Cell,
     Function,
+    Layer,
     Quantization,
     Tensor,
     raw_sum_of,
@@ -23,6 +24,8 @@ from gatescope.util.memo import Memo
 
 #: The widths of a simulation's signals unless edited: those of the int8 LSTM.
 NARROW_SIGNALS = ("input", "hidden", "output")
+#: The portable activations whose results fit Q0.15.
+BOUNDED = (Function.SIGMOID, Function.TANH, Function.HARD_SIGMOID)
 
 
 def default_bits(signal: str) -> int:
@@ -42,6 +45,19 @@ def integer_obstacle(cell: Cell) -> str | None:
         return "integer kernels cannot clip the gate sums"
     if cell.aux_inputs or cell.reads_aux:
         return "integer kernels have no auxiliary input"
+    return None
+
+
+def portable_obstacle(layer: Layer) -> str | None:
+    """What the layer has that the portable operators cannot compute, if anything."""
+    for cell in layer.cells:
+        activations = [gate.activation for gate in cell.gates.values()]
+        for each in [*activations, *[cell.cell_activation] * (cell.kind == "lstm")]:
+            is_level = each.function is Function.HARD_SIGMOID and not each.alpha
+            if is_level or each.function not in (*BOUNDED, Function.RELU, Function.IDENTITY):
+                return f"the activation {each}"
+        if cell.aux_inputs or cell.reads_aux:
+            return "an auxiliary input"
     return None
 
 

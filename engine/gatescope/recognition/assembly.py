@@ -61,7 +61,7 @@ def assemble(tracer: Tracer, directions: Sequence[Placed], origin: Origin) -> Cu
     writes = [replace(link, direction=k) for k, d in enumerate(directions) for link in d.writes]
     precision = precision_of(tracer, found)
     plans: tuple[OwnOperatorsPlan, ...] = ()
-    if precision not in ("float32", "float16"):
+    if precision not in ("float32", "float16", "portable"):
         formats = {None if link.handed_over else listing.format(link.tensor) for link in inputs}
         shared = formats.pop() if len(formats) == 1 else None
         plans = tuple(own_plan(tracer, one.recurrence, shared) for one in directions)

@@ -119,6 +119,14 @@ def _weighed_choice(circuit: Circuit, first: Array, second: Array) -> list[Array
     return []
 
 
+def is_zeroed(circuit: Circuit, block: Array) -> bool:
+    """Whether the block holds zero on masked steps."""
+    choice = masked(circuit, block)
+    return (
+        choice is not None and choice[2].max() < 0 and not circuit.constants.real(choice[2]).any()
+    )
+
+
 def unmasked(circuit: Circuit, block: Array) -> Array:
     choice = masked(circuit, block)
     return choice[1] if choice else circuit.original(block)

@@ -16,9 +16,11 @@ from gatescope.recognition.listing import Listing, Values
 from gatescope.recognition.loops import LoopReader
 from gatescope.recognition.placement import Placed, place, results_of
 from gatescope.recognition.polynomial import MismatchError
+from gatescope.recognition.portable import as_portable
 from gatescope.recognition.proof import (
     FLOAT_TOLERANCE,
     INTEGER_TOLERANCE,
+    prove_codes,
     prove_in_runtime,
     prove_steps,
 )
@@ -149,16 +151,23 @@ class _Finder:
 
     def _accept(self, group: Sequence[Recurrence]) -> None:
         tracer = self._tracer
+        lifted = [portable for found in group if (portable := as_portable(tracer, found))]
+        group = lifted if len(lifted) == len(group) else group
         is_integer = any(precision_of(tracer, found) in INTEGER_PRECISIONS for found in group)
         tolerance = INTEGER_TOLERANCE if is_integer else FLOAT_TOLERANCE
         try:
             for found in group:
                 prove_steps(found, tolerance)
+                if is_integer and found.mask is not None and found.cell.step is None:
+                    raise MismatchError(None, "masks a cell of integer operators")
             placed = place(tracer, group)
             if any(one.writes for one in placed):
                 results = [tensor for found in group for tensor in results_of(tracer, found)]
                 results = results if group[0].loop else results[:MAX_UNROLLED_RESULTS]
-                prove_in_runtime(tracer, group, results, tolerance)
+                if group is lifted:
+                    prove_codes(tracer, group, results)
+                else:
+                    prove_in_runtime(tracer, group, results, tolerance)
                 self._placed += placed
         except MismatchError as error:
             self._refuse(error, group[0].loop)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gatescope.layers import Activation, Array, Function, Tensor
-from gatescope.recognition.activations import argument_of, peel_affine, read_activation
+from gatescope.recognition.activations import argument_of, peel_affine, read_activation, read_clip
 from gatescope.recognition.circuit import Circuit, Node
 from gatescope.recognition.polynomial import (
     Atom,
@@ -67,12 +67,15 @@ class GateReading:
     others: Polynomial  # peepholes, a bias inside a reset product, or what no cell has
     norm_gain: Array | None = None
     norm_epsilon: float = 0.0
+    clip: float = 0.0  # of its sum
+    opposite: tuple[Array, Array] | None = None  # the value and sum of the gate that this is 1 less
 
     def complement(self, value: Array | None = None) -> "GateReading":
         """One minus this gate, which for a symmetric activation negates the sum."""
         if self.activation.function not in (Function.SIGMOID, Function.HARD_SIGMOID):
             raise MismatchError(self.node, "feeds a gate that has no complement", near=True)
-        flipped = replace(self, value=value, sum=None, bias=-self.bias)
+        own = None if self.value is None or self.sum is None else (self.value, self.sum)
+        flipped = replace(self, value=value, sum=None, bias=-self.bias, opposite=own)
         if self.norm_gain is not None:
             return replace(flipped, norm_gain=-self.norm_gain)
         return replace(
@@ -88,7 +91,9 @@ def read_gate(circuit: Circuit, block: Array, states: Collection[Atom] = ()) -> 
     if is_about(scale, -1) and is_about(offset, 1):
         return read_gate(circuit, inner, states).complement(block)
     activation, total = read_activation(circuit, block)
-    gate = replace(read_sum(circuit, total, states), activation=activation, value=block)
+    clip, unclipped = read_clip(circuit, total)
+    gate = replace(read_sum(circuit, unclipped, states), activation=activation, value=block)
+    gate = replace(gate, clip=clip, sum=total) if clip else gate
     if activation.function != Function.HARD_SIGMOID or not activation.alpha:
         return gate
     # Converters fold a hard sigmoid's offset into the bias; this moves it back.

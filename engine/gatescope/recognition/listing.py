@@ -19,6 +19,10 @@ Meaning: TypeAlias = Callable[[Circuit, Values], Values]
 #: Traces a loop's body or condition on its arguments.
 Call: TypeAlias = Callable[[Graph, Values], Values]
 
+#: A listing's names for groups of operators that it shows as one: a product with its second
+#: product, and a layer norm before its gain.
+PRODUCT_PAIR, NORMALIZE = "two products", "a normalization"
+
 
 class Loop(Protocol):
     """A loop operator, as a change to the values that it carries."""
@@ -59,6 +63,10 @@ class Listing(ABC):
 
     def sample(self, tensor: int) -> Array | None:
         """The value of a result whose operands are all known, if the runtime has computed it."""
+        return None
+
+    def as_stored(self, graph: Graph) -> Graph | None:
+        """A traced graph as its .tflite file has it, with the same tensors. Else None."""
         return None
 
     def name(self, tensor: int) -> str:

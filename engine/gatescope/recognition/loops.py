@@ -10,8 +10,7 @@ import numpy as np
 from gatescope.graph.cut import as_link
 from gatescope.graph.structure import Operator
 from gatescope.layers import Array
-from gatescope.recognition.chains import StepFinder, join, masked, unmasked
-from gatescope.recognition.circuit import Circuit
+from gatescope.recognition.chains import StepFinder, is_zeroed, join, masked, unmasked
 from gatescope.recognition.layouts import layouts
 from gatescope.recognition.listing import Values
 from gatescope.recognition.polynomial import MismatchError
@@ -108,17 +107,15 @@ class LoopReader:
             self._operator,
             mask,
             "zero" if mask is None else "held",
-            self._carried_codes(first, is_masked=mask is not None),
+            self._carried_codes(first),
         )
 
-    def _carried_codes(self, first: Blocks, is_masked: bool) -> dict[str, Array]:
+    def _carried_codes(self, first: Blocks) -> dict[str, Array]:
         carried = {}
         for signal, before in (("output", first.previous), ("cell", first.previous_cell)):
             after = self._carried(before, self._unwinding.carried[1])
             if after is not None and (codes := self._tracer.codes(after)):
                 carried[signal] = codes[0][0]
-        if is_masked and self._tracer.codes(first.signals["output"]):
-            raise MismatchError(None, "masks a cell of integer operators")
         return carried
 
     def _mask(self, first: Blocks) -> Array | None:
@@ -211,14 +208,7 @@ class LoopReader:
 
     def _note_masking(self, k: int, signal: str, head: Array) -> bool:
         """Whether masked steps put out zero, which the cell's recurrence then records."""
-        zeroed = signal == "output" and _is_zeroed(self._circuit, head[:, -1])
+        zeroed = signal == "output" and is_zeroed(self._circuit, head[:, -1])
         if zeroed:
             self._found[k] = replace(self._found[k], masked_output="zero")
         return zeroed
-
-
-def _is_zeroed(circuit: Circuit, block: Array) -> bool:
-    choice = masked(circuit, block)
-    return (
-        choice is not None and choice[2].max() < 0 and not circuit.constants.real(choice[2]).any()
-    )

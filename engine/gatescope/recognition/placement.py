@@ -83,10 +83,12 @@ def _made(tracer: Tracer, recurrence: Recurrence) -> Iterator[int]:
             if any(isinstance(tracer.scope.get(tensor), tuple) for tensor in operator.reads):
                 yield from operator.outputs
         return
-    for step in recurrence.steps:
-        for block in (step.signals[name] for name in ("output", "cell") if name in step.signals):
-            if found := tracer.pass_of(tracer.circuit.node_of(block)):
-                yield from found.operator.outputs
+    blocks = [step.signals.get(name) for step in recurrence.steps for name in ("output", "cell")]
+    if recurrence.mask is not None:
+        blocks = [recurrence.output, recurrence.last_output, recurrence.cells]
+    for block in (block for block in blocks if block is not None):
+        if found := tracer.pass_of(tracer.circuit.node_of(block)):
+            yield from found.operator.outputs
 
 
 def _result(tracer: Tracer, recurrence: Recurrence, tensor: int) -> Link | None:
@@ -102,7 +104,8 @@ def _result(tracer: Tracer, recurrence: Recurrence, tensor: int) -> Link | None:
         if sequences is None or last is None:
             continue
         ordered = in_input_order(recurrence, sequences)
-        options: list[tuple[Array, int | None]] = [(last[:, None], None), (ordered, None)]
+        options: list[tuple[Array, int | None]] = [(last[:, None], None)]
+        options += [(ordered, None)] if ordered.shape[1] > 1 else []
         for t in np.flatnonzero(ordered[0, :, 0] == ids.flat[0]).tolist():
             # The last step is counted from the end, as a loop's length may be free.
             options.append((ordered[:, t, None], -1 if t == ordered.shape[1] - 1 else t))
@@ -155,7 +158,9 @@ def _inputs(tracer: Tracer, recurrence: Recurrence, tensors: list[int]) -> list[
 
 def _masks(tracer: Tracer, recurrence: Recurrence, tensors: list[int]) -> list[Link]:
     assert recurrence.mask is not None
-    if recurrence.masked_output == "held" and not _is_zero(tracer, recurrence.initial_output):
+    # Keras holds zero until the first real step. A portable cell holds its state, as a layer does.
+    holds_zero = recurrence.masked_output == "held" and recurrence.cell.step is None
+    if holds_zero and not _is_zero(tracer, recurrence.initial_output):
         raise _refusal(recurrence, "repeats outputs under a mask, from a state that is not zero")
     return list(_holders(tracer, tensors, in_input_order(recurrence, recurrence.mask), "mask"))
 

@@ -6,14 +6,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gatescope.errors import GatescopeError
-from gatescope.layers import Array, signals_of
+from gatescope.layers import Array, Layer, State, Tensor, signals_of
 from gatescope.layers.numpy_cell import NumpyCell
+from gatescope.layers.trace import Feed
 from gatescope.recognition.polynomial import MismatchError
 from gatescope.recognition.recurrence import Recurrence
 from gatescope.recognition.region import region_of
 from gatescope.recognition.tracer import Scope, Tracer
 from gatescope.recognition.valuation import Valuation
 from gatescope.recognition.wires import Wires
+from gatescope.runtimes.layer_runner import LayerRunner
 
 #: As a share of the largest value. An integer graph rounds its bias afresh for some steps.
 FLOAT_TOLERANCE, INTEGER_TOLERANCE = 1e-4, 4e-2
@@ -22,6 +24,8 @@ ROUNDING_MARGIN = 100
 #: Longer loops would take seconds in NumPy, so the runtime checks one pass of theirs.
 MAX_RUNTIME_STEPS = 2048
 
+#: A probe of codes is the usual noise, times this share of their range.
+_PROBE_SHARE = 0.2
 _DISAGREES = "gives other numbers than the cell that it resembles"
 
 
@@ -47,6 +51,48 @@ def prove_in_runtime(
     if not _prove_whole(tracer, recurrences, results, tolerance):
         for recurrence in (found for found in recurrences if found.loop):
             _prove_one_pass(tracer, recurrence, tolerance)
+
+
+def prove_codes(tracer: Tracer, recurrences: Sequence[Recurrence], results: Sequence[int]) -> None:
+    """Portable cells, on their kernel, must give the very codes of the file's operators."""
+    listing, probe = tracer.listing, Valuation(tracer.circuit)
+    nodes = frozenset().union(*(recurrence.nodes for recurrence in recurrences))
+    edge = region_of(tracer, nodes, results, listing.main, tracer.scope).edge
+    if recurrences[0].mask is not None:
+        probe.draw_mask(recurrences[0].mask)
+    given = []
+    for tensor in edge:
+        ids, operand = tracer.ids(tensor), listing.main.operands[tensor]
+        if ids is None:
+            given.append(np.asarray(tracer.value(tensor), operand.dtype))
+        elif operand.format is None:
+            given.append(probe[ids].astype(operand.dtype))
+        else:
+            # Noise of a fixed size would only clamp in a fine format, and vanish in a coarse one.
+            size = np.where(ids < 0, 1, _PROBE_SHARE * np.ptp(operand.format.real_range))
+            given.append(operand.format.quantize(probe[ids] * size))
+            probe[ids] = operand.format.dequantize(given[-1])
+    for found in recurrences:
+        _run_portable(probe, found)
+    try:
+        computed = listing.part(edge, results, False).run([each[None] for each in given], 1)
+    except GatescopeError as error:
+        raise MismatchError(None, f"cannot be run in LiteRT ({error})") from error
+    for tensor, codes in zip(results, computed, strict=True):
+        ids = tracer.circuit.wires(tracer.value(tensor)).ids
+        if not np.array_equal(codes[0], listing.main.operands[tensor].encoded(probe[ids])):
+            raise MismatchError(tracer.circuit.node_of(ids.ravel()[:1]), _DISAGREES)
+
+
+def _run_portable(probe: Valuation, found: Recurrence) -> None:
+    h, c = (Tensor(part) for part in _state(probe, found, found.initial_output, found.initial_cell))
+    mask = None if found.mask is None else probe[found.mask][:, :, 0] > 0
+    layer = Layer(0, "", (found.cell,), "portable", masked_output=found.masked_output)
+    feed = Feed(Tensor(probe[found.input]), (State(h, None if found.cells is None else c),), mask)
+    trace = LayerRunner(layer, "litert").trace(feed)
+    probe[found.output], probe[found.last_output] = trace.real("output"), trace.state[0].output.real
+    if found.cells is not None:
+        probe[found.cells] = trace.real("cell")
 
 
 def _prove_whole(

@@ -22,12 +22,17 @@ class Blocks:
     previous: Array | None
     previous_cell: Array | None
     signals: Mapping[str, Array]  # "output", and whichever others the graph computes
+    #: For a gate that the graph computes as 1 less another: that one's value and sum.
+    opposites: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, step: Step) -> "Blocks":
         cell = step.update.previous_cell
         previous_cell = None if cell is None else cell.ids
-        return cls(step.input, step.previous.ids, previous_cell, signal_blocks(step.update))
+        gates = step.update.gates.items()
+        opposites = {name: gate.opposite for name, gate in gates if gate.opposite}
+        signals = signal_blocks(step.update)
+        return cls(step.input, step.previous.ids, previous_cell, signals, opposites)
 
 
 def stacked(blocks: Iterable[Array]) -> Array:

@@ -121,6 +121,8 @@ def build_cell(circuit: Circuit, step: Step) -> Cell:
         projection_bias=Tensor(projection.bias) if projection and projection.bias.any() else None,
         cell_clip=update.cell_clip,
         projection_clip=update.projection_clip,
+        # An integer graph leaves out a clip that a sum's format cannot pass.
+        sum_clip=max(gate.clip for gate in update.gates.values()),
         norm_epsilon=max(norms, default=Cell.norm_epsilon),
         reset_after=update.kind != "gru" or step.products["candidate"][1].gated_by is not None,
     )

@@ -14,6 +14,8 @@ from gatescope.recognition.wires import Value, Wires
 
 
 def precision_of(tracer: Tracer, recurrence: Recurrence) -> Precision:
+    if recurrence.cell.step is not None:
+        return "portable"
     passes = filter(None, map(tracer.pass_of, recurrence.traced_nodes))
     tensors = {tensor for found in passes for tensor in found.operator.outputs}
     formats = [found for found in map(tracer.listing.format, tensors) if found is not None]

@@ -2,10 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from gatescope.graph.cut import as_sequences
 from gatescope.layers import Array
-from gatescope.recognition.chains import join
+from gatescope.recognition.chains import is_zeroed, join, masked
+from gatescope.recognition.circuit import Circuit
 from gatescope.recognition.first_step import read_first_step
 from gatescope.recognition.layouts import holders, link_to
 from gatescope.recognition.polynomial import MismatchError
@@ -36,7 +41,7 @@ def read_unrolled(tracer: Tracer, chain: Sequence[Step]) -> Recurrence | None:
         return None
     steps = (*([first] if first else []), *map(Blocks.of, chain))
     x = _held_input(tracer, steps)
-    return Recurrence(
+    found = Recurrence(
         circuit,
         build_cell(circuit, chain[len(chain) // 2]),  # the first may have constants folded in
         with_inputs(steps, x),
@@ -47,6 +52,48 @@ def read_unrolled(tracer: Tracer, chain: Sequence[Step]) -> Recurrence | None:
         steps[0].previous,
         steps[0].previous_cell,
     )
+    return _with_mask(found) if len(steps) == 1 else found
+
+
+def _with_mask(found: Recurrence) -> Recurrence:
+    """A lone step, with the choices by which a mask keeps its old state, if it has those."""
+    circuit, (step,) = found.circuit, found.steps
+    output, cell = (_choices(circuit, step.signals.get(name)) for name in ("output", "cell"))
+
+    def keeping(choices: list[_Choice], old: Array | None) -> _Choice | None:
+        olds = (c for c in choices if old is not None and (circuit.original(c.other) == old).all())
+        return next(olds, None)
+
+    h, c = keeping(output, step.previous), keeping(cell, step.previous_cell)
+    if h is None or (found.cells is not None and (c is None or (c.mask != h.mask).any())):
+        return found
+    zeroing = (o for o in output if (o.mask == h.mask).all() and is_zeroed(circuit, o.result))
+    shown = next(zeroing, h)
+    return replace(
+        found,
+        output=shown.result[:, None],
+        cells=c and c.result[:, None],
+        last_output=h.result,
+        mask=h.mask[:, None],
+        masked_output="held" if shown is h else "zero",
+    )
+
+
+class _Choice(NamedTuple):
+    """A block that holds a step's result where a mask is set, and another value elsewhere."""
+
+    result: Array
+    mask: Array
+    other: Array
+
+
+def _choices(circuit: Circuit, new: Array | None) -> list[_Choice]:
+    if new is None:
+        return []
+    selects = (n for n in circuit.nodes if n.kind == "select" and n.wires.size == new.size)
+    blocks = (node.wires.ids.reshape(new.shape) for node in selects)
+    read = ((block, masked(circuit, block)) for block in blocks)
+    return [_Choice(block, c[0], c[2]) for block, c in read if c and np.array_equal(c[1], new)]
 
 
 def _held_input(tracer: Tracer, steps: Sequence[Blocks]) -> Array:
@@ -89,7 +136,8 @@ def _input_holding(tracer: Tracer, block: Array) -> int | None:
 
 def _outputs_holding(tracer: Tracer, block: Array) -> list[Array]:
     held = (tracer.ids(tensor) for tensor in tracer.listing.main.outputs)
-    return [ids for ids in held if ids is not None and block[0, 0] in tracer.circuit.original(ids)]
+    firsts = [block[0, 0], *(choice.result[0, 0] for choice in _choices(tracer.circuit, block))]
+    return [i for i in held if i is not None and np.isin(firsts, tracer.circuit.original(i)).any()]
 
 
 def _is_streamed(tracer: Tracer, step: Step) -> bool:

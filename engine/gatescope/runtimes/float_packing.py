@@ -17,7 +17,7 @@ from gatescope.kernels.floating.layout import (
     Treatments,
 )
 from gatescope.layers import GATES, Array, Cell, Tensor, raw_sum_of, sum_of
-from gatescope.layers.signals import SIGNAL_NUMBERS
+from gatescope.layers.signals import KEPT_CELL, SIGNAL_NUMBERS
 from gatescope.simd import LANES
 
 _CACHE_LINE = 64
@@ -150,7 +150,7 @@ def _options(cell: Cell, quirks: Quirks, band: int) -> FloatOptions:
 def _treatments(cell: Cell) -> Treatments:
     gates = GATES[cell.kind]
     raw_sums = {raw_sum_of(gate): layout.RAW_SUM + k for k, gate in enumerate(gates)}
-    numbers = SIGNAL_NUMBERS[cell.kind] | raw_sums
+    numbers = SIGNAL_NUMBERS[cell.kind] | raw_sums | {KEPT_CELL: layout.KEPT}
     count, output = layout.TREATED_SIGNALS, numbers["output"]
     clips, scales, lowest, highest = np.zeros((4, count), np.float32)
     clips[[numbers[sum_of(gate)] for gate in gates]] = cell.sum_clip

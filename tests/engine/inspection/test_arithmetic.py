@@ -11,10 +11,12 @@ from gatescope.layers import GATES, Quantization, Saturation, Tensor, signals_of
 from gatescope.layers.activation import RELU
 from gatescope.layers.build import build_layer
 from gatescope.layers.trace import Feed
+from gatescope.quantize.floats import as_float
 from gatescope.run.saturation import EVENTS
 from gatescope.runtimes.layer_runner import LayerRunner
 from tests.support import integer_layers as make
 from tests.support.integer_layers import COMBINATIONS, LAYOUTS, integer_layer, random_codes
+from tests.support.portable import float_cases, resolved_portable
 
 EVERYTHING = {"peephole": True, "projection": True, "layer_norm": True}
 
@@ -46,6 +48,24 @@ def assert_equals_trace(runner, whole):
                 assert finals[name].code == trace[name][at], name
             events = [stage.saturation & EVENTS for stage in stages if stage.signal == name]
             assert np.bitwise_or.reduce(events) == trace.events(name)[at], name
+
+
+@pytest.mark.parametrize("name", float_cases())
+def test_portable(name):
+    layer, edits = float_cases()[name]
+    feed = float_feed(layer)
+    portable = resolved_portable(layer, feed.input.data, edits).layer
+    runner = LayerRunner(portable, "litert")
+    for loudness in (1, 40):
+        assert_equals_trace(runner, Feed(Tensor(loudness * feed.input.data)))
+    probed = resolved_portable(layer, feed.input.data, edits | {"silence_0": True}).layer
+    assert_equals_trace(LayerRunner(probed, "litert"), feed)
+    # Every quantity of the float cell has its stage, with about its value.
+    step, _ = fourth_step(runner, feed)
+    ours = by_key(inspect_step(runner, step, 0, 1))
+    truth = by_key(inspect_step(LayerRunner(as_float(portable), "textbook"), step, 0, 1))
+    for key in (key for key in truth if not key.endswith(".linear")):
+        assert ours[key].value == pytest.approx(truth[key].value, abs=0.02), key
 
 
 @pytest.mark.parametrize("runtime", ["litert", "nnapi", "armnn"])

@@ -99,7 +99,7 @@ def _clip_limits(found: SignalRange, layer: Layer, fields: Mapping[str, Field]) 
 def _is_symmetric(signal: str, held: Quantization, layer: Layer) -> bool:
     """Where the runtimes need a zero point of 0."""
     is_projected = signal == "hidden" and layer.precision != "simulated"
-    return held.zero_point == 0 and (is_projected or layer.precision == "int16x8")
+    return held.zero_point == 0 and (is_projected or layer.precision in ("int16x8", "portable"))
 
 
 def _move_one_end(field: Field, held: Quantization, side: int, value: float) -> Move:

@@ -1,5 +1,6 @@
 """The left-hand dock, and the menu actions that do what its controls do."""
 
+from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import Qt
@@ -8,6 +9,7 @@ from PySide6.QtWidgets import QMenu, QScrollArea, QWidget
 
 from gatescope.edits.keys import keys_of
 from gatescope.layers import INTEGER_PRECISIONS, Layer
+from gatescope.quantize.recipes import portable_obstacle
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.output_scores import OutputScores
 from gatescope_app.shell.frame import DOCK_WIDTHS, Shell
@@ -32,6 +34,7 @@ class ModelPanel(View):
         scores: OutputScores,
         menus: dict[str, QMenu],
         calibrate: QAction,
+        go_portable: QAction,
         options: list[QAction],
     ) -> None:
         super().__init__(controller)
@@ -41,6 +44,10 @@ class ModelPanel(View):
         self.notes = NotesView(controller, scores)
         scales = self.form.sections["signals"]
         scales.heading.addWidget(action_button("Calibrate", calibrate, "link"))
+        self.portable_offer = action_button("Use portable", go_portable, "link")
+        self.form.sections["arithmetic"].heading.addWidget(self.portable_offer)
+        self.portable_offer.setVisible(go_portable.isEnabled())
+        go_portable.enabledChanged.connect(self.portable_offer.setVisible)
         content = QWidget()
         content.setLayout(column(self.sources, self.form, None, margin=GAP, spacing=GAP))
         area = QScrollArea(widgetResizable=True)
@@ -59,7 +66,14 @@ class ModelPanel(View):
 def add_model_panel(shell: Shell, scores: OutputScores, menus: dict[str, QMenu]) -> None:
     options = [_add_option(shell, option) for option in fields.OPTIONS]
     calibrate = _add_calibrate(shell)
-    factory = partial(ModelPanel, scores=scores, menus=menus, calibrate=calibrate, options=options)
+    factory = partial(
+        ModelPanel,
+        scores=scores,
+        menus=menus,
+        calibrate=calibrate,
+        go_portable=_add_go_portable(shell),
+        options=options,
+    )
     shell.add_dock("model", "Model", factory, side="left")
     shell.dock_view("model")  # built at once, so that features can add to it
 
@@ -94,6 +108,28 @@ def _add_option(shell: Shell, option: str) -> QAction:
     )
     controller.workspace_changed.connect(lambda: action.setChecked(is_on()))
     return action
+
+
+def _add_go_portable(shell: Shell) -> QAction:
+    controller = shell.controller
+
+    def obstacle() -> str | None:
+        if (preview := controller.preview) is None:
+            return shell.without_preview()
+        if preview.layer.precision != "simulated":
+            return "This layer is not simulated."
+        lacking = portable_obstacle(preview.layer)
+        return f"The portable operators cannot compute {lacking}." if lacking else None
+
+    def go() -> None:
+        if layer := _selected_layer(controller):
+            settings = controller.settings.edited({f"{layer.id}.precision": None})
+            controller.set_settings(replace(settings, precision="portable"), "Precision")
+
+    tip = "Replace the simulation by exact 16-bit arithmetic, which a .tflite file can hold."
+    return shell.add_action(
+        "Edit/options", "Use Portable Precision", go, tip=tip, obstacle=obstacle
+    )
 
 
 def _add_calibrate(shell: Shell) -> QAction:

@@ -28,6 +28,7 @@ CHOICE_NAMES = {
     "reference": "The reference's",
     "nearest": "Nearest",
     "error_feedback": "Error feedback",
+    "portable": "Portable (16-bit)",
     "simulated": "Simulated",
     "reset": "Reset each call",
     "carry": "Carried over",

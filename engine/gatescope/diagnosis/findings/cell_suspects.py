@@ -101,6 +101,8 @@ def sum_suspects(
         "are clamped",
         "Widen the range of the sums before layer norm."
         if peaks
+        else "The sums' range is fixed, and ends where their activation is flat."
+        if layer.precision == "portable"
         else "The sums' range of ±8 is fixed; train with smaller inputs or weights, or layer norm.",
         [widened] if peaks else [],
         "saturation",

@@ -81,7 +81,7 @@ def _operation(layer: Layer) -> Operation:
     cell, is_integer = layer.cells[0], layer.cells[0].formats is not None
     problem = fused.foreign_feature(cell)
     is_onnx_hybrid = layer.origin.operator == "DynamicQuantizeLSTM" and layer.precision == "hybrid"
-    if layer.precision == "simulated" or layer.own_operators or is_onnx_hybrid:
+    if layer.precision in ("simulated", "portable") or layer.own_operators or is_onnx_hybrid:
         problem = "this layer's arithmetic; choose the precision float32 or int8"
     elif cell.reverse or (is_integer and layer.bidirectional):
         problem = "a backward layer of this kind"

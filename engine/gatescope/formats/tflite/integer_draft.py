@@ -85,6 +85,10 @@ class IntegerDraft(Draft):
         format = format or covering(float(np.abs(values).max()) * (1 + 2.0**-14))
         return self.add(Operand.constant(Tensor(format.quantize(values), format), ""))
 
+    def scalar(self, value: int) -> int:
+        """An int32 constant without axes."""
+        return self.add(Operand.constant(Tensor(np.array(value, np.int32)), ""))
+
     def zeros(self, shape: Sequence[int], format: Quantization) -> int:
         return self.constant(np.zeros(shape), format)
 
@@ -124,8 +128,9 @@ class IntegerDraft(Draft):
         *leading, width = self.shape(x)
         part = Operand.holding(self.format(x), "", (*leading, width // count))
         parts = [self.add(part) for _ in range(count)]
-        axis = self.add(Operand("", "INT32", (), data=np.array(len(leading), np.int32)))
-        self.append("SPLIT", [axis, x], parts, options("SplitOptions", numSplits=count))
+        self.append(
+            "SPLIT", [self.scalar(len(leading)), x], parts, options("SplitOptions", numSplits=count)
+        )
         return parts
 
     def subtracted(self, columns: Columns, minuend: float) -> Columns:

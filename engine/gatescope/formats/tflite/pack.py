@@ -71,7 +71,7 @@ class _Tables:
             operators=[self._operator(operator) for operator in subgraph.operators],
             inputs=list(subgraph.inputs),
             outputs=list(subgraph.outputs),
-            name=subgraph.name,
+            name=subgraph.name or None,
         )
 
     def _tensor(self, operand: Operand) -> Any:
@@ -81,7 +81,8 @@ class _Tables:
             record.quantization = _quantization(operand.quantization)
         elif type_code != record.type:
             record.quantization = None
-        record.name, record.type, record.shape = operand.name, type_code, list(operand.shape)
+        record.name, record.type = operand.name or None, type_code
+        record.shape = list(operand.shape)
         record.shapeSignature = operand.signature and list(operand.signature)
         record.isVariable, record.buffer = operand.variable, self.buffer(operand.data)
         return record

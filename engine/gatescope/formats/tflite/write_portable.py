@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gatescope.errors import UnsupportedError
-from gatescope.formats.tflite.file import options
+from gatescope.formats.tflite.file import Signature, TfliteFile, options
 from gatescope.formats.tflite.integer_draft import IntegerDraft
-from gatescope.graph.step import step_of
+from gatescope.formats.tflite.write_layer import join_directions
+from gatescope.graph.step import StepGraph, step_of
 from gatescope.graph.structure import Graph, Operand
 from gatescope.layers import Cell, Layer
 
@@ -24,6 +25,41 @@ class CellTensors(NamedTuple):
     sequence: int | None  # every step's output, in input order
     output: int  # the state after the last step
     cell: int | None  # likewise, for an LSTM
+
+
+def portable_layer_file(layer: Layer, batch: int, steps: int) -> TfliteFile:
+    """A one-layer model on [batch, time, features]. With one step, its states are ports too."""
+    draft, subgraphs = IntegerDraft(), list[Graph]()
+    inputs: dict[str, int] = {}
+    outputs: dict[str, int] = {}
+
+    def entering(name: str, step: StepGraph, tensor: int, length: int) -> int:
+        shape = (batch, length, step.whole(tensor).width)
+        inputs[name] = draft.add(Operand.holding(step.format(tensor), name, shape))
+        return draft.reshaped(inputs[name], (1, *shape))
+
+    def leaving(name: str, tensor: int) -> None:
+        outputs[name] = draft.reshaped(tensor, draft.shape(tensor)[1:])
+        draft.operands[outputs[name]] = replace(draft.operands[outputs[name]], name=name)
+
+    first = step_of(layer.cells[0])
+    x, sequences = entering("input", first, first.graph.inputs[0], steps), []
+    states: dict[str, int] = {}
+    for k, step in enumerate(map(step_of, layer.cells)):
+        names = [f"{'backward_' * k}{name}" for name in ("state", "cell")] if steps == 1 else []
+        ports = zip(names, step.graph.inputs[1:], strict=False)
+        given = [entering(name, step, tensor, 1) for name, tensor in ports]
+        written = write_direction(draft, subgraphs, layer, k, x, *given)
+        assert written.sequence is not None
+        sequences.append(written.sequence)
+        states |= {
+            f"next_{n}": t for n, t in zip(names, written[1:], strict=False) if t is not None
+        }
+    leaving("output", join_directions(draft, sequences))
+    for name, tensor in states.items():
+        leaving(name, tensor)
+    main = draft.finish(inputs.values(), outputs.values())
+    return TfliteFile((main, *subgraphs), (Signature("serving_default", 0, inputs, outputs),))
 
 
 def write_step(

@@ -5,7 +5,7 @@ or W x alone under layer norm. σ and tanh stand for whichever activations the c
 """
 
 from gatescope.kernels.floating.bands import bands
-from gatescope.kernels.floating.layout import CELL_ACTIVATION, RAW_SUM
+from gatescope.kernels.floating.layout import CELL_ACTIVATION, KEPT, RAW_SUM
 from gatescope.kernels.floating.loop import RowGroup, RowStep, UnitVector
 from gatescope.kernels.floating.stages import (
     activate,
@@ -122,7 +122,7 @@ def _update_cell(at: UnitVector, candidate_block: Vector) -> None:
     candidate_sum = at[at.block(candidate_block)]
     candidate = open_gate(at, candidate_sum, CANDIDATE)
     at[at.operand] = candidate  # for `hidden_from_candidate`
-    cell = forget_gate * at[at.cell_state] + input_gate * candidate
+    cell = treat(at, forget_gate * at[at.cell_state], KEPT) + input_gate * candidate
     at[at.cell_state] = treat(at, cell, CELL, slot=CELL)
 
 

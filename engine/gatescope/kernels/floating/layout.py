@@ -14,7 +14,9 @@ PANEL = 4 * LANES
 
 #: Plus a gate's number: its sum before layer norm, which is treated but not recorded.
 RAW_SUM = len(SIGNAL_NUMBERS["lstm"])
-TREATED_SIGNALS = RAW_SUM + len(GATES["lstm"])
+#: An LSTM's f c, likewise.
+KEPT = RAW_SUM + len(GATES["lstm"])
+TREATED_SIGNALS = KEPT + 1
 
 #: The activation of an LSTM's cell is stored after those of its gates.
 CELL_ACTIVATION = len(GATES["lstm"])

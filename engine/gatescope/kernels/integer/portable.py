@@ -12,8 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gatescope.kernels.integer.fixed_point import INT16_MIN, Integers, Rescale
-from gatescope.kernels.integer.lanes import cut, event_where, load_codes, scale, scale_down
+from gatescope.kernels.integer.fixed_point import (
+    INT16_MIN,
+    Integers,
+    Rescale,
+    shift_ties_away,
+    shift_ties_up,
+)
+from gatescope.kernels.integer.lanes import cut, event_where, load_codes, scale
 from gatescope.kernels.integer.layout import INT16, STRIDE, Bounds, CodeBuffers
 from gatescope.kernels.integer.product import TILE, Int8Matrix, multiply
 from gatescope.layers.signals import Saturation
@@ -220,12 +226,20 @@ def _scale_rows(row: _Row) -> None:
 
 
 def _add(row: _Row) -> None:
-    """ADD and SUB: sat[[a << 15] ± [b << 15]], with the sign in `option`."""
+    """ADD and SUB: sat[[a << 15] ± [b << 15]], with the sign in `option`.
+
+    All three scales are powers of two apart, so each rescale is only its two roundings.
+    """
     op = row.op
     for unit in row.units():
-        first = scale_down(row.read(op.first, unit) << ADD_SHIFT, op.by_first)
-        second = scale_down(row.read(op.second, unit) << ADD_SHIFT, op.by_second)
-        row.saturate(unit, scale_down(first + second * op.option, op.by))
+        first = _halved(row.read(op.first, unit) << ADD_SHIFT, op.by_first)
+        second = _halved(row.read(op.second, unit) << ADD_SHIFT, op.by_second)
+        row.saturate(unit, _halved(first + second * op.option, op.by))
+
+
+def _halved(x: Vector, by: Rescale) -> Vector:
+    halved: Vector = shift_ties_away(shift_ties_up(x, by.product_shift), by.right)
+    return halved
 
 
 def _mul(row: _Row) -> None:

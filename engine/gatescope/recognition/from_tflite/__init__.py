@@ -15,6 +15,7 @@ from gatescope.host.litert_graph import LiteRTGraph
 from gatescope.layers import Origin
 from gatescope.recognition.circuit import Circuit
 from gatescope.recognition.finder import recognise
+from gatescope.recognition.from_tflite.idioms import folded, is_wide_product
 from gatescope.recognition.from_tflite.operators import meaning_of
 from gatescope.recognition.listing import Call, Listing, Meaning, Values
 from gatescope.recognition.wires import Shape
@@ -28,7 +29,7 @@ _FREE_SIZE = 3
 def spelled_cuts(file: TfliteFile) -> tuple[list[Cut], list[str]]:
     """The main subgraph's spelled-out layers, and why whatever resembles one is left out."""
     main = file.main
-    if not any(operator.name in _SIGNS_OF_A_CELL for operator in main.operators):
+    if not any(o.name in _SIGNS_OF_A_CELL or is_wide_product(main, o) for o in main.operators):
         return [], []
     found = recognise(_TfliteListing(file, _FREE_SIZE), _ORIGIN)
     if found.refusals and any(main.operands[tensor].signature for tensor in main.inputs):
@@ -62,6 +63,7 @@ class _TfliteListing(Listing):
         self._operands = tuple(operand for graph in file.subgraphs for operand in graph.operands)
         self._firsts = [0, *accumulate(len(graph.operands) for graph in file.subgraphs)]
         self._titles: dict[Operator, str] = {}
+        self._stored: dict[Graph, Graph] = {}
         main = self._renumbered(0)
         reads = [o for o in main.operators if o.name == "READ_VARIABLE"]
         assigned = [t for o in main.operators if o.name == "ASSIGN_VARIABLE" for t in o.reads[1:2]]
@@ -71,6 +73,7 @@ class _TfliteListing(Listing):
             (*main.inputs, *(tensor for read in reads for tensor in read.outputs[:1])),
             (*main.outputs, *assigned),
         )
+        self._stored[self.main] = self._stored[main]
         self.loops = {}
         for operator in (operator for operator in main.operators if operator.name == "WHILE"):
             called = [operator.option(f"{part}SubgraphIndex") for part in ("cond", "body")]
@@ -81,10 +84,16 @@ class _TfliteListing(Listing):
         graph, first = self._file.subgraphs[index], self._firsts[index]
         numbers = {tensor: first + tensor for tensor in range(len(graph.operands))}
         operators = tuple(operator.rewired(numbers) for operator in graph.operators)
-        where = f" of subgraph {index}" if index else ""
-        self._titles |= {o: f"{o.label} (operator {k}{where})" for k, o in enumerate(operators)}
         ports = (tuple(numbers[t] for t in tensors) for tensors in (graph.inputs, graph.outputs))
-        return Graph(self._operands, operators, next(ports), next(ports))
+        stored = Graph(self._operands, operators, next(ports), next(ports))
+        traced = folded(stored)
+        self._stored[traced], where = stored, f" of subgraph {index}" if index else ""
+        for k, (shown, own) in enumerate(zip(traced.operators, operators, strict=True)):
+            self._titles[shown] = f"{own.label} (operator {k}{where})"
+        return traced
+
+    def as_stored(self, graph: Graph) -> Graph:
+        return self._stored[graph]
 
     def meaning(self, operator: Operator) -> Meaning | None:
         return meaning_of(operator, self.main)

@@ -11,6 +11,7 @@ from gatescope.layers.activation import RELU, RELU1, RELU6, SIGMOID, TANH
 from gatescope.recognition import meanings
 from gatescope.recognition.activations import peel_affine
 from gatescope.recognition.circuit import Circuit
+from gatescope.recognition.from_tflite.idioms import IDIOMS, is_wide_product, pointwise
 from gatescope.recognition.listing import Meaning, Values
 from gatescope.recognition.meanings import (
     Formula,
@@ -30,6 +31,8 @@ MAX_LIST_LENGTH = 2**20
 
 
 def meaning_of(operator: Operator, subgraph: Graph) -> Meaning | None:
+    if not operator.outputs:
+        return None
     if operator.name in _SPLITTING:
         return lambda circuit, operands: _SPLITTING[operator.name](circuit, operator, *operands)
     formula = _formula(operator, subgraph)
@@ -49,6 +52,8 @@ def _formula(operator: Operator, subgraph: Graph) -> Formula | None:
         return lambda circuit, x: _cast(circuit, operator, subgraph, x)
     if operator.name == "MINIMUM" and any(subgraph.operands[t].format for t in operator.outputs):
         return _integer_minimum
+    if operator.name == "CONV_2D" and is_wide_product(subgraph, operator):
+        return pointwise
     if with_options := _WITH_OPTIONS.get(operator.name):
         return lambda circuit, *operands: with_options(circuit, operator, *operands)
     return _PLAIN.get(operator.label)
@@ -240,6 +245,7 @@ _PLAIN: dict[str, Formula] = {
 }
 
 _WITH_OPTIONS: dict[str, Formula] = {
+    **IDIOMS,
     "FULLY_CONNECTED": _fully_connected,
     "BATCH_MATMUL": _batch_matmul,
     "LEAKY_RELU": lambda c, o, x: c.activate(Activation(Function.LEAKY_RELU, o.option("alpha")), x),

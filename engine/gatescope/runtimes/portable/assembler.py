@@ -13,7 +13,7 @@ import numpy as np
 
 from gatescope.errors import UnsupportedError
 from gatescope.graph.step import Columns, step_of
-from gatescope.graph.structure import ABSENT, Operator
+from gatescope.graph.structure import Operator
 from gatescope.kernels.integer.fixed_point import INT16_MAX, INT16_MIN, Rescale
 from gatescope.kernels.integer.portable import ADD_SHIFT, Instruction, Opcode, StepCode
 from gatescope.kernels.integer.product import PANEL, aligned_copy, pack
@@ -21,13 +21,18 @@ from gatescope.layers import Array, Cell, signals_of
 from gatescope.layers.signals import EVENT_BITS, event_slots
 from gatescope.runtimes.integer import tables
 from gatescope.runtimes.integer.buffers import padded
-from gatescope.runtimes.integer.multipliers import multiplier, ratio_of, wide_multiplier
+from gatescope.runtimes.integer.multipliers import (
+    multiplier,
+    power_of_two,
+    ratio_of,
+    wide_multiplier,
+)
 from gatescope.runtimes.portable.rules import OperatorRules
 
 _RELU = 1  # as a fused activation
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Value:
     """A register, and the operator whose result it holds. Inputs and constants have none."""
 
@@ -69,7 +74,10 @@ class Assembly:
         ports = [self._port(tensor) for tensor in graph.inputs]
         #: Every computed value in running order, and those that are signals.
         self.computed: list[Value] = []
-        self.signals = {name: self._signal_value(name) for name in signals_of(cell.kind)[1:]}
+        names = list(signals_of(cell.kind)[1:])
+        if cell.kind == "lstm" and "input_gate" not in cell.gates:
+            names[:4] = *names[2:4], *names[:2]  # a tied gate comes after its source
+        self.signals = {name: self._signal_value(name) for name in names}
         states = ["output", "cell" if cell.kind == "lstm" else "output"]
         self.planes = [*states, *(name for name in self.signals if name not in states)]
         #: What the registers hold before the first step. A plane may be read past the last one.
@@ -128,16 +136,18 @@ class Assembly:
         if operator.name == "SPLIT":
             offset = operator.outputs.index(tensor) * self._step.whole(tensor).width
             return self._value(Columns(operator.inputs[1], offset + start, width))
-        if operator.name == "RESHAPE":
-            return self._value(Columns(operator.inputs[0], start, width))
         translate = _TRANSLATIONS.get(operator.name)
         if translate is None or operator.option("fusedActivationFunction") > _RELU:
             raise UnsupportedError(f"the portable kernel has no such {operator.label}")
+        if len(operator.reads) != _OPERANDS.get(operator.name, 2):
+            raise UnsupportedError(f"a {operator.name} has the wrong number of operands")
         return translate(self, operator, columns)
 
     def _operand(self, tensor: int, like: Columns) -> Value:
         """The columns of an elementwise operator's operand, broadcast if it has only one."""
         operand, whole = self._graph.operands[tensor], self._step.whole(like.tensor)
+        if operand.type != "INT16" or operand.size not in (1, whole.width):
+            raise UnsupportedError("an elementwise operator has an operand of another type or size")
         if operand.data is not None or operand.size == whole.width:
             return self._value(like._replace(tensor=tensor))
         one = self._value(Columns(tensor, 0, 1))
@@ -173,10 +183,15 @@ class Assembly:
     def _product(self, operator: Operator, columns: Columns) -> Value:
         x, weights = self._value(self._step.whole(operator.inputs[0])), operator.inputs[1]
         stored = self._graph.operands[weights].tensor
-        bias = None if operator.input(2) == ABSENT else self._graph.constant(operator.input(2))
-        if stored is None or stored.quantization is None or stored.data.dtype != np.int8:
+        bias = self._graph.constant(operator.inputs[2])
+        if (
+            stored is None
+            or stored.quantization is None
+            or stored.data.dtype != np.int8
+            or np.any(stored.quantization.zero_point)
+        ):
             raise UnsupportedError(f"a {operator.name} has no int8 weights")
-        if bias is None or bias.data.dtype != np.int64:
+        if bias is None or bias.data.dtype != np.int64 or bias.shape != stored.shape[:1]:
             raise UnsupportedError(f"a {operator.name} has no int64 bias")
         matrix = stored.data.reshape(len(stored.data), -1)
         if matrix.shape != (self._step.whole(columns.tensor).width, x.columns.width):
@@ -214,7 +229,7 @@ class Assembly:
     def _add(self, operator: Operator, columns: Columns) -> Value:
         a, b = (self._operand(tensor, columns) for tensor in operator.inputs)
         first, second, result = self._scales(operator)
-        common, to_rescale = 2 * max(first, second), self._rules.elementwise
+        common = 2 * max(first, second)
         are_aligned = all(math.frexp(scale / result)[0] == 0.5 for scale in (first, second))
         is_power = operator.option("potScaleInt16", True) and math.frexp(result)[0] == 0.5
         if not are_aligned or is_power or common >= result * 2**ADD_SHIFT:
@@ -226,15 +241,22 @@ class Assembly:
             a.register,
             b.register,
             option=1 if operator.name == "ADD" else -1,
-            by=to_rescale(common / (result * 2**ADD_SHIFT)),
-            by_first=to_rescale(first / common),
-            by_second=to_rescale(second / common),
+            by=self._shifts(common / (result * 2**ADD_SHIFT)),
+            by_first=self._shifts(first / common),
+            by_second=self._shifts(second / common),
         )
         # 1 - gate reaches 1 itself, one code past Q0.15. That is no saturation worth a mark.
         is_complement = (
             operator.name == "SUB" and self._graph.constant(a.columns.tensor) is not None
         )
         return self._quietly(is_complement, lambda: self._emit(op, columns, operator, (a, b)))
+
+    def _shifts(self, ratio: float) -> Rescale:
+        """The multiplier for a power of two below 1, whose Q0.31 mantissa is one half."""
+        by = self._rules.elementwise(ratio)
+        if not by.mantissa:
+            raise UnsupportedError("an ADD has scales that lie too far apart")
+        return power_of_two(by.right, by.product_shift - 30)
 
     def _quietly(self, is_quiet: bool, translate: Callable[[], Value]) -> Value:
         width = self._event_width
@@ -311,6 +333,9 @@ class Assembly:
         )
 
 
+_OPERANDS = {"CONV_2D": 3, "FULLY_CONNECTED": 3} | dict.fromkeys(
+    ("QUANTIZE", "RELU", "LOGISTIC", "TANH", "ABS"), 1
+)
 _TRANSLATIONS: dict[str, Callable[[Assembly, Operator, Columns], Value]] = {
     **dict.fromkeys(("CONV_2D", "FULLY_CONNECTED"), Assembly._product),
     **dict.fromkeys(("ADD", "SUB"), Assembly._add),

@@ -104,6 +104,25 @@ def test_a_gru_says_why_it_has_no_toggles_and_offers_bit_widths(window, qtbot):
     assert len(np.unique(recorded(controller))) <= 8
 
 
+def test_a_simulated_gru_goes_portable_in_one_click_and_has_editable_scales(window, qtbot):
+    controller = open_layer(window, kind="gru")
+    offer = window.findChild(ModelPanel).portable_offer
+    assert offer.isVisible()
+    offer.click()
+    controller.wait_until_idle()
+    assert window.status.arithmetic.label.text() == "portable, LiteRT arithmetic"
+    assert not offer.isVisible()
+    type_into(window, qtbot, "layer0.output_scale", "2^-4")
+    assert np.abs(controller.preview.recording.variant.trace(0, 30)["output"]).max() <= 16
+    for name in ("second_products", "bias_correction"):
+        switch = field(window, f"layer0.{name}").switch
+        was_on = switch.isChecked()
+        for expected in (not was_on, None):
+            switch.click()
+            controller.wait_until_idle()
+            assert controller.settings.edits.get(f"layer0.{name}") == expected
+
+
 def test_precision_runtime_and_state_reach_the_run(window):
     controller = open_layer(window)
     choose(window, "runtime", "tflm")

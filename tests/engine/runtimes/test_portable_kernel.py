@@ -105,6 +105,8 @@ def test_probes_force_gates_and_silence_units():
     assert np.abs(others).max() <= 1
     tied = LayerRunner(portable("lstm-cifg", force_input_gate=0), "litert").trace(x)
     assert not tied["cell"].any()
+    full = LayerRunner(portable("lstm-cifg", force_forget_gate=1), "litert").trace(x)
+    assert (full["input_gate"] == 1).all()  # the one code that Q0.15 lacks of 1
     with pytest.raises(UnsupportedError, match="probe"):
         portable_file(portable("gru", silence_2=True), 1, 4)
 

@@ -85,7 +85,7 @@ class Micro:
                 raise ValueError(f"TFLite Micro takes the shape {fixed} only, not {list(shape)}")
 
     def write(self, tensor: int, value: Array) -> None:
-        self._native.set_input(np.ascontiguousarray(value), self._inputs.index(tensor))
+        self._native.set_input(np.array(value, order="C"), self._inputs.index(tensor))
 
     def read(self, tensor: int) -> Array:
         return np.array(self._native.GetTensor(tensor, 0)["tensor_data"])

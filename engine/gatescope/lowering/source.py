@@ -61,6 +61,18 @@ class FloatSource:
         roots = [*self.given, *written_by(self.cuts)]
         return self.graph.varying(roots, ignoring=self.vocabulary.dialect.measures)
 
+    def foreign_operators(self) -> list[str]:
+        """The operators on the data's path that the vocabulary has no word for."""
+        graph, words = self.graph, self.vocabulary
+        known = {*words.entries, *words.copies, *words.moves, *words.selects, *words.roots}
+        goals = [*self.wanted, *(link.tensor for cut in self.cuts for link in cut.reads)]
+        around = (
+            graph.operators[k]
+            for k in graph.ancestors(goals, {*self.given, *written_by(self.cuts)})
+        )
+        names = {op.label for op in around if self.varying.intersection(op.outputs)}
+        return sorted(names - known)
+
     def tensor_of(self, port: Port) -> int:
         ports = (*self.graph.inputs, *self.graph.outputs)
         return next(tensor for tensor in ports if self.graph.key(tensor) == port.name)

@@ -55,8 +55,14 @@ class _Failure:
 
 def translate(source: FloatSource, inputs: Mapping[str, Array], shaping: Shaping) -> Outline:
     """The sketch for the shapes of these inputs, which hold one call."""
-    with np.errstate(all="ignore"):
-        return _Translator(source, source.example(inputs), shaping).outline()
+    translator = _Translator(source, source.example(inputs), shaping)
+    try:
+        with np.errstate(all="ignore"):
+            return translator.outline()
+    except NotOnListError as error:
+        if others := [name for name in source.foreign_operators() if name not in str(error)]:
+            raise NotOnListError(f"{error}. Nor can {', '.join(others)}") from error
+        raise
 
 
 class _Translator:

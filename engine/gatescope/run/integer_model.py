@@ -41,6 +41,12 @@ class IntegerModel:
         shaping = Shaping(carried=calibrating.carry, keep_float=keep_float)
         self.lowering = Lowering(source, calibrating.model.graph.inputs, shaping)
         self._memo = Memo(16)
+        pairs = zip(calibrating.model.layers, reference.layers, strict=True)
+        self._reference_clips = {
+            f"{own.id}.cell_clip": source.cells[0].cell_clip
+            for own, source in pairs
+            if own.cells[0].cell_clip != source.cells[0].cell_clip
+        }
 
     @property
     def measurement(self) -> Measurement:
@@ -48,7 +54,8 @@ class IntegerModel:
         return self._memo.get("measurement", self._measure)
 
     def searched(self, settings: Settings) -> Settings:
-        """The settings with a cell scale for each portable LSTM that they give none."""
+        """The settings with the reference's cell clips and searched cell scales, but for edits."""
+        settings = replace(settings, edits={**self._reference_clips, **settings.edits})
         layers = [part.layer for part in self.experiment.resolved_alone(settings)]
         found = {
             f"{layer.id}.cell_exponent": self._cell_exponents()[layer.index]
@@ -60,12 +67,20 @@ class IntegerModel:
     def variant(self, settings: Settings, widths: Widths) -> Variant:
         """Raises `UnsupportedError` if an operator cannot be written."""
         resolved = self.experiment.resolved_alone(self.searched(settings))
-        return replace(self._composed(resolved, widths), settings=settings)
+        return self._under(settings, self._composed(resolved, widths))
 
     def what_if(self, settings: Settings) -> Variant:
         """As `variant`, but with the rest of the model in float where it must be."""
         resolved = self.experiment.resolved_alone(self.searched(settings))
-        return replace(self._best_effort(resolved), settings=settings)
+        return self._under(settings, self._best_effort(resolved))
+
+    def _under(self, settings: Settings, variant: Variant) -> Variant:
+        notes = [
+            f"{key} is {clip:g}, as in the float reference; set it to keep the file's."
+            for key, clip in self._reference_clips.items()
+            if key not in settings.edits
+        ]
+        return replace(variant, settings=settings, graph_notes=(*notes, *variant.graph_notes))
 
     def _first_call(self) -> Call:
         return self.experiment.first_call(self.experiment.data.groups[0])
@@ -108,7 +123,7 @@ class IntegerModel:
 
         A scale that covers the cell's range is often too coarse: tanh is flat long before.
         """
-        base = replace(self.reference.settings, precision="portable")
+        base = replace(self.reference.settings, precision="portable").edited(self._reference_clips)
         scorer = Scorer(Sample.of(self.experiment, _SEARCHED).experiment, self.reference)
 
         def sqnr_db(exponents: dict[int, int]) -> float:

@@ -95,6 +95,15 @@ def test_a_quantized_source_gains_from_its_reference(tmp_path):
     assert sqnr_db(files.reference) > sqnr_db(None) + 3 > 28
 
 
+def test_the_converter_s_cell_clip_is_left_out_unless_it_is_asked_for(tmp_path):
+    files, out = sample("clipped"), tmp_path / "m.tflite"
+    x = np.load(files.input)[:24]
+    result = gatescope.Session(files.model, x).quantize(out)
+    kept = gatescope.Session(files.model, x, edits={"layer0.cell_clip": 10}).quantize(out)
+    assert result.sqnr_db > kept.sqnr_db + 10
+    assert any("cell_clip is 0" in note for note in result.to_dict()["notes"])
+
+
 def test_a_masked_keras_model_is_written(tmp_path):
     layers = (
         keras.input_layer(7, 3),

@@ -181,7 +181,8 @@ def test_a_dump_of_the_real_tflite_micro_is_recognised(compare, tmp_path, carry)
     )
     (run,) = run_real(experiment.model.path.read_bytes(), experiment.data, carry, "tflm")
     result = compare({"layer0_output": run.layer_outputs[0].data}, on=experiment)
-    assert result.matches == (Match("tflm", "carry" if carry else None),)
+    alike = () if carry else (Match("cmsis-nn", None),)  # on a first call
+    assert result.matches == (Match("tflm", "carry" if carry else None), *alike)
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [("reset", "carry"), ("carry", "reset")])
@@ -190,7 +191,8 @@ def test_the_other_state_mode_is_recognised(compare, tmp_path, ours, theirs, key
     arrays = trace_arrays(stack_experiment(tmp_path, theirs), tmp_path)
     content = (arrays[key], ".bin") if key else (arrays,)
     result = compare(*content, on=stack_experiment(tmp_path, ours))
-    assert result.matches == (Match(None, theirs),)
+    forgetting = {Match("cmsis-nn", None), Match("cmsis-nn-single-rounding", None)}
+    assert [match for match in result.matches if match not in forgetting] == [Match(None, theirs)]
     if key != "model_output0":
         assert where(result)[:2] == ((2, 0) if ours == "reset" else (0, 6))
 

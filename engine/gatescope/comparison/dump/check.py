@@ -19,12 +19,13 @@ from gatescope.data.readers import reading
 from gatescope.edits.settings import Settings, StateMode
 from gatescope.errors import DataError, UnsupportedError
 from gatescope.graph.program import calls_in
-from gatescope.layers import TARGETS, Runtime, signals_of
+from gatescope.layers import RUNTIMES, TARGETS, Runtime, signals_of
 from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress, portion, silent
 
 _Arithmetic = tuple[Runtime | None, Variant]
+_Matches = dict[Match, Fitted]
 _GENERATED = "The input is a generated signal. Give the input that the device had."
 
 
@@ -113,31 +114,32 @@ class _Search:
                     return Fitter(part, variant, self.options, progress).fit(self.entries)
             raise
 
-    def matches(self, part: Experiment, keys: set[str], progress: Progress) -> dict[Match, Fitted]:
+    def matches(self, part: Experiment, keys: set[str], progress: Progress) -> _Matches:
         """The smallest changes that reproduce the dump: of runtime, of state mode, or of both."""
-        trials: list[tuple[Experiment, StateMode | None, Sequence[_Arithmetic]]]
-        trials = [(part, None, others := list(self._others()))]
-        if any(calls_in(group) > 1 for group in part.data.groups):
-            state: StateMode = "reset" if part.carry else "carry"
-            other = part.on(part.data, state)
-            trials += [(other, state, [(None, self._own)]), (other, state, others)]
-        for experiment, mode, arithmetics in trials:
-            found = {
+
+        def found(on: Experiment, mode: StateMode | None, ways: list[_Arithmetic]) -> _Matches:
+            return {
                 Match(runtime, mode): fitted
-                for runtime, variant in arithmetics
-                if (fitted := self._reproduced(experiment, variant, keys, progress))
+                for runtime, variant in ways
+                if (fitted := self._reproduced(on, variant, keys, progress))
             }
-            if found:
-                return found
-        return {}
+
+        others = list(self._others())
+        by_runtime = found(part, None, others)
+        if all(calls_in(group) == 1 for group in part.data.groups):
+            return by_runtime
+        state: StateMode = "reset" if part.carry else "carry"
+        other = part.on(part.data, state)
+        # A runtime that forgets its state looks like a reset, so both are named.
+        return found(other, state, [(None, self._own)]) | by_runtime or found(other, state, others)
 
     @property
     def _own(self) -> Variant:
         return self.experiment.variant(self.settings)
 
     def _others(self) -> Iterator[_Arithmetic]:
-        """The other arithmetics that can compute the model."""
-        for runtime in TARGETS:
+        """The other arithmetics that can compute the model, each family's usual build first."""
+        for runtime in sorted(TARGETS, key=lambda each: RUNTIMES[each].family != each):
             try:
                 variant = self.experiment.variant(replace(self.settings, runtime=runtime))
             except UnsupportedError:

@@ -32,7 +32,7 @@ class Simulation:
             for layer, reference in zip(self.variant.layers, converted, strict=True)
         ]
         self._parts = [self._parts_of(k) for k in range(len(self.pairs))]
-        self._rest = self._simulated_rest()
+        self._rest = self._simulated_rest(settings)
         self._runners = Memo(4 * len(self.pairs) + 8)
 
     @property
@@ -96,12 +96,14 @@ class Simulation:
             layer, DynamicRounding(_INPUT in on, _STATE in on, asymmetric, by_call)
         )
 
-    def _simulated_rest(self) -> Program:
+    def _simulated_rest(self, settings: Settings) -> Program:
         """The model's own graph, rounded as the variant rounds it."""
         graph, layers = self.experiment.model.graph, self.reference.layers
         in_float = graph.program(layers, "float", {})
         if self.variant.program is in_float:
             return in_float
+        if settings.precision == "portable":
+            return self.experiment.in_integers(settings).around(layers) or in_float
         shipped = self.experiment.prepared.shipped_formats
         edited = {name: q for name, q in self.variant.program.formats.items() if q != shipped[name]}
         return graph.program(layers, "simulated", edited)

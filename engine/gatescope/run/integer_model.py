@@ -82,6 +82,12 @@ class IntegerModel:
         ]
         return replace(variant, settings=settings, graph_notes=(*notes, *variant.graph_notes))
 
+    def around(self, layers: Sequence[Layer]) -> Program | None:
+        """The integer operators of `what_if` around other layers. None if it has none."""
+        if self._memo.get("obstacle", self._obstacle) is not None:
+            return None
+        return self.lowering.integer(self._first_call(), self.measurement, layers, Widths())
+
     def _first_call(self) -> Call:
         return self.experiment.first_call(self.experiment.data.groups[0])
 

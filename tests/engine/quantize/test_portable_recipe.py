@@ -1,5 +1,7 @@
 """Resolving to the portable precision, and what the jobs make of such a layer."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -122,3 +124,15 @@ def test_a_diagnosis_names_the_cause_and_explains_the_error(name, edits, cause, 
     assert found["causes"][0]["source"] == cause
     assert abs(found["unexplained"]) < 0.1
     assert finding in [each["code"] for each in found["findings"]]
+
+
+def test_a_float_model_is_diagnosed_with_its_other_operators_and_reopens(tmp_path):
+    samples = Path(__file__).parents[3] / "sample_models"
+    x = np.load(samples / "motions.npy")[:3]
+    session = gatescope.Session(samples / "motions_gru.onnx", input=x, precision="portable")
+    found = session.diagnose().to_dict()
+    assert "rest_of_model" in [cause["source"] for cause in found["causes"]]
+    assert abs(found["unexplained"]) < 0.2
+    session.quantize(tmp_path / "small.tflite")
+    reopened = gatescope.Session(tmp_path / "small.tflite", input=x).run()
+    np.testing.assert_array_equal(reopened["layer0_candidate"], session.run()["layer0_candidate"])

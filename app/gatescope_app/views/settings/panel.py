@@ -44,8 +44,10 @@ class ModelPanel(View):
         self.notes = NotesView(controller, scores)
         scales = self.form.sections["signals"]
         scales.heading.addWidget(action_button("Calibrate", calibrate, "link"))
-        self.portable_offer = action_button("Use portable", go_portable, "link")
-        self.form.sections["arithmetic"].heading.addWidget(self.portable_offer)
+        self.portable_offer = action_button("Simulated: use portable instead", go_portable, "link")
+        self.form.sections["arithmetic"].content.addWidget(
+            self.portable_offer, alignment=Qt.AlignmentFlag.AlignLeft
+        )
         self.portable_offer.setVisible(go_portable.isEnabled())
         go_portable.enabledChanged.connect(self.portable_offer.setVisible)
         content = QWidget()

@@ -55,6 +55,6 @@ def opening(arguments: Arguments) -> tuple[Workspace, Callable[[Model], Settings
         sample = default_sample()
         sources = Sources(sample.model) if arguments.input else Sources.of_sample(sample)
         workspace = arguments.applied_to(Workspace(sources))
-    if arguments.states_precision:
+    if arguments.states_precision or workspace.sources.reference:
         return workspace, lambda _: workspace.settings
     return workspace, partial(with_opening_precision, workspace.settings)

@@ -160,7 +160,7 @@ class Session:
         from gatescope.api.jobs.diagnose import diagnose
 
         page = None if html is None else self.destination(html)
-        subject = self if self.reference else self._at_opening_precision()
+        subject = self._at_opening_precision()
         return diagnose(subject, page, checked("min_sqnr", min_sqnr, float), progress)
 
     def compare(
@@ -271,7 +271,7 @@ class Session:
         return path
 
     def _at_opening_precision(self) -> Session:
-        if self._states_precision:
+        if self._states_precision or self.reference:
             return self
         return self.with_settings(with_opening_precision(self.settings, self.model))
 

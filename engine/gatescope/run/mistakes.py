@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gatescope.layers import GATES, Activation, Array, Cell, Gate, Layer, Tensor, sum_of
+from gatescope.layers import GATES, Activation, Array, Cell, Gate, Layer, Tensor
 from gatescope.layers.metrics import format_db, measure
 from gatescope.quantize.floats import float_weights, with_true_bias_scales
 from gatescope.util.text import words
@@ -35,7 +35,7 @@ class Mistake:
     code: str  # of its finding
     problem: str  # a sentence without its full stop
     remedy: str
-    signal: str  # the first that it changes
+    signal: str  # the first gate or state that it changes
     make: Callable[[_Cells], _Cells]  # makes the same mistake in the source's float cells
     #: False for other numbers in no known pattern, which a quantizer may have chosen on purpose.
     certain: bool = True
@@ -110,8 +110,8 @@ def _listed(gates: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _first_sum(cell: Cell) -> str:
-    return sum_of(_shared(cell, cell)[0])
+def _first_gate(cell: Cell) -> str:
+    return _shared(cell, cell)[0]
 
 
 def _distances(cell: Cell, other: Cell, role: str) -> Array:
@@ -195,7 +195,7 @@ def _gate_order(layer: Layer, own: _Cells, theirs: _Cells) -> Iterator[Mistake]:
             if layer.kind == "gru"
             else "PyTorch, Keras and TFLite store i, f, g, o; ONNX stores i, o, f, g."
         ),
-        sum_of(next(iter(held))),
+        next(iter(held)),
         lambda cells: tuple(map(reordered, cells, moves, own)),
     )
 
@@ -223,7 +223,7 @@ def _reset_variant(layer: Layer, own: _Cells, theirs: _Cells) -> Iterator[Mistak
         f"{layer.id} applies its reset gate {ours} the recurrent product, and its source {other}",
         f"Convert again with linear_before_reset={int(other == 'after')} in ONNX, or "
         f"reset_after={other == 'after'} in Keras.",
-        sum_of("candidate"),
+        "candidate",
         lambda cells: tuple(map(varied, cells, own)),
     )
 
@@ -283,7 +283,7 @@ def _activations(layer: Layer, own: _Cells, theirs: _Cells) -> Iterator[Mistake]
         problem = (
             f"The clip before {layer.id}'s activations is {ours}, and its source's is {other_clip}"
         )
-        yield mistake(problem, signal=_first_sum(own[0]), make=_taking(own, of_cell=("sum_clip",)))
+        yield mistake(problem, signal=_first_gate(own[0]), make=_taking(own, of_cell=("sum_clip",)))
 
 
 def _biases(cell: Cell, names: Iterable[str]) -> Array:
@@ -333,7 +333,7 @@ def _bias(layer: Layer, own: _Cells, theirs: _Cells) -> Iterator[Mistake]:
         f"The bias of {whose} {pattern or unknown}",
         "Convert again. PyTorch and ONNX have an input and a recurrent bias; "
         "a format with one bias needs their sum.",
-        sum_of(gates[0]),
+        gates[0],
         _taking(own, "bias", "recurrent_bias"),
         certain=pattern is not None,
     )
@@ -347,7 +347,7 @@ def _other_weights(layer: Layer, own: _Cells, theirs: _Cells) -> Iterator[Mistak
             f"The float weights of {layer.id} are {format_db(db)} from its source's, which is more "
             "than rounding, and follows no usual mistake",
             "Check that both files come from the same checkpoint.",
-            _first_sum(own[0]),
+            _first_gate(own[0]),
             _taking(own, *_MATRICES),
             certain=False,
         )

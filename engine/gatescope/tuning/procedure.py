@@ -16,7 +16,7 @@ from gatescope.run.scoring import Score, Scorer
 from gatescope.run.variant import Variant
 from gatescope.tuning.holdout import MIN_EPISODES, confidence, split, with_enough_episodes
 from gatescope.tuning.knobs import Knob, Position, find_knobs
-from gatescope.tuning.search import Objective, Search, Trial
+from gatescope.tuning.search import Objective, Positions, Search, Trial
 from gatescope.util.progress import Progress, portion, silent
 from gatescope.util.text import counted
 
@@ -122,28 +122,35 @@ def tune(
         trials.append(trial)
         watch(trial)
 
-    def searching(scorer: Scorer, among: list[Knob]) -> Search:
+    def searching(scorer: Scorer, among: list[Knob], given: Positions) -> Search:
         def score(variant: Variant) -> Score | None:
             moves_interface = _interface(variant.program) != _interface(unedited.program)
             return None if lock_interface and moves_interface else scorer.score(variant)
 
         pool = ThreadPoolExecutor(usable_cores())
         try:
-            search = Search(Objective(variant_of, score), start, MAX_TRIALS, pool, report)
+            search = Search(Objective(variant_of, score), start, MAX_TRIALS, pool, report, given)
             search.run(among)
             return search
         finally:
             pool.shutdown(cancel_futures=True)
 
     trials: list[Trial] = []
-    search = searching(searched, knobs)
+    search = searching(searched, knobs, {})
     before, after = held.score(unedited), held.score(search.variant(search.positions))
     accepted, verdict = _verdict(before, after)
-    if not accepted and (plain := [knob for knob in knobs if knob.plain]):
+    if plain := [knob for knob in knobs if knob.plain]:
+        # The few sequences that stretch a cell decide its range, so none of them may be left out.
         both = Scorer(whole.subset(sorted(e for part in samples for e in part.episodes)), reference)
-        second, unedited_db = searching(both, plain), both.score(unedited).sqnr_db
-        if second.positions and second.best_db >= unedited_db + _PLAIN_GAIN_DB:
-            search, accepted, after = second, True, held.score(second.variant(second.positions))
+        second = searching(both, plain, search.positions if accepted else {})
+        settled, unedited_db = (
+            held.score(second.variant(second.positions)),
+            both.score(unedited).sqnr_db,
+        )
+        if accepted and (judged := _verdict(before, settled))[0]:
+            search, after, verdict = second, settled, judged[1]
+        elif not accepted and second.positions and second.best_db >= unedited_db + _PLAIN_GAIN_DB:
+            search, after, accepted = second, settled, True
             verdict = (
                 f"The cell's range and clip raise the output SQNR from {format_db(unedited_db)} to "
                 f"{format_db(second.best_db)} on the {both.experiment.sequences} sequences that "

@@ -13,9 +13,10 @@ from gatescope.run.variant import Variant
 from gatescope.tuning.knobs import Knob, Position, Proposal
 
 #: A chancy knob's gain is taken if it is large, or if it is small but spread over many sequences.
-_LARGE_GAIN_DB = 1.0
+#: One sequence alone reaches one standard error, and each knob has many tries at it.
+_LARGE_GAIN_DB = 3.0
 _SMALL_GAIN_DB = 0.05
-_STANDARD_ERRORS = 1.0
+_STANDARD_ERRORS = 2.0
 _HEADROOM_COST_DB = 1.0  # what room for unseen values may cost on the data seen
 _ROUNDS = 3
 
@@ -50,12 +51,13 @@ class Search:
         budget: int,
         pool: Executor,
         watch: Callable[[Trial], None],
+        given: Positions,
     ) -> None:
         self._objective, self._start, self._budget = objective, start, budget
         self._pool, self._watch = pool, watch
         self._scores: dict[Settings, Score | None] = {}
-        self.positions: Positions = {}
-        self._best = objective.score(objective.variant(start))
+        self.positions = given
+        self._best = objective.score(self.variant(given))
 
     @property
     def best_db(self) -> float:
@@ -75,14 +77,17 @@ class Search:
         # Two faults can hide each other, so begin by trying every first guess at once.
         start = self._objective.variant(self._start)
         guesses = {knob: found[0] for knob in coarse if (found := knob.positions(start))}
-        self._adopt_best("everything afresh", [guesses], chancy=False)
+        self._adopt_best("everything afresh", [self.positions | guesses], chancy=False)
         for stage in (coarse, knobs):
             for _ in range(_ROUNDS):
                 if not self._sweep(stage):
                     break
-        for knob in list(self.positions):  # turn back what no longer matters, for a short list
+        # Turn back what no longer matters, or only by luck.
+        for knob in [knob for knob in self.positions if knob in knobs]:
             without = {other: p for other, p in self.positions.items() if other is not knob}
-            self._adopt_first(knob.title, [without], _SMALL_GAIN_DB)
+            (score,) = self._evaluate(knob.title, [without])
+            if not _is_gain(score, self._best, knob.chancy):
+                self._best, self.positions = score, without
         for knob in knobs:
             self._adopt_first(knob.title, self._moves(knob, knob.safest), _HEADROOM_COST_DB)
 

@@ -35,7 +35,7 @@ def test_the_curves_part_at_the_cursor(window, tmp_path, planted, layer, signal)
     controller = shown(window, tmp_path, stacked(**planted), stacked())
     at = controller.selection
     assert (at.layer, at.signal) == (layer, signal)
-    reading = controller.preview.recording.reading(at.signal, controller.step, at.unit)
+    reading = controller.preview.recording.reading(at.signal, controller.cursor, at.unit)
     assert abs(reading.error) > 0.05
 
 

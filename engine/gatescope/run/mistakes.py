@@ -295,6 +295,13 @@ def _biases(cell: Cell, names: Iterable[str]) -> Array:
     return np.array(pairs, np.float64)
 
 
+def _is_rounded(bias: Tensor, source: Array) -> bool:
+    """Whether a quantized bias is as near to the source as the gaps between its levels allow."""
+    gaps = np.diff(np.unique(bias.real))
+    is_coarse = bias.quantization is not None and gaps.size > 0
+    return bool(is_coarse and np.abs(bias.real - source).max() <= 0.51 * gaps.min())
+
+
 def _bias(layer: Layer, own: _Cells, theirs: _Cells) -> Iterator[Mistake]:
     names = _shared(own[0], theirs[0])
     ours, source = (np.array([_biases(cell, names) for cell in cells]) for cells in (own, theirs))
@@ -305,6 +312,13 @@ def _bias(layer: Layer, own: _Cells, theirs: _Cells) -> Iterator[Mistake]:
     if min(np.linalg.norm(each - source) for each in (ours, stated)) <= margin:
         return
     apart = np.linalg.norm(ours - source, axis=(2, 3)) > margin / np.sqrt(len(names) * len(own))
+    for k, (cell, other) in enumerate(zip(layer.cells, theirs, strict=True)):
+        for g, name in enumerate(names):
+            gate = cell.gates[name]
+            if not gate.recurrent_bias and _is_rounded(gate.bias, other.gates[name].bias.real):
+                apart[k, g] = False
+    if not apart.any():
+        return
     gates = [name for name, is_apart in zip(names, apart.any(axis=0), strict=True) if is_apart]
     forget = np.array([[name == "forget_gate", 0] for name in names])[:, :, None]
     patterns = {

@@ -38,7 +38,12 @@ def stored(role):
     return lambda folder: (converted(FULL, changed(in_int8(FULL), coarsen)), Settings())
 
 
+def doubled(gate, role, tensor):
+    return replace(tensor, data=2 * tensor.data) if role == "bias" else tensor
+
+
 PLANTED = {
+    "conversion": lambda folder: (converted(FULL, changed(in_int8(FULL), doubled)), Settings()),
     "input": edited(input_scale=0.7),
     "input_weights": edited(candidate_input_weights_range=40),
     "recurrent_weights": edited(candidate_recurrent_weights_range=60),

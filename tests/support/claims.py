@@ -81,7 +81,7 @@ class Gauge:
 
     def saturated(self):
         """The share of the whole layer's values, as in the status bar."""
-        return self._recording.saturated_share()
+        return self._recording.events().share
 
     def sqnr(self):
         return self._recording.stats(self._signal).sqnr_db
@@ -127,7 +127,7 @@ class Gauge:
         return found
 
     def _score(self):
-        score = self._window.scores.of_arithmetic
+        score = self._window.scores.verdict.rounding
         assert len(score.error_energy) == self.sequences()
         return score
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import QCoreApplication, QTimer, Signal
 
+from gatescope.api.jobs.examine import Examination
 from gatescope.api.session import Session, open_session
 from gatescope.api.sources import Sources
 from gatescope.edits.settings import EditValue, Settings
@@ -40,6 +41,7 @@ class Controller(Timeline):
     selection_changed = Signal()
     preview_changed = Signal()  # it is new, has filled in further, or is gone
     pinned_changed = Signal()
+    examination_changed = Signal()
     edit_refused = Signal(str, str)  # the edit's key, and why
     failed = Signal(str)  # a message for the user; the workspace is as it was
     readout_changed = Signal(str)
@@ -52,6 +54,8 @@ class Controller(Timeline):
         self.session: Session | None = None
         self.preview: Preview | None = None
         self.pinned: Preview | None = None
+        #: The diagnosis of the present session and settings, as far as it has come.
+        self.examination: Examination | None = None
         self.failure = ""  # why there is no preview
         self.history: History[tuple[Session, Settings]] = History()
         #: Short work that follows the workspace, and long work that the user asks for.
@@ -82,6 +86,19 @@ class Controller(Timeline):
         """The opening or run that the views are waiting for."""
         tasks = self.previews.tasks
         return tasks.get(_OPEN) or tasks.get(_RUN)
+
+    @property
+    def harmful_saturation(self) -> frozenset[str]:
+        """The signals on show whose saturation is measured to do harm."""
+        diagnosis = self.examination.diagnosis if self.examination else None
+        if diagnosis is None or self.preview is None:
+            return frozenset()
+        return diagnosis.harmful_saturation(self.preview.layer.index)
+
+    @property
+    def awaits_layer(self) -> bool:
+        """Whether the preview is still that of a layer which is no longer selected."""
+        return self.preview is not None and self.preview.layer.index != self.selection.layer
 
     def open(
         self,
@@ -194,6 +211,11 @@ class Controller(Timeline):
         """Keep a run to compare later ones with, or None to let it go."""
         self.pinned = preview
         self.pinned_changed.emit()
+
+    def show_examination(self, examination: Examination | None) -> None:
+        if examination is not self.examination:
+            self.examination = examination
+            self.examination_changed.emit()
 
     def show_readout(self, text: str) -> None:
         """Say in the status bar what is under the pointer; "" when it leaves."""

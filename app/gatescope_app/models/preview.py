@@ -98,6 +98,16 @@ def run_preview(
     return preview
 
 
+def unedited_recording(preview: Preview) -> Recording:
+    """An unfilled recording of the preview's reference, against that without toggles and probes."""
+    from gatescope.recording import Recording, Track
+
+    experiment, edited, k = preview.experiment, preview.recording.reference, preview.layer.index
+    unedited = experiment.reference()
+    feeds = partial(experiment.feeds, unedited, k, preview.episode)
+    return Recording(edited, Track(unedited.runners[k], feeds, edited.row))
+
+
 def _same_track(
     earlier: Preview | None, session: Session, reference: Variant, place: tuple[int, int, int]
 ) -> Track | None:

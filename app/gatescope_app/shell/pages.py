@@ -37,7 +37,12 @@ class LazyPage(QWidget):
         self._cover.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._stack = QStackedLayout(self)
         self._stack.addWidget(self._cover)
+        self._veil = label(role="strong", wrap=True)
+        self._veil.setParent(self)
+        self._veil.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._veil.hide()
         controller.preview_changed.connect(self._choose)
+        controller.selection_changed.connect(self._draw_veil)
 
     @cached_property
     def view(self) -> View:
@@ -64,6 +69,21 @@ class LazyPage(QWidget):
         elif self.isVisible():
             is_covered = self.view.needs_preview and self._controller.preview is None
             self._stack.setCurrentWidget(self._cover if is_covered else self.view)
+        self._draw_veil()
+
+    def _draw_veil(self) -> None:
+        """Dim a view that still shows the layer selected before."""
+        controller, shown = self._controller, self._stack.currentWidget()
+        preview, is_behind = controller.preview, isinstance(shown, View) and shown.needs_preview
+        if not (preview and is_behind and controller.awaits_layer):
+            self._veil.hide()
+            return
+        red, green, blue = bytes.fromhex(theme.current().surface[1:])
+        self._veil.setStyleSheet(f"background: rgba({red}, {green}, {blue}, 80%)")
+        self._veil.setText(f"Still {preview.layer.id}. Running layer{controller.selection.layer}…")
+        self._veil.setGeometry(self.rect())
+        self._veil.raise_()
+        self._veil.show()
 
 
 class Banner(QFrame):

@@ -41,6 +41,7 @@ Role = Literal[
     "banner",
     "alert",
 ]
+HEALTH_ROLES: dict[str, Role] = {"healthy": "good", "degraded": "warning", "damaged": "danger"}
 
 
 def set_role(widget: QWidget, role: Role) -> None:

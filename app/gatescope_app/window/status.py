@@ -11,12 +11,13 @@ from PySide6.QtWidgets import (
 )
 
 from gatescope.layers.metrics import format_db
-from gatescope.run.scoring import Score
+from gatescope.run.verdict import Verdict
 from gatescope.util.text import counted, percent
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.output_scores import OutputScores
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.widgets.basic import (
+    HEALTH_ROLES,
     ElidedLabel,
     Role,
     button,
@@ -30,6 +31,7 @@ from gatescope_app.widgets.theme import GAP, SPACE
 
 #: Work that ends sooner is not worth a progress bar.
 PATIENCE_MILLISECONDS = 250
+_VERDICT_TIP = "Judged by the task's metric, the output's error and every layer's. See Findings."
 
 
 class Figure(QWidget):
@@ -62,15 +64,16 @@ class StatusBar(QStatusBar):
         self._controller, self._scores = controller, scores
         self.status, self.generated = Figure("Status", False), Figure("Input", False)
         self.arithmetic = Figure("Arithmetic", False)
-        self.sqnr, self.clamped = Figure("SQNR"), Figure("Share clamped")
-        self.outputs = Figure("Model output", shortens=True)
+        self.sqnr, self.clamped = Figure("SQNR"), Figure("Share saturated")
+        self.health = Figure("Verdict")
+        self.outputs = Figure("Model output", divided=False, shortens=True)
         self.readout = ElidedLabel(role="muted")
         self.readout.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.readout.setAccessibleName("Value under the pointer")
         self.readout.setContentsMargins(0, 1, 0, 1)
         self.work = WorkIndicator(controller)
-        figures = (self.status, self.generated, self.arithmetic, self.sqnr, self.clamped)
-        layout = row(*figures, self.outputs, self.readout, self.work)
+        figures = (self.status, self.generated, self.arithmetic, self.health, self.outputs)
+        layout = row(*figures, self.sqnr, self.clamped, self.readout, self.work)
         layout.setContentsMargins(GAP, 1, SPACE, 2)
         layout.setStretchFactor(self.readout, 1)
         holder = QWidget()
@@ -107,19 +110,30 @@ class StatusBar(QStatusBar):
         if not recording.complete:
             scope = f"over the first {recording.filled:,} steps."
         which = "this sequence: " if preview.experiment.sequences > 1 else ""
+        if len(variant.layers) > 1:
+            which = f"{preview.layer.id}{', ' + which if which else ': '}"
+        name, against = "SQNR", "the float reference"
+        if preview.reference.what_if:
+            name, against = "rounding", "the edited model in float"
         self.sqnr.present(
-            f"{which}SQNR {format_db(recording.stats().sqnr_db)}"
+            f"{which}{name} {format_db(recording.stats().sqnr_db)}"
             + ("" if recording.complete else " so far"),
-            f"This layer's output against the float reference, {scope}",
+            f"This layer's output against {against}, {scope}",
         )
+        events = recording.events()
         self.clamped.present(
-            f"{percent(recording.saturated_share())} clamped",
-            f"The share of this layer's values that were clipped, clamped or wrapped, {scope}",
+            f"{percent(events.share)} of {events.values:,} saturated",
+            f"{events.saturated:,} of the values of this layer's input, gates and states were "
+            f"clipped, clamped or wrapped, {scope}",
         )
 
     def _show_outputs(self) -> None:
-        found, failure = self._scores.of_arithmetic, self._scores.failure
+        found, failure = self._scores.verdict, self._scores.failure
         session = self._controller.session
+        if found is None or session is None or failure:
+            self.health.present("")
+        else:
+            self.health.present(found.health, _VERDICT_TIP, HEALTH_ROLES[found.health])
         if failure:
             self.outputs.present("no model output", failure, "danger")
         elif found is None or session is None:
@@ -190,17 +204,29 @@ def _text_width(line: QLabel) -> int:
     return line.fontMetrics().horizontalAdvance(line.text()) + GAP if line.text() else 0
 
 
-def _describe(found: Score, sequences: int) -> tuple[str, str]:
-    scored = len(found.error_energy)
+def _describe(verdict: Verdict, sequences: int) -> tuple[str, str]:
+    """The task's metric leads. With a toggle or probe, all is against the unedited model."""
+    total, scored = verdict.total, verdict.sequences
+    against = "the unedited float model" if verdict.edit else "its float reference"
     scope = f"all {sequences:,}: " if sequences > 1 else ""
-    tip = f"The whole model against its float reference, over {counted(scored, 'sequence')}."
+    tip = f"The whole model against {against}, over {counted(scored, 'sequence')}."
     if scored < sequences:
         scope = f"{scored:,} of {sequences:,}: "
-        tip += "\nThey are evenly spaced. Causes and Sequences may take others, and so differ."
-    parts = [f"{scope}model output {format_db(found.sqnr_db)}"]
-    if found.agreement is not None:
-        parts.append(f"top-1 agrees {percent(found.agreement, tenths=True)}")
-    if found.accuracy is not None and found.reference_accuracy is not None:
-        parts.append(f"accuracy {found.accuracy:.1%}")
-        tip += f"\nThe reference's accuracy is {found.reference_accuracy:.1%}."
-    return ", ".join(parts), tip
+        tip += "\nThey are evenly spaced."
+    parts = [f"model output {format_db(total.sqnr_db)}"]
+    if verdict.edit:
+        parts[0] += f" (rounding alone: {format_db(verdict.rounding.sqnr_db)})"
+    if total.agreement is not None:
+        agreement = f"top-1 agrees {percent(total.agreement, tenths=True)}"
+        if total.accuracy is None:
+            parts.append(agreement)
+        else:
+            was = "was" if verdict.edit else "reference"
+            parts.insert(0, f"accuracy {total.accuracy:.1%} ({was} {total.reference_accuracy:.1%})")
+            tip += f"\n{agreement.capitalize()}."
+    if verdict.ruined_layers:
+        worst = verdict.ruined_layers[0]
+        parts.append(f"layer{worst} {format_db(verdict.layers_db[worst])}")
+    if verdict.is_out_of_scale:
+        parts.insert(0, "input out of scale")
+    return scope + ", ".join(parts), tip

@@ -33,6 +33,8 @@ from gatescope.layers import Array
 from gatescope.util.text import counted
 
 Location = str | PathLike[str]
+#: From here on, a square no longer fits float32.
+_OVERFLOWING = 1e19
 
 
 def load_data(
@@ -63,6 +65,7 @@ def load_data(
         with reading(place):
             content = _from_source(content, others, model, options)
     dataset = replace(content, name=data.name if isinstance(data, Path) else "the given arrays")
+    dataset = replace(dataset, notes=(*dataset.notes, *_magnitude_notes(dataset)))
     try:
         with reading(labels_place):
             return _with_classes(dataset, classes, model)
@@ -97,6 +100,8 @@ def _read(
         given[layout.port.name], notes = main, (*notes, *scaling_notes)
     if main is not None and options.codes:
         given[layout.port.name] = convert(main, layout.port, codes=True)
+    if main is not None:
+        notes = (*notes, *_axis_notes(main, layout))
     dataset = fit(given, model)
     return replace(dataset, notes=(*notes, *dataset.notes)), {}, classes
 
@@ -170,6 +175,32 @@ def _range_notes(values: list[Array], layout: Layout) -> tuple[str, ...]:
     return (
         f"Some values lie far outside the input's range of {low:.4g} to {high:.4g}. Use --codes "
         "if they are integer codes, or --scaling or --gain if the model expects scaled data.",
+    )
+
+
+def _axis_notes(array: Array, layout: Layout) -> tuple[str, ...]:
+    """Says which axis was taken for time, if the batch's would fit as well."""
+    extra = array.ndim - len(layout.port.shape)
+    if layout.batch_axis is None or layout.time_axis is None or extra < 0:
+        return ()
+    batch, time = extra + layout.batch_axis, extra + layout.time_axis
+    rows, steps = array.shape[batch], array.shape[time]
+    if min(rows, steps) == 1 or not as_calls(array.swapaxes(batch, time), layout):
+        return ()
+    return (
+        f"Axis {batch} was read as {rows:,} sequences and axis {time} as {steps:,} steps, as the "
+        "model orders them. They would fit the other way round too; if that is meant, swap them.",
+    )
+
+
+def _magnitude_notes(dataset: Dataset) -> tuple[str, ...]:
+    arrays = (x for group in dataset.groups for x in group.values() if x.dtype.kind == "f")
+    peak = max((max(-float(x.min()), float(x.max())) for x in arrays if x.size), default=0.0)
+    if peak < _OVERFLOWING:
+        return ()
+    return (
+        f"The input reaches {peak:.3g}, so large that float32 arithmetic on it overflows. "
+        "Look for a marker of missing values, or a wrong dtype.",
     )
 
 

@@ -16,7 +16,7 @@ from gatescope.diagnosis.results import (
 )
 from gatescope.diagnosis.sequences import find_divergence, rank_sequences
 from gatescope.diagnosis.weights import WeightStats, weight_stats
-from gatescope.diagnosis.wording import verdict
+from gatescope.diagnosis.wording import summary
 
 __all__ = [
     "SOURCE_TITLES",
@@ -36,6 +36,6 @@ __all__ = [
     "open_cause",
     "rank_sequences",
     "signal_ranges",
-    "verdict",
+    "summary",
     "weight_stats",
 ]

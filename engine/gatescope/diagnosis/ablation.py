@@ -9,6 +9,9 @@ from gatescope.diagnosis.sources import CellPair, Part
 from gatescope.edits.settings import Settings
 from gatescope.edits.stack import producer_of
 from gatescope.graph.program import Program
+from gatescope.host.litert_graph import LiteRTGraph
+from gatescope.layers import Layer
+from gatescope.recognition.own_operators import OwnOperatorsPlan
 from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
 from gatescope.runtimes.layer_runner import LayerRunner
@@ -18,6 +21,7 @@ REST = Switch(None, "rest_of_model")
 _INPUT: Part = ("input", None)
 _CONVERSION: Part = ("conversion", None)
 _STATE: Part = ("hidden", None)
+_OPERANDS = {"input_weights": _INPUT, "recurrent_weights": _STATE}
 
 
 class Simulation:
@@ -71,7 +75,9 @@ class Simulation:
         if self.experiment.conversion.mistakes[k]:
             parts.add(_CONVERSION)
         if layer.precision == "hybrid":
-            parts |= {_INPUT, _STATE}
+            # A converter leaves small matrices in float, and what they multiply is not rounded.
+            coded = {role for _, role, tensor in layer.cells[0].tensors() if tensor.quantization}
+            parts |= {part for role, part in _OPERANDS.items() if role in coded}
         if producer_of(layer, self.variant.layers) is not None:
             parts.discard(_INPUT)  # it is the producer's output, rounded once
         return frozenset(parts)
@@ -91,7 +97,7 @@ class Simulation:
         if part.layer.precision != "hybrid":
             return LayerRunner(layer, "textbook")
         by_call = part.runtime == "onnxruntime"
-        asymmetric = by_call or part.layer.origin.asymmetric_inputs
+        asymmetric = by_call or _rounds_asymmetrically(part.layer)
         return DynamicRunner(
             layer, DynamicRounding(_INPUT in on, _STATE in on, asymmetric, by_call)
         )
@@ -107,3 +113,12 @@ class Simulation:
         shipped = self.experiment.prepared.shipped_formats
         edited = {name: q for name, q in self.variant.program.formats.items() if q != shipped[name]}
         return graph.program(layers, "simulated", edited)
+
+
+def _rounds_asymmetrically(layer: Layer) -> bool:
+    """A fused hybrid operator says so itself; a spelled-out cell's products each do."""
+    plan = layer.own_operators()[0] if layer.own_operators else None
+    if not (isinstance(plan, OwnOperatorsPlan) and isinstance(plan.part, LiteRTGraph)):
+        return layer.origin.asymmetric_inputs
+    operators = (operator for graph in plan.part.file.subgraphs for operator in graph.operators)
+    return any(operator.option("asymmetricQuantizeInputs") for operator in operators)

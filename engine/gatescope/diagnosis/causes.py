@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from gatescope.diagnosis.ablation import Simulation
-from gatescope.diagnosis.results import Attribution, Breakdown, Cause, Switch, shares_of
+from gatescope.diagnosis.results import Attribution, Breakdown, Cause, Switch, finite_db, shares_of
+from gatescope.diagnosis.wording import FLOAT_DB
 from gatescope.edits.settings import Settings
 from gatescope.layers import Array
 from gatescope.layers.metrics import energies, sqnr_db
@@ -21,6 +22,8 @@ from gatescope.util.progress import Progress, portion, silent
 _MAJOR_DB = 10.0
 #: Errors upstream hide a source if they take at least this much off its effect.
 _HIDDEN_DB = 1.0
+#: From this much on, the two mostly do the same damage.
+_MASKED_DB = 6.0
 _ACTIVITY = "Switching error sources on and off"
 
 
@@ -56,12 +59,15 @@ def attribute(
         within = portion(progress, *(0.8 + 0.15 * (done + n) / len(majors) for n in (0, 1)))
         pair = simulation.with_sources(switches[:k]), simulation.with_sources(switches[: k + 1])
         if (added_db := change_db(*pair, within)) > causes[k].alone_db + _HIDDEN_DB:
-            causes[k] = replace(causes[k], sqnr_db=added_db)
+            earlier = min((causes[j] for j in majors[: done + 1]), key=lambda c: c.alone_db)
+            masking = earlier.switch if added_db > causes[k].alone_db + _MASKED_DB else None
+            causes[k] = replace(causes[k], sqnr_db=added_db, masked_by=masking)
     return Attribution(
         tuple(sorted(causes, key=lambda cause: cause.sqnr_db)),
         whole.sqnr_db,
         _shortfall(whole.sqnr_db, exact.sqnr_db),
         change_db(everything, simulation.variant, portion(progress, 0.95, 1)),
+        max(min(finite_db(exact.sqnr_db), FLOAT_DB) - finite_db(whole.sqnr_db), 0.0),
     )
 
 
@@ -90,7 +96,11 @@ def open_cause(
         for subset in scorer.subsets
     ]
     errors = in_parallel(tasks, portion(progress, split, 1), "Measuring each unit")
-    return Breakdown(tuple(by_gate), signal, shares_of(np.sum(errors, axis=0)))
+    by_unit = np.sum(errors, axis=0)
+    if signal == "input":  # a feature's rounding matters as much as the gates listen to it
+        weights = [gate.input_weights.real for cell in layer.cells for gate in cell.gates.values()]
+        by_unit = by_unit * np.square(np.concatenate(weights), dtype=np.float64).sum(axis=0)
+    return Breakdown(tuple(by_gate), signal, shares_of(by_unit))
 
 
 def _unit_errors(

@@ -9,16 +9,16 @@ import numpy as np
 
 from gatescope.diagnosis.ablation import Simulation
 from gatescope.diagnosis.results import LayerError, Switch
-from gatescope.layers import GATES, Array, Layer, Saturation, sum_of
+from gatescope.layers import GATES, Array, Layer
 from gatescope.layers.metrics import energies, sqnr_db
 from gatescope.layers.trace import Feed, Trace
 from gatescope.run.experiment import Experiment
 from gatescope.run.parallel import ParallelScorer, in_parallel
+from gatescope.run.saturation import EventCount, counted_signals, events
 from gatescope.run.stream import Replay, stream
 from gatescope.util.progress import Progress
 
 _TIME_BINS = 256
-_OUTPUT_SAMPLE = 1 << 17
 
 Extremes = dict[str, tuple[Array, Array]]  # by signal: each unit's lowest and highest value
 
@@ -35,7 +35,9 @@ class LayerSurvey:
     by_time: Array = field(default_factory=lambda: np.zeros((4, _TIME_BINS)))
     extremes: Extremes = field(default_factory=dict)
     reference_extremes: Extremes = field(default_factory=dict)
-    clamped_sums: dict[str, int] = field(default_factory=dict)  # values, by gate
+    events: dict[str, EventCount] = field(default_factory=dict)  # by counted signal
+    #: [bin of time, unit]: the largest magnitude of the reference's cell, if it has one.
+    cell_peaks: Array = field(default_factory=lambda: np.zeros((_TIME_BINS, 0), np.float32))
     _lock: Lock = field(default_factory=Lock)
 
     def add(self, start: int, traces: Sequence[Trace]) -> None:
@@ -45,14 +47,19 @@ class LayerSurvey:
         pairs = [
             energies(*pair, keep=1) for pair in ((exact, total), (exact, own), (clean, tainted))
         ]
-        gates = GATES[self.layer.kind]
-        clamped = {g: np.count_nonzero(found.events(sum_of(g)) & Saturation.CLAMP) for g in gates}
+        counts = {
+            name: EventCount.of(events(self.layer, found, name, reference.real("input")))
+            for name in counted_signals(self.layer)
+        }
+        peaks = np.abs(reference.real("cell")).max(axis=0) if "cell" in reference else None
         seen = [(self.extremes, _extremes(found)), (self.reference_extremes, _extremes(reference))]
         with self._lock:
             self._add_energies(start, [pairs[0][0], *(error for _, error in pairs)])
             self.steps += reference.batch * reference.steps
-            for gate, count in clamped.items():
-                self.clamped_sums[gate] = self.clamped_sums.get(gate, 0) + int(count)
+            for name, count in counts.items():
+                self.events[name] = self.events.get(name, EventCount()) + count
+            if peaks is not None:
+                self._add_peaks(start, peaks)
             for kept, new in seen:
                 for name, (low, high) in new.items():
                     lowest, highest = kept.get(name, (low, high))
@@ -64,8 +71,16 @@ class LayerSurvey:
         while self.length > self.span * _TIME_BINS:
             halved = self.by_time.reshape(len(rows), -1, 2).sum(axis=2)
             self.by_time, self.span = np.hstack([halved, np.zeros_like(halved)]), 2 * self.span
+            fewer = np.maximum(self.cell_peaks[::2], self.cell_peaks[1::2])
+            self.cell_peaks = np.vstack([fewer, np.zeros_like(fewer)])
         bins = np.arange(start, stop) // self.span
         self.by_time += [np.bincount(bins, row, _TIME_BINS) for row in rows]
+
+    def _add_peaks(self, start: int, peaks: Array) -> None:
+        if not self.cell_peaks.size:
+            self.cell_peaks = np.zeros((_TIME_BINS, peaks.shape[1]), np.float32)
+        bins, firsts = np.unique((start + np.arange(len(peaks))) // self.span, return_index=True)
+        self.cell_peaks[bins] = np.fmax(self.cell_peaks[bins], np.fmax.reduceat(peaks, firsts))
 
     @property
     def filled(self) -> Array:
@@ -78,7 +93,7 @@ class LayerSurvey:
         total, own, inherited = sqnr_db(reference, errors).tolist()
         by_step = sqnr_db(*self.filled[:2])
         steps = np.arange(len(by_step)) * self.span
-        return LayerError(self.layer.index, total, own, inherited, steps, by_step)
+        return LayerError(self.layer.index, total, own, inherited, steps, by_step, self.events)
 
 
 def _extremes(trace: Trace) -> Extremes:
@@ -95,17 +110,16 @@ def _extremes(trace: Trace) -> Extremes:
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """What every layer, and the reference's outputs, did on all the data."""
+    """What every layer did on all the data."""
 
     layers: tuple[LayerSurvey, ...]
-    outputs: tuple[Array, ...]  # a sample of each of the reference's outputs, with its extremes
 
 
 def survey(simulation: Simulation, scorer: ParallelScorer, progress: Progress) -> Survey:
     layers = tuple(LayerSurvey(layer) for layer in simulation.variant.layers)
-    tasks = [partial(_watch, simulation, scorer, subset, layers) for subset in scorer.subsets]
-    samples = in_parallel(tasks, progress, "Watching the layers")
-    return Survey(layers, tuple(map(np.concatenate, zip(*samples, strict=True))))
+    tasks = [partial(_watch, simulation, subset, layers) for subset in scorer.subsets]
+    in_parallel(tasks, progress, "Watching the layers")
+    return Survey(layers)
 
 
 def _sides(simulation: Simulation, k: int, feed: Feed) -> list[Replay]:
@@ -127,25 +141,10 @@ def _sides(simulation: Simulation, k: int, feed: Feed) -> list[Replay]:
 
 
 def _watch(
-    simulation: Simulation,
-    scorer: ParallelScorer,
-    subset: Experiment,
-    layers: tuple[LayerSurvey, ...],
-    progress: Progress,
-) -> list[Array]:
+    simulation: Simulation, subset: Experiment, layers: Sequence[LayerSurvey], progress: Progress
+) -> None:
     reference, variant = simulation.reference, simulation.variant
-    size = max(_OUTPUT_SAMPLE // len(scorer.subsets), 16)
-    samples = [np.zeros(0, np.float32) for _ in variant.program.outputs]
     for chunk in stream(subset, reference, variant, progress=progress):
         for k, feed in chunk.runs[variant].feeds.items():
             for blocks in chunk.blocks(k, *_sides(simulation, k, feed)):
                 layers[k].add(blocks[0].start, [block.trace for block in blocks])
-        pairs = zip(samples, chunk.runs[reference].outputs, strict=True)
-        samples = [_thinned(np.append(kept, output.real), size) for kept, output in pairs]
-    return samples
-
-
-def _thinned(values: Array, size: int) -> Array:
-    if len(values) <= size:
-        return values
-    return np.append(np.random.default_rng(0).choice(values, size), [values.min(), values.max()])

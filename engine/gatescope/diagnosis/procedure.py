@@ -42,6 +42,7 @@ def diagnose(
         variant.settings,
         variant.label,
         variant.what_if,
+        ranking.verdict,
         ranking,
         divergence,
         stages,
@@ -58,7 +59,7 @@ def _stages(
     """A quantized file's float stage is the source with the file's mistakes and clips."""
 
     def stage(name: MilestoneName, score: Score) -> Milestone:
-        return Milestone(name, score.sqnr_db, score.agreement, score.accuracy)
+        return Milestone(name, score.sqnr_db, score.agreement, score.accuracy, score is not exact)
 
     source = Milestone(
         "source", math.inf, None if exact.agreement is None else 1.0, exact.reference_accuracy

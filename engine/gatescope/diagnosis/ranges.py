@@ -8,11 +8,13 @@ from gatescope.diagnosis.sources import signal_formats
 from gatescope.edits.settings import Settings
 from gatescope.layers import GATES, Array, Quantization, raw_sum_of, sum_of
 from gatescope.layers.metrics import sqnr_db
-from gatescope.run.experiment import Experiment
+from gatescope.run.experiment import CALIBRATION_VALUES, Experiment
+from gatescope.run.sampling import Budget, Sample
+from gatescope.util.progress import checkpoint
 from gatescope.util.text import words
 
 _BINS = 128
-_FIT_VALUES = 1 << 16
+_FIT_VALUES, _OUTPUT_VALUES = 1 << 16, 1 << 17
 _BULK = (0.1, 99.9)  # percentiles
 
 
@@ -50,14 +52,18 @@ class Distribution:
 class SignalRange:
     """A signal's values beside the format that must hold them."""
 
-    signal: str  # a trace's signal, or "{gate}_raw_sum" for a sum before layer norm
+    signal: str  # a trace's signal, "{gate}_raw_sum" before layer norm, or "model_output{j}"
     distribution: Distribution
     format: Quantization | None  # None where the signal is not rounded
     clip: float = 0.0
 
     @property
     def title(self) -> str:
-        return words(self.signal).replace("raw sum", "sum before layer norm")
+        return (
+            words(self.signal)
+            .replace("raw sum", "sum before layer norm")
+            .replace("l output", "l output ")
+        )
 
     @property
     def outside(self) -> float:
@@ -115,3 +121,27 @@ def signal_ranges(
         SignalRange(name, distribution, formats.get(name), clips.get(name, 0.0))
         for name, distribution in zip(names, found, strict=True)
     )
+
+
+def output_ranges(experiment: Experiment, settings: Settings) -> dict[int, SignalRange]:
+    """The model's scored outputs that are quantized, by number."""
+    program, reference = experiment.variant(settings).program, experiment.reference(settings)
+    formats = {j: q for j in program.results if (q := program.outputs[j].quantization)}
+
+    def distributions() -> dict[int, Distribution]:
+        kept = {j: np.zeros(0, np.float32) for j in program.results}
+        sample = Sample.of(experiment, Budget(CALIBRATION_VALUES)).experiment
+        for run in sample.chunks(reference, progress=checkpoint):
+            kept = {j: _thinned(np.append(x, run.outputs[j].real)) for j, x in kept.items()}
+        return {j: Distribution.of(values) for j, values in kept.items()}
+
+    memo = experiment.calibrations[-1].memo
+    found = memo.get(("outputs", reference), distributions) if formats else {}
+    return {j: SignalRange(f"model_output{j}", found[j], q) for j, q in formats.items()}
+
+
+def _thinned(values: Array) -> Array:
+    if len(values) <= _OUTPUT_VALUES:
+        return values
+    kept = np.random.default_rng(0).choice(values, _OUTPUT_VALUES)
+    return np.append(kept, [values.min(), values.max()])

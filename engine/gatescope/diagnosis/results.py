@@ -1,5 +1,6 @@
 """What a diagnosis finds, as plain values. Every SQNR is in dB, and +inf where nothing differs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -9,10 +10,19 @@ import numpy as np
 from gatescope.edits.settings import Settings
 from gatescope.findings import Finding
 from gatescope.layers import Array
+from gatescope.run.saturation import EventCount
 from gatescope.run.scoring import Score
+from gatescope.run.verdict import Verdict
 
 #: Far beyond what float32 resolves, so no measured figure reaches it by chance.
 EXACT_DB = 200.0
+_SATURATION_CODES = (
+    "data-outside-range",
+    "converter-cell-clip",
+    "harmful-cell-clip",
+    "cell-range-too-narrow",
+    "gate-sums-clamped",
+)
 
 Source = Literal[
     "conversion",
@@ -73,10 +83,19 @@ class Cause(Switch):
     alone_db: float  # the output with only this source on
     without_db: float  # the output with every other source on
     worst_sequence: int  # where it alone does most damage
+    #: An earlier source that does the same damage, so that removing either gains little.
+    masked_by: Switch | None = None
 
     @property
     def switch(self) -> Switch:
         return Switch(self.layer, self.source)
+
+    @property
+    def caveat(self) -> str:
+        """Why its share is smaller than its effect alone suggests, to follow its name."""
+        if self.masked_by:
+            return f" (masked by the {SOURCE_TITLES[self.masked_by.source]})"
+        return " (partly hidden by errors upstream)" * self.hidden_by_upstream
 
     @property
     def hidden_by_upstream(self) -> bool:
@@ -92,11 +111,17 @@ class Attribution:
     #: The share of the real error's energy that the simulation's error falls short of.
     unexplained: float
     residual_db: float  # the real output against the simulated one, value by value
+    excess_db: float  # by how much the simulation's error is larger than the real one
 
     @property
     def is_incomplete(self) -> bool:
         """Whether most of the real error lies outside the causes."""
         return self.unexplained > 0.5
+
+    @property
+    def overstates(self) -> bool:
+        """Whether most of the simulated error is not in the real output."""
+        return self.excess_db > 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,14 +130,20 @@ class Breakdown:
 
     gates: tuple[tuple[str, float], ...]  # each gate's part alone, as output SQNR; worst first
     signal: str  # whose units `unit_shares` counts
-    unit_shares: Array  # of that signal's error energy, with the cause alone; sums to 1 or 0
+    #: Of that signal's error energy with the cause alone, and for the input of what its error adds
+    #: to the gates' sums. It sums to 1 or 0.
+    unit_shares: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """Every sequence's error in the variant's own arithmetic."""
+    """Every sequence's error in the variant's own arithmetic, and the verdict on them all."""
 
-    score: Score
+    verdict: Verdict
+
+    @property
+    def score(self) -> Score:
+        return self.verdict.rounding
 
     @cached_property
     def order(self) -> Array:
@@ -147,6 +178,11 @@ class Milestone:
     sqnr_db: float
     agreement: float | None
     accuracy: float | None
+    simulated: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.name + " (simulated)" * self.simulated
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,6 +195,7 @@ class LayerError:
     inherited_db: float  # what the error in its input does in float arithmetic
     steps: Array  # the first step of each bin of time
     by_step_db: Array  # the total for each bin, pooled over the sequences
+    saturation: Mapping[str, EventCount]  # by counted signal
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,6 +205,7 @@ class Diagnosis:
     settings: Settings
     label: str  # as in "as shipped | int8, LiteRT arithmetic"
     what_if: bool
+    verdict: Verdict  # the ranking's, or one from more data
     ranking: Ranking
     divergence: Onset | None  # of the worst sequence
     stages: tuple[Milestone, ...]
@@ -183,6 +221,15 @@ class Diagnosis:
     @property
     def causes(self) -> tuple[Cause, ...]:
         return self.attribution.causes
+
+    def harmful_saturation(self, layer: int) -> frozenset[str]:
+        """The signals of a layer, and the model's outputs, whose saturation a warning blames."""
+        return frozenset(
+            finding.place.signal
+            for finding in self.findings
+            if finding.layer in (layer, None) and finding.severity != "info"
+            if finding.code in _SATURATION_CODES and finding.place and finding.place.signal
+        )
 
 
 def shares_of(energies: Array) -> Array:

@@ -1,19 +1,20 @@
 """Which sequences carry the error, and where in a sequence it begins and peaks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from gatescope.diagnosis.results import Onset, Ranking
 from gatescope.edits.settings import Settings
 from gatescope.layers import Array
-from gatescope.layers.metrics import absolute_error
+from gatescope.layers.metrics import absolute_error, energies
 from gatescope.run.experiment import Experiment
-from gatescope.run.parallel import ParallelScorer
+from gatescope.run.parallel import ParallelScorer, in_parallel
 from gatescope.run.stream import Replay, stream
 from gatescope.run.variant import Variant
-from gatescope.util.progress import Progress, silent
+from gatescope.run.verdict import Verdict, measure_verdict
+from gatescope.util.progress import Progress, portion, silent
 
 _LARGE_SHARE = 0.01  # of the peak squared error
 _ABOVE_NOISE = 10
@@ -24,10 +25,11 @@ _LAYER_SHARE = 0.1
 def rank_sequences(
     experiment: Experiment, settings: Settings, progress: Progress = silent
 ) -> Ranking:
-    """Rank all the sequences by error, in one pass of the variant and one of the reference."""
-    scorer = ParallelScorer(experiment, experiment.reference(settings))
-    (score,) = scorer.scores([experiment.variant(settings)], progress, "Running every sequence")
-    return Ranking(score)
+    """Rank all the sequences by error and judge them, on all cores."""
+    subsets = ParallelScorer(experiment, experiment.reference(settings)).subsets
+    experiment.variant(settings)  # prepared once, not by each core
+    tasks = [partial(measure_verdict, subset, settings) for subset in subsets]
+    return Ranking(Verdict.joined(in_parallel(tasks, progress, "Running every sequence")))
 
 
 def find_divergence(
@@ -36,33 +38,6 @@ def find_divergence(
     """Where a sequence starts to leave its reference; None if no layer differs."""
     pair = experiment.variant(settings), experiment.reference(settings)
     return divergence_of(experiment, *pair, sequence, progress)
-
-
-@dataclass
-class _Course:
-    """One signal's error along a sequence, gathered block by block."""
-
-    layer: int
-    signal: str
-    errors: list[Array]
-    worst_units: list[Array]
-    energy: float = 0.0
-
-    def add(self, reference: Array, found: Array) -> None:
-        squared = np.square(absolute_error(reference, found))
-        self.errors.append(squared.sum(axis=1))
-        self.worst_units.append(squared.argmax(axis=1))
-        self.energy += float(np.nansum(np.square(reference, dtype=np.float64)))
-
-    @property
-    def relative_error(self) -> float:
-        return sum(float(part.sum()) for part in self.errors) / (self.energy or 1.0)
-
-    def onset(self, sequence: int, backward: bool) -> Onset:
-        errors = np.concatenate(self.errors)
-        step = len(errors) - 1 - _onset(errors[::-1]) if backward else _onset(errors)
-        unit = int(np.concatenate(self.worst_units)[step])
-        return Onset(sequence, self.layer, step, self.signal, unit)
 
 
 def _onset(errors: Array) -> int:
@@ -96,15 +71,38 @@ def side_by_side(
 def divergence_of(
     experiment: Experiment, variant: Variant, reference: Variant, sequence: int, progress: Progress
 ) -> Onset | None:
-    courses: dict[tuple[int, str], _Course] = {}
-    for k, signal, *values in side_by_side(experiment, variant, reference, sequence, progress):
-        courses.setdefault((k, signal), _Course(k, signal, [], [])).add(*values)
-    ranked = sorted(courses.values(), key=lambda course: -course.relative_error)
-    if (largest := ranked[0].relative_error) == 0:
+    """In the first layer with much of the error, and in the unit that most spoils its output.
+
+    A cell can be far off and do no harm, where its tanh is flat or its output gate is shut.
+    """
+    walk = partial(side_by_side, experiment, variant, reference, sequence)
+    sums: dict[tuple[int, str], Array] = {}  # the reference's and the error's energy, by unit
+    for k, signal, exact, found in walk(portion(progress, 0, 0.5)):
+        sums[k, signal] = sums.get((k, signal), 0.0) + np.stack(energies(exact, found, keep=1))
+    relative = {key: _relative(*both) for key, both in sums.items()}
+    if (largest := max(relative.values())) == 0:
         return None
-    large = (course for course in ranked if course.relative_error >= largest * _LAYER_SHARE)
-    first = min(large, key=lambda course: course.layer)
-    return first.onset(sequence, all(cell.reverse for cell in reference.layers[first.layer].cells))
+    layer = min(k for (k, _), error in relative.items() if error >= largest * _LAYER_SHARE)
+    signal = max((name for k, name in sums if k == layer), key=lambda name: relative[layer, name])
+    cells = reference.layers[layer].cells
+    # A projection mixes the units, so then the output says nothing of a cell.
+    telling = "output" if cells[0].projection is None and relative[layer, "output"] else signal
+    unit = int(sums[layer, telling][1].argmax())
+
+    errors = np.concatenate(
+        [
+            np.square(absolute_error(exact[:, unit], found[:, unit]))
+            for k, name, exact, found in walk(portion(progress, 0.5, 1))
+            if (k, name) == (layer, signal)
+        ]
+    )
+    is_backward = cells[unit * len(cells) // sums[layer, signal].shape[1]].reverse
+    step = len(errors) - 1 - _onset(errors[::-1]) if is_backward else _onset(errors)
+    return Onset(sequence, layer, step, signal, unit)
+
+
+def _relative(energy: Array, error: Array) -> float:
+    return float(error.sum()) / (float(energy[np.isfinite(energy)].sum()) or 1.0)
 
 
 def worst_step(

@@ -76,6 +76,14 @@ def _tapped_formats(plan: OwnOperatorsPlan) -> Mapping[str, Quantization]:
     return found
 
 
+def _input_term_limits(layer: Layer, formats: Mapping[str, Quantization]) -> dict[str, float]:
+    """A fused kernel narrows W x + b to the sum's format; the uint8 one adds R h first."""
+    if layer.precision not in ("int8", "int16x8") or layer.own_operators:
+        return {}
+    sums = {g: formats.get(raw_sum_of(g)) or formats.get(sum_of(g)) for g in GATES[layer.kind]}
+    return {gate: -found.real_range[0] for gate, found in sums.items() if found}
+
+
 def part_of_signal(cell: Cell, signal: str) -> Part:
     if signal == "output":
         return "hidden" if cell.projection is None else "projection", None
@@ -100,6 +108,7 @@ class CellPair:
     reference: Cell
     weights: Mapping[tuple[str, str], Tensor]  # the variant's, by gate and role, where they differ
     formats: Mapping[str, Quantization]
+    input_term_limits: Mapping[str, float]
 
     @classmethod
     def of(cls, layer: Layer, source: Layer, direction: int) -> "CellPair":
@@ -112,7 +121,8 @@ class CellPair:
             for gate, role, tensor in with_true_bias_scales(variant).tensors()
             if (gate, role) in exact and not np.array_equal(tensor.real, exact[gate, role].real)
         }
-        return cls(variant, reference, weights, signal_formats(layer, direction))
+        formats = signal_formats(layer, direction)
+        return cls(variant, reference, weights, formats, _input_term_limits(layer, formats))
 
     def parts(self) -> Iterator[Part]:
         """Everything in which the two differ."""
@@ -146,6 +156,11 @@ class CellPair:
         return replace(
             map_tensors(reference, weight),
             simulated={name: q for name, q in formats if part_of_signal(variant, name) in on},
+            input_term_limits={
+                gate: end
+                for gate, end in self.input_term_limits.items()
+                if ("gate_sums", gate) in on
+            },
             cell_clip=(variant if ("cell_clip", None) in on else reference).cell_clip,
             projection_clip=(variant if ("projection", None) in on else reference).projection_clip,
         )

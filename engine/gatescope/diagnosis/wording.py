@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 
-from gatescope.diagnosis.results import EXACT_DB, Diagnosis
+from gatescope.diagnosis.results import EXACT_DB, Cause, Diagnosis
 from gatescope.findings import Finding
 from gatescope.layers.metrics import format_db
+from gatescope.run.saturation import EventCount
+from gatescope.run.scoring import Score
+from gatescope.run.verdict import DEGRADED_DB, Verdict
 from gatescope.util.text import counted, percent
 
-#: Below the first an output is damaged; from the second on it is as good as 8 bits get.
-DAMAGED_DB, HEALTHY_DB = 25.0, 35.0
+#: From here on an output is as good as 8 bits get.
+HEALTHY_DB = 35.0
 #: Past this, what is left is float32's own rounding.
 FLOAT_DB = 90.0
 _FEW = 0.05  # of the sequences
@@ -19,8 +22,14 @@ WEIGHTS_UNMEASURED = (
 )
 
 
-def price_sentence(cost_db: float) -> str:
-    return f"That costs {cost_db:.1f} dB."
+def price_sentence(cost_db: float, simulated: bool = False) -> str:
+    return f"{'In simulation, that' if simulated else 'That'} costs {cost_db:.1f} dB."
+
+
+def share_of(count: int, among: EventCount, signal: str) -> str:
+    """A share with its denominator, as in "39% of the cell's 76,800 values"."""
+    whose = signal.replace("_", " ")
+    return f"{percent(count / max(among.values, 1))} of the {whose}'s {among.values:,} values"
 
 
 def as_options(finding: Finding) -> list[str]:
@@ -32,34 +41,73 @@ def as_options(finding: Finding) -> list[str]:
     return options
 
 
-def health(diagnosis: Diagnosis) -> str:
-    """One of "damaged", "degraded" and "healthy"."""
-    severities = {finding.severity for finding in diagnosis.findings}
-    if "error" in severities:
-        return "damaged"
-    return "degraded" if diagnosis.sqnr_db < DAMAGED_DB else "healthy"
+def summary(diagnosis: Diagnosis) -> list[str]:
+    """The verdict and its reasons in a few sentences, the most important first."""
+    judged = verdict_sentences(diagnosis.verdict, diagnosis.what_if)
+    return [*judged, *_blame(diagnosis), *_spread(diagnosis)]
 
 
-def verdict(diagnosis: Diagnosis) -> list[str]:
-    """A few sentences, the most important first."""
-    return [*_overall(diagnosis), *_blame(diagnosis), *_spread(diagnosis)]
-
-
-def _overall(diagnosis: Diagnosis) -> Iterator[str]:
-    score = diagnosis.ranking.score
-    what = "The what-if" if diagnosis.what_if else "The model"
-    data = counted(len(score.error_energy), "sequence")
-    if diagnosis.sqnr_db >= EXACT_DB:
-        yield f"{what} matches its reference exactly on {data}."
+def verdict_sentences(verdict: Verdict, what_if: bool) -> Iterator[str]:
+    """The headline, the task's metric, an edit's cost, and what the output does not show."""
+    total, data = verdict.total, counted(verdict.sequences, "sequence")
+    what = "The what-if" if what_if else "The model"
+    figure = f"{format_db(total.sqnr_db)} SQNR"
+    if verdict.edit:
+        what, figure = "The edited model", f"{figure} against the unedited one"
+    if total.task_loss:
+        figure = f"accuracy {total.accuracy:.1%}, was {total.reference_accuracy:.1%}, and {figure}"
+    if total.sqnr_db >= EXACT_DB and verdict.health == "healthy":
+        other = "the unedited one" if verdict.edit else "its reference"
+        yield f"{what} matches {other} exactly on {data}."
     else:
-        yield f"{what} is {health(diagnosis)}: {format_db(diagnosis.sqnr_db)} SQNR on {data}."
-    if score.accuracy is not None:
+        yield f"{what} is {verdict.health}: {figure} on {data}."
+
+    if verdict.is_out_of_scale:
+        yield "The input saturates the float model too, so the figures say little."
+    if verdict.edit:
+        yield edit_sentence(verdict.edit)
+        if verdict.rounding.sqnr_db < EXACT_DB:
+            yield (
+                f"Apart from that, rounding leaves {format_db(verdict.rounding.sqnr_db)} against "
+                "the edited float model. The causes are those of this error."
+            )
+    elif total.accuracy is not None:
         yield (
-            f"Accuracy is {score.accuracy:.1%}, against {score.reference_accuracy:.1%} for the "
-            f"reference; their top classes agree {score.agreement:.1%} of the time."
+            f"Accuracy is {total.accuracy:.1%}, against {total.reference_accuracy:.1%} for the "
+            f"reference; their top classes agree {total.agreement:.1%} of the time."
         )
-    elif score.agreement is not None:
-        yield f"It picks the same top class as the reference {score.agreement:.1%} of the time."
+    elif total.agreement is not None:
+        yield f"It picks the same top class as the reference {total.agreement:.1%} of the time."
+    if ruined := verdict.ruined_layers:
+        others = f", like that of {counted(len(ruined) - 1, 'other layer')}" * (len(ruined) > 1)
+        worst = format_db(verdict.layers_db[ruined[0]])
+        yield f"The output of layer{ruined[0]} is ruined, at {worst}{others}."
+
+
+def edit_sentence(edit: Score) -> str:
+    """What toggles and probes cost, given their score against the unedited model."""
+    if not edit.error_energy.any():
+        return "In float, the edit leaves the model's output exactly as it was."
+    effect = f"leaves {format_db(edit.sqnr_db)} of the output"
+    if edit.accuracy is not None and edit.accuracy == edit.reference_accuracy:
+        effect += f", and accuracy stays at {edit.accuracy:.1%}"
+    elif edit.accuracy is not None:
+        effect += f", and takes accuracy from {edit.reference_accuracy:.1%} to {edit.accuracy:.1%}"
+    elif edit.agreement is not None:
+        effect += f", with the same top class {edit.agreement:.1%} of the time"
+    return f"In float, the edit alone {effect}."
+
+
+def simulation_sentence(diagnosis: Diagnosis) -> str:
+    """How all the simulated causes together compare with the real error."""
+    attribution = diagnosis.attribution
+    match = f"{percent(attribution.unexplained)} of the real error is unexplained"
+    if attribution.overstates:
+        match = "the simulation overstates the error, so its ranking is in doubt"
+    return (
+        f"Simulated together they give {format_db(attribution.simulated_db)}, and the real "
+        f"arithmetic {format_db(diagnosis.sqnr_db)}: {match}."
+    )
 
 
 def _blame(diagnosis: Diagnosis) -> Iterator[str]:
@@ -70,17 +118,26 @@ def _blame(diagnosis: Diagnosis) -> Iterator[str]:
     if incomplete:
         unexplained = percent(diagnosis.attribution.unexplained)
         yield f"{unexplained} of the error is unexplained: it arises in the runtime's arithmetic."
-    if first.alone_db < FLOAT_DB:
+    if first.alone_db < FLOAT_DB and not diagnosis.attribution.overstates:
         largest = "The largest other cause" if incomplete else "The largest cause"
-        yield f"{largest} is the {first.title}: alone it leaves {format_db(first.alone_db)}."
+        yield f"{largest} is the {first.title}: {_alone(first)}."
     second = min(diagnosis.causes[1:], key=lambda cause: cause.alone_db, default=None)
-    if second and max(first.without_db, second.alone_db) < DAMAGED_DB:
-        yield f"The {second.title} does damage too: alone it leaves {format_db(second.alone_db)}."
+    if second and second.masked_by and second.alone_db < HEALTHY_DB:
+        yield (
+            f"The {second.masked_by.title} and the {second.title} mask each other: each does "
+            "the damage alone, so removing only one gains little."
+        )
+    elif second and max(first.without_db, second.alone_db) < DEGRADED_DB:
+        yield f"The {second.title} does damage too: {_alone(second)}."
     if converted.sqnr_db < HEALTHY_DB:
         yield (
-            "Damage is done before any rounding: the converted float model reaches only "
-            f"{format_db(converted.sqnr_db)}."
+            f"Damage is done before any rounding: the converted float model reaches only "
+            f"{format_db(converted.sqnr_db)}{', simulated' * converted.simulated}."
         )
+
+
+def _alone(cause: Cause) -> str:
+    return f"simulated alone, it leaves {format_db(cause.alone_db)}"
 
 
 def _spread(diagnosis: Diagnosis) -> Iterator[str]:

@@ -238,3 +238,8 @@ def checked_edits(
             raise EditError(full_name, f"an edit starts with {owners}, as in layer0.input_scale")
         checked[full_name] = key.convert(owner, value)
     return checked
+
+
+def changes_model(key: str) -> bool:
+    """Whether an edit, as "layer0.cifg", is a toggle or a probe, which the reference takes too."""
+    return group_of(key.partition(".")[2]) in ("options", "probes")

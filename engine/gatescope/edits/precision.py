@@ -71,6 +71,8 @@ def converted(
     if precision != "hybrid" and (options.recalibrate or layer.cells[0].formats is None):
         method = "min/max" if options.percentile == 100 else f"percentile {options.percentile:g}"
         notes.append(f"Ranges were calibrated on {calibration.coverage()}, by {method}.")
+        if calibration.is_constant:
+            notes.append("That input is constant, so these ranges will not fit real data.")
     return replace(layer, cells=cells, precision=precision, own_operators=None), tuple(notes)
 
 

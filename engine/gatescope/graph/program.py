@@ -129,6 +129,13 @@ class Program:
         return tuple(sorted(sites, key=lambda site: site.layer))
 
     @property
+    def results(self) -> tuple[int, ...]:
+        """The numbers of the outputs that do more than feed a state back; all, if none does."""
+        states = {link.source for link in self.feedback}
+        others = (j for j, port in enumerate(self.outputs) if port.name not in states)
+        return tuple(others) or tuple(range(len(self.outputs)))
+
+    @property
     def formats(self) -> dict[str, Quantization]:
         """Every format outside the layers that can be edited, by the name its edits start with."""
         outputs = {f"output{j}": q for j, p in enumerate(self.outputs) if (q := p.quantization)}

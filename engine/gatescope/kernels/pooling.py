@@ -1,7 +1,7 @@
 """Pools signals over steps and units for drawing.
 
-Activations pool by mean. Errors keep their largest magnitude and flags their union, so that a
-lone bad value survives any amount of pooling.
+Activations pool by mean. Errors keep their largest magnitude, and flags their union or their share,
+so that a lone bad value survives any amount of pooling.
 """
 
 import numpy as np
@@ -12,9 +12,10 @@ from gatescope.simd import kernel, stage, unordered_stage
 #: Columns of `totals`, which add up over a bin, and of `peaks`, which keep its worst step.
 #: In both, the first four count the units that have each `Saturation` bit.
 KIND_COUNT = 4
-ERROR_ENERGY, REFERENCE_ENERGY, TOTAL_COLUMNS = 4, 5, 6
+ERROR_ENERGY, REFERENCE_ENERGY, ANY_EVENT, TOTAL_COLUMNS = 4, 5, 6, 7
 MAX_ERROR, PEAK_COLUMNS = 4, 5
 
+_EVENT_BITS = 0b111  # clip, clamp and wrap
 _MAGNITUDE_BITS = 0x7FFFFFFF
 
 
@@ -36,10 +37,10 @@ def _largest_magnitude(bits: Array) -> np.int32:
 
 
 @stage
-def _count_bit(flags: Array, bit: int) -> np.int32:
+def _count_any(flags: Array, bits: int) -> np.int32:
     count = np.int32(0)
     for unit in range(len(flags)):
-        count = np.int32(count + ((flags[unit] >> bit) & 1))
+        count = np.int32(count + (flags[unit] & bits != 0))
     return count
 
 
@@ -123,8 +124,9 @@ def accumulate(
         totals[at, REFERENCE_ENERGY] += _energy(reference[step])
         largest_bits[0] = _largest_magnitude(error_bits)
         peaks[at, MAX_ERROR] = max(peaks[at, MAX_ERROR], largest[0])
+        totals[at, ANY_EVENT] += _count_any(flags[step], _EVENT_BITS)
         for kind in range(KIND_COUNT):
-            count = _count_bit(flags[step], kind)
+            count = _count_any(flags[step], 1 << kind)
             totals[at, kind] += count
             peaks[at, kind] = max(peaks[at, kind], count)
         if mask[step]:
@@ -177,6 +179,30 @@ def pool_flags(flags: Array, bins: int, members: Array, out: Array) -> None:
         for member in members:
             for row in range(len(pooled)):
                 pooled[row] |= padded[member[row]]
+
+
+@kernel
+def pool_share(
+    flags: Array, bit: int, counts: Array, bins: int, members: Array, out: Array
+) -> None:
+    """As `pool_values`, by adding up the values that have one flag.
+
+    A bin keeps only which units have it, and `counts` of how many values do. Those are spread
+    evenly over the units, so each column's sum is exact.
+    """
+    padded = np.zeros(flags.shape[1] + 1, np.float32)
+    for column in range(len(out)):
+        padded[:] = 0
+        for at in range(column * bins, min((column + 1) * bins, len(flags))):
+            if counts[at] > 0:
+                each = np.float32(counts[at] / max(_count_any(flags[at], bit), 1))
+                for unit in range(flags.shape[1]):
+                    padded[unit] += each if flags[at, unit] & bit else np.float32(0)
+        pooled = out[column]
+        pooled[:] = 0
+        for member in members:
+            for row in range(len(pooled)):
+                pooled[row] += padded[member[row]]
 
 
 @kernel

@@ -110,6 +110,8 @@ class Cell:
     #: Float arithmetic rounds these signals to these formats. Besides the trace's signals,
     #: "{gate}_raw_sum" names a sum before layer norm, and "cell.kept" an LSTM's f c.
     simulated: Mapping[str, Quantization] = field(default_factory=dict)
+    #: By gate: float arithmetic clamps W x + b to ± this before it adds R h, as integer kernels do.
+    input_term_limits: Mapping[str, float] = field(default_factory=dict)
     #: Real values [width] that replace a gate or "hidden" or "output"; NaN leaves a unit alone.
     forced: Mapping[str, Array] = field(default_factory=dict)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -61,6 +62,13 @@ class Calibration:
     def measure(self, layer: Layer) -> tuple[Statistics, ...]:
         """Statistics for each cell of a float layer."""
         return self._measured.get(layer, lambda: _measure(layer, self._data().feeds))
+
+    @cached_property
+    def is_constant(self) -> bool:
+        """Whether the input has several steps, and the same values at all of them."""
+        inputs = [feed.input.data for feed in self._data().feeds]
+        several = sum(x.shape[0] * x.shape[1] for x in inputs) > 1
+        return several and all((x == inputs[0][0, 0]).all() for x in inputs)
 
     def coverage(self) -> str:
         """In words, how much of the input is measured."""

@@ -50,7 +50,7 @@ def predict(
     tapped = replace(variant, program=head.program)
     parts, layer_steps, trace = [], 0, None
     for run in experiment.chunks(tapped, [episode], not experiment.carry, progress=progress):
-        parts.append(own_row(run.outputs[0].real, head.port, row, rows))
+        parts.append(own_row(run.outputs[head.result].real, head.port, row, rows))
         layer_steps, trace = layer_steps + run.feeds[head.layer].steps, run.traces.get(head.layer)
     outputs = np.concatenate(parts)
     if outputs.ndim > 2 and len(outputs) * outputs.shape[1] == layer_steps > 1:
@@ -95,7 +95,8 @@ class _Head:
         self._segments = cast(Sequence[Segment], steps[last + 1 :])
         self._layer = site.as_seen(variant.layers[site.layer])
         tapped = _TappedSite(site.graph, site.cut)
-        self._values, self.layer, self.port = tapped.seen, site.layer, variant.program.outputs[0]
+        self._values, self.layer, self.result = tapped.seen, site.layer, variant.program.results[0]
+        self.port = variant.program.outputs[self.result]
         self.program = replace(variant.program, steps=(*steps[:last], tapped, *self._segments))
 
     def reads_last_step_only(self, trace: Trace, progress: Progress) -> bool:

@@ -183,12 +183,10 @@ class Recording:
     def stats(self, name: str = "output") -> ErrorStats:
         return self.overview.stats(name)
 
-    def saturated_share(self, kinds: Saturation = saturation.EVENTS) -> float:
-        """Over the input, the gates and the states. Each of a value's kinds counts once."""
-        overview = self.overview
-        names = [name for name in self.widths if not name.endswith("sum")]
-        count = sum(overview.saturated(name, kind) for name in names for kind in kinds)
-        return count / max(overview.filled * sum(self.widths[name] for name in names), 1)
+    def events(self) -> saturation.EventCount:
+        """Over all of the layer's values so far."""
+        counts = map(self.overview.events, saturation.counted_signals(self.layer))
+        return sum(counts, saturation.EventCount())
 
     def extremes(self, name: str, reference: bool = False) -> tuple[Array, Array]:
         """Each unit's lowest and highest value so far."""

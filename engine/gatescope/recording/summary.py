@@ -11,7 +11,7 @@ from gatescope.kernels import pooling
 from gatescope.layers import Array, Saturation
 from gatescope.layers.metrics import ErrorStats, sqnr_db
 from gatescope.recording.overlap import Overlap
-from gatescope.run.saturation import KINDS
+from gatescope.run.saturation import EVENTS, KINDS, EventCount
 
 #: "error" is the variant minus the reference. Saved workspaces call the variant "subject".
 Quantity = Literal["subject", "reference", "error", "flags"]
@@ -135,6 +135,20 @@ class Summary:
         values = _pool(self.signals[name].maps[quantity][bins], quantity, factor, order, units)
         return Pooled(values, start, stop, factor * self.span, units)
 
+    def share_image(
+        self, name: str, kind: Saturation, window: Window, order: Array, rows: int
+    ) -> Pooled:
+        """As `image`: the share of each pixel's values that have one kind of saturation."""
+        bins, factor, (start, stop) = self._select(window)
+        signal, units = self.signals[name], max(1, -(-len(order) // max(rows, 1)))
+        flags, members = signal.maps["flags"][bins], _members(order, units, signal.units)
+        counts = signal.totals[bins, KINDS.index(kind)].copy()
+        sums = np.empty((-(-len(flags) // factor), members.shape[1]), np.float32)
+        pooling.pool_share(flags, int(kind), counts, factor, members, sums)
+        picture = Pooled(sums, start, stop, factor * self.span, units)
+        sums /= np.outer(np.diff(picture.edges), (members < signal.units).sum(axis=0))
+        return picture
+
     def curve(self, name: str, quantity: Quantity, window: Window, unit: int) -> Pooled:
         bins, factor, (start, stop) = self._select(window)
         column = self.signals[name].maps[quantity][bins, unit : unit + 1].copy()
@@ -175,6 +189,12 @@ class Summary:
         """How many of a signal's values have one kind of saturation."""
         return int(self.signals[name].totals[:, KINDS.index(kind)].sum())
 
+    def events(self, name: str) -> EventCount:
+        signal = self.signals[name]
+        columns = [*map(KINDS.index, EVENTS), pooling.ANY_EVENT]
+        counts = (int(signal.totals[:, column].sum()) for column in columns)
+        return EventCount((self.filled - self.start) * signal.units, *counts)
+
     def _select(self, window: Window) -> tuple[slice, int, tuple[int, int]]:
         """The filled bins in a window, how many make a column, and the steps that they cover.
 
@@ -195,12 +215,16 @@ def _reduce(operation: np.ufunc, values: Array, factor: int) -> Array:
     return reduced
 
 
-def _pool(values: Array, quantity: Quantity, factor: int, order: Array, units: int) -> Array:
-    rows = -(-len(order) // units)
-    out = np.empty((-(-len(values) // factor), rows), values.dtype)
-    padded = np.full(rows * units, values.shape[1], np.uint32)
+def _members(order: Array, units: int, width: int) -> Array:
+    """[units, rows]: the units of each row, with `width` for none."""
+    padded = np.full(-(-len(order) // units) * units, width, np.uint32)
     padded[: len(order)] = order
-    members = padded.reshape(rows, units).T.copy()
+    return padded.reshape(-1, units).T.copy()
+
+
+def _pool(values: Array, quantity: Quantity, factor: int, order: Array, units: int) -> Array:
+    members = _members(order, units, values.shape[1])
+    out = np.empty((-(-len(values) // factor), members.shape[1]), values.dtype)
     if quantity == "flags":
         pooling.pool_flags(values, factor, members, out)
     else:
@@ -213,3 +237,4 @@ def load_kernels() -> None:
     _pool(np.zeros((1, 1), np.uint8), "flags", 1, np.arange(1), 1)
     _pool(np.zeros((1, 1), np.float32), "error", 1, np.arange(1), 1)
     Pooled(np.zeros((1, 1)), 0, 1, 1).painted(np.zeros(2, np.uint32), 0, 1)
+    Summary({"": 1}, 0, 0, 1).share_image("", Saturation.CLIP, Window(0, 0, 1), np.arange(1), 1)

@@ -11,7 +11,6 @@ from typing import TypeVar
 import numpy as np
 
 from gatescope.errors import CancelledError
-from gatescope.layers import Array
 from gatescope.run.experiment import Experiment
 from gatescope.run.scoring import Score, Scorer
 from gatescope.run.variant import Variant
@@ -89,7 +88,7 @@ class ParallelScorer:
         results, count = in_parallel(tasks, progress, activity), len(self.subsets)
         by_team = [results[team * count : (team + 1) * count] for team in range(teams)]
         return [
-            _joined([subset[number // teams] for subset in by_team[number % teams]])
+            Score.joined([subset[number // teams] for subset in by_team[number % teams]])
             for number in range(len(variants))
         ]
 
@@ -101,18 +100,3 @@ class ParallelScorer:
             scorer.score(variant, portion(progress, k / count, (k + 1) / count))
             for k, variant in enumerate(variants)
         ]
-
-
-def _joined(parts: Sequence[Score]) -> Score:
-    def optional(name: str) -> Array | None:
-        arrays = [getattr(part, name) for part in parts]
-        return None if any(array is None for array in arrays) else np.concatenate(arrays)
-
-    return Score(
-        np.concatenate([part.reference_energy for part in parts]),
-        np.concatenate([part.error_energy for part in parts]),
-        np.concatenate([part.agreeing for part in parts]),
-        optional("predictions"),
-        optional("reference_predictions"),
-        optional("labels"),
-    )

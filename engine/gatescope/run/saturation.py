@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from operator import add
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from gatescope.layers import (
     Saturation,
     sum_of,
 )
-from gatescope.layers.trace import Trace
+from gatescope.layers.trace import Feed, Trace
 
 #: In the order of their bits.
 KINDS = (Saturation.CLIP, Saturation.CLAMP, Saturation.WRAP, Saturation.FLAT)
@@ -32,6 +33,9 @@ KIND_NAMES = {
 
 #: A unit whose output spans less than this share of its layer's widest span is dead.
 DEAD_SPAN = 1e-3
+#: Past this a sigmoid is within 0.0004 of its end, and integer kernels clamp the sum.
+_OVERDRIVEN = 8.0
+_PROBED_STEPS = 16
 
 Bounds = tuple[float, float]
 _NEVER: Bounds = (-math.inf, math.inf)
@@ -106,6 +110,31 @@ def out_of_range(layer: Layer, trace: Trace, reference_input: Array) -> Array:
     return outside
 
 
+def counted_signals(layer: Layer) -> tuple[str, ...]:
+    """The signals whose values are counted, each once.
+
+    A gate stands for its sum too, and without a projection the output for "hidden".
+    """
+    inner = [gate for gate in GATES[layer.kind] if gate != "output"]
+    if layer.kind == "lstm":
+        inner += ["cell"] if layer.cells[0].projection is None else ["cell", "hidden"]
+    return ("input", *inner, "output")
+
+
+def events(layer: Layer, trace: Trace, name: str, reference_input: Array | None = None) -> Array:
+    """uint8 flags of the `EVENTS` [batch, time, unit], with those of what a signal stands for."""
+    found = trace.events(name)
+    if name in GATES[layer.kind]:
+        found |= trace.events(sum_of(name))
+    if name == "output" and layer.kind == "lstm" and layer.cells[0].projection is None:
+        found |= trace.events("hidden")
+    if name == "input" and reference_input is not None:
+        found |= out_of_range(layer, trace, reference_input) * np.uint8(Saturation.CLAMP)
+    if trace.mask is not None:
+        found *= trace.mask[:, :, None]
+    return found
+
+
 def flags(
     layer: Layer,
     trace: Trace,
@@ -113,21 +142,57 @@ def flags(
     reference_input: Array | None = None,
     values: Array | None = None,
 ) -> Array:
-    """uint8 `Saturation` flags [batch, time, unit]. A gate includes the events of its sum.
+    """The `events`, and where the signal is flat.
 
     `values` is `trace.real(name)`, for a caller that already has it.
     """
-    found = trace.events(name)
-    if name in GATES[layer.kind]:
-        found |= trace.events(sum_of(name))
-    if name == "input" and reference_input is not None:
-        found |= out_of_range(layer, trace, reference_input) * np.uint8(Saturation.CLAMP)
+    found = events(layer, trace, name, reference_input)
     if name == "cell" or name in GATES[layer.kind]:
         is_flat = flat(layer, name, trace.real(name) if values is None else values)
+        if trace.mask is not None:
+            is_flat &= trace.mask[:, :, None]
         found |= is_flat.view(np.uint8) * np.uint8(Saturation.FLAT)
-    if trace.mask is not None:
-        found *= trace.mask[:, :, None]
     return found
+
+
+@dataclass(frozen=True)
+class EventCount:
+    """How many values there are, how many each event changed, and how many any did."""
+
+    values: int = 0
+    clipped: int = 0
+    clamped: int = 0
+    wrapped: int = 0
+    saturated: int = 0
+
+    @classmethod
+    def of(cls, found: Array) -> "EventCount":
+        """From the result of `events`."""
+        hit = found[found != 0]
+        return cls(found.size, *(int(np.count_nonzero(hit & int(k))) for k in (*EVENTS, EVENTS)))
+
+    def __add__(self, other: "EventCount") -> "EventCount":
+        return EventCount(*map(add, astuple(self), astuple(other)))
+
+    @property
+    def share(self) -> float:
+        return self.saturated / max(self.values, 1)
+
+
+def overdriven_sums(layer: Layer, feed: Feed) -> tuple[int, int]:
+    """On a few steps of each row: the gates' sums that the input alone saturates, and all of them.
+
+    Layer norm takes the input's scale out, and an unbounded activation has no end to reach.
+    """
+    cell, steps = layer.cells[0], np.s_[:, :: -(-feed.steps // _PROBED_STEPS)]
+    gates = [g for g in cell.gates.values() if np.isfinite(_flat_parts(g.activation)[0]).all()]
+    if cell.layer_norm or not gates:
+        return 0, 0
+    x = feed.input[steps].real
+    x = x.reshape(-1, x.shape[2]) if feed.mask is None else x[feed.mask[steps]]
+    with np.errstate(all="ignore"):
+        sums = x @ np.concatenate([gate.input_weights.real for gate in gates]).T
+    return int(np.count_nonzero(~(np.abs(sums) <= _OVERDRIVEN))), sums.size
 
 
 def describe(found: int) -> str:

@@ -1,12 +1,13 @@
 """The effect on the model's own outputs, sequence by sequence."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gatescope.errors import ModelError
 from gatescope.graph.chain import Chain
+from gatescope.host.execution import Run
 from gatescope.layers import Array
 from gatescope.layers.metrics import energies, sqnr_db
 from gatescope.run.experiment import Experiment
@@ -23,7 +24,7 @@ _Outputs = tuple[Array, ...]  # real values, each [calls, ...]
 class Score:
     """A variant's outputs against the reference's.
 
-    Every array has one entry for each sequence. Classes come from the first output.
+    Every array has one entry for each sequence. Classes come from the first scored output.
     """
 
     reference_energy: Array
@@ -33,9 +34,26 @@ class Score:
     reference_predictions: Array | None
     labels: Array | None
 
+    @classmethod
+    def joined(cls, parts: Sequence["Score"]) -> "Score":
+        """Of consecutive parts of the data."""
+
+        def optional(name: str) -> Array | None:
+            arrays = [getattr(part, name) for part in parts]
+            return None if any(array is None for array in arrays) else np.concatenate(arrays)
+
+        return cls(
+            np.concatenate([part.reference_energy for part in parts]),
+            np.concatenate([part.error_energy for part in parts]),
+            np.concatenate([part.agreeing for part in parts]),
+            optional("predictions"),
+            optional("reference_predictions"),
+            optional("labels"),
+        )
+
     @property
     def sqnr_db(self) -> float:
-        """Pooled over all outputs and sequences."""
+        """Pooled over the scored outputs and all sequences."""
         return float(sqnr_db(self.reference_energy.sum(), self.error_energy.sum()))
 
     @property
@@ -54,6 +72,26 @@ class Score:
     def reference_accuracy(self) -> float | None:
         return self._accuracy(self.reference_predictions)
 
+    @property
+    def task_loss(self) -> float | None:
+        """How far the task's metric falls short of the reference's, as a share; None without one.
+
+        A single sequence can turn on a near tie, so it does not count.
+        """
+        if self.accuracy is None or self.reference_accuracy is None:
+            return None
+        count = len(self.error_energy)
+        lost = round((self.reference_accuracy - self.accuracy) * count)
+        return lost / count if lost > 1 else 0.0
+
+    @property
+    def reference_skill(self) -> float | None:
+        """By how much the reference beats always giving the commonest label."""
+        if self.labels is None or self.reference_accuracy is None:
+            return None
+        commonest = int(np.unique(self.labels, return_counts=True)[1].max())
+        return self.reference_accuracy - commonest / len(self.labels)
+
     def _accuracy(self, predictions: Array | None) -> float | None:
         if predictions is None or self.labels is None:
             return None
@@ -69,18 +107,23 @@ class Scorer:
         self._kept: list[_Outputs] | None = None
 
     def score(self, variant: Variant, progress: Progress = silent) -> Score:
+        runs = self.experiment.chunks(variant, progress=progress)
+        pairs = zip(self._reference_outputs(), runs, strict=True)
+        return self.score_runs(pairs, variant.program.results)
+
+    def score_runs(self, pairs: Iterable[tuple[_Outputs, Run]], scored: Sequence[int]) -> Score:
+        """Score some of the outputs of each chunk's run, given beside the reference's."""
         experiment, rows = self.experiment, self.experiment.data.rows
         totals = np.zeros((4, experiment.episodes, rows))  # reference, error, agreeing, vectors
         classes = np.zeros((2, experiment.episodes, rows), np.int64)
         has_classes = False
-        runs = experiment.chunks(variant, progress=progress)
-        for references, run in zip(self._reference_outputs(), runs, strict=True):
+        for references, run in pairs:
             owners = np.broadcast_to(run.episodes, len(references[0]))  # each call's episode
-            for j, (reference, output) in enumerate(zip(references, run.outputs, strict=True)):
-                pair = self._by_row(j, reference, output.real)
+            for j in scored:
+                pair = self._by_row(j, references[j], run.outputs[j].real)
                 for total, part in zip(totals[:2], energies(*pair, keep=(0, 1)), strict=True):
                     np.add.at(total, owners, part * part.shape[1] / rows)
-                if j == 0 and (top := self._top_classes(*pair)) is not None:
+                if j == scored[0] and (top := self._top_classes(*pair)) is not None:
                     has_classes = True
                     np.add.at(totals[2], owners, (top[0] == top[1]).sum(axis=2))
                     np.add.at(totals[3], owners, top.shape[3])

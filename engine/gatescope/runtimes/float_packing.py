@@ -96,6 +96,7 @@ def pack(cell: Cell, quirks: Quirks, matrix: MatrixPacker, band: int | None) -> 
         second, second_bias = recurrent.pop(), gates[-1].recurrent_bias
     aux = [gate.aux_weights for gate in gates if gate.aux_weights is not None]
     biases = [_values(None if cell.layer_norm else gate.bias, cell.units) for gate in gates]
+    limits = [cell.input_term_limits.get(name, np.inf) for name in names if name in cell.gates]
     activations = [(cell.gates.get(name) or gates[0]).activation for name in names]
     activations.append(cell.cell_activation)
     recurrent_matrix = matrix(recurrent, band)
@@ -111,6 +112,7 @@ def pack(cell: Cell, quirks: Quirks, matrix: MatrixPacker, band: int | None) -> 
         aux=matrix(aux, band) if aux else None,
         recurrent=recurrent_matrix,
         bias=stacked(biases, band),
+        input_term_limits=stacked([np.full(cell.units, end, np.float32) for end in limits], band),
         # Where there is none, any matrix of the same type spares compiling another kernel.
         second=recurrent_matrix if second is None else matrix([second], padded(cell.outputs)),
         second_bias=_values(second_bias, padded(cell.outputs, PANEL)),
@@ -144,6 +146,7 @@ def _options(cell: Cell, quirks: Quirks, band: int) -> FloatOptions:
         squares_variance=bool(quirks.squares_variance),
         hidden_from_candidate=bool(quirks.hidden_from_candidate),
         half_state=bool(quirks.half_state),
+        clamps_input_term=bool(cell.input_term_limits),
     )
 
 

@@ -10,7 +10,7 @@ _SAMPLE = 1 << 15
 _END_SHARES = (1.0, 0.97, 0.93, 0.88, 0.82, 0.75, 0.65, 0.5, 0.35, 0.2, 0.1, 0.03)
 
 
-def _covering(low: float, high: float, like: Quantization) -> Quantization:
+def covering(low: float, high: float, like: Quantization) -> Quantization:
     if like.bits == 16:  # int16x8 has no zero points
         return Quantization.symmetric(max(-low, high), 16)
     return Quantization.covering(low, high, like.bits)
@@ -45,12 +45,12 @@ def promising_formats(values: Array, like: Quantization) -> list[Quantization]:
     sample = np.append(
         values[:: max(values.size // _SAMPLE, 1) | 1], np.array([low, high], np.float32)
     )
-    whole = _covering(low, high, like)
-    narrowed = (_covering(a * low, b * high, like) for a, b in product(_END_SHARES, repeat=2))
+    whole = covering(low, high, like)
+    narrowed = (covering(a * low, b * high, like) for a, b in product(_END_SHARES, repeat=2))
     formats = [whole, min(narrowed, key=lambda q: _own_error(sample[::4], q))]
     for tail in (0.01, 0.1, 1.0):
         lower, upper = np.percentile(values, [tail, 100 - tail]).tolist()
-        formats.append(_covering(lower, upper, like))
+        formats.append(covering(lower, upper, like))
     if lattice := _on_lattice(sample, whole):
         formats.insert(0, lattice)
     return list(dict.fromkeys(formats))
@@ -60,7 +60,7 @@ def nearby_formats(present: Quantization) -> list[Quantization]:
     """The present range with either end, or both, moved a little."""
     low, high = present.real_range
     moves = ((0.94, 1.0), (1.0, 0.94), (1.06, 1.0), (1.0, 1.06), (0.97, 0.97), (1.02, 1.02))
-    return list(dict.fromkeys(_covering(a * low, b * high, present) for a, b in moves))
+    return list(dict.fromkeys(covering(a * low, b * high, present) for a, b in moves))
 
 
 def safe_format(values: Array, like: Quantization) -> Quantization:
@@ -83,4 +83,4 @@ def safe_format(values: Array, like: Quantization) -> Quantization:
     step = np.add.outer(np.maximum(lows, 0), np.maximum(highs, 0)) / (2**like.bits - 1)
     expected = step**2 / 12 + np.add.outer(below, above)
     low, high = np.unravel_index(expected.argmin(), expected.shape)
-    return _covering(-float(lows[low]), float(highs[high]), like)
+    return covering(-float(lows[low]), float(highs[high]), like)

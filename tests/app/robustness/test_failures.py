@@ -41,7 +41,7 @@ def test_a_child_killed_at_rest_is_replaced_unnoticed(window, key):
     controller.edit({"layer0.input_scale": 0.01})
     assert assert_fresh(window, ["gates", "status bar"])
     assert (banner(window), window.scores.failure) == ("", "")
-    assert window.scores.of_arithmetic is not None
+    assert window.scores.verdict is not None
 
 
 @pytest.mark.parametrize("key", ["lstm_int8", "gru"])
@@ -55,7 +55,7 @@ def test_a_child_killed_at_work_is_reported_and_run_again_recovers(window, monke
     window.commands["Run Again"].trigger()
     assert assert_fresh(window, ["gates", "status bar"])
     assert controller.settings.edits == {"layer0.input_scale": 0.01}
-    assert (window.scores.failure, window.scores.of_arithmetic is None) == ("", False)
+    assert (window.scores.failure, window.scores.verdict is None) == ("", False)
 
 
 @pytest.mark.parametrize("key", ["lstm_int8", "gru", "rnn"])

@@ -44,7 +44,7 @@ class Inspector(SnapshotView):
         self.head.set_title(snapshot.place)
         self.note.setText(snapshot.note or snapshot.caveat)
         self.note.setVisible(bool(self.note.text()))
-        self.list.present(snapshot.lines)
+        self.list.present(snapshot)
 
     def copy_all(self) -> None:
         self._copy(self.list.stages.entries)

@@ -21,6 +21,7 @@ from gatescope_app.widgets.plot_style import LEFT, RIGHT
 _LEAST_FULL_SCALE, _LEAST_PROJECTED_SCALE = 0.7, 1.0
 #: In ems: an equation's line, its left side, and the space around a block of them.
 _LINE, _LEFT_SIDE, _GUTTER = 1.7, 1.7, 1.3
+_CUT = "clipped or clamped"
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,18 +126,20 @@ def draw_heading(painter: QPainter, page: Page, snapshot: Snapshot) -> None:
         ("float reference" if sizes.is_full else "float", False, colors.reference),
         (snapshot.layer.precision, True, colors.quantized),
     ]
+    cut = [key.partition(".")[0] for key, value in snapshot.values.items() if value.events]
+    cut_color = colors.saturation_color(any(map(snapshot.is_harmful, cut)))
     if snapshot.is_plain_float:
         keys = [(snapshot.layer.precision, False, colors.muted)]
     if snapshot.note:
         keys = [(snapshot.note, False, colors.warning)]
-    elif sizes.is_full and any(value.events for value in snapshot.values.values()):
-        keys.append(("clipped or clamped", False, colors.danger))
+    elif sizes.is_full and cut:
+        keys.append((_CUT, False, cut_color))
     for words, bold, color in reversed(keys):
         text, box = plain(words, bold), free.adjusted(0.35 * page.heading.width(), 0, 0, 0)
         text.draw(painter, box, size, color, RIGHT)
         free.setRight(free.right() - min(text.ems * size, box.width()) - 0.8 * size)
-        if color == colors.danger:
-            draw_warning(painter, QPointF(free.right(), free.center().y()), size - 2)
+        if words == _CUT:
+            draw_warning(painter, QPointF(free.right(), free.center().y()), size - 2, color)
             free.setRight(free.right() - 1.6 * size)
     title = f"{snapshot.layer.title}, {snapshot.place}" if sizes.is_full else snapshot.place
     plain(title, bold=True).draw(painter, free, sizes.type_size, colors.text, LEFT)

@@ -28,12 +28,12 @@ def tinted(color: str, opacity: float) -> QColor:
     return result
 
 
-def draw_warning(painter: QPainter, centre: QPointF, size: float) -> None:
+def draw_warning(painter: QPainter, centre: QPointF, size: float, color: str) -> None:
     """A triangle with an exclamation mark, so that a cut value is not marked by colour alone."""
     colors, half = theme.current(), size / 2
     corners = QPointF(0, -half), QPointF(1.1 * half, half), QPointF(-1.1 * half, half)
     painter.setPen(_NO_PEN)
-    painter.setBrush(QColor(colors.danger))
+    painter.setBrush(QColor(color))
     painter.drawPolygon([centre + corner for corner in corners])
     painter.setPen(QPen(QColor(colors.surface), size / 7, c=Qt.PenCapStyle.FlatCap))
     for top, bottom in ((-0.2, 0.16), (0.26, 0.4)):
@@ -88,8 +88,11 @@ class SchematicPainter:
         self._painter.setBrush(_NO_BRUSH)
         self._painter.drawRoundedRect(rect, radius, radius)
 
+    def _cut_color(self, signal: str) -> str:
+        return self._colors.saturation_color(self._snapshot.is_harmful(signal))
+
     def _color(self, signal: str, value: EdgeValue) -> str:
-        return self._colors.danger if value.events else self._colors.signal_color(signal)
+        return self._cut_color(signal) if value.events else self._colors.signal_color(signal)
 
     def _wire(self, wire: Wire, flow: float | None) -> None:
         """The larger the value, the thicker the wire."""
@@ -128,15 +131,23 @@ class SchematicPainter:
         elif node.shape == "value":
             self._card(node, is_cut, is_marked)
         elif node.shape in ("times", "plus"):
-            self._operator(node, colors.danger if is_cut else colors.signal_color(node.signal))
+            self._operator(
+                node, self._cut_color(node.signal) if is_cut else colors.signal_color(node.signal)
+            )
         else:
             is_option = node.shape == "option"
-            edge = colors.danger if is_cut else colors.accent if is_option else colors.disabled
+            edge = (
+                self._cut_color(node.signal)
+                if is_cut
+                else colors.accent
+                if is_option
+                else colors.disabled
+            )
             self._frame(node.rect, edge, QColor(colors.selection if is_option else colors.window))
             box = node.rect.adjusted(2 * sizes.stroke, 0, -2 * sizes.stroke, 0)
             formula(node.text).draw(painter, box, sizes.small_type_size + 0.5, colors.text)
             if is_cut and not sizes.is_full:  # the full drawing has a card for it
-                draw_warning(painter, node.rect.topRight(), sizes.small_type_size - 2)
+                draw_warning(painter, node.rect.topRight(), sizes.small_type_size - 2, edge)
 
     def _frame(self, rect: QRectF, edge: str, fill: QColor, weight: float = 0.7) -> None:
         self._painter.setPen(QPen(QColor(edge), weight * self._sizes.stroke))
@@ -177,11 +188,19 @@ class SchematicPainter:
     def _card(self, node: Symbol, is_cut: bool, is_marked: bool) -> None:
         """A value's frame and name."""
         painter, sizes, colors = self._painter, self._sizes, self._colors
-        edge = colors.danger if is_cut else colors.accent if is_marked else colors.border
+        edge = (
+            self._cut_color(node.signal)
+            if is_cut
+            else colors.accent
+            if is_marked
+            else colors.border
+        )
         self._frame(node.rect, edge, QColor(colors.surface), 1.3 if is_cut or is_marked else 0.7)
         if is_cut:
             self._frame(node.rect, edge, tinted(edge, 0.1))
-            draw_warning(painter, node.rect.topRight() - QPointF(1.5, 1), sizes.small_type_size - 1)
+            draw_warning(
+                painter, node.rect.topRight() - QPointF(1.5, 1), sizes.small_type_size - 1, edge
+            )
         if node.text:
             size, color = sizes.small_type_size + 1, colors.signal_color(node.signal)
             box, align = _fields(node, sizes.is_full).title, LEFT if sizes.is_full else CENTER
@@ -193,14 +212,14 @@ class SchematicPainter:
         fields, word = _fields(node, sizes.is_full), readout.event_word(value)
         first, last = (LEFT, RIGHT) if sizes.is_full else (CENTER, CENTER)
         tag = plain(word, bold=True) if word else plain(readout.short_format(value))
-        color = colors.danger if word else colors.muted
+        color = self._cut_color(node.signal) if word else colors.muted
         tag.draw(painter, fields.tag, sizes.small_type_size, color, last)
         if node.key == "input":
             count, box = self._snapshot.cell.inputs, fields.reference.united(fields.subject)
             text = plain(f"{count} feature{'s' * (count != 1)}")
             text.draw(painter, box, sizes.type_size - 1, colors.muted, first)
             return
-        color = colors.danger if word else colors.quantized
+        color = self._cut_color(node.signal) if word else colors.quantized
         ours, theirs = readout.figure(value.subject), readout.figure(value.reference)
         if self._snapshot.is_plain_float:
             box, color = fields.reference.united(fields.subject), color if word else colors.text

@@ -12,6 +12,7 @@ from gatescope.layers import Cell, Layer
 from gatescope.run.saturation import EVENTS
 from gatescope_app.models.preview import Preview
 from gatescope_app.models.workspace import Selection
+from gatescope_app.views.cell.wiring import group_of
 
 if TYPE_CHECKING:
     from gatescope.inspection import Stage
@@ -91,6 +92,8 @@ class Snapshot:
     values: Mapping[str, EdgeValue] = field(default_factory=dict)
     note: str = ""  # why there are no values
     caveat: str = ""  # why the lines are not quite the plotted values
+    harmful: frozenset[str] = frozenset()  # the signals whose saturation is measured to do harm
+    run: str = ""  # its name, while another run is pinned
 
     @classmethod
     def empty(cls, request: SnapshotKey, note: str = "") -> Snapshot:
@@ -99,6 +102,12 @@ class Snapshot:
     @property
     def cell(self) -> Cell:
         return self.layer.cells[self.spot.direction]
+
+    def is_harmful(self, signal: str) -> bool:
+        """Of any stage on the way to a signal. Without a projection, "hidden" is the output."""
+        group = group_of(signal)
+        is_output = group == "hidden" and self.cell.projection is None
+        return ("output" if is_output else group) in self.harmful
 
     @cached_property
     def is_plain_float(self) -> bool:
@@ -116,4 +125,4 @@ class Snapshot:
         unit, output = spot.index(layer, "hidden"), spot.index(layer, "output")
         way = " (backward)" if self.cell.reverse else " (forward)" if layer.bidirectional else ""
         projected = f", output {output}" if output != unit else ""
-        return f"unit {unit}{way}{projected}, step {self.step}"
+        return f"{self.run}{self.run and ', '}unit {unit}{way}{projected}, step {self.step}"

@@ -1,5 +1,7 @@
 """Keeps a snapshot of the selected unit at the cursor, for whichever views are showing."""
 
+from dataclasses import replace
+
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QShowEvent
 
@@ -88,7 +90,12 @@ class SnapshotView(View):
         self._snapshots = snapshots
         self.watch(controller.cursor_changed, self.refresh)
         self.watch(controller.selection_changed, self.refresh)
-        self.watch(snapshots.changed, self._present_latest)
+        for signal in (
+            snapshots.changed,
+            controller.examination_changed,
+            controller.pinned_changed,
+        ):
+            self.watch(signal, self._present_latest)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._snapshots.drop_stale()
@@ -102,4 +109,9 @@ class SnapshotView(View):
 
     def _present_latest(self) -> None:
         if snapshot := self._snapshots.snapshot:
-            self.present(snapshot)
+            harmful, run = (
+                self.controller.harmful_saturation,
+                "run B" * bool(self.controller.pinned),
+            )
+            is_plain = not (harmful or run)
+            self.present(snapshot if is_plain else replace(snapshot, harmful=harmful, run=run))

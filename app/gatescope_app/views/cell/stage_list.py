@@ -21,7 +21,7 @@ from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOpti
 
 from gatescope_app.views.cell import readout
 from gatescope_app.views.cell.painting import draw_warning, tinted
-from gatescope_app.views.cell.snapshot import EdgeValue, Line
+from gatescope_app.views.cell.snapshot import EdgeValue, Line, Snapshot
 from gatescope_app.views.cell.wiring import group_of
 from gatescope_app.views.signals.wording import signal_title
 from gatescope_app.widgets import theme
@@ -52,6 +52,7 @@ class StageRow:
     group: str  # the signal that the stages lead to
     line: Line | None
     event: str  # what cut its value, or any value under the heading
+    is_harmful: bool
 
     @property
     def words(self) -> str:
@@ -66,12 +67,18 @@ class StageModel(QAbstractListModel):
         super().__init__(parent)
         self.entries: list[StageRow] = []
 
-    def present(self, lines: tuple[Line, ...]) -> bool:
+    def present(self, snapshot: Snapshot) -> bool:
         """Returns whether the rows are other ones, and not the same with new numbers."""
         entries = []
-        for group, members in groupby(lines, lambda line: group_of(line.stage.signal)):
-            rows = [StageRow(group, line, readout.event_word(line.value)) for line in members]
-            entries += [StageRow(group, None, next((r.event for r in rows if r.event), "")), *rows]
+        for group, members in groupby(snapshot.lines, lambda line: group_of(line.stage.signal)):
+            harms = snapshot.is_harmful(group)
+            rows = [
+                StageRow(group, line, readout.event_word(line.value), harms) for line in members
+            ]
+            entries += [
+                StageRow(group, None, next((r.event for r in rows if r.event), ""), harms),
+                *rows,
+            ]
         is_new = [e.group for e in entries] != [e.group for e in self.entries]
         if is_new:
             self.beginResetModel()
@@ -152,6 +159,7 @@ class StageDelegate(QStyledItemDelegate):
 
     def draw(self, painter: QPainter, rect: QRect, entry: StageRow, is_selected: bool) -> None:
         colors, color = self._colors, self._colors.signal_color(entry.group)
+        cut = colors.saturation_color(entry.is_harmful)
         x, y, width, height = rect.x(), rect.y(), rect.width(), rect.height()
         if is_selected:
             painter.fillRect(rect, QColor(colors.selection))
@@ -159,26 +167,26 @@ class StageDelegate(QStyledItemDelegate):
             painter.fillRect(rect, QColor(colors.surface))
             painter.fillRect(rect, tinted(color, 0.14))
         elif entry.event:
-            painter.fillRect(rect, tinted(colors.danger, 0.1))
+            painter.fillRect(rect, tinted(cut, 0.1))
         painter.fillRect(x, y + height - 1, width, 1, QColor(colors.grid))
         painter.fillRect(x, y, 3, height, QColor(color))
         left, right, top = x + _INDENT, x + width - GAP, y + 3
         if entry.event:
-            right = self._event(painter, right, top, entry.event)
+            right = self._event(painter, right, top, entry.event, cut)
         if entry.line is None:
             self._bold.draw(painter, left, top, signal_title(entry.group), colors.text)
         else:
             self._operation(painter, left, right, top, entry.line)
-            self._numbers(painter, rect, top + colors.scaled(_LINE_HEIGHT), entry.line.value)
+            self._numbers(painter, rect, top + colors.scaled(_LINE_HEIGHT), entry.line.value, cut)
 
-    def _event(self, painter: QPainter, right: int, top: int, word: str) -> int:
+    def _event(self, painter: QPainter, right: int, top: int, word: str, color: str) -> int:
         """Returns where it starts."""
-        self._bold.draw_up_to(painter, right, top, word, self._colors.danger)
+        self._bold.draw_up_to(painter, right, top, word, color)
         size = self._colors.scaled(9)
         middle = right - self._bold.width(word) - size
         painter.save()
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        draw_warning(painter, QPointF(middle, top + 0.75 * size), size)
+        draw_warning(painter, QPointF(middle, top + 0.75 * size), size, color)
         painter.restore()
         return middle - size
 
@@ -190,9 +198,9 @@ class StageDelegate(QStyledItemDelegate):
         if value.code is not None and plain.width(text) + SPACE + plain.width(tag) <= right - left:
             plain.draw_up_to(painter, right, top, tag, self._colors.muted)
 
-    def _numbers(self, painter: QPainter, row: QRect, top: int, value: EdgeValue) -> None:
+    def _numbers(self, painter: QPainter, row: QRect, top: int, value: EdgeValue, cut: str) -> None:
         colors, digits = self._colors, readout.integer(value.code)
-        ours = colors.danger if value.events else colors.quantized
+        ours = cut if value.events else colors.quantized
         if len(digits) > _MOST_DIGITS:  # a 64-bit intermediate
             digits = number(value.code or 0, 6)
         cells = (
@@ -225,10 +233,10 @@ class StageList(QListView):
         top = self.indexAt(QPoint())
         return self.stages.entries[top.row()].group if top.isValid() else ""
 
-    def present(self, lines: tuple[Line, ...]) -> None:
+    def present(self, snapshot: Snapshot) -> None:
         if group := self.top_group:
             self._place = group, -self.visualRect(self.stages.heading(group)).top()
-        if self.stages.present(lines):
+        if self.stages.present(snapshot):
             self.doItemsLayout()
             self.scroll_to_group(*self._place)
 

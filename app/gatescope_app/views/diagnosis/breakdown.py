@@ -86,10 +86,13 @@ class BreakdownPanel(QWidget):
         self.gates.setFixedHeight(self.gates.height_for(len(gates)))
         shares = found.unit_shares
         tip = f"Its share of the error that this source alone makes in the {found.signal} signal"
+        title = f"Of the {found.signal} error"
+        if found.signal == "input":
+            title, tip = "Of the gates' error", "Its share of what rounding adds to the gates' sums"
         self.units.present(
             [
                 Column(unit_name(found.signal).capitalize(), np.arange(len(shares))),
-                Column("Share", shares, share_text, tip, full_bar=float(shares.max()) or 1.0),
+                Column(title, shares, share_text, tip, full_bar=float(shares.max()) or 1.0),
             ],
             np.argsort(-shares, kind="stable"),
         )

@@ -9,9 +9,9 @@ from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QWidget
 
 from gatescope.api.jobs.examine import Examination
-from gatescope.diagnosis import SOURCE_TITLES, Cause, Diagnosis, verdict
+from gatescope.diagnosis import SOURCE_TITLES, Cause, Diagnosis, summary
 from gatescope.diagnosis.results import Switch, finite_db, shares_of
-from gatescope.diagnosis.wording import WEIGHTS_UNMEASURED
+from gatescope.diagnosis.wording import WEIGHTS_UNMEASURED, simulation_sentence
 from gatescope.layers.metrics import format_db
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.diagnosis.base_view import DiagnosisView
@@ -59,7 +59,7 @@ class CausesView(DiagnosisView):
     def _lay_out(self) -> None:
         headline = row(self._health, self.headline)
         headline.setStretch(1, 1)
-        causes = _titled("Output SQNR with each source alone, and without it", self.table)
+        causes = _titled("Simulated SQNR with each source alone, and without it", self.table)
         causes.addWidget(self.unexplained)
         middle = row(causes, self.breakdown, spacing=2 * SPACE)
         middle.setStretch(0, 5)
@@ -103,7 +103,7 @@ class CausesView(DiagnosisView):
         diagnosis = results.diagnosis
         assert diagnosis is not None
         self._causes = diagnosis.causes
-        self._show_verdict(diagnosis, results.health)
+        self._show_verdict(diagnosis)
         self._show_causes(diagnosis)
         self._show_stages(diagnosis)
         self._show_layers(diagnosis)
@@ -132,8 +132,8 @@ class CausesView(DiagnosisView):
         else:
             self.breakdown.stop()
 
-    def _show_verdict(self, diagnosis: Diagnosis, health: str) -> None:
-        first, *others = verdict(diagnosis)
+    def _show_verdict(self, diagnosis: Diagnosis) -> None:
+        first, *others = summary(diagnosis)
         self.headline.setText(first)
         self.verdict.setText("\n".join(others))
         self.verdict.setVisible(bool(others))
@@ -142,13 +142,15 @@ class CausesView(DiagnosisView):
             "healthy": ("check-circle", colors.good),
             "degraded": ("alert", colors.warning),
             "damaged": ("alert-circle", colors.danger),
-        }[health]
+        }[diagnosis.verdict.health]
         self._health.setPixmap(theme.icon(name, color).pixmap(colors.scaled(22)))
 
     def _show_causes(self, diagnosis: Diagnosis) -> None:
-        causes, attribution = diagnosis.causes, diagnosis.attribution
+        causes = diagnosis.causes
         is_stacked = len(diagnosis.layers) > 1
-        titles = np.array([c.title if is_stacked else SOURCE_TITLES[c.source] for c in causes])
+        titles = np.array(
+            [(c.title if is_stacked else SOURCE_TITLES[c.source]) + c.caveat for c in causes]
+        )
         shares = shares_of(np.array([10 ** (-finite_db(c.sqnr_db) / 10) for c in causes]))
         decibels = partial(Column, text=format_db)
         self.table.present(
@@ -174,10 +176,7 @@ class CausesView(DiagnosisView):
                 ),
             ]
         )
-        together = (
-            f"Together they give {format_db(attribution.simulated_db)}, and explain "
-            f"{1 - attribution.unexplained:.0%} of the real error."
-        )
+        together = simulation_sentence(diagnosis)
         if WEIGHTS_UNMEASURED in diagnosis.notes:
             together += " To count weight rounding too, open the float source as the reference."
         self.unexplained.setText(
@@ -187,7 +186,7 @@ class CausesView(DiagnosisView):
     def _show_stages(self, diagnosis: Diagnosis) -> None:
         stages = diagnosis.stages
         columns = [
-            Column("Model", np.array([s.name for s in stages]), is_words=True, stretches=True),
+            Column("Model", np.array([s.title for s in stages]), is_words=True, stretches=True),
             Column("SQNR", np.array([s.sqnr_db for s in stages]), format_db, "Against the source"),
         ]
         for title, tip, shares in (

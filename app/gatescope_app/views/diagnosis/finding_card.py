@@ -26,6 +26,7 @@ class FindingCard(QWidget):
     def __init__(self, controller: Controller, finding: Finding) -> None:
         super().__init__()
         self._controller, self.finding = controller, finding
+        # A simulated price stays in the message, where it says that it is one.
         problem = finding.message.removesuffix(f" {price_sentence(finding.cost_db or 0.0)}")
         title = self._title(with_cost=" dB" not in problem)
         self.setAccessibleName(f"{title}: {problem}")

@@ -7,6 +7,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
 
+from gatescope.diagnosis import Diagnosis
+from gatescope.diagnosis.wording import verdict_sentences
 from gatescope.edits.settings import Settings
 from gatescope.findings import Finding
 from gatescope.run.experiment import Experiment
@@ -17,7 +19,7 @@ from gatescope_app.views.diagnosis.base_view import ResultView
 from gatescope_app.views.diagnosis.finding_card import FindingCard
 from gatescope_app.views.diagnosis.service import DiagnosisService, has_answer
 from gatescope_app.views.diagnosis.status_line import StatusLine
-from gatescope_app.widgets.basic import Row, column, label, named, set_role
+from gatescope_app.widgets.basic import HEALTH_ROLES, Row, column, label, named, set_role
 from gatescope_app.widgets.controls import Section
 from gatescope_app.widgets.theme import GAP, SPACE
 
@@ -41,10 +43,12 @@ class FindingsView(ResultView):
         self.service, self.status_line = DiagnosisService.of(controller), StatusLine(controller)
         self.cards: list[FindingCard] = []
         self._static: AsyncValue[list[Finding]] = self.background("static findings")
-        self.summary = label(wrap=True)
+        self.headline, self.summary = label(wrap=True), label(wrap=True)
         self.information = Section("Information", is_open=False)
         self._grave = column(spacing=GAP + 2)
-        content = column(self.summary, self._grave, self.information, None, spacing=GAP + 2)
+        content = column(
+            self.headline, self.summary, self._grave, self.information, None, spacing=GAP + 2
+        )
         content.setContentsMargins(SPACE, 0, SPACE, SPACE)
         holder = QWidget()
         holder.setLayout(content)
@@ -81,7 +85,7 @@ class FindingsView(ResultView):
         self._show(sorted(findings, key=lambda f: _SEVERITIES.index(f.severity)))
         for card in self.cards:
             card.set_stale(not (is_current or (is_static_current and card.finding in static)))
-        self._summarize(results.health if results and is_current else "")
+        self._summarize(results.diagnosis if results and is_current and has_run else None)
 
     def showEvent(self, event: QShowEvent) -> None:
         if self.service.is_quick:
@@ -119,10 +123,15 @@ class FindingsView(ResultView):
             self.setTabOrder(previous, control)
             previous = control
 
-    def _summarize(self, health: str) -> None:
+    def _summarize(self, diagnosis: Diagnosis | None) -> None:
         severities = {card.finding.severity for card in self.cards}
         self.information.setVisible("info" in severities)
         session, failure = self.controller.session, self.service.failure or self._static.failure
+        health = diagnosis.verdict.health if diagnosis else None
+        if diagnosis:
+            self.headline.setText(next(verdict_sentences(diagnosis.verdict, diagnosis.what_if)))
+            set_role(self.headline, HEALTH_ROLES[diagnosis.verdict.health])
+        self.headline.setVisible(diagnosis is not None)
         text, is_good = "", False
         if session is None:
             text = "Open a model to see what is wrong with it."
@@ -135,7 +144,7 @@ class FindingsView(ResultView):
             if self.controller.settings.edits:
                 text = _REPAIRED
         elif health and severities <= {"info"}:
-            text = f"The output is {health}, though no range or clip is at fault. See Causes."
+            text = "No range or clip is at fault. See Causes."
         self.summary.setText(text)
         self.summary.setVisible(bool(text))
         set_role(self.summary, "good" if is_good else "muted")

@@ -34,10 +34,11 @@ class Picture:
     holds: Span | None = None
     clip: Span | None = None
     notes: Sequence[Note] = ()  # the most important first; those that fit are shown
+    is_harmful: bool = False  # what is cut off is measured to do harm
 
 
 class Histogram(SmallChart):
-    """Counts on a logarithmic scale, so that a few outliers show. What is cut off is red."""
+    """Counts on a logarithmic scale, so that a few outliers show."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -133,8 +134,8 @@ class Histogram(SmallChart):
         before, after = QRectF(area), QRectF(area)
         before.setRight(kept.left())
         after.setLeft(kept.right())
-        danger = self.look.colors.danger
-        for part, color in ((before, danger), (kept, picture.color), (after, danger)):
+        lost = self.look.colors.saturation_color(picture.is_harmful)
+        for part, color in ((before, lost), (kept, picture.color), (after, lost)):
             # Cut, not clipped: SVG files keep no clipping.
             cut = xs.clip(part.left(), part.right())
             fill = QColor(color)

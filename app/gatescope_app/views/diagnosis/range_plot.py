@@ -71,7 +71,8 @@ class RangePlot(Histogram):
             self._redraw()
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        self.controller.select(signal=self.signal.replace("raw_sum", "sum"))
+        if not self.signal.startswith("model_output"):  # which is no signal of the layer
+            self.controller.select(signal=self.signal.replace("raw_sum", "sum"))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._redraw()

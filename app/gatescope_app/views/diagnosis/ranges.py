@@ -7,6 +7,7 @@ from functools import partial
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from gatescope.diagnosis import SignalRange, signal_ranges
+from gatescope.diagnosis.ranges import output_ranges
 from gatescope.edits.fields import layer_fields
 from gatescope.layers import GATES, sum_of
 from gatescope.layers.metrics import format_db
@@ -30,6 +31,7 @@ from gatescope_app.widgets.theme import GAP, SPACE
 _DIRECTIONS = {"0": ("Forward", "The forward cell"), "1": ("Backward", "The backward cell")}
 _AXES = "Values in the float reference, counted on a log scale."
 _WASTED_SHARE = 0.35
+_MOST_OUTPUTS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,7 @@ class RangesView(FigureView):
         self._grid.setVerticalSpacing(GAP)
         self.arrange(row(self.hint, self.direction), self._grid)
         self.watch(controller.selection_changed, self._mark_selected)
+        self.watch(controller.examination_changed, self._recolor)
 
     def plotted_rows(self) -> Iterable[Row]:
         rows = [line for plot in self.plots.values() for line in plot.plotted_rows()]
@@ -87,7 +90,9 @@ class RangesView(FigureView):
             self._lay_out(signals)
         previous: QWidget = self.direction.buttons["1"]
         for part, plot in zip(found, self.plots.values(), strict=True):
-            plot.show_signal(_picture(part), part.limits, self._look)
+            plot.show_signal(
+                _picture(part, self._is_harmful(part.range.signal)), part.limits, self._look
+            )
             for grip in plot.grips:
                 self.setTabOrder(previous, grip)
                 previous = grip
@@ -100,6 +105,14 @@ class RangesView(FigureView):
         self.hint.setText(f"{_AXES} {advice}")
         self.hint.setToolTip(tooltip(self.hint.text()))
         self._mark_selected()
+
+    def _is_harmful(self, signal: str) -> bool:
+        gate = signal.removesuffix("_sum").removesuffix("_raw")
+        return gate in self.controller.harmful_saturation
+
+    def _recolor(self) -> None:
+        if self._shown:
+            self._show(self._shown)
 
     def _lay_out(self, signals: Sequence[str]) -> None:
         for plot in self.plots.values():
@@ -142,14 +155,16 @@ def _measure(preview: Preview, direction: int, task: Task) -> list[_Measured]:
     fields = {field.name: field for field in layer_fields(shipped, layer, settings)}
     cell = layer.cells[direction]
     coupled = [sum_of(gate) for gate in GATES[cell.kind] if gate not in cell.gates]
+    ranges = signal_ranges(preview.experiment, settings, layer.index, direction)
+    outputs = list(output_ranges(preview.experiment, settings).values())[:_MOST_OUTPUTS]
     return [
         _Measured(part, limits_of(part, layer, fields), part.outside, part.clipped, part.sqnr_db)
-        for part in signal_ranges(preview.experiment, settings, layer.index, direction)
+        for part in (*ranges, *outputs)
         if part.signal not in coupled
     ]
 
 
-def _picture(part: _Measured) -> Picture:
+def _picture(part: _Measured, is_harmful: bool) -> Picture:
     found = part.range
     return Picture(
         found.title.lower(),
@@ -157,20 +172,25 @@ def _picture(part: _Measured) -> Picture:
         found.distribution,
         found.format.real_range if found.format else None,
         (-found.clip, found.clip) if found.clip else None,
-        list(_notes(part)),
+        list(_notes(part, is_harmful)),
+        is_harmful,
     )
 
 
-def _notes(part: _Measured) -> Iterator[Note]:
+def _notes(part: _Measured, is_harmful: bool) -> Iterator[Note]:
     found, colors = part.range, theme.current()
     if found.clip:
-        text = f"clip {number(found.clip)} cuts {percent(part.clipped)}"
-        yield Note(text, colors.danger if part.clipped else "")
+        text = f"{percent(part.clipped)} beyond the clip of {number(found.clip)}"
+        yield Note(text, colors.danger if part.clipped and is_harmful else "")
     if found.format is None:
         yield Note(f"{number(found.distribution.low)} to {number(found.distribution.high)}")
         return
-    yield Note(f"{percent(part.outside)} outside", colors.danger if part.outside else "")
-    is_wasted = bool(part.limits) and found.used < _WASTED_SHARE
+    yield Note(
+        f"{percent(part.outside)} outside", colors.danger * bool(part.outside and is_harmful)
+    )
+    is_wasted = (
+        bool(part.limits) or found.signal.startswith("model_")
+    ) and found.used < _WASTED_SHARE
     yield Note(f"uses {percent(found.used)}", colors.warning if is_wasted else "")
     low, high = found.format.real_range
     yield Note(f"{found.format.bits} bits hold {number(low)} to {number(high)}")

@@ -146,6 +146,7 @@ class DiagnosisService(QObject):
         if results and results.diagnosis:
             self.diagnosed = results
         is_ranked = self._results.is_current
+        self._controller.show_examination(results if self.is_current(results) else None)
         if is_ranked or self.is_stopped:
             self._after_ranking = None
         self.changed.emit()

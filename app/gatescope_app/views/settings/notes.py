@@ -6,11 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
 
-from gatescope.layers.metrics import format_db
-from gatescope.run.scoring import Score
-from gatescope.util.text import percent
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.controllers.output_scores import OutputScores
 from gatescope_app.models.preview import Preview
 from gatescope_app.shell.view import View
 from gatescope_app.widgets.basic import column, label, named, set_role
@@ -26,9 +22,8 @@ class NotesView(View):
 
     needs_preview = False
 
-    def __init__(self, controller: Controller, scores: OutputScores) -> None:
+    def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
-        self._scores = scores
         self._notes: list[str] | None = None
         self.text = label(role="caption", wrap=True)
         self.text.setTextFormat(Qt.TextFormat.RichText)
@@ -45,15 +40,13 @@ class NotesView(View):
         self._box = QWidget()
         self._box.setLayout(column(rule, column(self._section, margin=GAP), spacing=0))
         self.setLayout(column(self._box))
-        self.watch(scores.changed, self.refresh)
 
     def restyle(self) -> None:
         self._section.restyle()
         self._fit()
 
     def refresh(self) -> None:
-        preview, toggles = self.controller.preview, self._scores.of_toggles
-        notes = [*([_toggle_effect(toggles)] if toggles else []), *_notes(preview)]
+        notes = _notes(self.controller.preview)
         if notes == self._notes:
             return  # laying them out again would slow every drag
         self._notes = notes
@@ -84,14 +77,3 @@ def _notes(preview: Preview | None) -> list[str]:
         *session.experiment.data.notes,
     )
     return list(dict.fromkeys(notes))
-
-
-def _toggle_effect(found: Score) -> str:
-    if not found.error_energy.any():
-        return "In float, the changed cell leaves the model's output exactly as it was."
-    parts = [f"model output {format_db(found.sqnr_db)}"]
-    if found.agreement is not None:
-        parts.append(f"top-1 agrees {percent(found.agreement, tenths=True)}")
-    if found.accuracy is not None:
-        parts.append(f"accuracy {found.accuracy:.1%} (was {found.reference_accuracy:.1%})")
-    return f"Cost of the changed cell, in float: {', '.join(parts)}."

@@ -40,8 +40,8 @@ class ModelPanel(View):
         super().__init__(controller)
         self.options = options  # the actions that switch the four options of an LSTM
         self.sources = SourcesView(controller, menus)
-        self.form = SettingsForm(controller)
-        self.notes = NotesView(controller, scores)
+        self.form = SettingsForm(controller, scores)
+        self.notes = NotesView(controller)
         scales = self.form.sections["signals"]
         scales.heading.addWidget(action_button("Calibrate", calibrate, "link"))
         self.portable_offer = action_button("Simulated: use portable instead", go_portable, "link")

@@ -14,7 +14,16 @@ from gatescope_app.views.settings.slider_scales import (
     track_for,
 )
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import ElidedLabel, column, label, named, row, set_role, tooltip
+from gatescope_app.widgets.basic import (
+    ElidedLabel,
+    Role,
+    column,
+    label,
+    named,
+    row,
+    set_role,
+    tooltip,
+)
 from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.theme import GAP
 
@@ -35,6 +44,10 @@ CHOICE_NAMES = {
 }
 _NUMBER_WIDTH, _CHOICE_WIDTH, _RESET_WIDTH = 82, 134, 16
 _RANGE_HEIGHT = 14
+_COST_TIP = (
+    "What the toggles and probes do in float, against the unedited model: points of accuracy, "
+    "or without labels the output's SQNR."
+)
 
 
 class FieldRow(QWidget):
@@ -60,7 +73,11 @@ class FieldRow(QWidget):
         self.reset.setSizePolicy(policy)
         self.problem = label(role="error", wrap=True)
         self.problem.hide()
-        first = row(*([caption] if caption else []), editor, self.reset, spacing=GAP)
+        self.cost = named(label(), f"Cost of {field.key.label}")
+        self.cost.setToolTip(tooltip(_COST_TIP))
+        self.cost.hide()
+        parts = (caption, self.cost, editor) if caption else (editor, self.cost)
+        first = row(*parts, self.reset, spacing=GAP)
         first.setStretch(0, 1)
         self.box = column(first, self.problem, spacing=1)
         self.setLayout(self.box)
@@ -88,6 +105,12 @@ class FieldRow(QWidget):
         self.editor.setAccessibleDescription(field.disabled or field.key.help)
         with QSignalBlocker(self.editor):
             self.show_value()
+
+    def show_cost(self, text: str, role: Role = "") -> None:
+        if text or self.cost.text():
+            self.cost.setText(text)
+            self.cost.setVisible(bool(text))
+            set_role(self.cost, role)
 
     def refuse(self, reason: str) -> None:
         """Go back to the value in force, and say why."""

@@ -8,16 +8,20 @@ from PySide6.QtWidgets import QWidget
 
 from gatescope.api.session import Session
 from gatescope.edits.fields import Field
+from gatescope.edits.keys import changes_model
 from gatescope.edits.settings import Settings
 from gatescope.errors import GatescopeError
+from gatescope.layers.metrics import format_db
+from gatescope.run.scoring import Score
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.output_scores import OutputScores
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.shell.view import View
 from gatescope_app.views.settings import fields
 from gatescope_app.views.settings.rows import FieldRow
 from gatescope_app.views.settings.section import FieldSection
-from gatescope_app.widgets.basic import column
+from gatescope_app.widgets.basic import HEALTH_ROLES, column
 from gatescope_app.widgets.theme import GAP
 
 
@@ -25,8 +29,9 @@ class SettingsForm(View):
     needs_preview = False
     wants_visible = Signal(QWidget)
 
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Controller, scores: OutputScores) -> None:
         super().__init__(controller)
+        self._scores = scores
         self.sections = {
             group: FieldSection(title, is_open, self._adopt)
             for group, (title, is_open) in fields.SECTIONS.items()
@@ -41,6 +46,9 @@ class SettingsForm(View):
         controller.settings_changed.connect(self._clear_problems)
         controller.edit_refused.connect(self._refuse)
         self.watch(controller.previews.drag_ended, self.refresh)
+        controller.opened.connect(self._empty)
+        self.watch(controller.selection_changed, self._enable)
+        self.watch(scores.changed, self._show_cost)
 
     def row(self, name: str) -> FieldRow | None:
         """A field's row, with its section opened."""
@@ -58,7 +66,7 @@ class SettingsForm(View):
         controller = self.controller
         preview, session, settings = controller.preview, controller.session, controller.settings
         self._refused.clear()
-        self.setEnabled(bool(preview or controller.failure))
+        self._enable()
         if preview is None and session is not None and controller.failure:
             self._show_refused(session, settings, controller.selection.layer)
         # Unless the preview has caught up, the controls already show what is about to arrive.
@@ -85,6 +93,30 @@ class SettingsForm(View):
     def _present(self, groups: dict[str, list[Field]]) -> None:
         for group, section in self.sections.items():
             section.present(groups.get(group, []))
+        self._show_cost()
+
+    def _empty(self) -> None:
+        """The last model's values must not stand under the name of the one that is loading."""
+        if self.controller.preview is None:
+            self._present({})
+
+    def _enable(self) -> None:
+        controller = self.controller
+        has_fields = bool(controller.preview or controller.failure)
+        self.setEnabled(has_fields and not controller.awaits_layer)
+
+    def _show_cost(self) -> None:
+        """Beside the first toggle or probe that is set, since they are measured together."""
+        rows = [row for section in self.sections.values() for row in section.rows.values()]
+        changing = [row for row in rows if row.field.edited and changes_model(row.field.name)]
+        verdict, edits = self._scores.verdict, self.controller.settings.edits
+        for row in rows:
+            if verdict and verdict.edit and changing and row is changing[0]:
+                together = "all: " * (sum(map(changes_model, edits)) > 1)
+                role = HEALTH_ROLES[verdict.edit_health]
+                row.show_cost(together + _cost(verdict.edit), "muted" if role == "good" else role)
+            else:
+                row.show_cost("")
 
     def _adopt(self, row: FieldRow) -> None:
         row.requested.connect(self._request)
@@ -129,3 +161,9 @@ class SettingsForm(View):
         else:
             row.refuse(reason if row.field.name == name else f"{name} {reason}")
             self.wants_visible.emit(row)
+
+
+def _cost(edit: Score) -> str:
+    if edit.accuracy is None or edit.reference_accuracy is None:
+        return f"leaves {format_db(edit.sqnr_db)}" if edit.error_energy.any() else "no effect"
+    return f"{100 * (edit.accuracy - edit.reference_accuracy):+.1f} points".replace("-", "−")

@@ -52,7 +52,8 @@ class GatesView(TimeView):
 
     def recordings(self) -> Sequence[Recording | None]:
         is_change = self.state.options.showing == "change"
-        return *super().recordings(), self.state.change() if is_change else None
+        change = self.state.change() if is_change else None
+        return *super().recordings(), change, self.state.unedited()
 
     def refresh(self) -> None:
         super().refresh()

@@ -1,6 +1,6 @@
 """Heat maps of a recording's signals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,6 +35,8 @@ KIND_WORDS = {
 _LONG_MEAN = 8
 #: Values within this share of a colour bar can hardly be told from zero.
 _FAINT = 0.3
+#: A lone clipped, clamped or wrapped value shows this strongly at any zoom.
+_LEAST_SHADE = 0.2
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,10 @@ class MapSource:
     failure: str = ""  # why there will be no recording
 
 
-def kind_colors(colors: Theme) -> dict[Saturation, str]:
-    """They differ in lightness as well as hue."""
-    return dict(
-        zip(KIND_WORDS, (colors.disabled, "#e69f00", colors.danger, colors.text), strict=True)
-    )
+def kind_colors(colors: Theme, is_harmful: bool) -> dict[Saturation, str]:
+    """Red is for the events of a signal whose saturation is measured to do harm."""
+    events = [colors.danger] * 3 if is_harmful else [colors.accent, colors.pinned, colors.text]
+    return dict(zip(KIND_WORDS, (colors.disabled, *events), strict=True))
 
 
 def value_scale(recording: Recording, signal: str, of_reference: bool) -> ColorScale:
@@ -161,10 +162,18 @@ class SignalMap(MapLane):
         reading = source.recording.reading(self.signal, step, unit)
         return [] if reading is None else [self.note(reading, source.quantity)]
 
+    @property
+    def is_harmful(self) -> bool:
+        return self.signal in self.state.controller.harmful_saturation
+
+    def color_of(self, reading: Reading) -> str:
+        is_cut = reading.flags and reading.flags & EVENTS
+        return self.look.colors.danger if is_cut and self.is_harmful else ""
+
     def note(self, reading: Reading, quantity: Quantity) -> Note:
         if quantity == "reference":
             return Note(number(reading.reference))
-        color = self.look.colors.danger if reading.flags and reading.flags & EVENTS else ""
+        color = self.color_of(reading)
         return Note(number(reading.error if quantity == "error" else reading.variant), color)
 
     def readout(self, step: int, y: float) -> str:
@@ -213,23 +222,40 @@ class ErrorMap(SignalMap):
 
 
 class SaturationMap(SignalMap):
-    """Where one signal saturates. Each mark is at least two pixels each way."""
+    """Where one signal saturates, shaded by the share. A mark is at least two pixels each way."""
+
+    _shares: Mapping[int, Array] = {}
 
     def fetch(
         self, recording: Recording, quantity: Quantity, window: Window, order: Array
     ) -> Pooled:
         wide, rows = coarser(window, 2 * self.density), int(self.area.height() // 2)
-        return recording.summary(window).image(self.signal, "flags", wide, order, rows)
+        summary = recording.summary(window)
+        picture = summary.image(self.signal, "flags", wide, order, rows)
+        # The run may fill in meanwhile, and make later pictures longer.
+        self._shares = {
+            kind: summary.share_image(self.signal, kind, wide, order, rows).values[
+                : len(picture.values)
+            ]
+            for kind in KIND_WORDS
+            if summary.saturated(self.signal, kind)
+        }
+        return picture
 
     def scale_for(self, recording: Recording, quantity: Quantity, picture: Pooled) -> FlagColors:
         seen = [kind for kind in KIND_WORDS if recording.overview.saturated(self.signal, kind)]
         self.message = "" if seen else "never saturated"
-        colors = {int(kind): color for kind, color in kind_colors(self.look.colors).items()}
-        return FlagColors(colors, {kind: KIND_WORDS[kind] for kind in reversed(seen)})
+        colors = kind_colors(self.look.colors, self.is_harmful)
+        return FlagColors(
+            {kind: colors[kind] for kind in seen},
+            {kind: KIND_WORDS[kind] for kind in reversed(seen)},
+            self._shares,
+            dict.fromkeys(EVENTS, _LEAST_SHADE),
+        )
 
     def note(self, reading: Reading, quantity: Quantity) -> Note:
         words = [word for kind, word in reversed(KIND_WORDS.items()) if reading.flags & kind]
-        return Note(", ".join(words), self.look.colors.danger if reading.flags & EVENTS else "")
+        return Note(", ".join(words), self.color_of(reading))
 
 
 def reading_text(reading: Reading, subject: str, reference: str) -> str:

@@ -35,7 +35,7 @@ _TIMINGS = {
     "final": " at the end of the sequence",
 }
 
-#: By "subject", "reference" and "pinned". A run whose output has another shape is left out.
+#: By "subject", "reference", "pinned" and "unedited", unless its output has another shape.
 Predictions = dict[str, Prediction]
 
 
@@ -67,6 +67,7 @@ class PredictionSource:
 def _predict(preview: Preview, pinned: Preview | None, task: Task) -> Predictions:
     variants = {"subject": preview.variant, "reference": preview.reference}
     variants |= {"pinned": pinned.variant} if pinned else {}
+    variants |= {"unedited": preview.experiment.reference()} if preview.reference.what_if else {}
     found = {
         side: predict(preview.experiment, variant, preview.sequence, preview.recording.steps, task)
         for side, variant in variants.items()
@@ -112,6 +113,9 @@ class PredictionMap(MapLane):
             return []
         best, colors = int(_column(self._run.outputs, step).argmax()), self.look.colors
         text = ("final: " if self._run.timing == "final" else "") + self._name(best)
+        unedited = self._source.predictions().get("unedited")
+        if unedited and (before := int(_column(unedited.outputs, step).argmax())) != best:
+            return [Note(text), Note(f"was {self._name(before)}", colors.warning)]
         if self._label is None:
             return [Note(text)]
         if best == self._label:
@@ -151,6 +155,7 @@ class PredictionCurves(CurveLane):
         self.message, self._subject = source.runs.failure, found.get("subject")
         looks = {
             "reference": ("reference", colors.reference),
+            "unedited": ("unedited", colors.warning),
             "pinned": ("run A", colors.pinned),
             "subject": (source.state.subject_name, colors.quantized),
         }

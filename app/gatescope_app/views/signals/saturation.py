@@ -19,7 +19,7 @@ from gatescope_app.widgets.plot_stack import Lane
 
 _ALL_KINDS = EVENTS | Saturation.FLAT
 _FLAGS_NAME = "flags: " + " + ".join(f"{kind.value} {KIND_WORDS[kind]}" for kind in KINDS)
-_IDLE_ROW = len(KIND_WORDS)
+_IDLE_ROW = 1 + len(KIND_WORDS)
 _MOST_LISTED = 24
 
 
@@ -60,10 +60,13 @@ class SaturationView(TimeView):
             count = recording.overview.saturated(signal, kind)
             if not count:
                 return TableFigure("–", colors.disabled)
+            is_harmful = kind & EVENTS and signal in self.controller.harmful_saturation
             text = percent(count / (max(recording.filled, 1) * recording.widths[signal]))
-            return TableFigure(text, colors.danger if kind & EVENTS else "")
+            return TableFigure(text, colors.danger if is_harmful else "")
 
         rows = {KIND_NAMES[kind]: [share(name, kind) for name in signals] for kind in KIND_WORDS}
+        totals = (recording.overview.events(name).values for name in signals)
+        rows["of so many values"] = [TableFigure(f"{total:,}", colors.muted) for total in totals]
         by_state: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         for idle in recording.idle_units():
             by_state[idle.signal][idle.state].append(idle.unit)
@@ -77,7 +80,7 @@ class SaturationView(TimeView):
             else TableFigure("–", colors.disabled)
             for name, units in self._idle.items()
         ]
-        self.table.show_rows("share of values", signals, rows, self.controller.selection.signal)
+        self.table.show_rows("this sequence", signals, rows, self.controller.selection.signal)
 
     def _source(self) -> MapSource:
         sides = self.state.subject_name, "reference"

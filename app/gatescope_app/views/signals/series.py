@@ -46,6 +46,10 @@ class UnitCurves(CurveLane):
             earlier = pinned.summary(window).curve(signal, "subject", window, unit)
             curves.insert(1, Curve("run A", colors.pinned, earlier))
             sides.append(pinned.extremes(signal))
+        if unedited := state.unedited():
+            before = unedited.summary(window).curve(signal, "reference", window, unit)
+            curves.insert(0, Curve("unedited", colors.warning, before))
+            sides.append(unedited.extremes(signal, reference=True))
         # The whole run's range holds still during a pan, but means would be lost in it.
         ends = [end[unit : unit + 1] for side in sides for end in side]
         if reference.span > 1:
@@ -63,6 +67,9 @@ class UnitCurves(CurveLane):
         pinned = self.state.pinned()
         if pinned and (earlier := pinned.reading(selection.signal, step, selection.unit)):
             notes.append(Note(number(earlier.variant, 4), colors.pinned))
+        unedited = self.state.unedited()
+        if unedited and (before := unedited.reading(selection.signal, step, selection.unit)):
+            notes.append(Note(number(before.reference, 4), colors.warning))
         span = self.curves[0].data.span if self.curves else 1
         return [*notes, Note(f"means of {span:g}")] if span > 1 else notes
 
@@ -143,12 +150,14 @@ class SaturationBars(BarLane):
         summary, wide = recording.summary(window), coarser(window, 2 * self.density)
         self.is_selected = self.signal == self.state.controller.selection.signal
         curves = []
-        for kind, color in reversed(kind_colors(self.look.colors).items()):
+        harmful = self.state.controller.harmful_saturation
+        for kind in reversed(KIND_WORDS):
             seen = [
                 name for name in signals if kind in self._kinds and summary.saturated(name, kind)
             ]
             if seen:
                 series = [summary.saturation_series(name, kind, wide) for name in seen]
+                color = kind_colors(self.look.colors, not harmful.isdisjoint(seen))[kind]
                 curves.append(Curve(KIND_WORDS[kind], color, series[0]))
                 for other in series[1:]:  # a later one may be longer, while the run fills in
                     worst = curves[-1].data.values

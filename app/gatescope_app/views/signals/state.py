@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from gatescope.layers import Array
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
-from gatescope_app.models.preview import Preview
+from gatescope_app.models.preview import Preview, unedited_recording
 
 if TYPE_CHECKING:
     from gatescope.recording import Measure, Ordering, Recording
@@ -53,6 +54,7 @@ class PlotState(QObject):
         self._derived: list[AsyncValue[Any]] = []
         self.stepping: AsyncValue[Recording] = self.derived("one step")
         self._change: AsyncValue[Recording] = self.derived("change", drag_interval=0)
+        self._unedited: AsyncValue[Recording] = self.derived("unedited")
         self._orders: AsyncValue[dict[str, Array]] = AsyncValue(controller.previews, "order")
         self._orders.arrived.connect(self._sort)
         controller.preview_changed.connect(self._follow_preview)
@@ -126,6 +128,17 @@ class PlotState(QObject):
         recording = self.preview.recording
         work = _filling(recording.one_step)
         return self.stepping.request(recording, work, start=recording.complete)
+
+    def unedited(self) -> Recording | None:
+        """With a toggle or probe: the reference beside the unedited one, if their sizes match."""
+        from gatescope.recording.recording import signal_widths
+
+        preview = self.preview
+        recording, shipped = preview.recording, preview.session.model.layers[preview.layer.index]
+        if not preview.reference.what_if or signal_widths(shipped) != recording.widths:
+            return None
+        work = _filling(partial(unedited_recording, preview))
+        return self._unedited.request(recording, work, start=recording.complete)
 
     def pin_obstacle(self) -> str | None:
         """Why the pinned run cannot be laid beside the present one."""

@@ -65,6 +65,7 @@ class TimeView(View):
             controller.selection_changed,
             controller.unit_order_changed,
             controller.pinned_changed,
+            controller.examination_changed,
             state.options_changed,
             state.arrived,
         ):

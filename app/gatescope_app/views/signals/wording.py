@@ -1,6 +1,7 @@
 """How plots name signals and their options."""
 
-from gatescope.layers import GATES, Layer
+from gatescope.layers import Layer
+from gatescope.run.saturation import counted_signals
 
 ORDERINGS = {
     "index": "Units in order",
@@ -42,11 +43,5 @@ def unit_name(signal: str) -> str:
 
 
 def main_signals(layer: Layer) -> tuple[str, ...]:
-    """The signals that always get a map. Without a projection, "hidden" is the output."""
-    gates = [gate for gate in GATES[layer.kind] if gate != "output"]
-    if layer.kind == "rnn":
-        return ("input", "sum", "output")
-    if layer.kind == "gru":
-        return ("input", *gates, "output")
-    projected = layer.cells[0].projection is not None
-    return ("input", *gates, "cell", *(["hidden"] if projected else []), "output")
+    """The signals that always get a map. An RNN has no gates, so its sum gets one."""
+    return ("input", "sum", "output") if layer.kind == "rnn" else counted_signals(layer)

@@ -26,6 +26,11 @@ def pixel(color: str) -> int:
     return QColor(color).rgb()
 
 
+def _channels(color: str) -> Array:
+    found = QColor(color)
+    return np.array([found.red(), found.green(), found.blue()], np.float32)[:, None, None]
+
+
 @lru_cache(maxsize=16)
 def _table(style: Style, name: MapName | Literal["gray"]) -> Array:
     gray = np.repeat(np.arange(256)[:, None], 3, axis=1)
@@ -67,16 +72,21 @@ class ColorScale:
 
 @dataclass(frozen=True)
 class FlagColors:
-    """A colour for each bit of a set of flags. Where several are set, the last one shows."""
+    """A colour for each bit of a set of flags, as strong as its share. Later ones lie on top."""
 
     colors: Mapping[int, str]
     names: Mapping[int, str]  # of the bits that the key lists
+    shares: Mapping[int, Array]  # shaped like the picture
+    floors: Mapping[int, float]  # the least strength of a bit that is there at all
 
     def paint(self, picture: Pooled, style: Style) -> Array:
-        table = np.full(256, pixel(style.colors.surface), np.uint32)
-        for bit, color in self.colors.items():
-            table[np.arange(256) & bit != 0] = pixel(color)
-        return table.take(picture.values.T)
+        shades = np.empty((3, *picture.values.shape), np.float32)
+        shades[:] = _channels(style.colors.surface)
+        for bit, share in self.shares.items():
+            strength = np.clip(share, self.floors.get(bit, 0.0) * (share > 0), 1, dtype=np.float32)
+            shades += strength * (_channels(self.colors[bit]) - shades)
+        red, green, blue = (shades + 0.5).astype(np.uint32)
+        return np.ascontiguousarray((0xFF000000 | red << 16 | green << 8 | blue).T)
 
     def draw_key(self, painter: QPainter, area: QRectF, style: Style) -> None:
         entries = [(name, self.colors[bit]) for bit, name in self.names.items()]

@@ -37,12 +37,15 @@ class Pointer(QObject):
         self._drag: Drag | None = None
         self._pressed = self._last = QPointF()
         self._has_moved = False
+        self._hovered: QPointF | None = None
+        stack.pulled.connect(self._read_out)  # the value under a resting pointer changes too
         stack.viewport().setMouseTracking(True)
         stack.viewport().installEventFilter(self)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         kind = event.type()
         if kind == QEvent.Type.Leave:
+            self._hovered = None
             self.read_out.emit("")
         if not isinstance(event, QMouseEvent | QWheelEvent | QContextMenuEvent):
             return False
@@ -143,14 +146,21 @@ class Pointer(QObject):
 
     def _hover(self, at: QPointF) -> None:
         self._stack.settle()
+        zone, self._hovered = self._zone(at), at
+        self._read_out()
+        shape = Qt.CursorShape.CrossCursor if zone == "plot" else Qt.CursorShape.ArrowCursor
+        is_near = zone in ("plot", "axis") and self._cursor_near(at)
+        self._stack.viewport().setCursor(Qt.CursorShape.SizeHorCursor if is_near else shape)
+
+    def _read_out(self) -> None:
+        at = self._hovered
+        if at is None or self._drag or not self._stack.lanes or not self._stack.isVisible():
+            return
         zone, lane = self._zone(at), self._stack.lane_at(at.y())
         text = ""
         if lane is not None and zone == "plot":
             text = lane.readout(self._step_at(at.x()), at.y() - lane.y())
         self.read_out.emit(text or _HINTS.get(zone, ""))
-        shape = Qt.CursorShape.CrossCursor if zone == "plot" else Qt.CursorShape.ArrowCursor
-        is_near = zone in ("plot", "axis") and self._cursor_near(at)
-        self._stack.viewport().setCursor(Qt.CursorShape.SizeHorCursor if is_near else shape)
 
     def _scroll(self, event: QWheelEvent) -> None:
         at, keys = event.position(), event.modifiers()

@@ -35,7 +35,7 @@ class Theme(msgspec.Struct, frozen=True):
     selection: str  # the background of a selected row
     good: str
     warning: str  # also marks what-if results and edited fields
-    danger: str  # also marks clamped values
+    danger: str  # measured harm, and failures
     reference: str  # the float curve
     quantized: str
     pinned: str
@@ -48,6 +48,10 @@ class Theme(msgspec.Struct, frozen=True):
     def signal_color(self, signal: str) -> str:
         """The one colour of a gate or signal. A gate's sum shares it."""
         return self.signals.get(signal.removesuffix("_sum"), self.signals["output"])
+
+    def saturation_color(self, is_harmful: bool) -> str:
+        """Saturation is neutral until it is measured to do harm."""
+        return self.danger if is_harmful else self.muted
 
     def color_map(self, name: MapName) -> NDArray[np.uint8]:
         """A read-only table [256, 3] of red, green and blue."""

@@ -8,15 +8,14 @@ from typing import Any
 from gatescope import diagnosis as diagnosing
 from gatescope.api.result import Account, JobResult, TextGrid, TextLine, heading, note_lines
 from gatescope.api.session import Session
-from gatescope.diagnosis import Cause, Diagnosis, verdict
+from gatescope.diagnosis import Cause, Diagnosis, summary
 from gatescope.diagnosis.report import as_data, html_report
-from gatescope.diagnosis.wording import as_options
+from gatescope.diagnosis.wording import as_options, simulation_sentence
 from gatescope.errors import EditError
 from gatescope.findings import Finding
 from gatescope.layers.metrics import format_db
 from gatescope.util.files import write_atomically
 from gatescope.util.progress import Progress, portion
-from gatescope.util.text import percent
 
 _LISTED_CAUSES = 10
 
@@ -60,11 +59,11 @@ class DiagnoseResult(JobResult):
         }
 
     def _headline(self) -> str:
-        return f"{self._diagnosis.label}\n  {verdict(self._diagnosis)[0]}"
+        return f"{self._diagnosis.label}\n  {summary(self._diagnosis)[0]}"
 
     def account(self) -> Account:
         diagnosis = self._diagnosis
-        first, *others = verdict(diagnosis)
+        first, *others = summary(diagnosis)
         yield from (heading(self._session, diagnosis.label), TextLine(), TextLine(first, "strong"))
         yield from (*map(TextLine, others), TextLine())
         if diagnosis.causes:
@@ -102,20 +101,16 @@ def write_report(session: Session, diagnosis: Diagnosis, path: Path, progress: P
 
 
 def _causes(diagnosis: Diagnosis) -> Account:
-    attribution = diagnosis.attribution
     rows = [
         (
-            cause.title + " (partly hidden by errors upstream)" * cause.hidden_by_upstream,
+            cause.title + cause.caveat,
             format_db(cause.alone_db),
             format_db(cause.without_db),
         )
         for cause in diagnosis.causes[:_LISTED_CAUSES]
     ]
-    yield TextGrid(("cause", "SQNR with it alone", "without it"), rows)
-    yield TextLine(
-        f"All {len(diagnosis.causes)} together give {format_db(attribution.simulated_db)}, which "
-        f"leaves {percent(attribution.unexplained)} of the real error unexplained."
-    )
+    yield TextGrid(("simulated cause", "SQNR with it alone", "without it"), rows)
+    yield TextLine(simulation_sentence(diagnosis))
     yield TextLine()
 
 

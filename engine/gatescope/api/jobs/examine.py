@@ -34,7 +34,6 @@ class Examination:
     ranking: Ranking
     diagnosed: Sample
     diagnosis: Diagnosis | None = None  # it follows the ranking
-    health: str = ""
 
 
 def examine(
@@ -46,7 +45,6 @@ def examine(
     """Diagnose affordable samples, or the `whole` data. The ranking is published first."""
     from gatescope.diagnosis import diagnose, rank_sequences
     from gatescope.diagnosis.sampling import affordable_sample, renumbered
-    from gatescope.diagnosis.wording import health
 
     experiment, settings = session.experiment, session.settings
     budgets = RANKING_BUDGET, DIAGNOSIS_BUDGET / len(experiment.model.layers)
@@ -56,4 +54,5 @@ def examine(
     publish(results)
     known = ranking if diagnosed.experiment is ranked.experiment else None
     diagnosis = diagnose(diagnosed.experiment, settings, portion(progress, 0.1, 1), known)
-    return replace(results, diagnosis=renumbered(diagnosis, diagnosed), health=health(diagnosis))
+    diagnosis = replace(renumbered(diagnosis, diagnosed), verdict=ranking.verdict)
+    return replace(results, diagnosis=diagnosis)

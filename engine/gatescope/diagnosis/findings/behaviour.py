@@ -15,12 +15,13 @@ from gatescope.diagnosis.findings.evidence import (
 )
 from gatescope.diagnosis.layer_statistics import LayerSurvey
 from gatescope.diagnosis.results import finite_db
-from gatescope.diagnosis.wording import DAMAGED_DB, FLOAT_DB, HEALTHY_DB
+from gatescope.diagnosis.wording import FLOAT_DB, HEALTHY_DB, price_sentence
 from gatescope.findings import Finding, Place
 from gatescope.graph.program import calls_in
 from gatescope.layers import Array
 from gatescope.layers.metrics import ErrorStats, format_db, measure, sqnr_db
 from gatescope.run.saturation import IdleUnit, idle_units
+from gatescope.run.verdict import DEGRADED_DB
 from gatescope.runtimes.layer_runner import LayerRunner
 from gatescope.util.progress import Progress
 from gatescope.util.text import counted
@@ -29,6 +30,8 @@ _GROWTH_DB = 10.0
 _LEAST_LENGTH = 16  # steps, to tell early from late
 _LEAST_STEPS = 100  # of all sequences together, to call a unit idle
 _CARRIED_CALLS = 64
+#: A cell runs away if it gets this far, and this many times as far in twice the steps.
+_RUNAWAY_PEAK, _RUNAWAY_GROWTH = 32.0, 1.7
 
 
 def growth_findings(evidence: Evidence, root_fix: Fix) -> Iterator[Finding]:
@@ -41,7 +44,7 @@ def growth_findings(evidence: Evidence, root_fix: Fix) -> Iterator[Finding]:
         early, late = (float(sqnr_db(*quarters[k].sum(axis=1))) for k in (0, -1))
         if late >= FLOAT_DB or finite_db(early) - finite_db(late) < _GROWTH_DB:
             continue
-        is_grave = late < DAMAGED_DB and evidence.sqnr_db < HEALTHY_DB
+        is_grave = late < DEGRADED_DB and evidence.sqnr_db < HEALTHY_DB
         yield Finding(
             "error-grows-with-time",
             "warning" if is_grave else "info",
@@ -54,6 +57,43 @@ def growth_findings(evidence: Evidence, root_fix: Fix) -> Iterator[Finding]:
             root_fix,
         )
         return
+
+
+def runaway_findings(evidence: Evidence, known: Sequence[Finding]) -> Iterator[Finding]:
+    """Cells that still grow at the end of the data, in the reference.
+
+    It is a warning only where the cell's format costs something that no `known` fix recovers.
+    """
+    for watched in evidence.survey.layers:
+        layer, peaks = watched.layer, watched.cell_peaks[: watched.filled.shape[1]]
+        if not peaks.size or watched.length < _LEAST_LENGTH:
+            continue
+        backward = np.repeat([cell.reverse for cell in layer.cells], layer.units)
+        peaks = np.where(backward, peaks[::-1], peaks)
+        early, late = (half.max(axis=0) for half in np.array_split(peaks, 2))
+        growing = np.flatnonzero((late >= _RUNAWAY_PEAK) & (late >= _RUNAWAY_GROWTH * early))
+        if not len(growing):
+            continue
+        unit = int(growing[late[growing].argmax()])
+        about_cell = [
+            finding
+            for finding in known
+            if finding.layer == layer.index and finding.place and finding.place.signal == "cell"
+            if finding.severity != "info" and not finding.fix and finding.cost_db
+        ]
+        cost = max((finding.cost_db or 0.0 for finding in about_cell), default=None)
+        others = f", like that of {counted(len(growing) - 1, 'other unit')}" * (len(growing) > 1)
+        yield Finding(
+            "cell-runs-away",
+            "info" if cost is None else "warning",
+            layer.index,
+            f"The cell of unit {unit} in {layer.id} keeps growing{others}: in float it reaches "
+            f"{late[unit]:.3g} in {watched.length:,} steps."
+            + ("" if cost is None else f" {price_sentence(cost, simulated=True)}"),
+            "Longer sequences take it further. Reset the state in time, or train with a cell clip.",
+            cost,
+            Place("gates", unit=unit, signal="cell"),
+        )
 
 
 def state_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
@@ -77,7 +117,8 @@ def state_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
     for runs in zip(
         *(on.chunks(variant, progress=progress) for on, variant in passes), strict=True
     ):
-        for reference, fresh, stale in zip(*(run.outputs for run in runs), strict=True):
+        for j in simulation.variant.program.results:
+            reference, fresh, stale = (run.outputs[j] for run in runs)
             with_reset += measure(reference.real.ravel(), fresh.real.ravel())
             without += measure(reference.real.ravel(), stale.real.ravel())
     cost = min(with_reset.sqnr_db, FLOAT_DB) - finite_db(without.sqnr_db)

@@ -31,18 +31,23 @@ def defect_findings(
             gain = max(min(trial.sqnr_db, FLOAT_DB) - evidence.sqnr_db, 0.0) if trial else None
             finding = replace(finding, cost_db=gain)
         findings.append(finding)
-    return [*findings, *_unexplained(evidence, findings)]
+    misread = [finding for finding in known if finding.code == "bias-scale-mismatch"]
+    explained_db = sum(finding.cost_db or 0.0 for finding in misread)
+    return [*findings, *_unexplained(evidence, findings, explained_db)]
 
 
-def _unexplained(evidence: Evidence, defects: Sequence[Finding]) -> Iterator[Finding]:
+def _unexplained(
+    evidence: Evidence, defects: Sequence[Finding], explained_db: float
+) -> Iterator[Finding]:
+    """`explained_db` is what faults outside the simulation are measured to cost."""
     attribution = evidence.attribution
-    cost = min(attribution.simulated_db, FLOAT_DB) - evidence.sqnr_db
+    cost = min(attribution.simulated_db, FLOAT_DB) - evidence.sqnr_db - explained_db
     if (severity := evidence.severity(cost)) != "info":
         yield Finding(
             "unexplained-error",
             at_most_warning(severity),
             None,
-            f"The error sources leave {percent(attribution.unexplained)} of the error unexplained; "
+            f"The simulated sources leave {percent(attribution.unexplained)} of the error unexplained; "
             "it arises inside the runtime's arithmetic.",
             "The runtime has a known defect here, which is the likely cause."
             if any(defect.severity != "info" for defect in defects)

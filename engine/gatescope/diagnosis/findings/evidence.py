@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from gatescope.diagnosis.ablation import Simulation
 from gatescope.diagnosis.layer_statistics import Survey
 from gatescope.diagnosis.results import Attribution, Ranking, Switch, finite_db
-from gatescope.diagnosis.wording import DAMAGED_DB, HEALTHY_DB
+from gatescope.diagnosis.wording import HEALTHY_DB
 from gatescope.edits.settings import EditValue, Settings
 from gatescope.findings import Severity
 from gatescope.run.experiment import Experiment
 from gatescope.run.parallel import ParallelScorer
+from gatescope.run.verdict import DEGRADED_DB, Verdict
 
 #: Gains in output SQNR: the least that is more than luck in rounding, and those that raise alarm.
 NOTABLE_DB, WARNING_DB, ERROR_DB = 1.0, 3.0, 9.0
@@ -40,11 +41,20 @@ class Evidence:
     def sqnr_db(self) -> float:
         return finite_db(self.ranking.score.sqnr_db)
 
-    def severity(self, cost_db: float) -> Severity:
-        """A cost is grave only where the output is poor; made-up input proves no error."""
-        if cost_db >= ERROR_DB and self.sqnr_db < DAMAGED_DB and not self.experiment.data.generated:
+    @property
+    def verdict(self) -> Verdict:
+        return self.ranking.verdict
+
+    def severity(self, cost_db: float, layer: int | None = None) -> Severity:
+        """A cost is grave only where the output or that layer is poor.
+
+        Only a damaged model has errors, and made-up input proves none.
+        """
+        is_damaged = self.verdict.health == "damaged" and self.sqnr_db < DEGRADED_DB
+        if cost_db >= ERROR_DB and is_damaged and not self.experiment.data.generated:
             return "error"
-        return "warning" if cost_db >= WARNING_DB and self.sqnr_db < HEALTHY_DB else "info"
+        is_poor = self.sqnr_db < HEALTHY_DB or layer in self.verdict.ruined_layers
+        return "warning" if cost_db >= WARNING_DB and is_poor else "info"
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,23 +6,32 @@ import numpy as np
 
 from gatescope.diagnosis.ablation import REST
 from gatescope.diagnosis.findings.evidence import Evidence, Suspect
-from gatescope.diagnosis.ranges import Distribution, SignalRange
+from gatescope.diagnosis.ranges import Distribution, SignalRange, output_ranges
 from gatescope.diagnosis.results import Source, Switch
 from gatescope.diagnosis.sources import part_of_signal, part_of_tensor
 from gatescope.diagnosis.weights import WeightStats, weight_stats
+from gatescope.diagnosis.wording import share_of
 from gatescope.edits.settings import EditValue
 from gatescope.layers import Array, Layer
 from gatescope.layers.metrics import format_db
-from gatescope.tuning.ranges import promising_formats, safe_format
+from gatescope.run.saturation import EventCount
+from gatescope.tuning.ranges import covering, promising_formats, safe_format
 from gatescope.util.text import percent, span, words
 
 _WASTED_SHARE = 0.35  # a range is wasted if the bulk of the values spans less of it
+#: It is wasted too if this share of the values spans less than that share of it.
+_CORE_SHARE, _STRETCHED_SHARE = 0.9, 0.02
 _OVERSHOOT = 0.1  # of a range's width; rare values this far outside it are suspect
 _COARSE_WEIGHTS_DB = 32.0  # a matrix that fills its 8 bits has 40 or more
 
 
-def misfit_of(found: SignalRange, what: str) -> tuple[str, str] | None:
-    """The code and the problem, if the range is too narrow or too wide for the values."""
+def misfit_of(
+    found: SignalRange, what: str, counted: EventCount | None = None
+) -> tuple[str, str] | None:
+    """The code and the problem, if the range is too narrow or too wide for the values.
+
+    `counted` is what the real run clamps, for a signal of a layer.
+    """
     if found.format is None:
         return None
     values, (low, high) = found.distribution, found.format.real_range
@@ -35,11 +44,27 @@ def misfit_of(found: SignalRange, what: str) -> tuple[str, str] | None:
             f"{span(*values.bulk)}, on {percent(found.used)} of the codes"
         )
     if is_clamped or max(low - values.low, values.high - high) > _OVERSHOOT * (high - low):
+        lost = f"{percent(max(found.outside, 1e-9))} of them lie outside"
+        if counted:
+            lost = f"{share_of(counted.clamped, counted, found.signal)} are clamped"
         return "data-outside-range", (
-            f"The range of {what} is {span(low, high)}, but the values reach "
-            f"{span(values.low, values.high)}, and {percent(max(found.outside, 1e-9))} are clamped"
+            f"The range of {what} is {span(low, high)}, but in float the values reach "
+            f"{span(values.low, values.high)}, and {lost}"
+        )
+    first, last = _core(values)
+    if 0 < (used := (last - first) / (high - low)) < _STRETCHED_SHARE:
+        return "range-wasted", (
+            f"Outliers stretch the range of {what} to {span(low, high)}, but {_CORE_SHARE:.0%} "
+            f"of the values lie within {span(first, last)}, on {percent(used)} of the codes"
         )
     return None
+
+
+def _core(values: Distribution) -> tuple[float, float]:
+    """The range without outliers, which may be a whole step of a short sequence."""
+    tail = 50 * (1 - _CORE_SHARE)
+    first, last = np.percentile(values.values, [tail, 100 - tail]).tolist()
+    return min(first, 0.0), max(last, 0.0)
 
 
 RANGE_REMEDIES = {
@@ -54,31 +79,34 @@ def _with_extremes(values: Distribution) -> Array:
 
 def signal_suspects(evidence: Evidence, layer: Layer, found: SignalRange) -> Iterator[Suspect]:
     signal, cell = found.signal, layer.cells[0]
-    if found.format is None or not (misfit := misfit_of(found, f"{layer.id}'s {signal}")):
+    counted = evidence.survey.layers[layer.index].events.get(signal)
+    if not found.format or not (misfit := misfit_of(found, f"{layer.id}'s {signal}", counted)):
         return
     # Without a projection the two are one signal, and an earlier edit of the other would clash.
     same = f"{layer.id}.hidden_" if signal == "output" and cell.projection is None else None
     clashing = {key: None for key in evidence.settings.edits if same and key.startswith(same)}
     prefix = f"{layer.id}.{signal}_"
+    formats = promising_formats(_with_extremes(found.distribution), found.format)[:4]
+    if misfit[0] == "range-wasted":
+        first, last = _core(found.distribution)
+        formats += [covering(room * first, room * last, found.format) for room in (2, 8)]
     fixes = [
         {**clashing, f"{prefix}scale": q.scale, f"{prefix}zero_point": q.zero_point}
-        for q in promising_formats(_with_extremes(found.distribution), found.format)[:4]
+        for q in formats
     ]
     switch = Switch(layer.index, part_of_signal(cell, signal)[0])
     yield Suspect(misfit[0], switch, signal, misfit[1], RANGE_REMEDIES[misfit[0]], fixes)
 
 
 def output_suspects(evidence: Evidence) -> Iterator[Suspect]:
-    ports = evidence.simulation.variant.program.outputs
-    for j, (port, sample) in enumerate(zip(ports, evidence.survey.outputs, strict=True)):
-        found = SignalRange("output", Distribution.of(sample), port.quantization)
+    for j, found in output_ranges(evidence.experiment, evidence.settings).items():
         if found.format is None or not (misfit := misfit_of(found, f"the model's output {j}")):
             continue
         safe = safe_format(_with_extremes(found.distribution), found.format)
         zero_point = safe.zero_point - safe.limits[0] + found.format.limits[0]
         fix = {f"output{j}.scale": safe.scale, f"output{j}.zero_point": zero_point}
         remedy = RANGE_REMEDIES[misfit[0]]
-        yield Suspect(misfit[0], REST, None, misfit[1], remedy, [fix], "sequences")
+        yield Suspect(misfit[0], REST, found.signal, misfit[1], remedy, [fix])
 
 
 def weight_suspects(evidence: Evidence, layer: Layer) -> Iterator[Suspect]:

@@ -26,7 +26,7 @@ def find_suspects(evidence: Evidence) -> Iterator[Suspect]:
                 yield from signal_suspects(evidence, layer, signals[name])
         if "cell" in signals:
             yield from clip_suspects(evidence, layer, signals["cell"])
-            yield from cell_suspects(layer, signals["cell"])
+            yield from cell_suspects(evidence, layer, signals["cell"])
         yield from sum_suspects(evidence, layer, signals)
         yield from weight_suspects(evidence, layer)
     yield from output_suspects(evidence)

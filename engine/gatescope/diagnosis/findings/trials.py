@@ -83,21 +83,23 @@ def _finding(
         if evidence.attribution.is_incomplete:
             after = before  # the simulation's gain says little about the exact arithmetic
     cost = max(after - before, 0.0)
-    if not fix and not suspect.conspicuous and evidence.severity(cost) == "info":
+    if not fix and not suspect.conspicuous and evidence.severity(cost, cause.layer) == "info":
         return None
     if cost < NOTABLE_DB and evidence.attribution.is_incomplete and evidence.sqnr_db < HEALTHY_DB:
         price = "Its effect cannot be told from the error that is left unexplained."
     elif cost < NOTABLE_DB and cause.alone_db < HEALTHY_DB:
         price = "Larger errors hide its effect for now."
+    elif cost < NOTABLE_DB and evidence.verdict.is_out_of_scale:
+        price, remedy = "The float model is as saturated.", "Scale the input first."
     elif cost < NOTABLE_DB:
         price, remedy = "On this data that does no harm.", "Nothing needs to change."
     elif after >= FLOAT_DB:
-        price = "That is all of the error."
+        price = "That is all of the error." if fix else "In simulation, that is all of the error."
     else:
-        price = price_sentence(cost)
+        price = price_sentence(cost, simulated=not fix)
     return Finding(
         suspect.code,
-        evidence.severity(cost),
+        evidence.severity(cost, cause.layer),
         cause.layer,
         f"{suspect.problem}. {price}",
         remedy,

@@ -4,7 +4,8 @@ from dataclasses import asdict
 from typing import Any
 
 from gatescope.diagnosis.results import Diagnosis, finite_db
-from gatescope.diagnosis.wording import health, verdict
+from gatescope.diagnosis.wording import summary
+from gatescope.run.scoring import Score
 
 WORST_SEQUENCES = 20
 
@@ -16,23 +17,36 @@ def _finite(values: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _against_unedited(score: Score) -> dict[str, Any]:
+    return {
+        "sqnr_db": finite_db(score.sqnr_db),
+        "agreement": score.agreement,
+        "accuracy": score.accuracy,
+        "unedited_accuracy": score.reference_accuracy,
+    }
+
+
 def as_data(diagnosis: Diagnosis) -> dict[str, Any]:
     score, attribution = diagnosis.ranking.score, diagnosis.attribution
+    edit = diagnosis.verdict.edit
     layers = [
         {key: getattr(layer, key) for key in ("layer", "total_db", "own_db", "inherited_db")}
+        | {"saturation": {name: asdict(count) for name, count in layer.saturation.items()}}
         for layer in diagnosis.layers
     ]
     return _finite(
         {
             "sqnr_db": diagnosis.sqnr_db,
-            "health": health(diagnosis),
-            "verdict": verdict(diagnosis),
+            "health": diagnosis.verdict.health,
+            "verdict": summary(diagnosis),
             "label": diagnosis.label,
             "what_if": diagnosis.what_if,
             "sequences": len(score.error_energy),
             "agreement": score.agreement,
             "accuracy": score.accuracy,
             "reference_accuracy": score.reference_accuracy,
+            "edit": edit and _against_unedited(edit),
+            "total": edit and _against_unedited(diagnosis.verdict.total),
             "worst_sequences": diagnosis.ranking.order[:WORST_SEQUENCES].tolist(),
             "divergence": diagnosis.divergence and asdict(diagnosis.divergence),
             "stages": [_finite(asdict(stage)) for stage in diagnosis.stages],

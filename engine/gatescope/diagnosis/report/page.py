@@ -9,7 +9,7 @@ from gatescope.diagnosis.report.charts import Chart, Mark, histogram_chart, line
 from gatescope.diagnosis.results import Diagnosis, Onset, finite_db, shares_of
 from gatescope.diagnosis.sequences import side_by_side
 from gatescope.diagnosis.weights import WeightStats, weight_stats
-from gatescope.diagnosis.wording import as_options, health, verdict
+from gatescope.diagnosis.wording import as_options, simulation_sentence, summary
 from gatescope.layers import Layer
 from gatescope.layers.metrics import format_db
 from gatescope.run.experiment import Experiment
@@ -47,8 +47,10 @@ def html_report(experiment: Experiment, diagnosis: Diagnosis, progress: Progress
         experiment=experiment,
         diagnosis=diagnosis,
         score=ranking.score,
-        health=health(diagnosis),
-        verdict=verdict(diagnosis),
+        total=diagnosis.verdict.total,
+        health=diagnosis.verdict.health,
+        verdict=summary(diagnosis),
+        together=simulation_sentence(diagnosis),
         span=span,
         as_options=as_options,
         cause_shares=shares_of(noise),

@@ -59,6 +59,7 @@ class FloatOptions(NamedTuple):
     squares_variance: Data
     hidden_from_candidate: Data
     half_state: Data
+    clamps_input_term: Data
 
 
 class PackedCell(NamedTuple):
@@ -73,6 +74,7 @@ class PackedCell(NamedTuple):
     aux: PackedMatrix | None
     recurrent: PackedMatrix
     bias: Data  # for each column; zero with layer norm
+    input_term_limits: Data  # for each column
     second: PackedMatrix  # an LSTM's projection, or the recurrent weights of a GRU's candidate
     second_bias: Data
     peepholes: Data  # [gate, units], like the next two

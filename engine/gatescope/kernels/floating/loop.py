@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gatescope.kernels.floating.arithmetic import Arithmetic, transform
 from gatescope.kernels.floating.layout import FloatBuffers, PackedCell, Scratch
 from gatescope.layers.signals import SIGNAL_NUMBERS, Kind
-from gatescope.simd import LANES, Memory, Number, Vector, span
+from gatescope.simd import LANES, Memory, Number, Vector, span, when
 from gatescope.simd import ops as v
 
 
@@ -155,3 +155,7 @@ def _multiply_input(
     if cell.aux is not None:
         aux = x.between(cell.input.features, x.shape[1], axis=1)
         arithmetic.multiply_input(cell.aux, aux, steps, sums, sums)
+    with when(cell.options.clamps_input_term):
+        for step in span(0, steps):
+            row = sums.at(step).between(0, cell.input_term_limits.shape[0])
+            transform(row, lambda term, end: v.clamp(term, -end, end), row, cell.input_term_limits)

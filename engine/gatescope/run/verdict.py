@@ -1,0 +1,127 @@
+"""The one verdict on a variant, from the harm that it is measured to do."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from gatescope.edits.settings import Settings
+from gatescope.host.execution import Run
+from gatescope.layers import Array
+from gatescope.layers.metrics import energies, sqnr_db
+from gatescope.run.experiment import Experiment
+from gatescope.run.saturation import overdriven_sums
+from gatescope.run.scoring import Score, Scorer
+from gatescope.run.stream import stream
+from gatescope.util.progress import Progress, portion, silent
+
+Health = Literal["healthy", "degraded", "damaged"]
+#: From the mildest word to the gravest.
+HEALTHS: tuple[Health, ...] = ("healthy", "degraded", "damaged")
+
+#: The shares of the task's metric whose loss makes a model degraded, and damaged.
+DEGRADING_LOSS, DAMAGING_LOSS = 0.02, 0.05
+#: Below the first an output is degraded. Below the second it is damaged, unless the task's metric
+#: shows otherwise. Below the third, an output or a layer is ruined whatever that shows.
+DEGRADED_DB, DAMAGED_DB, RUINED_DB = 25.0, 20.0, 10.0
+#: An input is out of scale if it alone saturates this share of the first layer's gates,
+_OVERDRIVEN_SHARE = 0.5
+#: unless the reference beats the commonest label by this much, and so was trained on such input.
+_SKILL = 0.2
+
+
+def judge(
+    task_loss: float | None, output_db: float, worst_layer_db: float, is_out_of_scale: bool
+) -> Health:
+    """The gravest word that any one measure earns, so a worse model never gets a milder one."""
+    loss = task_loss or 0.0
+    if loss >= DAMAGING_LOSS or output_db < (DAMAGED_DB if task_loss is None else RUINED_DB):
+        return "damaged"
+    is_poor = loss >= DEGRADING_LOSS or output_db < DEGRADED_DB or worst_layer_db < RUINED_DB
+    return "degraded" if is_poor or is_out_of_scale else "healthy"
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """What a variant does to the model's outputs and layers, and the word for it."""
+
+    rounding: Score  # the variant against its reference, which shares its toggles and probes
+    edit: Score | None  # that reference against the unedited one; None if they are the same
+    total: Score  # the variant against the unedited reference
+    layer_energies: Array  # [layer, 2] at its output: the reference's, and the error's
+    input_sums: Array  # of the first layer's gates: those that the input saturates, and all
+
+    @classmethod
+    def joined(cls, parts: Sequence["Verdict"]) -> "Verdict":
+        """Of consecutive parts of the data."""
+        edits = [part.edit for part in parts if part.edit]
+        return cls(
+            Score.joined([part.rounding for part in parts]),
+            Score.joined(edits) if edits else None,
+            Score.joined([part.total for part in parts]),
+            np.sum([part.layer_energies for part in parts], axis=0),
+            np.sum([part.input_sums for part in parts], axis=0),
+        )
+
+    @property
+    def health(self) -> Health:
+        worst_layer_db = float(self.layers_db.min())
+        return judge(self.total.task_loss, self.total.sqnr_db, worst_layer_db, self.is_out_of_scale)
+
+    @property
+    def edit_health(self) -> Health:
+        """The word for the toggles and probes alone."""
+        edit = self.edit
+        return judge(edit.task_loss, edit.sqnr_db, np.inf, False) if edit else "healthy"
+
+    @property
+    def sequences(self) -> int:
+        return len(self.total.error_energy)
+
+    @property
+    def layers_db(self) -> Array:
+        return sqnr_db(*self.layer_energies.T)
+
+    @property
+    def ruined_layers(self) -> list[int]:
+        """The worst first."""
+        return [int(k) for k in np.argsort(self.layers_db) if self.layers_db[k] < RUINED_DB]
+
+    @property
+    def overdriven_share(self) -> float:
+        return float(self.input_sums[0] / max(self.input_sums[1], 1))
+
+    @property
+    def is_out_of_scale(self) -> bool:
+        """Whether the input saturates the float model too, so that agreeing with it says little."""
+        skill = self.total.reference_skill or 0.0
+        return self.overdriven_share >= _OVERDRIVEN_SHARE and skill < _SKILL
+
+
+def measure_verdict(
+    experiment: Experiment, settings: Settings, progress: Progress = silent
+) -> Verdict:
+    """One pass of the variant and its reference; with a toggle or probe, one more of each."""
+    variant, reference = experiment.variant(settings), experiment.reference(settings)
+    layer_energies, input_sums = np.zeros((len(variant.layers), 2)), np.zeros(2, np.int64)
+    split = 0.4 if reference.what_if else 1.0
+
+    def watched() -> Iterator[tuple[tuple[Array, ...], Run]]:
+        within = portion(progress, 0, split)
+        for chunk in stream(experiment, reference, variant, traced=True, progress=within):
+            for k in chunk.spans:
+                for blocks in chunk.blocks(k, reference, variant):
+                    wanted, found = (block.trace.real("output") for block in blocks)
+                    layer_energies[k] += np.sum(energies(wanted, found, keep=0), axis=1)
+            exact = chunk.runs[reference]
+            input_sums[:] += overdriven_sums(reference.layers[0], exact.feeds[0])
+            yield tuple(output.real for output in exact.outputs), chunk.runs[variant]
+
+    rounding = Scorer(experiment, reference).score_runs(watched(), variant.program.results)
+    if not reference.what_if:
+        return Verdict(rounding, None, rounding, layer_energies, input_sums)
+    unedited = Scorer(experiment)
+    edit = unedited.score(reference, portion(progress, split, 0.8))
+    total = unedited.score(variant, portion(progress, 0.8, 1))
+    return Verdict(rounding, edit, total, layer_energies, input_sums)

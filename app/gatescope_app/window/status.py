@@ -73,7 +73,9 @@ class StatusBar(QStatusBar):
         self.readout.setContentsMargins(0, 1, 0, 1)
         self.work = WorkIndicator(controller)
         figures = (self.status, self.generated, self.arithmetic, self.health, self.outputs)
-        layout = row(*figures, self.sqnr, self.clamped, self.readout, self.work)
+        self._of_layer = QWidget()
+        self._of_layer.setLayout(row(self.sqnr, self.clamped))
+        layout = row(*figures, self._of_layer, self.readout, self.work)
         layout.setContentsMargins(GAP, 1, SPACE, 2)
         layout.setStretchFactor(self.readout, 1)
         holder = QWidget()
@@ -85,10 +87,14 @@ class StatusBar(QStatusBar):
         scores.changed.connect(self._show_outputs)
 
     def _read_out(self, text: str) -> None:
-        """Where both do not fit, the model's figure gives way to the value under the pointer."""
+        """The layer's figures give way to the value under the pointer, and then the model's."""
         self.readout.setText(text)
-        room = self.readout.width() + self.outputs.label.width() * self.outputs.isVisible()
-        self.readout.setMinimumWidth(min(_text_width(self.readout), room))
+        wanted, of_layer = _text_width(self.readout), self._of_layer
+        room = self.readout.width() + of_layer.width() * of_layer.isVisible()
+        if not text or wanted + of_layer.sizeHint().width() > room:  # no flicker as it moves
+            of_layer.setVisible(not text)
+        room += self.outputs.label.width() * self.outputs.isVisible()
+        self.readout.setMinimumWidth(min(wanted, room))
 
     def _show_preview(self) -> None:
         preview = self._controller.preview
@@ -224,7 +230,7 @@ def _describe(verdict: Verdict, sequences: int) -> tuple[str, str]:
             was = "was" if verdict.edit else "reference"
             parts.insert(0, f"accuracy {total.accuracy:.1%} ({was} {total.reference_accuracy:.1%})")
             tip += f"\n{agreement.capitalize()}."
-    if verdict.ruined_layers:
+    if verdict.ruined_layers and len(verdict.layers_db) > 1:
         worst = verdict.ruined_layers[0]
         parts.append(f"layer{worst} {format_db(verdict.layers_db[worst])}")
     if verdict.is_out_of_scale:

@@ -1,5 +1,6 @@
 """From a file, a folder or arrays to a data set."""
 
+from gatescope.layers.metrics import OVERFLOWING
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -33,8 +34,6 @@ from gatescope.layers import Array
 from gatescope.util.text import counted
 
 Location = str | PathLike[str]
-#: From here on, a square no longer fits float32.
-_OVERFLOWING = 1e19
 
 
 def load_data(
@@ -196,7 +195,7 @@ def _axis_notes(array: Array, layout: Layout) -> tuple[str, ...]:
 def _magnitude_notes(dataset: Dataset) -> tuple[str, ...]:
     arrays = (x for group in dataset.groups for x in group.values() if x.dtype.kind == "f")
     peak = max((max(-float(x.min()), float(x.max())) for x in arrays if x.size), default=0.0)
-    if peak < _OVERFLOWING:
+    if peak < OVERFLOWING:
         return ()
     return (
         f"The input reaches {peak:.3g}, so large that float32 arithmetic on it overflows. "

@@ -89,15 +89,16 @@ def divergence_of(
     telling = "output" if cells[0].projection is None and relative[layer, "output"] else signal
     unit = int(sums[layer, telling][1].argmax())
 
-    errors = np.concatenate(
-        [
-            np.square(absolute_error(exact[:, unit], found[:, unit]))
-            for k, name, exact, found in walk(portion(progress, 0.5, 1))
-            if (k, name) == (layer, signal)
-        ]
-    )
+    courses = []  # of that unit's error, and of all units'
+    for k, name, exact, found in walk(portion(progress, 0.5, 1)):
+        if (k, name) == (layer, signal):
+            squared = np.square(absolute_error(exact, found))
+            courses.append([squared[:, unit].copy(), squared.sum(axis=1)])
+    errors = np.concatenate(courses, axis=1)
     is_backward = cells[unit * len(cells) // sums[layer, signal].shape[1]].reverse
-    step = len(errors) - 1 - _onset(errors[::-1]) if is_backward else _onset(errors)
+    # One unit's noise is uneven, so it cannot leave the reference before the layer does.
+    step = max(map(_onset, errors[:, ::-1] if is_backward else errors))
+    step = errors.shape[1] - 1 - step if is_backward else step
     return Onset(sequence, layer, step, signal, unit)
 
 

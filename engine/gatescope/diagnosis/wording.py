@@ -1,5 +1,6 @@
 """A diagnosis in plain words, for the command line, the window and the report."""
 
+from gatescope.run.verdict import RUINED_DB
 from collections.abc import Iterator
 
 from gatescope.diagnosis.results import EXACT_DB, Cause, Diagnosis
@@ -78,7 +79,7 @@ def verdict_sentences(verdict: Verdict, what_if: bool) -> Iterator[str]:
         )
     elif total.agreement is not None:
         yield f"It picks the same top class as the reference {total.agreement:.1%} of the time."
-    if ruined := verdict.ruined_layers:
+    if (ruined := verdict.ruined_layers) and (len(verdict.layers_db) > 1 or total.sqnr_db >= RUINED_DB):
         others = f", like that of {counted(len(ruined) - 1, 'other layer')}" * (len(ruined) > 1)
         worst = format_db(verdict.layers_db[ruined[0]])
         yield f"The output of layer{ruined[0]} is ruined, at {worst}{others}."

@@ -7,6 +7,9 @@ from numpy.typing import ArrayLike
 
 from gatescope.layers import Array
 
+#: From here on, a square no longer fits float32.
+OVERFLOWING = 1e19
+
 
 def sqnr_db(reference_energy: ArrayLike, error_energy: ArrayLike) -> Array:
     """The ratio in dB, elementwise. No error gives +inf, and one that is not a number -inf."""

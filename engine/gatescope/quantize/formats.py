@@ -1,5 +1,6 @@
 """Chooses each signal's number format: the user's, else the file's, else a calibrated one."""
 
+from gatescope.layers.metrics import OVERFLOWING
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -96,6 +97,11 @@ class FormatChooser:
 
     def integer_formats(self, bits: int) -> IntegerFormats:
         """Every format of an integer LSTM whose input and output have `bits`."""
+        if self._shipped is None and (peak := self.measured_peak("input")) >= OVERFLOWING:
+            raise UnsupportedError(
+                f"the layer's input reaches {peak:.3g}, which no integer format can hold; look in "
+                "the data for a marker of missing values, or a wrong dtype"
+            )
         wide, projected = bits == 16, self.cell.projection is not None
         output = self.affine("output", bits, wide)
         # With a projection, LiteRT mirrors the hidden clamp unless its zero point is 0.

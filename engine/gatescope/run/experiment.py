@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gatescope.data.dataset import Dataset
-from gatescope.edits.keys import group_of
+from gatescope.edits.keys import changes_model, group_of
 from gatescope.edits.resolve import Resolved, resolve_reference
 from gatescope.edits.settings import Settings, StateMode
 from gatescope.edits.stack import resolve_stack
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 _CHUNK_VALUES = 1 << 20  # unit-steps of a layer that one chunk of calls aims for
 _CHUNK_CALLS = 512
-_SHARED_GROUPS = ("options", "probes")  # the edits that a reference takes too
 #: Past this many unit-steps, calibration takes evenly spaced episodes, or the start of a long one.
 CALIBRATION_VALUES = 1 << 24
 
@@ -155,7 +154,7 @@ class Experiment:
     def reference(self, settings: Settings | None = None) -> Variant:
         """The float reference, with the toggles and probes of `settings` and no other edit."""
         edits = self.checked(settings).edits if settings else {}
-        kept = {k: v for k, v in edits.items() if group_of(k.partition(".")[2]) in _SHARED_GROUPS}
+        kept = {k: v for k, v in edits.items() if changes_model(k)}
         toggled = any(group_of(k.partition(".")[2]) == "options" for k in kept)
         kept |= {k: v for k, v in edits.items() if toggled and k.endswith(".weights")}
         return self._references.get(

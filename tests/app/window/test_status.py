@@ -2,11 +2,12 @@ from PySide6.QtWidgets import QApplication
 
 from gatescope_app.controllers import output_scores
 from gatescope_app.window.status import PATIENCE_MILLISECONDS
-from tests.support.window import open_layer, open_sample
+from tests.support.window import diagnose_only_when_asked, open_layer, open_sample
 
 
 def test_figures_say_which_sequences_they_cover(window, monkeypatch):
     monkeypatch.setattr(output_scores, "MAX_EPISODES", 3)
+    diagnose_only_when_asked(window)
     for sequences, layer, model in (
         (1, "SQNR", "model output"),
         (3, "this sequence: SQNR", "all 3: model output"),
@@ -32,14 +33,13 @@ def test_a_jobs_title_stays_clear_of_its_bar_in_a_narrow_window(window, qtbot):
     assert window.status.outputs.geometry().right() < work.x()
 
 
-def test_the_value_under_the_pointer_comes_before_the_models_figure(window, qtbot):
+def test_the_value_under_the_pointer_comes_before_the_layers_figures(window, qtbot):
     controller, status = open_sample(window), window.status
-    figure = status.outputs.label
     controller.readout_changed.emit(
         "forget gate, unit 7, step 57: quantized 0.4123 (code 13510), reference 0.4121, "
         "difference 2e−4"
     )
-    qtbot.waitUntil(lambda: figure.width() < figure.sizeHint().width())
-    assert status.readout.width() >= status.readout.sizeHint().width()
+    qtbot.waitUntil(lambda: status.readout.width() >= status.readout.sizeHint().width())
+    assert (status.sqnr.isVisible(), status.health.isVisible()) == (False, True)
     controller.readout_changed.emit("")
-    qtbot.waitUntil(lambda: figure.width() == figure.sizeHint().width())
+    qtbot.waitUntil(status.sqnr.isVisible)

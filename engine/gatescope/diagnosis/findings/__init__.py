@@ -6,8 +6,8 @@ from gatescope.diagnosis.findings.behaviour import (
     runaway_findings,
     state_findings,
 )
-from gatescope.diagnosis.findings.conversion import conversion_findings
 from gatescope.diagnosis.findings.bias_scales import bias_findings
+from gatescope.diagnosis.findings.conversion import conversion_findings
 from gatescope.diagnosis.findings.defects import defect_findings
 from gatescope.diagnosis.findings.evidence import Evidence
 from gatescope.diagnosis.findings.outside_layers import input_findings, shared_clip_findings

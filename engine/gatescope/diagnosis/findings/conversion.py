@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from gatescope.diagnosis.findings.evidence import Evidence
-from gatescope.diagnosis.wording import DAMAGED_DB, FLOAT_DB
+from gatescope.diagnosis.wording import FLOAT_DB
 from gatescope.findings import Finding, Place, Severity
 from gatescope.layers import Layer
 from gatescope.layers.metrics import absolute_error, format_db
 from gatescope.run.mistakes import with_mistakes
 from gatescope.run.stream import Replay, stream
 from gatescope.run.variant import Variant
+from gatescope.run.verdict import DEGRADED_DB
 from gatescope.util.progress import Progress
 
 _ACTIVITY = "Testing conversion mistakes"
@@ -68,7 +69,7 @@ def conversion_findings(evidence: Evidence, progress: Progress) -> Iterator[Find
 
 
 def _severity(alone_db: float) -> Severity:
-    return "error" if alone_db < DAMAGED_DB else "warning" if alone_db < FLOAT_DB else "info"
+    return "error" if alone_db < DEGRADED_DB else "warning" if alone_db < FLOAT_DB else "info"
 
 
 def _effect(alone_db: float) -> str:

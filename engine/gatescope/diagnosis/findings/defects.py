@@ -47,7 +47,7 @@ def _unexplained(
             "unexplained-error",
             at_most_warning(severity),
             None,
-            f"The simulated sources leave {percent(attribution.unexplained)} of the error unexplained; "
+            f"The simulation leaves {percent(attribution.unexplained)} of the error unexplained; "
             "it arises inside the runtime's arithmetic.",
             "The runtime has a known defect here, which is the likely cause."
             if any(defect.severity != "info" for defect in defects)

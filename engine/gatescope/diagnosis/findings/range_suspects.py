@@ -36,7 +36,8 @@ def misfit_of(
         return None
     values, (low, high) = found.distribution, found.format.real_range
     step = found.format.scale  # a probability of 1 lies one step outside its usual format
-    clamping = np.mean(np.square(values.values - np.clip(values.values, low - step, high + step)))
+    beyond = values.values - np.clip(values.values, low - step, high + step)
+    clamping = np.mean(np.square(beyond, dtype=np.float64))
     is_clamped = clamping > step**2 / 12  # the error of rounding alone
     if not is_clamped and found.used < _WASTED_SHARE:
         return "range-wasted", (

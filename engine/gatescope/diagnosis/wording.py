@@ -116,7 +116,10 @@ def _blame(diagnosis: Diagnosis) -> Iterator[str]:
         return
     first, converted = diagnosis.causes[0], diagnosis.stages[1]
     incomplete = diagnosis.attribution.is_incomplete
-    if incomplete:
+    misread = next((f for f in diagnosis.findings if f.code == "bias-scale-mismatch"), None)
+    if misread and misread.severity != "info":
+        yield f"Biases at the wrong scale cost {misread.cost_db:.1f} dB, in the real arithmetic."
+    elif incomplete:
         unexplained = percent(diagnosis.attribution.unexplained)
         yield f"{unexplained} of the error is unexplained: it arises in the runtime's arithmetic."
     if first.alone_db < FLOAT_DB and not diagnosis.attribution.overstates:

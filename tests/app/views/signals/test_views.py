@@ -1,3 +1,5 @@
+from gatescope.layers import Saturation
+from gatescope_app.views.signals.maps import kind_colors
 import numpy as np
 import pytest
 from PySide6.QtGui import QColor
@@ -98,7 +100,7 @@ def test_a_lone_clamped_step_is_painted_at_every_zoom(window, qtbot, tmp_path, s
     sources = Sources(recipe=LayerSpec("rnn", 64, 4), data=tmp_path / "x.npy")
     controller = opened(window, sources, Settings(None, "int8", edits))
     controller.set_cursor(12_000)
-    red = QColor(theme.current().danger).rgb()
+    clamp = QColor(kind_colors(theme.current(), is_harmful=False)[Saturation.CLAMP])
     for span in (40_000, 9_000, 700, 40, 4):
         controller.set_time_range(spike - span / 2, spike + span / 2)
         for name, title in (("gates", "saturation"), ("saturation", "input")):
@@ -106,7 +108,10 @@ def test_a_lone_clamped_step_is_painted_at_every_zoom(window, qtbot, tmp_path, s
             plot = lane(view, title)
             area = plot.area.translated(plot.pos()).toRect()
             painted = pixels(view)[area.top() : area.bottom() + 1, area.left() : area.right() + 1]
-            columns = area.left() + np.flatnonzero((painted == red).any(axis=0))
+            # Shading keeps the hue, and no other mark has less green than both red and blue.
+            red, green, blue = ((painted >> shift & 255).astype(int) for shift in (16, 8, 0))
+            marked = (red - green >= (clamp.red() - clamp.green()) // 6) & (blue > red)
+            columns = area.left() + np.flatnonzero(marked.any(axis=0))
             assert len(columns), (span, name)
             assert columns[0] - 2 <= plot.x_of(spike + 0.5) <= columns[-1] + 3
     assert lane(view, "input").picture.span == 1

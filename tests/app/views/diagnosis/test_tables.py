@@ -66,7 +66,7 @@ def test_a_cause_opens_into_gates_and_units(window):
     diagnosis, view = diagnosed(window), view_of(window, "causes")
     assert cells(view.table, "Source")[0] == "input weight rounding"
     assert cells(view.table, "Alone") == [format_db(c.alone_db) for c in diagnosis.causes]
-    assert cells(view.stages, "Model") == ["source", "converted float", "quantized"]
+    assert cells(view.stages, "Model") == ["source", "converted float (simulated)", "quantized"]
     assert cells(view.layers, "Inherited") == ["exact"]
     assert cells(view.breakdown.gates, "Gate")[0] == "forget gate"
     units = view.breakdown.units

@@ -25,7 +25,6 @@ def choose(window, name, value):
 def test_each_toggle_is_a_what_if_and_switching_back_restores_the_original(window, key):
     controller = open_sample(window, key)
     original, status = recorded(controller, "cell"), window.status.status.label.text()
-    notes = window.findChild(ModelPanel).notes.text
     for option in OPTIONS:
         row, was_on = (
             field(window, f"layer0.{option}"),
@@ -35,7 +34,8 @@ def test_each_toggle_is_a_what_if_and_switching_back_restores_the_original(windo
         controller.wait_until_idle()
         assert has_option(controller.preview.layer, option) != was_on
         assert window.status.status.label.text() == "what-if"
-        assert "changed cell" in notes.text()
+        assert row.cost.isVisible()
+        assert row.cost.text().endswith("points")
         assert row.reset.isVisible()
         if not was_on:
             assert not np.array_equal(recorded(controller, "cell"), original)

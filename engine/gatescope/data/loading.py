@@ -1,6 +1,5 @@
 """From a file, a folder or arrays to a data set."""
 
-from gatescope.layers.metrics import OVERFLOWING
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -31,6 +30,7 @@ from gatescope.data.values import check_numbers, convert
 from gatescope.errors import DataError
 from gatescope.graph.model import Model
 from gatescope.layers import Array
+from gatescope.layers.metrics import OVERFLOWING
 from gatescope.util.text import counted
 
 Location = str | PathLike[str]

@@ -1,6 +1,5 @@
 """A diagnosis in plain words, for the command line, the window and the report."""
 
-from gatescope.run.verdict import RUINED_DB
 from collections.abc import Iterator
 
 from gatescope.diagnosis.results import EXACT_DB, Cause, Diagnosis
@@ -8,7 +7,7 @@ from gatescope.findings import Finding
 from gatescope.layers.metrics import format_db
 from gatescope.run.saturation import EventCount
 from gatescope.run.scoring import Score
-from gatescope.run.verdict import DEGRADED_DB, Verdict
+from gatescope.run.verdict import DEGRADED_DB, RUINED_DB, Verdict
 from gatescope.util.text import counted, percent
 
 #: From here on an output is as good as 8 bits get.
@@ -79,7 +78,9 @@ def verdict_sentences(verdict: Verdict, what_if: bool) -> Iterator[str]:
         )
     elif total.agreement is not None:
         yield f"It picks the same top class as the reference {total.agreement:.1%} of the time."
-    if (ruined := verdict.ruined_layers) and (len(verdict.layers_db) > 1 or total.sqnr_db >= RUINED_DB):
+    if (ruined := verdict.ruined_layers) and (
+        len(verdict.layers_db) > 1 or total.sqnr_db >= RUINED_DB
+    ):
         others = f", like that of {counted(len(ruined) - 1, 'other layer')}" * (len(ruined) > 1)
         worst = format_db(verdict.layers_db[ruined[0]])
         yield f"The output of layer{ruined[0]} is ruined, at {worst}{others}."

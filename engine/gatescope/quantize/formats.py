@@ -1,6 +1,5 @@
 """Chooses each signal's number format: the user's, else the file's, else a calibrated one."""
 
-from gatescope.layers.metrics import OVERFLOWING
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ import numpy as np
 from gatescope.errors import UnsupportedError
 from gatescope.layers import Cell, IntegerFormats, Quantization, raw_sum_of, sum_of
 from gatescope.layers.cell import GATE_SUM_FORMAT
+from gatescope.layers.metrics import OVERFLOWING
 from gatescope.quantize.calibration import Statistics
 from gatescope.quantize.options import QuantizeOptions
 from gatescope.runtimes.fused import CELL_EXPONENTS

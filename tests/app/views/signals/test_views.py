@@ -1,11 +1,11 @@
-from gatescope.layers import Saturation
-from gatescope_app.views.signals.maps import kind_colors
 import numpy as np
 import pytest
 from PySide6.QtGui import QColor
 
 from gatescope.api.sources import LayerSpec, Sources
 from gatescope.edits.settings import Settings
+from gatescope.layers import Saturation
+from gatescope_app.views.signals.maps import kind_colors
 from gatescope_app.views.signals.state import PlotState
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.numbers import number

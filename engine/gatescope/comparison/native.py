@@ -73,7 +73,7 @@ def _model_file(
     if variant.what_if and any(layer.precision == "portable" for layer in variant.layers):
         return None  # an export writes no portable layer into a whole model
     if model.format == "tflite":
-        return _tflite_file(experiment, settings, model.file, progress)
+        return _tflite_file(experiment, settings, model.content or model.file, progress)
     from gatescope.loading.onnx.graph import OnnxGraph
 
     if variant.what_if or settings.runtime or not isinstance(model.graph, OnnxGraph):

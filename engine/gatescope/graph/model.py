@@ -84,7 +84,7 @@ class Model:
     notes: tuple[str, ...] = ()  # sentences for the user, such as why the rest cannot run
     #: Input that the file brings along, by port name, as `--input` would give it.
     own_input: Values | None = None
-    content: bytes | None = None  # of a model read from bytes
+    content: bytes | None = None  # of a model read from bytes, or from an array in C source
 
     def __repr__(self) -> str:
         layers = [f"  {layer!r}" for layer in self.layers[:_LISTED_LAYERS]]

@@ -26,10 +26,12 @@ SUFFIXES = {
     ".ckpt": "pytorch",
     ".safetensors": "pytorch",
     ".json": "nnapi_json",
+    **dict.fromkeys((".h", ".hpp", ".c", ".cc", ".cpp"), "c_source"),
 }
 #: Bare weights and a lone operator are whole as read. The other formats' graphs must be examined.
 _READERS = {
     "tflite": "loading.tflite",
+    "c_source": "loading.tflite.c_source",
     "onnx": "loading.onnx",
     "keras": "loading.keras",
     "pytorch": "formats.pytorch",
@@ -103,6 +105,8 @@ def _reader_by_content(file: Path | bytes, suffix: str) -> str:
         raise ModelError("this is a Git LFS pointer, not the model; fetch it with 'git lfs pull'")
     if head[4:8] == b"TFL3":
         return "tflite"
+    if SUFFIXES.get(suffix.lower()) == "c_source":  # text has no signature to tell it by
+        return "c_source"
     if head.startswith(b"\x89HDF"):
         return "keras"
     if head.startswith(b"PK\x03\x04"):

@@ -1,6 +1,7 @@
 """The options that commands share, gathered into the engine's `Arguments`."""
 
 import inspect
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
 from functools import wraps
@@ -9,17 +10,27 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from gatescope.api.arguments import Arguments, checked_options
+from gatescope.api.arguments import Arguments, Input, checked_options
 from gatescope.api.session import Session
 from gatescope.data import ImportOptions
-from gatescope.data.options import SignalShape
+from gatescope.data.options import SignalShape, flag
 from gatescope.edits.settings import StateMode
 from gatescope.errors import EditError
 from gatescope.layers import TARGETS
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
-_DATA, _ARITHMETIC, _IMPORT = "Data", "Arithmetic", "Reading the input"
+_FIRST, _DATA, _ARITHMETIC = "Start with these", "Other input", "Edits and assumptions"
+#: The help's panel for each group of `ImportOptions`, in the help's order.
+_PANELS = {
+    "scaling": "Scaling",
+    "windows": "Windows",
+    "table": "Tables",
+    **dict.fromkeys(("arrays", "raw"), "Arrays"),
+    "audio": "Audio",
+    **dict.fromkeys(("spectrum", "mel", "mfcc"), "Audio: spectra, log-mel and MFCC"),
+    "text": "Text",
+}
 TargetChoice: Any = Literal[TARGETS]
 _Precision = Literal[
     "shipped", "float32", "float16", "hybrid", "int8", "int16x8", "portable", "simulated"
@@ -33,16 +44,23 @@ def _option(kind: Any, flag: str, panel: str, meaning: str, **more: Any) -> Any:
 
 
 _SHARED = {
-    "input": _option(Path, "--input", _DATA, "The model's own input: a file or a folder."),
-    "labels": _option(Path, "--labels", _DATA, "The class of each sequence."),
+    "input": _option(
+        list[str],
+        "--input",
+        _FIRST,
+        "The model's own input: a file or a folder. For several inputs, repeat it as NAME=FILE.",
+        metavar="FILE",
+    ),
+    "labels": _option(Path, "--labels", _FIRST, "The class of each sequence."),
+    "reference": _option(Path, "--reference", _FIRST, "The float source to measure against."),
+    "precision": _option(_Precision, "--precision", _FIRST, "Default: shipped."),
+    "runtime": _option(TargetChoice, "--runtime", _FIRST, _RUNTIME_HELP, metavar="NAME"),
+    "text": _option(str, "--text", _DATA, "A sentence in place of --input."),
     "generate": _option(
         SignalShape, "--generate", _DATA, "A generated signal in place of --input."
     ),
     "steps": _option(int, "--steps", _DATA, "The generated signal's length.", min=1),
     "state": _option(StateMode, "--state", _DATA, "Between calls. Default: carry if streaming."),
-    "reference": _option(Path, "--reference", _DATA, "The float source to measure against."),
-    "runtime": _option(TargetChoice, "--runtime", _ARITHMETIC, _RUNTIME_HELP, metavar="NAME"),
-    "precision": _option(_Precision, "--precision", _ARITHMETIC, "Default: shipped."),
     "edits": _option(
         list[str], "--set", _ARITHMETIC, "One edit, as layer0.cifg=true.", metavar="KEY=VALUE"
     ),
@@ -72,11 +90,30 @@ def _pairs(texts: Sequence[str] | None) -> dict[str, str]:
     return pairs
 
 
+def _input(texts: Sequence[str] | None) -> Input | None:
+    """One file, or files by input name. Several without a name go to the inputs in order."""
+    if not texts:
+        return None
+    named = [text.partition("=") for text in texts if "=" in text and not os.access(text, os.F_OK)]
+    plain = [text for text in texts if text.partition("=") not in named]
+    if len(plain) == 1 and not named:
+        return Path(plain[0])
+    keys = [""] if len(plain) == 1 else [str(number + 1) for number in range(len(plain))]
+    files: dict[str, Any] = dict(zip(keys, map(Path, plain), strict=True))
+    for name, _, path in named:
+        if files.setdefault(name, Path(path)) != Path(path):
+            raise EditError("--input", f"'{name}' is given twice")
+    return files
+
+
 def _import_options() -> Iterator[tuple[str, Any]]:
-    for option in fields(ImportOptions):
-        kind = str if option.name == "columns" else option.type
-        flag = f"--{option.name.replace('_', '-')}"
-        yield option.name, _option(kind, flag, _IMPORT, option.metadata["help"])
+    for group, panel in _PANELS.items():
+        for option in fields(ImportOptions):
+            if option.metadata["group"] == group:
+                kind = str if option.name in ("columns", "scaler") else option.type
+                more = {"metavar": "FILE"} if option.name in ("scaler", "vocabulary") else {}
+                meaning = option.metadata["help"]
+                yield option.name, _option(kind, flag(option.name), panel, meaning, **more)
 
 
 def with_arguments(
@@ -96,6 +133,7 @@ def with_arguments(
             options = checked_options({name: given.pop(name) for name in imports})
             shared = {name: given.pop(name) for name in _SHARED}
             shared |= {name: _pairs(shared[name]) for name in ("edits", "assume")}
+            shared["input"] = _input(shared["input"])
             command(Arguments(model, options=options, **shared), **given)
 
         model = Annotated[Path | None, typer.Argument(help=_MODEL_HELP, show_default=False)]

@@ -29,10 +29,10 @@ def command(
     ] = False,
 ) -> None:
     """Open the window; with no model, on a sample."""
-    for path in (arguments.model, arguments.input, arguments.labels, arguments.reference):
+    given = arguments.applied_to(Workspace())  # malformed options end here, not in the window
+    for path in (arguments.model, *given.sources.files().values()):
         if isinstance(path, Path) and not path.exists():
             raise GatescopeError(f"{path}: there is no such file")
-    arguments.applied_to(Workspace())  # malformed options end here, not in the window
 
     def open_first(window: "MainWindow") -> None:
         if announce:
@@ -53,7 +53,11 @@ def opening(arguments: Arguments) -> tuple[Workspace, Callable[[Model], Settings
         workspace = arguments.setup(Workspace)
     else:
         sample = default_sample()
-        sources = Sources(sample.model) if arguments.input else Sources.of_sample(sample)
+        sources = (
+            Sources(sample.model)
+            if arguments.input or arguments.text
+            else Sources.of_sample(sample)
+        )
         workspace = arguments.applied_to(Workspace(sources))
     if arguments.states_precision or workspace.sources.reference:
         return workspace, lambda _: workspace.settings

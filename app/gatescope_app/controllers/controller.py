@@ -128,7 +128,13 @@ class Controller(Timeline):
         title = f"Opening {sources.model.name if sources.model else 'a new layer'}"
         self.previews.submit(_OPEN, read, adopt, failed=failed, title=title)
 
-    def change_sources(self, title: str, failed: Failed | None = None, **changes: Any) -> None:
+    def change_sources(
+        self,
+        title: str,
+        failed: Failed | None = None,
+        then: Callable[[], object] | None = None,
+        **changes: Any,
+    ) -> None:
         """Change fields of `Sources` as one undoable step, keeping the edits."""
         sources, earlier = replace(self.workspace.sources, **changes), self.session
 
@@ -138,6 +144,8 @@ class Controller(Timeline):
         def adopt(session: Session) -> None:
             self._record(title)
             self._restore(session, self.settings)
+            if then:
+                then()
 
         self.previews.submit(_OPEN, read, adopt, failed=failed, title=f"Changing: {title}")
 

@@ -1,6 +1,7 @@
 """The import dialog: a file beside the shape that the model expects, and ways to read it."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 
@@ -8,21 +9,24 @@ import numpy as np
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import (
+    QPlainTextEdit,
     QScrollArea,
     QSizePolicy,
     QWidget,
 )
 
-from gatescope.data import ImportOptions, ImportPreview, preview
+from gatescope.data import ImportOptions, ImportPreview, TypedText, preview
+from gatescope.data.layout import Layout, describe
 from gatescope.errors import DataError
 from gatescope.graph.model import Model
 from gatescope.layers import Array
+from gatescope.util.text import quoted
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.tasks import TaskQueue
 from gatescope_app.dialogs.base import Dialog, FieldForm
-from gatescope_app.dialogs.import_fields import OptionFields, option_label
+from gatescope_app.dialogs.import_fields import OptionFields, PathField, option_label
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import button, column, label, row, set_role
+from gatescope_app.widgets.basic import button, column, label, named, row, set_role
 from gatescope_app.widgets.columns import text_columns
 from gatescope_app.widgets.small_chart import Margins, SmallChart
 from gatescope_app.widgets.table import Table
@@ -72,21 +76,36 @@ class Sparkline(SmallChart):
 
 
 class ImportDialog(Dialog):
-    """Shows how a file would be read, and offers Import while its options make it fit."""
+    """Shows how a file or typed text would be read, and offers to use it while it fits."""
 
     def __init__(
         self,
         parent: QWidget,
         queue: TaskQueue,
         model: Model,
-        path: Path,
+        given: Path | TypedText,
         options: ImportOptions,
         labels: Path | None,
+        inputs: Mapping[str, Path],
     ) -> None:
-        super().__init__(parent, f"Import {path.name}", verb="Import")
-        self.options, self.labels = options, labels
-        self._model, self._path = model, path
-        self.fields = OptionFields(options)
+        is_file = isinstance(given, Path)
+        title = f"Import {given.name}" if isinstance(given, Path) else "Type the model's input"
+        super().__init__(parent, title, verb="Import" if is_file else "Run")
+        self.given, self.options, self.labels, self.inputs = given, options, labels, dict(inputs)
+        self._model = model
+        beside = given if isinstance(given, Path) else model.path
+        folder = beside.parent if beside else None
+        self.fields = OptionFields(options, folder)
+        self.fields.refused.connect(lambda message: self._judge(message, fits=False))
+        self.text = None if isinstance(given, Path) else self._text_box(given.text)
+        main = Layout.of(model).port
+        self.further: dict[str, PathField] = {}
+        for port in model.graph.inputs:
+            if port.name in inputs or (port is not main and port.shape and not port.counts_steps):
+                name, empty = f"Input {port.name}", f"a file of {describe(port.shape)}"
+                self.further[port.name] = PathField(name, inputs.get(port.name), folder, empty)
+        for chooser in self.further.values():
+            chooser.changed.connect(self.read)
         self.table = Table("The first rows")
         self.table.setShowGrid(True)
         self.table.verticalHeader().show()
@@ -110,6 +129,14 @@ class ImportDialog(Dialog):
         self.finished.connect(self._reading.deleteLater)
         self.read(at_once=True)
 
+    def _text_box(self, text: str) -> QPlainTextEdit:
+        box = named(QPlainTextEdit(text), "The text")
+        box.setPlaceholderText("Each line is a sequence.")
+        box.setTabChangesFocus(True)
+        box.setFixedHeight(5 * self.fontMetrics().height())
+        box.textChanged.connect(self.read)
+        return box
+
     def read(self, *, at_once: bool = False) -> None:
         """Read the file with the fields' options, by default once the typing has paused."""
         self.confirm.setEnabled(False)
@@ -119,7 +146,10 @@ class ImportDialog(Dialog):
         except DataError as error:
             self._judge(str(error), fits=False)
             return
-        key = (self._path, self._model, self.options, self.labels)
+        if self.text is not None:
+            self.given = TypedText(self.text.toPlainText())
+        self.inputs = {name: path for name, f in self.further.items() if (path := f.value())}
+        key = (self.given, self._model, self.options, self.labels, self.inputs)
         ask = self._reading.run if at_once else self._reading.request
         ask(key, lambda _: preview(*key))
 
@@ -127,16 +157,24 @@ class ImportDialog(Dialog):
         shown = column()
         form = FieldForm(shown)
         self.expected = form.add("The model takes", label(role="strong", wrap=True))
-        self.found = form.add("The file holds", label(role="strong", wrap=True))
+        self.found = label(role="strong", wrap=True)
+        if self.text is None:
+            form.add("The file holds", self.found)
+        else:
+            shown.addWidget(self.text)
+        for name, chooser in self.further.items():
+            form.add(
+                f"Input {quoted(name)}", chooser, "A file for this further input of the model."
+            )
         for widget in (self.table, self.plot, self.verdict):
             shown.addWidget(widget, int(widget is self.table))
         area = QScrollArea(widgetResizable=True)
         area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         area.setWidget(self.fields)
-        area.setFixedWidth(theme.current().scaled(290))
+        area.setFixedWidth(theme.current().scaled(310))
         self.content.addLayout(row(shown, area, spacing=2 * SPACE))
-        self.resize(920, 620)
+        self.resize(960, 660)
 
     def _show_reading(self) -> None:
         if self._reading.failure:
@@ -156,11 +194,17 @@ class ImportDialog(Dialog):
         if (result.columns, result.rows) != self._cells:
             self._cells = result.columns, result.rows
             self._fill_table(result)
+        if isinstance(self.given, TypedText) and not self.given.text.strip():
+            self._judge("Type a sentence.", fits=False)
+            set_role(self.verdict, "muted")
+            return
         self._judge(result.error or " ".join(("It fits.", *result.notes)), result.error is None)
 
     def _fill_table(self, result: ImportPreview) -> None:
         modes = Table.SelectionMode
-        is_table = "table" in result.groups  # other files show the columns already chosen
+        is_table = (
+            "table" in result.groups and result.found != "text"
+        )  # other files show the columns already chosen
         self.table.setSelectionMode(modes.ExtendedSelection if is_table else modes.NoSelection)
         self.table.setToolTip("Select columns to use only those as features." if is_table else "")
         self.table.present(text_columns(result.columns, result.rows))
@@ -170,7 +214,7 @@ class ImportDialog(Dialog):
 
     def _judge(self, message: str, fits: bool) -> None:
         self._drop_labels.setVisible(not fits and message.startswith(f"{self.labels}:"))
-        message = _with_field_names(message.removeprefix(f"{self._path}: "))
+        message = _with_field_names(message.removeprefix(f"{self.given}: ").removeprefix("text: "))
         self.verdict.setText(message[:1].upper() + message[1:])
         set_role(self.verdict, "good" if fits else "danger")
         self.confirm.setEnabled(fits)
@@ -185,4 +229,5 @@ def _with_field_names(message: str) -> str:
         name = match[1].replace("-", "_")
         return f"“{option_label(name)}”" if name in known else match[0]
 
+    message = re.sub(r"with --input \S+=FILE", "above", message)
     return re.sub(r"--([a-z]+(?:-[a-z]+)*)", rename, message)

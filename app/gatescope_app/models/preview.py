@@ -32,6 +32,7 @@ class Preview:
     row: int
     rows: int  # how many rows the layer sees for each sequence; nearly always 1
     recording: Recording  # still filling, unless `complete`
+    tokens: tuple[str, ...] = ()  # of the model's input, if that is text
 
     @property
     def experiment(self) -> Experiment:
@@ -83,8 +84,12 @@ def run_preview(
 
     kept = _same_track(earlier, session, reference, (layer, selection.sequence, row))
     recording = Recording(track(variant), kept or track(reference))
+    if earlier and earlier.session is session and earlier.place[:2] == selection.place[:2]:
+        tokens = earlier.tokens
+    else:
+        tokens = session.data.tokens(selection.sequence, experiment.carry)
     preview = Preview(
-        session, settings, variant, reference, selection.sequence, row, rows, recording
+        session, settings, variant, reference, selection.sequence, row, rows, recording, tokens
     )
 
     def report(share: float, activity: str) -> None:

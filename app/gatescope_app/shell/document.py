@@ -19,7 +19,7 @@ from gatescope.edits.settings import Settings
 from gatescope.errors import GatescopeError, WriteError
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.dialogs.prompts import ask, choose_path
-from gatescope_app.models.workspace import Workspace
+from gatescope_app.models.workspace import Workspace, replace
 from gatescope_app.shell import recovery
 from gatescope_app.shell.frame import Shell
 
@@ -183,16 +183,15 @@ class Document(QObject):
             return
         workspace, field = error.workspace, error.field
 
-        def found(path: Path) -> None:
-            retry(with_sources(workspace, **{field: path}))
+        def found(path: Path | None) -> None:
+            retry(replace(workspace, sources=workspace.sources.with_file(field, path)))
 
-        title = f"Locate {getattr(workspace.sources, field).name}"
+        title = f"Locate {workspace.sources.files()[field].name}"
         answers = {"Locate…": lambda: choose_path(self._shell, title, found)}
         if error.exists:
             answers["Use It Anyway"] = lambda: retry(with_sources(workspace, model_hash=""))
         elif field != "model":
-            without: dict[str, None] = {field: None}
-            answers["Open Without It"] = lambda: retry(with_sources(workspace, **without))
+            answers["Open Without It"] = lambda: found(None)
         problem = "has changed" if error.exists else "cannot be found"
         ask(self._shell, f"The workspace's {field} {problem}.", str(error), answers)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gatescope import data, loading
 from gatescope.api.workspace_file import is_workspace
+from gatescope.data.foreign import OTHER_SUFFIXES
 from gatescope.errors import DataError
 
 
@@ -39,7 +40,8 @@ def sort_files(paths: Sequence[Path]) -> Files:
 
 def _is_data(path: Path) -> bool:
     suffix = path.suffix.lower()
-    return path.is_dir() or (suffix in data.SUFFIXES and suffix not in loading.SUFFIXES)
+    is_named = suffix in data.SUFFIXES or suffix in OTHER_SUFFIXES
+    return path.is_dir() or (is_named and suffix not in loading.SUFFIXES)
 
 
 def _size(path: Path) -> int:

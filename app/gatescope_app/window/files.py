@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QMenu, QToolButton
 from gatescope.api.samples import SampleModel, samples
 from gatescope.api.sources import LayerSpec, Sources
 from gatescope.api.workspace_file import SUFFIX, is_sample, is_workspace
-from gatescope.data import Signal
+from gatescope.data import ImportOptions, Signal
 from gatescope.edits.settings import Settings
 from gatescope.errors import DataError, GatescopeError
 from gatescope.graph.model import Model
@@ -57,7 +57,8 @@ class FileCommands:
             sources = Sources(
                 model, data=files.data, labels=files.labels, reference=files.reference
             )
-            self._document.after_asking(lambda: self.open_sources(sources))
+            then = self.inputs.confirm_guess
+            self._document.after_asking(lambda: self.open_sources(sources, then=then))
         elif self._controller.session is None:
             self._controller.failed.emit("Open a model first, or drop it together with its input.")
         elif files.data:
@@ -74,12 +75,15 @@ class FileCommands:
         """If only the input does not fit, open the model without it and ask how to read it."""
 
         def retry(error: GatescopeError) -> None:
-            path = sources.data
-            if not (isinstance(error, DataError) and path and path.exists()):
+            given = sources.main_input
+            is_there = given.exists() if isinstance(given, Path) else given is not None
+            if not (isinstance(error, DataError) and given and is_there):
                 self._controller.report(error)
                 return
-            ask = partial(self.inputs.ask_about_input, path, sources.options, sources.labels)
-            self._controller.open(replace(sources, data=None, labels=None), settings, then=ask)
+            stated = sources.options, sources.labels, sources.inputs
+            ask = partial(self.inputs.ask_about_input, given, *stated)
+            alone = replace(sources, data=None, text=None, labels=None, inputs={})
+            self._controller.open(replace(alone, options=ImportOptions()), settings, then=ask)
 
         self._controller.open(sources, settings, then=then, failed=retry)
 

@@ -1,6 +1,6 @@
 """Changing what goes with the open model: its input, labels, reference and assumptions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,8 @@ from PySide6.QtWidgets import QMenu
 
 from gatescope import data, loading
 from gatescope.api.workspace_file import is_sample
-from gatescope.data import ImportOptions, Signal
+from gatescope.data import ImportOptions, Signal, TypedText
+from gatescope.data.audio_features import STAGES
 from gatescope.errors import GatescopeError
 from gatescope_app.dialogs.building import AssumptionsDialog, SignalDialog
 from gatescope_app.dialogs.importing import ImportDialog
@@ -25,12 +26,14 @@ class Inputs:
         #: The same actions again, for the model panel's rows.
         self.menus = {
             name: QMenu(shell, toolTipsVisible=True)
-            for name in ("input", "labels", "reference", "assumed")
+            for name in ("input", "front end", "labels", "reference", "assumed")
         }
         add = self._add_action
         add("input", "Open &Input…", self._choose_input, "Ctrl+I")
         add("input", "Open Input &Folder…", self._choose_folder, "Ctrl+Alt+I")
-        add("input", "Input O&ptions…", self._reimport, "Ctrl+Shift+I", self._without("data"))
+        add("input", "Type &Text…", self._type_text, "Ctrl+Alt+T")
+        add("input", "Input O&ptions…", self.reimport, "Ctrl+Shift+I", self._without("data"))
+        self.menus["front end"].addAction(self.menus["input"].actions()[-1])
         add("input", "&Generate a Signal…", self._generate, "Ctrl+G")
         add("labels", "Open &Labels…", self._choose_labels, "Ctrl+L", self._without("data"))
         add("labels", "Remove Labels", lambda: self.use_labels(None), "", self._without("labels"))
@@ -39,25 +42,52 @@ class Inputs:
         add("assumed", "Assu&mptions…", self._assume, "Ctrl+M", self._without_assumptions)
 
     def use_input(self, path: Path, labels: Path | None = None) -> None:
-        """Use a file that fits as it is; for any other, ask how to read it."""
+        """Use a file that fits as it is; for any other, ask how to read it.
+
+        The front end belongs to the model, so it stays for another file of the same kind.
+        """
+        sources, options = self._controller.workspace.sources, ImportOptions()
+        if sources.data and sources.data.suffix.lower() == path.suffix.lower():
+            kept = sources.options.given(*STAGES["mfcc"], "text")
+            options = ImportOptions(**kept, scaler=sources.options.scaler)
 
         def ask(error: GatescopeError) -> None:
             if path.exists():
-                self.ask_about_input(path, ImportOptions(), labels)
+                self.ask_about_input(path, options, labels, sources.inputs)
             else:
                 self._controller.report(error)
 
-        self._change_input(ask, data=path, labels=labels)
+        self._change_input(ask, self.confirm_guess, data=path, labels=labels, options=options)
 
-    def ask_about_input(self, path: Path, options: ImportOptions, labels: Path | None) -> None:
+    def confirm_guess(self) -> None:
+        """Show an audio front end that rests on nothing but the model's width."""
+        session = self._controller.session
+        is_spectral = session and "fft_size" in session.data.front_end
+        if session and is_spectral and not session.sources.options.given(*STAGES["mfcc"]):
+            self.reimport()
+
+    def ask_about_input(
+        self,
+        given: Path | TypedText,
+        options: ImportOptions,
+        labels: Path | None,
+        inputs: Mapping[str, Path],
+    ) -> None:
         if (session := self._controller.session) is None:
             return
-        dialog = ImportDialog(
-            self._shell, self._controller.previews, session.model, path, options, labels
-        )
-        dialog.accepted.connect(
-            lambda: self._change_input(data=path, options=dialog.options, labels=dialog.labels)
-        )
+        queue = self._controller.previews
+        dialog = ImportDialog(self._shell, queue, session.model, given, options, labels, inputs)
+
+        def use() -> None:
+            chosen = dialog.given
+            main: dict[str, Any] = (
+                {"data": chosen} if isinstance(chosen, Path) else {"text": chosen.text}
+            )
+            self._change_input(
+                **main, options=dialog.options, labels=dialog.labels, inputs=dialog.inputs
+            )
+
+        dialog.accepted.connect(use)
         dialog.open()
 
     def use_labels(self, path: Path | None) -> None:
@@ -81,19 +111,24 @@ class Inputs:
 
     def _without(self, source: str) -> Obstacle:
         reason = f"No {'input' if source == 'data' else source} file is open."
-        return lambda: None if getattr(self._controller.workspace.sources, source) else reason
+        field = "main_input" if source == "data" else source
+        return lambda: None if getattr(self._controller.workspace.sources, field) else reason
 
     def _without_assumptions(self) -> str | None:
         session = self._controller.session
         return None if session and session.model.assumptions else "Nothing is assumed."
 
     def _change_input(
-        self, failed: Callable[[GatescopeError], None] | None = None, **given: Any
+        self,
+        failed: Callable[[GatescopeError], None] | None = None,
+        then: Callable[[], None] | None = None,
+        **given: Any,
     ) -> None:
-        blank = {"data": None, "options": ImportOptions(), "signal": None, "labels": None}
+        blank: dict[str, Any] = dict.fromkeys(("data", "text", "signal", "labels"))
+        blank |= {"options": ImportOptions(), "inputs": {}}
         if given.get("labels") != self._controller.workspace.sources.labels:
             given["classes"] = ()
-        self._controller.change_sources("Input", failed, **(blank | given))
+        self._controller.change_sources("Input", failed, then, **(blank | given))
 
     def _folder(self) -> Path | None:
         sources = self._controller.workspace.sources
@@ -119,10 +154,15 @@ class Inputs:
     def _drop_reference(self) -> None:
         self._controller.change_sources("Reference", reference=None)
 
-    def _reimport(self) -> None:
+    def reimport(self) -> None:
         sources = self._controller.workspace.sources
-        if sources.data is not None:
-            self.ask_about_input(sources.data, sources.options, sources.labels)
+        if given := sources.main_input:
+            self.ask_about_input(given, sources.options, sources.labels, sources.inputs)
+
+    def _type_text(self) -> None:
+        sources = self._controller.workspace.sources
+        options = ImportOptions(**sources.options.given("text"))
+        self.ask_about_input(TypedText(sources.text or ""), options, None, sources.inputs)
 
     def _generate(self) -> None:
         dialog = SignalDialog(self._shell, self._controller.workspace.sources.signal or Signal())

@@ -1,6 +1,7 @@
 """What a caller asks a session to be, checked, and laid over a saved workspace."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from os import PathLike
@@ -15,8 +16,9 @@ from gatescope.api.sources import InMemory, Setup, Sources
 from gatescope.api.workspace_file import is_workspace, read_workspace, verify_files
 from gatescope.data import ImportOptions, Signal
 from gatescope.data.arrays import Arrays, as_array, as_arrays
-from gatescope.data.fitting import located
-from gatescope.data.options import SignalShape
+from gatescope.data.fitting import located, reading
+from gatescope.data.options import Scaler, SignalShape
+from gatescope.data.scaler import as_scaler, parse_scaler, read_scaler
 from gatescope.edits.settings import EditValue, Settings, StateMode
 from gatescope.errors import EditError, ModelError
 from gatescope.graph.model import Model
@@ -25,6 +27,8 @@ from gatescope.run.experiment import opening_settings
 
 Location = str | PathLike[str]
 PrecisionName = Literal["shipped", Precision]
+#: One file, arrays, or a file or an array for each of the model's inputs by name.
+Input = Path | Arrays | dict[str, Path | Array]
 
 S = TypeVar("S", bound=Setup)
 T = TypeVar("T")
@@ -35,7 +39,7 @@ class Arguments:
     """The arguments of `Session`, which are the commands' shared options. None was not given."""
 
     model: Path | bytes | Model | None = None
-    input: Path | Arrays | None = None
+    input: Input | None = None
     labels: Path | Array | None = None
     reference: Path | bytes | Model | None = None
     runtime: Runtime | None = None
@@ -46,6 +50,12 @@ class Arguments:
     edits: Mapping[str, EditValue | None] = field(default_factory=dict)
     assume: Mapping[str, str] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)  # fields of `ImportOptions`
+    text: str | None = None
+
+    @property
+    def _input_files(self) -> dict[str, Path]:
+        named = self.input if isinstance(self.input, dict) else {}
+        return {name: value for name, value in named.items() if isinstance(value, Path)}
 
     @property
     def workspace_path(self) -> Path | None:
@@ -58,7 +68,10 @@ class Arguments:
 
     @property
     def in_memory(self) -> InMemory:
-        given = self.model, self.input, self.labels, self.reference
+        arrays: object = self.input
+        if isinstance(self.input, dict) and (files := self._input_files):
+            arrays = {name: v for name, v in self.input.items() if name not in files} or None
+        given = self.model, arrays, self.labels, self.reference
         held: list[Any] = [None if isinstance(value, Path) else value for value in given]
         return InMemory(*held)
 
@@ -73,6 +86,10 @@ class Arguments:
         sources, settings = base.sources, base.settings
         given = {"data": self.input, "labels": self.labels, "reference": self.reference}
         paths = {k: v if isinstance(v, Path) else None for k, v in given.items() if v is not None}
+        if self.text is not None and (self.input is not None or self.generate or self.steps):
+            raise EditError("--text", "cannot be combined with --input, --generate or --steps")
+        if self.text is not None or self.input is not None:
+            sources = replace(sources, data=None, text=self.text, inputs=self._input_files)
         sources = replace(
             sources,
             options=dataclasses.replace(sources.options, **self.options),
@@ -84,7 +101,7 @@ class Arguments:
             if self.input is not None:
                 raise EditError("--input", "cannot be combined with --generate or --steps")
             signal = Signal(self.generate or "sine", self.steps)
-            sources = replace(sources, data=None, labels=None, signal=signal)
+            sources = replace(sources, data=None, text=None, inputs={}, labels=None, signal=signal)
         chosen = self.runtime or settings.runtime, self.precision or settings.precision
         settings = Settings(*chosen, settings.edits).edited(self.edits)
         return replace(base, sources=sources, settings=settings)
@@ -125,9 +142,24 @@ def checked_model(name: str, value: object) -> Path | bytes | Model:
     return value
 
 
-def checked_input(value: object) -> Path | Arrays:
+def checked_input(value: object) -> Input:
+    def is_path(entry: object) -> bool:
+        return isinstance(entry, str | PathLike)
+
     with located("input"):
+        if isinstance(value, Mapping) and any(map(is_path, value.values())):
+            return {str(k): Path(v) if is_path(v) else as_array(v) for k, v in value.items()}
         return Path(value) if isinstance(value, str | PathLike) else as_arrays(value)
+
+
+def checked_scaler(value: object) -> Scaler:
+    """From a file, from the text of one, from a dict or from a fitted scikit-learn scaler."""
+    is_typed = isinstance(value, str) and set(value) & set("{[\n") and not os.access(value, os.F_OK)
+    if isinstance(value, str | PathLike) and not is_typed:
+        with reading(Path(value)):
+            return read_scaler(Path(value))
+    with located("--scaler"):
+        return parse_scaler(value) if isinstance(value, str) else as_scaler(value)
 
 
 def checked_labels(value: object) -> Path | Array:
@@ -147,7 +179,13 @@ def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
         raise EditError(unknown, f"there is no such argument; the input's are {', '.join(kinds)}")
     if "columns" in given:
         given["columns"] = checked_names("columns", given["columns"])
-    return {name: checked(name, value, kinds[name]) for name, value in given.items()}
+    special: dict[str, Any] = {}
+    if "scaler" in given:
+        special["scaler"] = checked_scaler(given.pop("scaler"))
+    if "vocabulary" in given:
+        special["vocabulary"] = checked_path("vocabulary", given.pop("vocabulary"))
+    given |= {name: str(value) for name, value in given.items() if name.endswith("_token")}
+    return {name: checked(name, value, kinds[name]) for name, value in given.items()} | special
 
 
 def checked_names(name: str, value: object) -> tuple[str, ...]:

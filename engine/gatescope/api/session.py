@@ -53,14 +53,14 @@ class Session:
     """A model with its input, its reference and its edits. No job changes it.
 
     `model` is a path, bytes, a `Model` or a workspace's path. `input` is a path, an array, a dict
-    of arrays by name, or a list of sequences. The other arguments are the commands' options of the
-    same names, and `options` are those for reading the input, such as `window=50`.
+    of arrays or paths by input name, or a list of sequences. The other arguments are the commands'
+    options of the same names, and `options` are those for reading the input, such as `window=50`.
     """
 
     def __init__(
         self,
         model: Location | bytes | Model,
-        input: Location | ArrayLike | Mapping[str, ArrayLike] | Sequence[ArrayLike] | None = None,
+        input: Location | ArrayLike | Mapping[str, Any] | Sequence[ArrayLike] | None = None,
         labels: Location | ArrayLike | None = None,
         reference: Location | bytes | Model | None = None,
         *,
@@ -71,6 +71,7 @@ class Session:
         assume: Mapping[str, str] | None = None,
         generate: SignalShape | None = None,
         steps: int | None = None,
+        text: str | None = None,
         **options: Any,
     ) -> None:
         arguments = Arguments(
@@ -86,9 +87,10 @@ class Session:
             checked("edits", {} if edits is None else edits, dict[str, EditValue | None]),
             checked("assume", {} if assume is None else assume, dict[str, str]),
             checked_options(options),
+            text=checked("text", text, str),
         )
         setup = arguments.setup(Setup)
-        if labels is not None and input is None and setup.sources.data is None:
+        if labels is not None and input is None and setup.sources.main_input is None:
             raise DataError("labels need the input that they belong to")
         loaded = read_sources(setup.sources, arguments.in_memory, None, silent)
         view = read_view(arguments.workspace_path) if arguments.workspace_path else {}
@@ -265,7 +267,7 @@ class Session:
         """The path, if a job can write there without replacing a file that this session reads."""
         path, sources = checked_path("out", out), self.sources
         models = (model.path for model in (self.model, self.reference) if model)
-        if any(_is_same_file(path, read) for read in (*models, sources.data, sources.labels)):
+        if any(_is_same_file(path, read) for read in (*models, *sources.files().values())):
             raise WriteError(f"{path}: this is one of the inputs; choose another name")
         check_destination(path)
         return path

@@ -1,5 +1,6 @@
 """What a session is made from, and reading it."""
 
+import dataclasses
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,12 +10,21 @@ from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
 from gatescope.api.samples import SampleModel
-from gatescope.data import Dataset, ImportOptions, Signal, default_data, generate, load_data
+from gatescope.data import (
+    Dataset,
+    ImportOptions,
+    Signal,
+    TypedText,
+    default_data,
+    generate,
+    load_data,
+)
 from gatescope.data.arrays import Arrays, named_arrays, read_npz
-from gatescope.data.fitting import assign, calls_for
-from gatescope.data.readers import reading
+from gatescope.data.fitting import assign, calls_for, reading
+from gatescope.data.layout import main_port
+from gatescope.data.loading import files_by_input
 from gatescope.edits.settings import Settings, StateMode
-from gatescope.errors import GatescopeError, ModelError
+from gatescope.errors import DataError, GatescopeError, ModelError
 from gatescope.graph.chain import Chain
 from gatescope.graph.model import Model
 from gatescope.layers import Array, Kind
@@ -24,6 +34,8 @@ from gatescope.util.progress import Progress
 
 _PAIRING, _UNPAIRED = "feedback.", "none"
 _MODEL_FIELDS = ("model", "model_hash", "assumptions", "recipe")
+_PATH_FIELDS = ("model", "data", "labels", "reference")
+_INPUT = "input "
 
 
 class LayerSpec(Struct, frozen=True):
@@ -49,12 +61,34 @@ class Sources(Struct, frozen=True, omit_defaults=True):
     assumptions: dict[str, str] = field(default_factory=dict)
     recipe: LayerSpec | None = None  # in place of a model file
     data: Path | None = None
+    text: str | None = None  # in place of a data file
+    inputs: dict[str, Path] = field(default_factory=dict)  # the files of further inputs, by name
     options: ImportOptions = ImportOptions()
     signal: Signal | None = None  # in place of a data file; with neither, `default_data`
     labels: Path | None = None
     classes: tuple[str, ...] = ()  # the labels' names, where they are known
     reference: Path | None = None
     state: StateMode | None = None  # None is the model's own default
+
+    @property
+    def main_input(self) -> Path | TypedText | None:
+        return self.data or (None if self.text is None else TypedText(self.text))
+
+    def files(self) -> dict[str, Path]:
+        """Every file that is read, by its role: a field's name, "vocabulary" or "input NAME"."""
+        files = {name: getattr(self, name) for name in _PATH_FIELDS}
+        files |= {_INPUT + name: path for name, path in self.inputs.items()}
+        files["vocabulary"] = self.options.vocabulary
+        return {role: path for role, path in files.items() if path is not None}
+
+    def with_file(self, role: str, path: Path | None) -> "Sources":
+        """With another file in one of the roles of `files`, or with none."""
+        if role == "vocabulary":
+            return replace(self, options=dataclasses.replace(self.options, vocabulary=path))
+        if role.startswith(_INPUT):
+            inputs = self.inputs | {role.removeprefix(_INPUT): path}
+            return replace(self, inputs={name: file for name, file in inputs.items() if file})
+        return replace(self, **{role: path})
 
     @classmethod
     def of_sample(cls, sample: SampleModel) -> "Sources":
@@ -113,16 +147,21 @@ def read_sources(
         sources = replace(sources, model_hash=file_hash(sources.model) if sources.model else "")
 
     progress(0.0, "Reading the input")
-    given = sources.data or in_memory.data
+    sources = _with_inputs_named(sources, model, in_memory)
+    given = sources.main_input or in_memory.data
     if given is not None and not kept("data") and (states := _states_given_by(given, model)):
         sources = replace(sources, assumptions=states | sources.assumptions)
         model = _read_model(sources, in_memory)
-    if same := kept(*_MODEL_FIELDS, "data", "options", "signal", "labels"):
+    if same := kept(*_MODEL_FIELDS, "data", "text", "inputs", "options", "signal", "labels"):
         data = same.data
     elif given is not None:
-        data = load_data(given, model, sources.options, sources.labels or in_memory.labels)
+        labels = sources.labels or in_memory.labels
+        data = load_data(given, model, sources.options, labels, sources.inputs)
     else:
         data = generate(model, sources.signal) if sources.signal else default_data(model)
+        if sources.options != ImportOptions():
+            note = "The options for reading input were not used, as no input was given."
+            data = dataclasses.replace(data, notes=(*data.notes, note))
 
     progress(0.0, "Reading the reference")
     same = kept("reference")
@@ -145,6 +184,18 @@ def assumed(model: Model) -> dict[str, str]:
     return {assumption.key: assumption.value for assumption in model.assumptions}
 
 
+def _with_inputs_named(sources: Sources, model: Model, in_memory: InMemory) -> Sources:
+    """The files of `inputs` under their inputs' own names, with the main one's as `data`."""
+    if not sources.inputs:
+        return sources
+    inputs, main = files_by_input(sources.inputs, model), main_port(model).name
+    if in_memory.data is None and main in inputs:
+        sources = replace(sources, data=inputs.pop(main), text=None)
+    elif in_memory.data is None and sources.main_input is None:
+        raise DataError(f"there is no data for input '{main}'; give it with --input {main}=FILE")
+    return replace(sources, inputs=inputs)
+
+
 def _read_model(sources: Sources, in_memory: InMemory) -> Model:
     given = sources.model or in_memory.model
     if isinstance(given, Model):
@@ -165,9 +216,11 @@ def _assuming(model: Model, changes: Mapping[str, str]) -> Model:
     return load(model.file, assumed(model) | dict(changes))
 
 
-def _states_given_by(data: Path | Arrays, model: Model) -> dict[str, str]:
+def _states_given_by(data: Path | TypedText | Arrays, model: Model) -> dict[str, str]:
     """The assumptions that stop feeding back the states which the input gives for every call."""
     paired = [k for k, v in assumed(model).items() if k.startswith(_PAIRING) and v != _UNPAIRED]
+    if isinstance(data, TypedText):
+        return {}
     if not paired or (isinstance(data, Path) and data.suffix.lower() != ".npz"):
         return {}
     try:

@@ -15,12 +15,13 @@ from gatescope.util.files import bundled, write_atomically
 
 SUFFIX = ".gatescope"
 FORMAT = "gatescope-workspace"
-VERSION = 1
+#: Version 2 added the front end, typed text and further inputs. Their defaults are what version 1
+#: did, so such a file needs no change; but the first release would open a newer one without them.
+VERSION = 2
 MAX_BYTES = 8 << 20
 
 #: Samples move with the installation, so they are named relative to it.
 _SAMPLE = "sample:"
-_PATH_FIELDS = ("model", "data", "labels", "reference")
 
 S = TypeVar("S", bound=Setup)
 T = TypeVar("T")
@@ -31,7 +32,7 @@ class WorkspaceError(GatescopeError):
 
 
 class StaleFileError(WorkspaceError):
-    """A file that a workspace names is gone or has changed. `field` is that of `Sources`."""
+    """A file that a workspace names is gone or has changed. `field` is its role in `Sources`."""
 
     def __init__(self, message: str, workspace: Any, field: str, exists: bool) -> None:
         super().__init__(message)
@@ -86,9 +87,8 @@ def read_view(path: Path) -> dict[str, Any]:
 def verify_files(workspace: S, path: Path) -> S:
     """Raise `StaleFileError` unless every file is there and the model is the one saved."""
     sources = workspace.sources
-    for field in _PATH_FIELDS:
-        named: Path | None = getattr(sources, field)
-        if named is not None and not os.access(named, os.F_OK):
+    for field, named in sources.files().items():
+        if not os.access(named, os.F_OK):
             message = f"{path}: its {field} is no longer at {named}"
             raise StaleFileError(message, workspace, field, exists=False)
     if sources.model and sources.model_hash and sources.model_hash != file_hash(sources.model):

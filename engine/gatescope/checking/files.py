@@ -77,7 +77,7 @@ class OnnxModelFile:
     runtime: Runtime = "onnxruntime"
 
     def runs(self, experiment: Experiment, progress: Progress) -> Iterator[NativeRun]:
-        from gatescope.data.readers import reading
+        from gatescope.data.fitting import reading
         from gatescope.formats.onnx.parsing import parse
         from gatescope.host.onnx_graph import OnnxRuntimeGraph
 

@@ -7,6 +7,7 @@ from gatescope.data.loading import load_data
 from gatescope.data.options import SIGNAL_SHAPES, ImportOptions, Signal
 from gatescope.data.previews import ImportPreview, preview
 from gatescope.data.readers import SUFFIXES
+from gatescope.data.text import TypedText
 
 __all__ = [
     "SIGNAL_SHAPES",
@@ -15,6 +16,7 @@ __all__ = [
     "ImportOptions",
     "ImportPreview",
     "Signal",
+    "TypedText",
     "default_data",
     "fit",
     "generate",

@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -22,7 +22,9 @@ _WIDEST_NUMBER = 16
 def read_npy(path: Path) -> Array:
     """The array; mapped rather than read if the file is large."""
     with path.open("rb") as file:
-        _check_header(file, path.stat().st_size)
+        count, dtype = _check_header(file, path.stat().st_size)
+    if dtype.itemsize > 4 or (dtype.kind == "f" and dtype != np.float32):  # it would be copied
+        check_size([count])
     mapped = path.stat().st_size >= MAP_FROM_BYTES
     with parsing(DataError):
         return np.asarray(np.load(path, mmap_mode="r" if mapped else None, allow_pickle=False))
@@ -40,13 +42,30 @@ def read_npz(path: Path) -> dict[str, Array]:
             with parsing(DataError):
                 file = archive.open(member)
             with file:
-                values += _check_header(file, member.file_size)
+                values += _check_header(file, member.file_size)[0]
         check_size([values])
         arrays = {}
         for member in members:
             with parsing(DataError), archive.open(member) as file:
                 arrays[member.filename.removesuffix(".npy")] = npy.read_array(file)
         return arrays
+
+
+def read_raw(path: Path, dtype: str, width: int) -> Array:
+    """Bare little-endian values, as [steps, width]."""
+    if dtype == "none":
+        raise DataError(
+            "this is binary data with no header; if it holds bare values, state their type with "
+            "--raw-dtype (such as float32 or int16), or else save it as .npy or CSV"
+        )
+    stored, size = np.dtype(dtype).newbyteorder("<"), path.stat().st_size
+    if size % (width * stored.itemsize):
+        raise DataError(
+            f"its {size:,} bytes are no whole number of steps of {width} {dtype} values; "
+            "check --raw-dtype"
+        )
+    check_size([size // stored.itemsize])
+    return np.fromfile(path, stored).reshape(-1, width)
 
 
 def as_array(value: object) -> Array:
@@ -116,8 +135,8 @@ def write_npz(file: IO[bytes], arrays: Mapping[str, Array], compress: bool = Fal
                 npy.write_array(member, np.asarray(array), allow_pickle=False)
 
 
-def _check_header(file: IO[bytes], size: int) -> int:
-    """The number of values that the header declares, if the file can hold them."""
+def _check_header(file: IO[bytes], size: int) -> tuple[int, np.dtype[Any]]:
+    """The number and type of the values that the header declares, if the file can hold them."""
     with parsing(DataError):
         old = npy.read_magic(file) == (1, 0)
         shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
@@ -129,4 +148,4 @@ def _check_header(file: IO[bytes], size: int) -> int:
     count = int(np.prod(shape, dtype=object))
     if count * dtype.itemsize > size - file.tell():
         raise DataError(f"the file is truncated: it is too short for its shape {list(shape)}")
-    return count * max(1, dtype.itemsize // _WIDEST_NUMBER)
+    return count * max(1, dtype.itemsize // _WIDEST_NUMBER), dtype

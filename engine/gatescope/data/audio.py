@@ -1,50 +1,48 @@
-"""WAV and FLAC files as samples, raw frames, magnitude spectra or log-mel energies."""
+"""Audio files: decoded, brought to the model's rate and length, and turned into steps."""
 
+import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import soundfile
-from numpy.lib.stride_tricks import sliding_window_view
+import soxr
 
-from gatescope.data.generated import FREE_FEATURES
+from gatescope.data.audio_features import AudioFrontEnd
+from gatescope.data.dataset import Axes
+from gatescope.data.known_models import known_framing, rate_of
 from gatescope.data.layout import Layout
 from gatescope.data.limits import check_size
-from gatescope.data.options import AudioFeatures, ImportOptions
+from gatescope.data.options import ImportOptions
 from gatescope.data.source import EqualSequences, RawInput
 from gatescope.data.values import check_numbers
 from gatescope.errors import DataError, parsing
+from gatescope.graph.model import Model
 from gatescope.layers import Array
+from gatescope.util.text import counted
 
-_MOST_MEL_BANDS = 128
-_ENERGY_FLOOR = 1e-6
 _UNKNOWN_LENGTH = 0x7FFF0000  # programs that write WAV to a pipe declare this much or more
+_NO_FRAME_COUNT = 2**63 - 1  # what libsndfile reports for a header without a length
 
 
-def read_audio(path: Path, layout: Layout, options: ImportOptions) -> RawInput:
-    samples, rate = _decode(path)
-    notes = [f"Audio at {rate:,} Hz, scaled to ±1 and not resampled."]
-    features = layout.features or options.frame or FREE_FEATURES
-    kind = _guess(layout, features) if options.audio == "auto" else options.audio
-    if kind in ("raw", "auto") and features == samples.shape[1]:
-        return RawInput([EqualSequences(samples[None])], notes)
-    if samples.shape[1] > 1:
-        notes.append(f"Its {samples.shape[1]} channels were averaged.")
-    mono = samples.mean(axis=1)
-    if kind == "logmel":
-        values, how = _log_mel(mono, rate, features, options)
-    elif kind == "spectrum":
-        values, how = _spectra(mono, layout, features, options)
-    else:
-        frame = options.frame or features
-        hop = options.frame_hop or frame
-        values, how = _frames(mono, frame, hop), f"a raw frame of {frame} samples, every {hop}"
-    notes.append(f"Each step is {how}.")
-    if options.audio == "auto" and features > 1:
-        notes.append(
-            "That was inferred from the model's shape. It must match the model's own front end: "
-            "see --audio, --frame and --frame-hop."
-        )
-    return RawInput([EqualSequences(values[None])], notes)
+def read_audio(path: Path, model: Model, layout: Layout, options: ImportOptions) -> RawInput:
+    _check_complete(path)
+    try:
+        with path.open("rb") as file, soundfile.SoundFile(file) as sound:
+            return _read(sound, model, layout, options)
+    except soundfile.LibsndfileError as error:
+        raise DataError(f"the audio is damaged or truncated ({error.error_string})") from error
+
+
+def describe_audio(path: Path) -> str:
+    """What the file holds, in words."""
+    try:
+        with path.open("rb") as file, soundfile.SoundFile(file) as sound:
+            seconds = sound.frames / sound.samplerate
+            length = "audio" if sound.frames == _NO_FRAME_COUNT else f"{seconds:,.2f} s of audio"
+            return f"{length} at {sound.samplerate:,} Hz, {counted(sound.channels, 'channel')}"
+    except soundfile.LibsndfileError:
+        return "audio"
 
 
 def _check_complete(path: Path) -> None:
@@ -56,77 +54,86 @@ def _check_complete(path: Path) -> None:
         raise DataError(f"the audio is truncated: it has {size:,} of {declared + 8:,} bytes")
 
 
-def _decode(path: Path) -> tuple[Array, int]:
-    _check_complete(path)
-    try:
-        with path.open("rb") as file, soundfile.SoundFile(file) as sound:
-            check_size((sound.frames, sound.channels))
-            with parsing(DataError):
-                samples, rate = sound.read(dtype="float32", always_2d=True), sound.samplerate
-    except soundfile.LibsndfileError as error:
-        raise DataError(f"the audio is damaged or truncated ({error.error_string})") from error
+def _read(
+    sound: soundfile.SoundFile, model: Model, layout: Layout, options: ImportOptions
+) -> RawInput:
+    if sound.frames == _NO_FRAME_COUNT:
+        raise DataError(
+            "its header gives no length, as when audio is written to a pipe; write it again to a "
+            "file, as with 'ffmpeg -i IN OUT.wav'"
+        )
+    rate = _rate(options, model) or sound.samplerate
+    options, assumed = known_framing(model, options)
+    is_plain = options.audio in ("auto", "raw") and options.preset == "none"
+    is_plain &= not (options.context or options.preemphasis or options.given("spectrum", "mel"))
+    by_channel = is_plain and (layout.features or options.frame) == sound.channels
+    if by_channel:  # each step is one sample of every channel
+        front_end = AudioFrontEnd("raw", rate, 1, options.frame_hop or 1)
+    else:
+        front_end = AudioFrontEnd.of(options, layout, rate)
+    length = math.ceil(sound.frames * rate / sound.samplerate)
+    check_size((sound.frames, sound.channels))
+    check_size((length, sound.channels if by_channel else 1), "the resampled audio")
+    wanted = round(options.duration * rate) if options.duration else length
+    check_size((wanted, sound.channels if by_channel else 1))
+    front_end.steps_in(wanted)
+
+    with parsing(DataError):
+        samples = sound.read(dtype="float32", always_2d=True)
     check_numbers(samples)
-    return samples, rate
+    notes = [_rate_note(sound, rate, options, model), _level_note(sound, samples)]
+    if sound.channels > 1 and not by_channel:
+        notes.append(f"Its {sound.channels} channels were averaged.")
+        samples = samples.mean(axis=1, keepdims=True)
+    if rate != sound.samplerate:
+        samples = _of_length(soxr.resample(samples, sound.samplerate, rate, "HQ"), length)
+    parameters = front_end.parameters()
+    if options.duration:
+        notes.append(f"Cut, or filled with silence, to {options.duration:g} s.")
+        samples, parameters["duration"] = _of_length(samples, wanted), options.duration
+    if by_channel:
+        values = samples[:: front_end.frame_hop]
+    else:
+        values = front_end.features(samples[:, 0])
+        notes += [f"Each step is {front_end.description}.", assumed or _source_note(options)]
+    axes = Axes(front_end.feature_names(), front_end.frame_hop / rate)
+    source = RawInput([EqualSequences(values[None])], list(filter(None, notes)))
+    return replace(source, axes=axes, front_end=parameters)
 
 
-def _is_complex(layout: Layout) -> bool:
-    """Whether a step is [bins, 2]: a spectrum's real and imaginary parts."""
-    return len(layout.step_shape) == 2 and layout.step_shape[1] == 2
+def _rate(options: ImportOptions, model: Model) -> int | None:
+    told = rate_of(model)
+    if told and options.sample_rate not in (None, told[1]):
+        raise DataError(
+            f"--sample-rate is {options.sample_rate}, but the model is told {told[1]} through its "
+            f"input '{told[0]}'; change that with --assume {told[0]}={options.sample_rate}"
+        )
+    return told[1] if told else options.sample_rate
 
 
-def _guess(layout: Layout, features: int) -> AudioFeatures:
-    bins = features // 2 if _is_complex(layout) else features
-    half = bins - 1  # of a usual frame: a power of two, or some tens of milliseconds
-    if half >= 32 and (half.bit_count() == 1 or half % 40 == 0):
-        return "spectrum"
-    return "logmel" if 2 < features <= _MOST_MEL_BANDS and layout.features else "raw"
+def _of_length(samples: Array, length: int) -> Array:
+    return np.pad(samples[:length], ((0, max(length - len(samples), 0)), (0, 0)))
 
 
-def _frames(mono: Array, frame: int, hop: int) -> Array:
-    if len(mono) < frame:
-        raise DataError(f"it has {len(mono):,} samples, fewer than one frame of {frame:,}")
-    frames = sliding_window_view(mono, frame)[::hop]
-    check_size(frames.shape, "the frames")
-    return frames
+def _rate_note(sound: soundfile.SoundFile, rate: int, options: ImportOptions, model: Model) -> str:
+    if rate != sound.samplerate:
+        return f"Audio at {sound.samplerate:,} Hz, resampled to {rate:,} Hz."
+    if options.sample_rate or rate_of(model):
+        return f"Audio at {rate:,} Hz."
+    return f"Audio at {rate:,} Hz, not resampled; give the model's rate with --sample-rate."
 
 
-def _transform(mono: Array, frame: int, hop: int, size: int) -> Array:
-    frames = _frames(mono, frame, hop)
-    check_size((len(frames), size), "the spectra")
-    periodic_hann = np.hanning(frame + 1)[:-1].astype(np.float32)
-    return np.fft.rfft(frames * periodic_hann, size)
+def _level_note(sound: soundfile.SoundFile, samples: Array) -> str:
+    if sound.subtype.startswith("PCM"):
+        return "Full scale is ±1."
+    is_loud = max(samples.max(), -samples.min()) > 1
+    return "Its samples reach past ±1, and were left as they are." if is_loud else ""
 
 
-def _spectra(
-    mono: Array, layout: Layout, features: int, options: ImportOptions
-) -> tuple[Array, str]:
-    bins = features // 2 if _is_complex(layout) else features
-    size = 2 * (bins - 1)
-    frame = options.frame or size
-    if not 2 <= frame <= size + 1:
-        raise DataError(f"the model's {bins} features cannot hold the spectrum of {frame} samples")
-    hop = options.frame_hop or frame // 2
-    spectra = _transform(mono, frame, hop, max(size, frame))
-    how = f"spectrum of {frame} samples under a Hann window, every {hop}"
-    if _is_complex(layout):
-        parts = np.stack([spectra.real, spectra.imag], axis=-1)
-        return parts.reshape(len(parts), -1), f"the complex {how}"
-    return np.abs(spectra), f"the magnitude {how}"
-
-
-def _log_mel(mono: Array, rate: int, bands: int, options: ImportOptions) -> tuple[Array, str]:
-    frame = options.frame or max(round(0.025 * rate), 2)
-    hop = options.frame_hop or max(round(0.010 * rate), 1)
-    size = 1 << (frame - 1).bit_length()
-    power = np.abs(_transform(mono, frame, hop, size)) ** 2
-    energies = power @ _mel_filters(np.fft.rfftfreq(size, 1 / rate), bands)
-    how = f"{bands} log-mel energies of {frame} samples under a Hann window, every {hop}"
-    return np.log(energies + _ENERGY_FLOOR), how
-
-
-def _mel_filters(hertz: Array, bands: int) -> Array:
-    """[bins, bands]: triangles of height 1, evenly spaced on HTK's mel scale."""
-    check_size((len(hertz), bands), "the mel filters")
-    edges = 700 * np.expm1(np.linspace(0, np.log1p(hertz[-1] / 700), bands + 2))
-    filters = [np.interp(hertz, edges[band : band + 3], [0, 1, 0]) for band in range(bands)]
-    return np.array(filters, np.float32).T
+def _source_note(options: ImportOptions) -> str:
+    if options.audio == "auto":
+        return (
+            "That was inferred from the model's shape. It must match the model's own front end: "
+            "see --audio, --preset, --frame and --frame-hop."
+        )
+    return "" if options.preset == "none" else f"The conventions are those of {options.preset}."

@@ -1,18 +1,23 @@
 """Choosing a table's features, labels and sequences."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
+from gatescope.data.dataset import Axes
+from gatescope.data.dates import seconds_between
 from gatescope.data.layout import Layout
 from gatescope.data.numerals import parse
 from gatescope.data.options import ImportOptions
+from gatescope.data.rows import SAMPLE_ROWS
 from gatescope.data.source import EqualSequences, RawInput
-from gatescope.data.tables import LABEL_NAME, TextTable, find_columns, quoted
+from gatescope.data.tables import LABEL_NAME, TextTable, find_columns
 from gatescope.errors import DataError
-from gatescope.util.text import counted
+from gatescope.layers import Array
+from gatescope.util.text import counted, quoted
 
 _CLOCK = re.compile(
     r"(|t|ts|ms|#|n|no|id|idx|row|index|step|sample|frame|epoch|seconds|millis|unnamed"
@@ -23,11 +28,15 @@ _SEQUENCE_NAME = re.compile(r"(sequence|seq|series)([ _]?id)?", re.IGNORECASE)
 
 
 def from_table(table: TextTable, layout: Layout, options: ImportOptions) -> RawInput:
+    table = _numbering_settled(table, layout)
     chosen = find_columns(table.names, options.columns)
     label = special_column(table, options.label_column, LABEL_NAME, chosen)
     sequence = special_column(table, options.sequence_column, _SEQUENCE_NAME, chosen)
     notes = list(table.notes)
-    chosen = chosen or _feature_columns(table, layout, (label, sequence), notes)
+    if not chosen:
+        named = {label: options.label_column, sequence: options.sequence_column}
+        chosen = _feature_columns(table, layout, named, notes)
+        label, sequence = (None if column in chosen else column for column in (label, sequence))
     if table.names[chosen[0]] and len(chosen) > 1:
         notes.append(f"The features are, in order: {table.listed(chosen)}.")
     if label is not None and options.label_column is None and not _holds_classes(table, label):
@@ -48,7 +57,7 @@ def from_table(table: TextTable, layout: Layout, options: ImportOptions) -> RawI
             EqualSequences(values[None, k], None if labels is None else labels[None, k])
             for k in parts
         ]
-        return RawInput(blocks, notes)
+        return RawInput(blocks, notes, axes=_axes(table, chosen, len(parts[0]), notes))
     if options.transpose or not _rows_are_sequences(values.shape, layout):
         raise _mismatch(table, chosen, layout, notes)
     block = EqualSequences(values.reshape(len(values), -1, layout.features or 1))
@@ -56,16 +65,62 @@ def from_table(table: TextTable, layout: Layout, options: ImportOptions) -> RawI
     return RawInput([block if labels is None else block.labelled(labels)], notes)
 
 
+def _numbering_settled(table: TextTable, layout: Layout) -> TextTable:
+    """Drop a first row of 0, 1, 2, ... if only then the rows make whole sequences; else warn."""
+    if not table.may_be_numbered or len(table.rows) < 2:
+        return table
+    first, *rest = table.rows
+    if (layout.length or 0) > 1 and len(rest) == layout.length:
+        note = f"Line {first.line} numbers the columns, and was taken for the header."
+        return replace(table, rows=rest, notes=(*table.notes, note))
+    note = (
+        f"Line {first.line} was read as data. If it is the numbered header that pandas writes, "
+        "use --header yes."
+    )
+    return replace(table, notes=(*table.notes, note))
+
+
+def _axes(table: TextTable, chosen: Sequence[int], steps: int, notes: list[str]) -> Axes:
+    """The features' names, and the seconds a step that the first sequence's dates give."""
+    rows = table.rows[: min(steps, SAMPLE_ROWS)]
+    texts = [k for k in range(len(table.names)) if k not in table.numeric]
+    spellings = [[row.cells[k] for row in rows] for k in texts]
+    spellings += [
+        [" ".join(pair) for pair in zip(*two, strict=True)] for two in pairwise(spellings)
+    ]
+    seconds = next(filter(None, map(seconds_between, spellings)), None)
+    if seconds and seconds < 0:
+        notes.append("The dates run backwards, but the rows were read from the top.")
+    names = tuple(table.names[column] for column in chosen)
+    return Axes(names if all(names) else (), seconds and abs(seconds))
+
+
 def _feature_columns(
-    table: TextTable, layout: Layout, taken: Sequence[int | None], notes: list[str]
+    table: TextTable, layout: Layout, taken: Mapping[int | None, str | None], notes: list[str]
 ) -> list[int]:
-    """The numeric columns, without any that count time or rows."""
-    chosen = [column for column in table.numeric if column not in taken]
+    """The numeric columns. A column's name leaves it out only if the table fits no better with it.
+
+    `taken` has the columns of labels and sequences, each with its option if the user chose it.
+    """
+    numeric = [column for column in table.numeric if taken.get(column) is None]
+    plain = [column for column in numeric if column not in taken]
+    clocks = [column for column in plain if len(plain) > 1 and is_clock(table, column)]
+    timeless = [column for column in plain if column not in clocks]
+    # Sparse counts pass for clocks too, so those that really rise go first.
+    counting = [k for k in plain if k not in clocks or not _rises(table, k)]
+    with_labels = [column for column in numeric if column not in clocks]
     features = layout.features or 0
-    fits = len(chosen) in (features, features * (layout.length or 1))
-    # Without names, a rising column is taken for a clock only if it is one too many.
-    if len(chosen) > 1 and (any(table.names) or not fits):
-        chosen = [column for column in chosen if not is_clock(table, column)]
+    # With as many columns as a whole sequence has values, each row is one.
+    readings = [(timeless, features), (with_labels, features), (plain, features)]
+    readings += [(counting, features), (numeric, features)]
+    readings += [(each, features * (layout.length or 1)) for each in (plain, timeless)]
+    fitting = (columns for columns, wanted in readings if columns and len(columns) == wanted)
+    chosen = next(fitting, timeless or plain)
+    if len(chosen) == features and (rising := [k for k in chosen if _counts_time(table, k)]):
+        notes.append(
+            f"Column {table.listed(rising)} looks like a clock or an index, but the model needs "
+            "it to have all its features. Check that none is missing, or choose with --columns."
+        )
     if not chosen:
         last = table.rows[-1]
         raise DataError(
@@ -111,12 +166,29 @@ def is_clock(table: TextTable, column: int) -> bool:
     name = table.names[column]
     if not _CLOCK.fullmatch(name) or (not name and column > 0):
         return False
-    cells = [row.cells[column] for row in table.rows[:200]]
-    values = [parse(cell.replace(",", "."), "point") for cell in cells]
-    steps = np.diff(np.array(values, np.float64))
-    if any(table.names):
-        return bool((steps >= 0).sum() >= 0.8 * len(steps))
+    steps = _differences(table, column)
+    return bool((steps >= 0).sum() >= 0.8 * len(steps)) if any(table.names) else _is_even(steps)
+
+
+def _differences(table: TextTable, column: int) -> Array:
+    cells = [row.cells[column] for row in table.rows[:SAMPLE_ROWS]]
+    values = np.array([parse(cell.replace(",", "."), "point") for cell in cells], np.float64)
+    return np.diff(np.where(np.isfinite(values), values, np.nan))
+
+
+def _is_even(steps: Array) -> bool:
     return len(steps) > 1 and bool(steps[0] > 0 and np.allclose(steps, steps[0], rtol=0.05))
+
+
+def _rises(table: TextTable, column: int) -> bool:
+    steps = _differences(table, column)
+    return len(steps) > 1 and bool((steps > 0).mean() >= 0.8)
+
+
+def _counts_time(table: TextTable, column: int) -> bool:
+    """Whether the values rise evenly, or rise under a clock's name."""
+    is_named = bool(table.names[column]) and is_clock(table, column)
+    return _is_even(_differences(table, column)) or (is_named and _rises(table, column))
 
 
 def _changes(cells: Sequence[str]) -> list[int]:

@@ -1,13 +1,25 @@
 """Input that has been fitted to a model, and how it divides into sequences."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from gatescope.data.layout import Layout
 from gatescope.graph.program import Values, calls_in
-from gatescope.layers import Array
+from gatescope.layers import Array, Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Axes:
+    """What the steps and features of the main input stand for, where the data says so."""
+
+    feature_names: tuple[str, ...] = ()
+    step_seconds: float | None = None  # for audio and dated tables
+    token_name: Callable[[int], str] | None = None  # for text: the token that an id stands for
+    layout: Layout | None = None  # for text: the input that holds the ids
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +41,9 @@ class Dataset:
     call_axis: bool = False
     generated: bool = False
     notes: tuple[str, ...] = ()  # sentences on what was done to the file's values
+    axes: Axes = field(default_factory=Axes)
+    #: What made the file into input, by the options' names: numbers, words and lists of either.
+    front_end: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
     def _first_calls(self) -> Array:
@@ -57,6 +72,41 @@ class Dataset:
         first = np.asarray(episodes, np.intp)[:, None] * self.rows
         numbers: Array = (first + np.arange(self.rows)).ravel()
         return numbers
+
+    def tokens(self, sequence: int, carry: bool) -> tuple[str, ...]:
+        """Each step's token; none unless the input is text."""
+        name, layout = self.axes.token_name, self.axes.layout
+        if name is None or layout is None:
+            return ()
+        episode, row = divmod(sequence, self.rows)
+        steps = layout.steps_of(next(self.calls_of([episode], carry))[layout.port.name], row)
+        if layout.port.quantization and steps.dtype.kind != "f":
+            steps = Tensor(steps, layout.port.quantization).real
+        is_one_hot = steps.shape[1] > 1
+        ids = np.where(steps.any(1), steps.argmax(1), -1) if is_one_hot else np.rint(steps[:, 0])
+        return tuple(name(int(number)) for number in ids.tolist())
+
+    @property
+    def front_end_summary(self) -> str:
+        """A few words, as in "MFCC at 16 kHz, scaled"; none if the values went in as they were."""
+        given, parts = self.front_end, []
+        if "audio" in given:
+            kind = {"raw": "frames", "logmel": "log-mel", "mfcc": "MFCC"}.get(given["audio"])
+            parts.append(f"{kind or 'spectra'} at {given['sample_rate'] / 1000:g} kHz")
+        parts += [given["tokens"]] if "tokens" in given else []
+        parts += ["scaled"] if given.keys() & {"mean", "gain"} else []
+        parts += [f"windows of {given['window']}"] if "window" in given else []
+        return ", ".join(parts)
+
+    def front_end_lines(self) -> list[str]:
+        """Each parameter, as in "frame hop: 160"."""
+
+        def brief(value: object) -> str:
+            if isinstance(value, list):
+                return ", ".join(map(brief, value[:6])) + ", …" * (len(value) > 6)
+            return f"{value:g}" if isinstance(value, float) else str(value)
+
+        return [f"{name.replace('_', ' ')}: {brief(v)}" for name, v in self.front_end.items()]
 
     def subset(self, episodes: Sequence[int], carry: bool) -> "Dataset":
         labels = None if self.labels is None else self.labels[self.sequences_of(episodes)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from gatescope.data.calls import PortCalls, as_calls, as_sequences, sequence_cal
 from gatescope.data.dataset import Dataset
 from gatescope.data.layout import Layout, describe, main_port
 from gatescope.data.values import convert
-from gatescope.errors import DataError
+from gatescope.errors import DataError, GatescopeError
 from gatescope.graph.chain import Chain
 from gatescope.graph.model import Model
 from gatescope.graph.program import Port, Values
@@ -23,6 +24,19 @@ def located(place: object) -> Iterator[None]:
         yield
     except DataError as error:
         raise DataError(f"{place}: {error}") from error
+
+
+@contextmanager
+def reading(path: Path | str) -> Iterator[None]:
+    """Name the file in any error that its content or the system causes."""
+    try:
+        yield
+    except GatescopeError as error:
+        raise DataError(f"{path}: {error}") from error
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror or error}") from error
+    except MemoryError as error:
+        raise DataError(f"{path}: there is not enough memory to hold it") from error
 
 
 def fit(arrays: Values | Array, model: Model, name: str = "") -> Dataset:
@@ -117,8 +131,8 @@ def assemble(
 def _default(port: Port, rows: int) -> Array:
     if port.default is None:
         raise DataError(
-            f"there is no data for input '{port.name}' {describe(port.shape)}; give an .npz file "
-            "with an array for each input, by name"
+            f"there is no data for input '{port.name}' {describe(port.shape)}; give a file for "
+            f"it with --input {port.name}=FILE, or an .npz file with an array for each input"
         )
     value = np.asarray(port.default)
     axis = port.batch_axis

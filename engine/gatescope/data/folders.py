@@ -1,26 +1,31 @@
 """A folder of files as one data set. The names of its sub-folders are labels."""
 
+import os
 import re
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
+from gatescope.data.fitting import reading
+from gatescope.data.foreign import RAW_SUFFIXES, refuse_foreign
 from gatescope.data.limits import MAX_FILES, check_size
 from gatescope.data.options import ImportOptions
-from gatescope.data.readers import SUFFIXES, read_file, reading
+from gatescope.data.readers import SUFFIXES, FileReader
 from gatescope.data.source import RawInput
 from gatescope.errors import DataError
-from gatescope.graph.model import Model
 from gatescope.util.text import counted
 
-_NOT_DATA = re.compile(r"readme|licen[cs]e|(.*[_-])?labels", re.IGNORECASE)
+_NOT_DATA = re.compile(r"readme|licen[cs]e|vocab(ulary)?|(.*[_-])?labels", re.IGNORECASE)
+_MIXED_RATES = "The files differ in their sample rate; --sample-rate brings them to one."
 
 
-def data_files(folder: Path) -> tuple[list[Path], int]:
+def data_files(folder: Path, options: ImportOptions) -> tuple[list[Path], int]:
     """The files of the folder's commonest kind, 2 before 10, and how many others there are."""
-    entries = list(islice(folder.rglob("*"), MAX_FILES + 1))
+    entries = list(islice(_entries(folder), MAX_FILES + 1))
     if len(entries) > MAX_FILES:
         raise DataError(f"the folder holds more than the limit of {MAX_FILES:,} files")
     visible = [
@@ -29,15 +34,36 @@ def data_files(folder: Path) -> tuple[list[Path], int]:
         if path.is_file()
         and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
     ]
+    known = SUFFIXES if options.raw_dtype == "none" else dict.fromkeys(RAW_SUFFIXES, "raw")
     kinds = {
-        path: SUFFIXES[path.suffix.lower()]
+        path: known[path.suffix.lower()]
         for path in visible
-        if path.suffix.lower() in SUFFIXES and not _NOT_DATA.fullmatch(path.stem)
+        if path.suffix.lower() in known and not _NOT_DATA.fullmatch(path.stem)
     }
     if not kinds:
-        raise DataError(f"the folder holds no data files ({', '.join(SUFFIXES)})")
+        for path in visible[:1]:
+            with reading(path.relative_to(folder)):
+                refuse_foreign(path)
+        raise DataError(
+            f"the folder holds no data files ({', '.join(known)}); bare values need --raw-dtype"
+        )
     ((commonest, count),) = Counter(kinds.values()).most_common(1)
     return [path for path, kind in kinds.items() if kind == commonest], len(visible) - count
+
+
+def _entries(folder: Path) -> Iterator[Path]:
+    """Everything below the folder. Links are followed, except those that lead back up."""
+    for place, folders, files in os.walk(folder, followlinks=True):
+        here = Path(place)
+        yield from (here / name for name in (*folders, *files))
+        if any((here / name).is_symlink() for name in folders):
+            above = [
+                path.resolve() for path in (here, *here.parents) if path.is_relative_to(folder)
+            ]
+            targets = {name: (here / name).resolve() for name in folders}
+            folders[:] = [
+                n for n in folders if not any(a.is_relative_to(targets[n]) for a in above)
+            ]
 
 
 def _natural_order(path: Path) -> list[list[str | int]]:
@@ -47,8 +73,8 @@ def _natural_order(path: Path) -> list[list[str | int]]:
     ]
 
 
-def read_folder(folder: Path, model: Model, options: ImportOptions) -> RawInput:
-    paths, others = data_files(folder)
+def read_folder(folder: Path, reader: FileReader) -> RawInput:
+    paths, others = data_files(folder, reader.options)
     names = [path.relative_to(folder) for path in paths]
     by_folder = all(len(name.parts) > 1 for name in names) and len({n.parent for n in names}) > 1
     whole = RawInput([], [f"Read {counted(len(paths), 'file')} in order of name."])
@@ -57,7 +83,7 @@ def read_folder(folder: Path, model: Model, options: ImportOptions) -> RawInput:
     size = 0
     for path, name in zip(paths, names, strict=True):
         with reading(name):
-            part = read_file(path, model, options)
+            part = reader.read(path, in_folder=True)
         size += sum(block.values.size for block in part.blocks)
         check_size([size])
         for block in part.blocks:
@@ -67,6 +93,13 @@ def read_folder(folder: Path, model: Model, options: ImportOptions) -> RawInput:
         whole.files += [name.as_posix()] * part.sequences
         whole.notes += [note for note in part.notes if note not in whole.notes[:20]]
         whole.divided |= part.divided
+        if path is paths[0]:
+            whole.axes, whole.front_end = part.axes, part.front_end
+            whole.is_text, whole.padding = part.is_text, part.padding
+        elif part.front_end != whole.front_end and _MIXED_RATES not in whole.notes:
+            whole.notes.insert(1, _MIXED_RATES)
+        if part.axes.step_seconds != whole.axes.step_seconds:
+            whole.axes = replace(whole.axes, step_seconds=None)
     if by_folder:
         whole.notes.insert(1, "The names of the sub-folders are the labels.")
     del whole.notes[20:]

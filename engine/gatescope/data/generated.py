@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gatescope.data.audio_features import FREE_FRAME
 from gatescope.data.calls import PortCalls, sequence_calls
 from gatescope.data.dataset import Dataset
 from gatescope.data.fitting import assemble, fit
@@ -17,7 +18,6 @@ from gatescope.graph.program import Port
 from gatescope.layers import Array
 
 DEFAULT_STEPS = 200
-FREE_FEATURES = 512  # a step of no fixed size is nearly always a frame of audio
 
 
 def default_data(model: Model) -> Dataset:
@@ -44,7 +44,8 @@ def generate(model: Model, signal: Signal | None = None) -> Dataset:
         time = layout.steps or steps
         if layout.streaming and main.steps:
             time = steps // main.steps * (layout.steps or main.steps)
-        shape = (count, time, layout.features or FREE_FEATURES)
+        # A step of no fixed size is nearly always a frame of audio.
+        shape = (count, time, layout.features or FREE_FRAME)
         check_size(shape, "the generated signal")
         wave = _wave(signal.shape, shape, rng)
         wave *= signal.amplitude

@@ -23,7 +23,7 @@ def read_image(path: Path, layout: Layout, options: ImportOptions) -> RawInput:
     deep = image.mode.startswith("I")
     image = image.convert("F") if deep or image.mode == "F" else _flattened(image, colour)
     direction = "column" if options.transpose else "row"
-    notes = [f"Read {direction} by {direction} in {'RGB' if colour else 'grey'}, from 0 to 1."]
+    notes = []
 
     width = features // 3 if colour else features
     if features == 1:  # a pixel a step
@@ -33,6 +33,11 @@ def read_image(path: Path, layout: Layout, options: ImportOptions) -> RawInput:
         image = image.resize((width, height), Image.Resampling.BILINEAR)
         notes.append(f"Resized to the model's width of {width} pixels.")
     pixels = np.asarray(image, np.float32) / (65535 if deep else 1 if image.mode == "F" else 255)
+    if image.mode == "F" and not deep:
+        values = "with its values as they are"
+    else:
+        values = "from 0 to 1" if pixels.min() >= 0 and pixels.max() <= 1 else "divided by 65,535"
+    notes.insert(0, f"Read {direction} by {direction} in {'RGB' if colour else 'grey'}, {values}.")
     if colour and pixels.ndim == 2:
         pixels = pixels.repeat(3, axis=1)
     return RawInput([EqualSequences(pixels.reshape(1, -1, features))], notes, divided=True)

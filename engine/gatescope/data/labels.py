@@ -9,9 +9,10 @@ import numpy as np
 from gatescope.data.columns import is_clock, label_cells, special_column
 from gatescope.data.options import ImportOptions
 from gatescope.data.readers import kind_of, read_arrays
-from gatescope.data.tables import LABEL_NAME, TextTable, quoted, read_table
+from gatescope.data.tables import LABEL_NAME, TextTable, read_table
 from gatescope.errors import DataError
 from gatescope.layers import Array
+from gatescope.util.text import quoted
 
 LABEL_ARRAYS = ("labels", "label", "y")
 

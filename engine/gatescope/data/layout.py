@@ -92,10 +92,10 @@ class Layout:
         features = [axis for axis in self._feature_axes if self.port.shape[axis] != 1]
         return tuple(axis for axis in range(rank) if axis - extra not in features)
 
-    def steps_of(self, calls: Array) -> Array:
-        """The first row of [calls, *the port's shape], as [steps, features]."""
+    def steps_of(self, calls: Array, row: int = 0) -> Array:
+        """One row of [calls, *the port's shape], as [steps, features]."""
         if self.batch_axis is not None:
-            calls = calls.take([0], 1 + self.batch_axis)
+            calls = calls.take([row], 1 + self.batch_axis)
         if self.time_axis is None:
             return calls.reshape(len(calls), -1)
         calls = np.moveaxis(calls, 1 + self.time_axis, 1)

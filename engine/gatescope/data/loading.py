@@ -1,55 +1,66 @@
-"""From a file, a folder or arrays to a data set."""
+"""From files, a folder, text or arrays to a data set."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gatescope.data.arrays import Arrays, named_arrays
-from gatescope.data.calls import as_calls, sequence_calls
+from gatescope.data.audio_features import STAGES
+from gatescope.data.calls import PortCalls, as_calls, sequence_calls
 from gatescope.data.dataset import Dataset
-from gatescope.data.fitting import assemble, calls_for, fit, located
+from gatescope.data.fitting import assemble, calls_for, located, reading
 from gatescope.data.folders import read_folder
 from gatescope.data.labels import LABEL_ARRAYS, as_classes, flattened, read_labels
-from gatescope.data.layout import Layout
-from gatescope.data.options import ImportOptions
-from gatescope.data.readers import (
-    from_array,
-    inputs_among,
-    kind_of,
-    read_arrays,
-    read_file,
-    reading,
-)
+from gatescope.data.layout import Layout, main_port
+from gatescope.data.options import ImportOptions, flag
+from gatescope.data.readers import FileReader, from_array, inputs_among, read_arrays
 from gatescope.data.shaping import scaled, shape
 from gatescope.data.source import EqualSequences, RawInput
-from gatescope.data.values import check_numbers, convert
+from gatescope.data.text import TypedText, from_text
+from gatescope.data.values import check_numbers, convert, integers_read
 from gatescope.errors import DataError
 from gatescope.graph.model import Model
+from gatescope.graph.program import Port
 from gatescope.layers import Array
 from gatescope.layers.metrics import OVERFLOWING
-from gatescope.util.text import counted
+from gatescope.util.text import counted, quoted
 
 Location = str | PathLike[str]
 
 
 def load_data(
-    given: Location | Arrays,
+    given: Location | TypedText | Arrays,
     model: Model,
     options: ImportOptions | None = None,
     labels: Location | Array | None = None,
+    inputs: Mapping[str, Path] | None = None,
 ) -> Dataset:
-    """Read input and fit it to the model. `Dataset.notes` says what was done to it."""
+    """Read input and fit it to the model. `Dataset.notes` says what was done to it.
+
+    `inputs` has a file for each further input, by its name or its number.
+    """
     options = options or ImportOptions()
     data = Path(given) if isinstance(given, str | PathLike) else given
-    place = data if isinstance(data, Path) else "input"
+    further, beside = files_by_input(inputs or {}, model), {}
+    if (main := main_port(model).name) in further:
+        if not isinstance(data, dict) or main in data:
+            raise DataError(f"input '{main}' is given twice")
+        beside = {input_named(name, model).name: array for name, array in data.items()}
+        data = further.pop(main)
+    place = data if isinstance(data, Path) else "text" if isinstance(data, TypedText) else "input"
     # With a file of labels, the label column is one of that file's.
     own_options = options if labels is None else replace(options, label_column=None)
+    reader = FileReader(model, Layout.of(model), own_options)
+    if options.vocabulary:
+        reader.tokenizer.ids  # noqa: B018 (read first, so that its errors name that file alone)
+    others, other_notes = _further_calls({**beside, **further}, model, options)
     with reading(place):
-        content, others, classes = _read(data, model, own_options)
+        content, classes = _read(data, reader, others, other_notes)
     labels_place = place
     if isinstance(labels, np.ndarray):
         with reading(labels_place := "labels"):
@@ -62,9 +73,20 @@ def load_data(
         if classes is not None and (blocks := _attached(content, classes)):
             content.blocks, classes = blocks, None
         with reading(place):
-            content = _from_source(content, others, model, options)
-    dataset = replace(content, name=data.name if isinstance(data, Path) else "the given arrays")
-    dataset = replace(dataset, notes=(*dataset.notes, *_magnitude_notes(dataset)))
+            content = _from_source(content, others, reader)
+    name = data.name if isinstance(data, Path) else "the given arrays"
+    dataset = replace(
+        content,
+        name=quoted(" ".join(data.text.split())) if isinstance(data, TypedText) else name,
+        notes=(
+            *content.notes,
+            *other_notes,
+            *_unused_notes(content, options),
+            *_magnitude_notes(content),
+        ),
+    )
+    if options.vocabulary and not dataset.axes.token_name:  # it names the ids of an array
+        dataset = replace(dataset, axes=reader.tokenizer.axes())
     try:
         with reading(labels_place):
             return _with_classes(dataset, classes, model)
@@ -75,34 +97,117 @@ def load_data(
         return replace(dataset, labels=None, notes=(*dataset.notes, f"Labels left out: {error}."))
 
 
+def input_named(name: str, model: Model) -> Port:
+    """The input with this name, signature name or number (from 1). "" is the main one."""
+    if not name:
+        return main_port(model)
+    ports = model.graph.inputs
+    named = (port for port in ports if name in (port.name, port.alias))
+    numbered = (port for number, port in enumerate(ports, 1) if name == str(number))
+    if port := next(named, None) or next(numbered, None):
+        return port
+    known = ", ".join(quoted(port.name) for port in ports)
+    raise DataError(f"the model has no input {quoted(name)}; it has {known}")
+
+
+def files_by_input(files: Mapping[str, Path], model: Model) -> dict[str, Path]:
+    """The files under their inputs' own names."""
+    found: dict[str, Path] = {}
+    for key, path in files.items():
+        with reading(path):
+            if (name := input_named(key, model).name) in found:
+                raise DataError(f"input '{name}' is given twice")
+        found[name] = path
+    return found
+
+
+def _further_calls(
+    given: Mapping[str, Path | Array], model: Model, options: ImportOptions
+) -> tuple[dict[str, PortCalls], list[str]]:
+    """The inputs besides the main one. They share its audio, text and window options."""
+    shared = options.given(*STAGES["mfcc"], "text", "windows")
+    options = replace(ImportOptions(**shared), encoding=options.encoding, transpose=False)
+    calls, notes = {}, []
+    for name, each in given.items():
+        layout = Layout.of(model, input_named(name, model))
+        # An input without a time axis has one value for each sequence, and is not cut.
+        is_static = layout.port.time_axis is None and len(layout.port.shape) < 3
+        own = replace(options, window=None, hop=None) if is_static else options
+        reader = FileReader(model, layout, own)
+        with reading(each if isinstance(each, Path) else f"input '{name}'"):
+            calls[name], said = _calls_of(each, reader)
+        source = [f"Input '{name}' comes from {each.name}."] if isinstance(each, Path) else []
+        notes += [" ".join((*source, *said))] if source or said else []
+    return calls, notes
+
+
+def _calls_of(given: Path | Array, reader: FileReader) -> tuple[PortCalls, list[str]]:
+    layout, options = reader.layout, reader.options
+    if isinstance(given, Path) and (kind := reader.kind(given)) != "arrays":
+        source = read_folder(given, reader) if kind == "folder" else reader.read(given)
+    else:
+        array = reader.array_of(given) if isinstance(given, Path) else given
+        if not (options.window or options.hop) and as_calls(array, layout):
+            (array,), notes = integers_read([array], layout.port, codes=False)
+            return calls_for({layout.port.name: array}, reader.model)[layout.port.name], notes
+        source = from_array(array, layout, options)
+    source, values = _fitted(source, reader)
+    return sequence_calls(values, layout), source.notes
+
+
 def _read(
-    data: Path | Arrays, model: Model, options: ImportOptions
-) -> tuple[RawInput | Dataset, Mapping[str, Array], Array | None]:
-    """The main input, unless all inputs fit as they are; the other inputs; any array of labels."""
+    data: Path | TypedText | Arrays,
+    reader: FileReader,
+    others: dict[str, PortCalls],
+    notes: list[str],
+) -> tuple[RawInput | Dataset, Array | None]:
+    """The main input, unless all inputs fit as they are; and any array of labels.
+
+    The further inputs that come with it are added to `others`, and remarks on them to `notes`.
+    """
+    model, layout, options = reader.model, reader.layout, reader.options
+    if isinstance(data, TypedText):
+        return from_text(data.text, reader.tokenizer), None
     if isinstance(data, list):
-        return _from_list(data, Layout.of(model), options), {}, None
-    if isinstance(data, Path) and (kind := kind_of(data)) != "arrays":
-        return (read_folder if kind == "folder" else read_file)(data, model, options), {}, None
+        return _from_list(data, layout, options), None
+    if isinstance(data, Path) and (kind := reader.kind(data)) != "arrays":
+        return read_folder(data, reader) if kind == "folder" else reader.read(data), None
     arrays = read_arrays(data) if isinstance(data, Path) else named_arrays(data)
     classes = _take_labels(arrays, model, options)
-    given, notes = inputs_among(arrays, model, options)
-    layout = Layout.of(model)
+    given, ignored = inputs_among(arrays, model, options)
+    if twice := next((name for name in given if name in others), None):
+        raise DataError(f"input '{twice}' is given twice")
     main = given.get(layout.port.name)
+    for port in model.graph.inputs:
+        if port.name in given and port is not layout.port:
+            (given[port.name],), said = integers_read([given[port.name]], port, options.codes)
+            notes += said
     reshapes = options.columns or options.transpose or options.window or options.hop
     if main is not None and (reshapes or not as_calls(main, layout)):
         source = from_array(given.pop(layout.port.name), layout, options)
-        source.notes += notes
-        return source, given, classes
-    if main is not None and options.rescales:
-        check_numbers(main)
-        (main,), scaling_notes = scaled([main], layout.pooled_axes(main.ndim), options)
-        given[layout.port.name], notes = main, (*notes, *scaling_notes)
-    if main is not None and options.codes:
-        given[layout.port.name] = convert(main, layout.port, codes=True)
+        source.notes += ignored
+        others |= calls_for(given, model)
+        return source, classes
+    front_end: dict[str, Any] = {}
+    said = []
     if main is not None:
-        notes = (*notes, *_axis_notes(main, layout))
-    dataset = fit(given, model)
-    return replace(dataset, notes=(*notes, *dataset.notes)), {}, classes
+        if options.rescales:
+            check_numbers(main)
+            (main,), said, front_end = scaled([main], layout.pooled_axes(main.ndim), options)
+        else:
+            (main,), said = integers_read([main], layout.port, options.codes)
+        given[layout.port.name] = convert(main, layout.port, codes=True) if options.codes else main
+        said += _axis_notes(main, layout)
+    dataset = assemble(calls_for(given, model) | others, model, "", (*ignored, *said))
+    return replace(dataset, front_end=front_end), classes
+
+
+def _unused_notes(dataset: Dataset, options: ImportOptions) -> Iterator[str]:
+    """Options for a kind of input that this is not."""
+    for kind, key, groups in (("audio", "audio", STAGES["mfcc"]), ("text", "tokens", ("text",))):
+        unused = [flag(name) for name in options.given(*groups) if name != "vocabulary"]
+        if unused and key not in dataset.front_end:
+            yield f"The main input is not {kind}, so it makes no use of {', '.join(unused)}."
 
 
 def _from_list(sequences: list[Array], layout: Layout, options: ImportOptions) -> RawInput:
@@ -140,16 +245,27 @@ def _attached(source: RawInput, classes: Array) -> list[EqualSequences] | None:
     return None
 
 
-def _from_source(
-    source: RawInput, others: Mapping[str, Array], model: Model, options: ImportOptions
-) -> Dataset:
-    layout = Layout.of(model)
-    port = layout.port
+def _fitted(source: RawInput, reader: FileReader) -> tuple[RawInput, list[Array]]:
+    """The source, scaled and cut; and its blocks' values as the input takes them."""
+    layout, options, port = reader.layout, reader.options, reader.layout.port
+    if source.is_text:
+        tokenizer = reader.tokenizer
+        source.notes += tokenizer.notes()
+        source.axes, source.front_end = tokenizer.axes(), tokenizer.parameters()
+    if not options.rescales:
+        arrays, notes = integers_read([b.values for b in source.blocks], port, options.codes)
+        source.blocks = [replace(b, values=a) for a, b in zip(arrays, source.blocks, strict=True)]
+        source.notes += notes
     whole = source.blocks[0].values.dtype.kind in "iu" and not options.rescales
     zero = port.quantization.zero_point if port.quantization and (whole or options.codes) else 0
-    source = shape(source, layout, options, zero)
-    values = [convert(block.values, port, options.codes) for block in source.blocks]
-    calls = {port.name: sequence_calls(values, layout), **calls_for(others, model)}
+    source = shape(source, layout, options, source.padding or zero)
+    return source, [convert(block.values, port, options.codes) for block in source.blocks]
+
+
+def _from_source(source: RawInput, others: Mapping[str, PortCalls], reader: FileReader) -> Dataset:
+    model, layout = reader.model, reader.layout
+    source, values = _fitted(source, reader)
+    calls = {layout.port.name: sequence_calls(values, layout), **others}
     lengths = [array.shape[1] for array in values]
     steps = f"{min(lengths):,} to " * (min(lengths) < max(lengths)) + counted(max(lengths), "step")
     summary = (
@@ -159,6 +275,7 @@ def _from_source(
     notes = (*source.notes, summary, *_range_notes(values, layout))
     labels = [block.labels[:, -1] for block in source.blocks if block.labels is not None]
     dataset = assemble(calls, model, "", notes)
+    dataset = replace(dataset, axes=source.axes, front_end=source.front_end)
     return replace(dataset, labels=np.concatenate(labels) if len(labels) == len(values) else None)
 
 
@@ -173,7 +290,7 @@ def _range_notes(values: list[Array], layout: Layout) -> tuple[str, ...]:
         return ()
     return (
         f"Some values lie far outside the input's range of {low:.4g} to {high:.4g}. Use --codes "
-        "if they are integer codes, or --scaling or --gain if the model expects scaled data.",
+        "if they are integer codes, or --scaler or --gain if the model expects scaled data.",
     )
 
 

@@ -1,25 +1,30 @@
 """What an import would give, for a dialog that shows it beside the model's shape."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from gatescope.data.audio_features import STAGES, kind_for
 from gatescope.data.dataset import Dataset
+from gatescope.data.fitting import reading
 from gatescope.data.folders import data_files
 from gatescope.data.layout import Layout, describe
 from gatescope.data.loading import Location, load_data
 from gatescope.data.options import ImportOptions
-from gatescope.data.readers import kind_of, read_arrays, reading
+from gatescope.data.readers import FileReader, read_arrays
 from gatescope.data.tables import read_table
+from gatescope.data.text import TypedText, takes_tokens
 from gatescope.errors import DataError
 from gatescope.graph.model import Model
 from gatescope.layers import Array
-from gatescope.util.text import counted
+from gatescope.util.text import counted, visible
 
 PREVIEW_ROWS = 20
 PREVIEW_COLUMNS = 64
+_TEXT_GROUPS = ("text", "windows")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,25 +46,37 @@ class ImportPreview:
 
 
 def preview(
-    path: Location,
+    given: Location | TypedText,
     model: Model,
     options: ImportOptions | None = None,
     labels: Location | None = None,
+    inputs: Mapping[str, Path] | None = None,
 ) -> ImportPreview:
     """Load the data, and describe the file even if that fails."""
-    path, options, layout = Path(path), options or ImportOptions(), Layout.of(model)
+    reader = FileReader(model, layout := Layout.of(model), options or ImportOptions())
     result = ImportPreview(layout.expected)
-    with suppress(DataError), reading(path):  # loading meets the same error and reports it
-        result = _described(result, path, options)
+    if isinstance(given, TypedText):
+        result = replace(result, found="text", groups=_TEXT_GROUPS)
+    else:
+        with suppress(DataError), reading(Path(given)):  # loading reports the same error
+            result = _described(result, Path(given), reader)
     try:
-        dataset = load_data(path, model, options, labels)
+        dataset = load_data(given, model, options, labels, inputs)
     except DataError as error:
         return replace(result, error=str(error))
     signal = _first_steps(dataset, layout)
+    if tokens := dataset.tokens(0, model.graph.streaming)[:PREVIEW_COLUMNS]:
+        ids = signal.argmax(1) if signal.shape[1] > 1 else signal[:, 0]
+        rows = tuple(
+            (visible(token), f"{number:.0f}") for token, number in zip(tokens, ids, strict=False)
+        )
+        result = replace(result, columns=("token", "id"), rows=rows)
+        return replace(result, dataset=dataset)
     if not result.rows:
         corner = signal[:PREVIEW_ROWS, :PREVIEW_COLUMNS]
-        rows = tuple(tuple(f"{value:.5g}" for value in step) for step in corner)
-        result = replace(result, columns=_titles([""] * corner.shape[1]), rows=rows)
+        steps = tuple(tuple(f"{value:.5g}" for value in step) for step in corner)
+        names = list(dataset.axes.feature_names[:PREVIEW_COLUMNS]) or [""] * corner.shape[1]
+        result = replace(result, columns=_titles(names), rows=steps)
     return replace(result, dataset=dataset, signal=signal)
 
 
@@ -67,20 +84,41 @@ def _titles(names: list[str]) -> tuple[str, ...]:
     return tuple(name or str(number) for number, name in enumerate(names, 1))
 
 
-def _described(blank: ImportPreview, path: Path, options: ImportOptions) -> ImportPreview:
-    kind = kind_of(path)
+def _described(blank: ImportPreview, path: Path, reader: FileReader) -> ImportPreview:
+    options = reader.options
+    if takes_tokens(reader.layout, options):
+        blank = replace(blank, groups=("text", *blank.groups))
+    try:
+        kind = reader.kind(path)
+    except DataError:  # the option that is at fault must stay on offer
+        return replace(blank, groups=(*blank.groups, "raw" if options.given("raw") else "table"))
     if kind == "folder":
-        files, _ = data_files(path)
-        first = _described(blank, files[0], options)
+        try:
+            files, _ = data_files(path, options)
+        except DataError:
+            return replace(blank, groups=("raw", *blank.groups))
+        first = _described(blank, files[0], reader)
         return replace(first, found=f"{counted(len(files), 'file')}; the first: {first.found}")
     if kind == "image":
         return replace(blank, found="an image")
+    if kind == "text":
+        table_group = ("table",) * (path.suffix.lower() != ".txt" or bool(options.given("table")))
+        return replace(blank, found="text", groups=(*_TEXT_GROUPS, *table_group))
+    if kind == "audio":
+        from gatescope.data.audio import describe_audio
+
+        stages = STAGES[kind_for(options, reader.layout)]
+        return replace(blank, found=describe_audio(path), groups=(*stages, *blank.groups))
     result = replace(blank, found=kind, groups=(kind, *blank.groups))
+    if kind == "raw":
+        return replace(result, found=f"{counted(path.stat().st_size, 'byte')} with no header")
     if kind == "arrays":
         arrays = read_arrays(path)
         shapes = (f"{name} {describe(a.shape)} {a.dtype}".strip() for name, a in arrays.items())
         return replace(result, found=", ".join(shapes), arrays=tuple(filter(None, arrays)))
     if kind == "table":
+        if path.suffix.lower() == ".txt":
+            result = replace(result, groups=(*result.groups, "text"))  # for a one-hot model
         with suppress(DataError):  # its options must stay on offer, since they may be the cure
             table = read_table(path, options)
             return replace(

@@ -2,12 +2,14 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from gatescope.data.captures import named_values, plotted_names, without_stamps
 from gatescope.data.limits import MAX_TEXT_BYTES
 from gatescope.data.numerals import is_value
 from gatescope.data.options import ImportOptions
@@ -25,20 +27,60 @@ class Row(NamedTuple):
     cells: list[str]  # stripped, and without empty ones at the end
 
 
-def read_rows(path: Path, options: ImportOptions) -> tuple[list[Row], str]:
-    """The rows that hold anything, and the delimiter."""
-    text = _read_text(path, options.encoding)
+class SplitText(NamedTuple):
+    rows: list[Row]  # those that hold anything
+    delimiter: str
+    notes: tuple[str, ...] = ()
+    is_capture: bool = False  # of a serial port, where messages come between the rows
+    is_finished: bool = True  # the text ends with a line break
+    last_width: int = 0  # the cells of the last line, empty ones included
+
+
+def split_rows(text: str, options: ImportOptions) -> SplitText:
+    notes: tuple[str, ...] = ()
+    if (plain := without_stamps(text)) is not None:
+        text, notes = plain, ("Left out the serial monitor's time stamps.",)
+    if options.delimiter == "auto" and (names := plotted_names(text)):
+        return SplitText(list(_plotted(text, names)), ",", notes, True, text.endswith("\n"))
     if text[:4].lower() == "sep=" and text[5:6] == "\n":  # Excel's own declaration
         delimiter, text = text[4], text[5:]
     else:
         delimiter = _DELIMITERS.get(options.delimiter) or _detect(text[: 2**20], options)
+    text = _without_terminator(text, delimiter)
     try:
-        return list(_split(text, delimiter)), delimiter
+        rows = list(_split(text, delimiter))
     except csv.Error as error:
         raise DataError(f"this is not a valid table ({error}); check its quotes") from error
+    last_width = text.rstrip("\n ").rpartition("\n")[2].count(delimiter) + 1
+    return SplitText(rows, delimiter, notes, bool(notes), text.endswith("\n"), last_width)
 
 
-def _read_text(path: Path, encoding: str) -> str:
+def _plotted(text: str, names: tuple[str, ...]) -> Iterator[Row]:
+    """A header, and each line's values under their names. Any other line is one cell."""
+    yield Row(0, list(names))
+    for number, line in enumerate(text.split("\n"), 1):
+        values = named_values(line)
+        if values.keys() & set(names):
+            yield Row(number, [values.get(name, "") for name in names])
+        elif line.strip():
+            yield Row(number, [f"# {line}"])
+
+
+def _without_terminator(text: str, delimiter: str) -> str:
+    """The text without another separator that ends most of its lines, as in "1,2,3;"."""
+    lines = _sample(text[: 2**20])
+    for mark in ";,|".replace(delimiter, ""):
+        if 2 * sum(line.rstrip().endswith(mark) for line in lines) > len(lines):
+            return re.sub(rf"(?m)[{mark}][ \t]*$", "", text)
+    return text
+
+
+def _sample(text: str) -> list[str]:
+    lines = (line.strip(" ") for line in text.split("\n") if line.strip() and line[0] != "#")
+    return list(islice(lines, SAMPLE_ROWS))
+
+
+def read_text(path: Path, encoding: str) -> str:
     size = path.stat().st_size
     if size > MAX_TEXT_BYTES:
         raise DataError(
@@ -48,7 +90,7 @@ def _read_text(path: Path, encoding: str) -> str:
         return path.read_text(encoding).removeprefix("\ufeff")
     except UnicodeError as error:
         raise DataError(
-            f"this is not {encoding} text; save it as CSV UTF-8, or name its encoding with "
+            f"this is not {encoding} text; save it as UTF-8, or name its encoding with "
             "--encoding (such as cp1252 or utf-16)"
         ) from error
     except (LookupError, ValueError) as error:
@@ -67,11 +109,15 @@ def _split(text: str, delimiter: str) -> Iterator[Row]:
 
 def _detect(text: str, options: ImportOptions) -> str:
     """The first delimiter that divides most rows, not counting titles above them."""
+    lines = _sample(text)
     for name, delimiter in _DELIMITERS.items():
         if delimiter not in text or (name == options.decimal and '"' not in text):
             continue
-        lines = (line.strip(" ") for line in text.split("\n") if line.strip() and line[0] != "#")
-        reader = csv.reader(islice(lines, SAMPLE_ROWS), delimiter=delimiter, skipinitialspace=True)
+        bare = [line.rstrip(delimiter + " ") for line in lines]
+        only_ends = not any(delimiter in line for line in bare)
+        if only_ends and 2 * sum(map(_holds_several_values, bare)) > len(bare):
+            continue
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         with suppress(csv.Error):
             # Spaces between the words of a label do not make columns.
             divided = [len(r) > 1 and (name != "space" or any(map(is_value, r))) for r in reader]
@@ -79,3 +125,7 @@ def _detect(text: str, options: ImportOptions) -> str:
             if 2 * sum(divided) > len(below_titles) and 5 * sum(divided) >= len(divided):
                 return delimiter
     return _NO_DELIMITER
+
+
+def _holds_several_values(line: str) -> bool:
+    return not is_value(line) and sum(map(is_value, re.split(r"[,;|\s]+", line))) > 1

@@ -1,18 +1,20 @@
 """Scaling sequences and cutting them to the lengths and batches that a model takes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from gatescope.data.layout import Layout
 from gatescope.data.limits import check_size
-from gatescope.data.options import ImportOptions
+from gatescope.data.options import ImportOptions, Scaler
 from gatescope.data.source import EqualSequences, RawInput
 from gatescope.errors import DataError
 from gatescope.layers import Array
-from gatescope.util.text import counted
+from gatescope.util.text import counted, quoted
 
 _SCALING_NOTES = {
     "standardize": "Each feature was scaled to mean 0 and deviation 1 over all the data.",
@@ -21,17 +23,70 @@ _SCALING_NOTES = {
 }
 
 
+class Scaled(NamedTuple):
+    arrays: list[Array]
+    notes: list[str]
+    parameters: dict[str, Any]  # of (x - mean) / scale * gain + offset
+
+
 def scaled(
-    arrays: Sequence[Array], axes: tuple[int, ...], options: ImportOptions
-) -> tuple[list[Array], list[str]]:
-    """The arrays on a common scale, with statistics pooled over `axes`, and notes that say so."""
+    arrays: Sequence[Array],
+    axes: tuple[int, ...],
+    options: ImportOptions,
+    names: Sequence[str] = (),
+) -> Scaled:
+    """The arrays on a common scale. `axes` are all but the features', which have `names`."""
     check_size([sum(array.size for array in arrays)])
-    centre, spread = _statistics(arrays, axes, options)
-    factor = options.gain / np.where(spread > 0, spread, 1)
-    notes = [_SCALING_NOTES[options.scaling]] if options.scaling != "none" else []
+    notes: list[str] = []
+    if options.scaler:
+        shape = [1 if axis in axes else size for axis, size in enumerate(arrays[0].shape)]
+        centre, spread = _of_scaler(options.scaler, shape, names, notes)
+    else:
+        centre, spread = _statistics(arrays, axes, options)
+        spread = np.where(spread > 0, spread, 1)
+        notes += [_SCALING_NOTES[options.scaling]] if options.scaling != "none" else []
+    parameters: dict[str, Any] = {}
+    if notes:
+        parameters = {"mean": centre.ravel().tolist(), "scale": spread.ravel().tolist()}
     if options.gain != 1 or options.offset != 0:
         notes.append(f"Values were multiplied by {options.gain:g}, and {options.offset:g} added.")
-    return [(array - centre) * factor + options.offset for array in arrays], notes
+        parameters |= {"gain": float(options.gain), "offset": float(options.offset)}
+    with np.errstate(over="ignore", invalid="ignore"):  # fitting refuses what is not finite
+        results = [(array - centre) * (options.gain / spread) + options.offset for array in arrays]
+    if options.scaler and _looks_scaled(arrays[0], centre, spread):
+        notes.append("The data lies far from the scaler's means, and near 0: is it scaled already?")
+    return Scaled(results, notes, parameters)
+
+
+def _of_scaler(
+    scaler: Scaler, shape: Sequence[int], names: Sequence[str], notes: list[str]
+) -> tuple[Array, Array]:
+    """The means and scales in this shape. Features that both sides name are matched by name."""
+    features = int(np.prod(shape))
+    places = {name.casefold(): place for place, name in enumerate(scaler.names)}
+    order = [places.get(name.casefold(), -1) for name in names]
+    notes.append("The model gets (x − mean) / scale, by the training set's scaler.")
+    if order and -1 not in order and len(set(order)) == features:
+        if order != list(range(len(scaler.mean))):
+            notes.append("The scaler's features were matched to the columns by name.")
+    elif len(scaler.mean) == 1:
+        return np.array(scaler.mean), np.array(scaler.scale)
+    elif len(scaler.mean) != features:
+        raise DataError(
+            f"the --scaler has {counted(len(scaler.mean), 'feature')}, but the data has {features}"
+        )
+    else:
+        if places and -1 in order:
+            missing = quoted(names[order.index(-1)])
+            notes.append(f"The scaler names no feature {missing}, so it was applied in order.")
+        order = list(range(features))
+    return np.array(scaler.mean)[order].reshape(shape), np.array(scaler.scale)[order].reshape(shape)
+
+
+def _looks_scaled(array: Array, centre: Array, spread: Array) -> bool:
+    """Whether values of the size of standard scores lie very far from a feature's mean."""
+    peak = max(float(array.max()), -float(array.min()))
+    return peak < 10 and bool((np.abs(centre) > peak + 10 * spread).any())
 
 
 def _statistics(
@@ -54,11 +109,13 @@ def _statistics(
 
 def shape(source: RawInput, layout: Layout, options: ImportOptions, zero: int = 0) -> RawInput:
     """Scale, cut into windows, and fill the model's batches. Padding has the value `zero`."""
-    blocks, notes = source.blocks, list(source.notes)
+    blocks, notes, front_end = source.blocks, list(source.notes), dict(source.front_end)
     if options.rescales:
-        arrays, scaling_notes = scaled([block.values for block in blocks], (0, 1), options)
-        blocks = [EqualSequences(array, b.labels) for array, b in zip(arrays, blocks, strict=True)]
-        notes += scaling_notes
+        values = [block.values for block in blocks]
+        result = scaled(values, (0, 1), options, source.axes.feature_names)
+        blocks = [replace(b, values=array) for array, b in zip(result.arrays, blocks, strict=True)]
+        notes += result.notes
+        front_end |= result.parameters
     window = options.window or layout.length
     if options.hop and not window:
         raise DataError("--hop needs --window, because the model takes any number of steps")
@@ -66,12 +123,13 @@ def shape(source: RawInput, layout: Layout, options: ImportOptions, zero: int = 
     cut = False
     if window and may_cut and any(block.values.shape[1] != window for block in blocks):
         blocks, cut = _windows(source, blocks, window, options, zero, notes), True
+        front_end |= {"window": window, "hop": options.hop or window}
     if layout.streaming and (layout.steps or 1) > 1 and may_cut:
         blocks = _whole_calls(blocks, layout.steps or 1, options.pad, zero, notes)
     blocks = [_joined(list(run)) for _, run in groupby(blocks, lambda b: b.values.shape[1:])]
     if may_cut:
         blocks = [_whole_batches(b, layout.rows, options.pad, cut, notes) for b in blocks]
-    return RawInput(blocks, list(dict.fromkeys(notes)))
+    return replace(source, blocks=blocks, notes=list(dict.fromkeys(notes)), front_end=front_end)
 
 
 def _padded(block: EqualSequences, steps: int, zero: int) -> EqualSequences:
@@ -98,10 +156,11 @@ def _windows(
         count, time, features = block.values.shape
         if time < window and not options.pad:
             name = f"'{source.files[first]}'" if source.files else f"sequence {first}"
-            raise DataError(
-                f"{name} has {counted(time, 'step')}, but {window} are needed; "
-                "use --pad to fill it with zeros"
-            )
+            advice = "use --pad to fill it with zeros"
+            advice += ", or --duration" * ("audio" in source.front_end)
+            problem = f"{name} has {counted(time, 'step')}, but {window} are needed; {advice}."
+            # What the reader did, such as leaving out a line, may be the cause.
+            raise DataError(" ".join((problem, *source.notes[:8])))
         spare = (time - window) % hop
         if time < window or (options.pad and spare and time - spare - window + hop < time):
             block = _padded(block, window if time < window else time - spare + hop, zero)

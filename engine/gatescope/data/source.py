@@ -1,9 +1,11 @@
 """What a reader makes of a file: sequences that still have their own lengths."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from gatescope.data.dataset import Axes
 from gatescope.layers import Array
 
 
@@ -27,6 +29,10 @@ class RawInput:
     #: The file divides its own sequences, so they are cut or repeated only on request.
     divided: bool = False
     files: list[str] = field(default_factory=list)  # for a folder: each sequence's file
+    axes: Axes = field(default_factory=Axes)
+    front_end: dict[str, Any] = field(default_factory=dict)  # as in `Dataset`
+    is_text: bool = False
+    padding: int | None = None  # for token ids: the one that fills a window
 
     @property
     def sequences(self) -> int:

@@ -3,25 +3,24 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from gatescope.data.dates import is_dated
 from gatescope.data.numerals import Mark, evident_mark, is_value, parse
 from gatescope.data.options import ImportOptions
-from gatescope.data.rows import SAMPLE_ROWS, Row, read_rows
+from gatescope.data.rows import SAMPLE_ROWS, Row, SplitText, read_text, split_rows
 from gatescope.errors import DataError
 from gatescope.layers import Array
+from gatescope.util.text import quoted
 
 #: Also marks the header, which nothing else does in a table of nothing but text.
 LABEL_NAME = re.compile(r"labels?|class|category|target", re.IGNORECASE)
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|average|mean|count)\b.*", re.IGNORECASE)
-
-
-def quoted(text: str) -> str:
-    return f"'{text[:40]}…'" if len(text) > 40 else f"'{text}'"
+_MOST_SUMMARIES = 6
 
 
 def _listed(names: Sequence[str], columns: Sequence[int]) -> str:
@@ -56,6 +55,8 @@ class TextTable:
     delimiter: str
     decimal: str  # as in `ImportOptions`
     notes: tuple[str, ...] = ()
+    #: The first row reads 0, 1, 2, ..., but nothing shows whether that is data or a header.
+    may_be_numbered: bool = False
 
     def title(self, column: int) -> str:
         """The column's name in a message."""
@@ -125,10 +126,13 @@ class TextTable:
 def read_table(path: Path, options: ImportOptions | None = None) -> TextTable:
     """Find the header and body among titles, comments, empty rows and totals."""
     options = options or ImportOptions()
-    rows, delimiter = read_rows(path, options)
+    text = split_rows(read_text(path, options.encoding), options)
+    rows, delimiter = text.rows, text.delimiter
     if not rows:
         raise DataError("the file holds no rows")
     typical = [row for row in rows[-SAMPLE_ROWS:] if not _is_comment(row)] or rows
+    if text.is_capture:  # its messages have no say in the table's shape
+        typical = [row for row in typical if any(map(is_value, row.cells))] or typical
     width = sorted(len(row.cells) for row in typical)[len(typical) // 2]
     numeric = _numeric_columns(typical[len(typical) > 1 :], width)
     header, start = _find_header(rows, numeric, width, options)
@@ -136,7 +140,8 @@ def read_table(path: Path, options: ImportOptions | None = None) -> TextTable:
         if len(row.cells) >= width and any(map(LABEL_NAME.fullmatch, row.cells)):
             header, start = row, max(start, index + 1)
             break
-    body, skipped = _without_extras(rows[start:], header, width)
+    body, skipped = _without_extras(rows[start:], header, width, text.is_capture)
+    notes = [*text.notes, *_drop_cut_lines(body, header, numeric, text)]
     skipped = [row.line for row in rows[:start] if row is not header] + skipped
     if not body:
         raise DataError("the table has no rows below its header")
@@ -151,9 +156,20 @@ def read_table(path: Path, options: ImportOptions | None = None) -> TextTable:
             )
         row.cells.extend([""] * (width - len(row.cells)))
     names += [""] * (width - len(names))
-    lines = ", ".join(map(str, skipped[:8])) + ", …" * (len(skipped) > 8)
-    notes = (f"Skipped titles, comments or totals: line {lines}.",) if skipped else ()
-    return TextTable(tuple(names), body, numeric, delimiter, options.decimal, notes)
+    table = TextTable(tuple(names), body, numeric, delimiter, options.decimal)
+    totals = _totals(table)
+    skipped += [row.line for row in body[len(body) - totals :]]
+    if skipped:
+        lines = ", ".join(map(str, sorted(skipped)[:8])) + ", …" * (len(skipped) > 8)
+        notes.append(f"Skipped titles, comments or totals: line {lines}.")
+    if header and options.header == "auto" and _counts_columns(header):
+        notes.append(f"Line {header.line} numbers the columns, and was taken for the header.")
+    return replace(
+        table,
+        rows=body[: len(body) - totals],
+        notes=tuple(notes),
+        may_be_numbered=not header and options.header == "auto" and _counts_columns(body[0]),
+    )
 
 
 def _is_comment(row: Row) -> bool:
@@ -193,32 +209,104 @@ def _find_header(
     return None, first
 
 
+def _counts_columns(row: Row) -> bool:
+    """Whether the row is 0, 1, 2, ..., which is how pandas names unnamed columns."""
+    cells = row.cells[not row.cells[0] :]
+    return cells == [str(k) for k in range(len(cells))]
+
+
 def _is_numbering(rows: Sequence[Row]) -> bool:
-    """Whether the first row is 0, 1, 2, ..., which is how pandas names unnamed columns."""
-    cells = rows[0].cells
-    indexed = not cells[0]
-    if cells[indexed:] != [str(k) for k in range(len(cells) - indexed)] or len(cells) < 2:
+    """Whether the first row counts the columns, and is not spelled as the data below it is."""
+    if not _counts_columns(rows[0]):
         return False
-    return indexed or any("." in cell or "," in cell for row in rows[1:] for cell in row.cells[1:])
+    if len(rows[0].cells) == 1:  # a signal may well start at 0, but pandas would write 0.0
+        return any(re.fullmatch(r"-?\d+[.,]0", row.cells[0]) for row in rows[1:])
+    has_fractions = any("." in cell or "," in cell for row in rows[1:] for cell in row.cells[1:])
+    return has_fractions or not rows[0].cells[0]
 
 
 def _without_extras(
-    rows: Sequence[Row], header: Row | None, width: int
+    rows: Sequence[Row], header: Row | None, width: int, is_capture: bool
 ) -> tuple[list[Row], list[int]]:
-    """The body, and the lines of the comments, repeated headers and footers taken from it."""
+    """The body, and the lines of the comments, repeated headers and remarks taken from it."""
     end = len(rows)
-    while end and width > 1 and _is_footer(rows[end - 1]):
+    while end and width > 1 and _is_remark(rows[end - 1]):
         end -= 1
     body, skipped = [], []
     for row in rows[:end]:
-        if _is_comment(row) or (header and row.cells == header.cells):
+        is_message = is_capture and not any(map(is_value, row.cells))
+        is_message |= is_capture and len(row.cells) != width and row.cells[0][:1].isalpha()
+        # A row of data may happen to read as a numbered header does.
+        is_header = header and row.cells == header.cells and not all(map(is_value, row.cells))
+        if _is_comment(row) or is_message or is_header:
             skipped.append(row.line)
         else:
             body.append(row)
     return body, skipped + [row.line for row in rows[end:]]
 
 
-def _is_footer(row: Row) -> bool:
+def _is_remark(row: Row) -> bool:
     first = row.cells[0]
-    is_remark = len(row.cells) == 1 and not is_value(first) and not first[0].isdigit()
-    return is_remark or bool(_SUMMARY.fullmatch(first))
+    return len(row.cells) == 1 and not is_value(first) and not first[0].isdigit()
+
+
+def _drop_cut_lines(
+    body: list[Row], header: Row | None, numeric: Sequence[int], text: SplitText
+) -> Iterator[str]:
+    """Remove a first or last line that a capture began or stopped in, and say so."""
+    if len(body) < 3 or not numeric:
+        return
+    needed = numeric[-1] + 1
+
+    def is_whole(row: Row) -> bool:
+        return len(row.cells) >= needed and all(is_value(row.cells[k]) for k in numeric)
+
+    first, last = body[0], body[-1]
+    is_short = len(first.cells) < len(body[1].cells) or not first.cells[0]
+    if (text.is_capture or not header) and is_short and not is_whole(first) and is_whole(body[1]):
+        yield f"Left out line {body.pop(0).line}, which starts in the middle of a row."
+    if last is not text.rows[-1] or _SUMMARY.fullmatch(last.cells[0]) or not is_whole(body[-2]):
+        return
+    # A spreadsheet ends every line, and writes the separators of empty cells.
+    if not is_whole(last) and (not text.is_finished or text.last_width < needed):
+        ends_early = all(is_value(last.cells[k]) for k in numeric if k < len(last.cells) - 1)
+        ends_early &= len(last.cells) < needed or not last.cells[-1][-1:].isalnum()
+        if ends_early or text.is_capture:
+            yield f"Left out line {body.pop().line}, which is cut short."
+    elif not text.is_finished and len(body) > 8:
+        *others, own = (len(row.cells[-1].partition(".")[2]) for row in body[-SAMPLE_ROWS:])
+        if len(set(others)) == 1 and own < others[0]:
+            yield f"The last number of line {last.line} may be cut short: it has fewer decimals."
+
+
+def _totals(table: TextTable) -> int:
+    """How many rows at the end are totals: named so, and not data like the rows above them."""
+    rows, count = table.rows, 0
+    while count < min(_MOST_SUMMARIES, len(rows) - 1) and len(table.names) > 1:
+        if not _SUMMARY.fullmatch(rows[-1 - count].cells[0]):
+            break
+        count += 1
+    for totals in range(count, 0, -1):
+        above = replace(table, rows=rows[:-totals])
+        if all(_is_total(row, above) for row in rows[-totals:]):
+            return totals
+    return 0
+
+
+def _is_total(row: Row, above: TextTable) -> bool:
+    first = above.rows[-1].cells[0]
+    if not first or is_value(first) or is_dated(first):
+        return True
+    if row.cells[0] in above.text(0):
+        return False
+    if not all(is_value(row.cells[column]) for column in above.numeric):
+        return True
+    matches = 0
+    for column in above.numeric:
+        with suppress(DataError):
+            values, cell = above.numbers([column]), row.cells[column]
+            stated = replace(above, rows=[row]).numbers([column]).item()
+            rounding = 0.51 * 10.0 ** -len(re.split("[.,]", cell + ".")[1]) + 1e-6 * abs(stated)
+            summaries = (values.sum(), values.mean(), len(values))
+            matches += any(abs(stated - summary) <= rounding for summary in summaries)
+    return 2 * matches > len(above.numeric)

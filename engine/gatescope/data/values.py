@@ -1,6 +1,6 @@
 """Checks on the values of an array, and their conversion to what a port takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -35,6 +35,28 @@ def check_numbers(array: Array) -> None:
         raise DataError(f"it holds no values (its shape is {list(array.shape)})")
     if array.dtype.kind == "f":
         _refuse(array, lambda x: ~(np.abs(x) <= _FLOAT32_MAX), "input must be finite in float32")
+
+
+def integers_read(
+    arrays: Sequence[Array], port: Port, codes: bool
+) -> tuple[list[Array], list[str]]:
+    """The arrays, as floats if their integers are real values and not codes; and a note on which.
+
+    Integers of a quantized port's own type are codes. Others are real values if all of them lie
+    within the port's real range.
+    """
+    others = [a for a in arrays if a.dtype.kind in "iu" and a.dtype != port.dtype and a.size]
+    if port.quantization is None or codes or not others:
+        return list(arrays), []
+    low, high = port.quantization.real_range
+    slack = port.quantization.scale / 2
+    what = f"The {others[0].dtype} values for input '{port.name}' were read as"
+    span = f"its range of {low:.4g} to {high:.4g}"
+    if not all(low - slack <= a.min() and a.max() <= high + slack for a in others):
+        return list(arrays), [f"{what} {port.dtype} codes, since some lie outside {span}."]
+    check_size([sum(array.size for array in others)])
+    real = [a if a.dtype == port.dtype else a.astype(np.float32) for a in arrays]
+    return real, [f"{what} real values, since all lie within {span}; --codes reads them as codes."]
 
 
 def convert(array: Array, port: Port, codes: bool = False) -> Array:

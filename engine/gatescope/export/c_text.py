@@ -35,6 +35,12 @@ def array_lines(qualifiers: str, name: str, array: Array) -> Iterator[str]:
     yield "};"
 
 
+def string_literal(text: str) -> str:
+    """UTF-8 in quotes. All but plain characters are escaped, so that no trigraph can form."""
+    content = text.encode(errors="replace").decode("latin-1")
+    return '"' + re.sub(r'[^ -~]|["\\?]', lambda found: f"\\{ord(found[0]):03o}", content) + '"'
+
+
 def comment_text(text: str) -> str:
     """Text that can neither end a comment nor continue a line."""
     return re.sub(r"[^ -~]|[*\\?]", "_", text)

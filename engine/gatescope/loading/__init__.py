@@ -48,12 +48,15 @@ _CONTENTS = {
 
 def load(path: str | PathLike[str] | bytes, assume: Mapping[str, str] | None = None) -> Model:
     """Open a model file, given by its path or as bytes. `assume` overrides `Model.assumptions`."""
+    from gatescope.data.known_models import with_framing  # child processes need none of `data`
+
     if not isinstance(path, str | PathLike | bytes | bytearray | memoryview):
         raise ModelError(f"a model file is a path or bytes, not {type(path).__name__}")
     file = Path(path) if isinstance(path, str | PathLike) else bytes(path)
     name, assume = file if isinstance(file, Path) else "the model's bytes", dict(assume or {})
     try:
         model: Model = import_module(f"gatescope.{_READERS[_reader_for(file)]}").read(file, assume)
+        model = with_framing(model, assume)
         _check(model, assume)
     except GatescopeError as error:
         raise ModelError(f"{name}: {error}") from error

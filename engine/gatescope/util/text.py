@@ -19,6 +19,17 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def quoted(text: str) -> str:
+    """A user's text in a message, cut short if it is long."""
+    return f"'{text[:40]}…'" if len(text) > 40 else f"'{text}'"
+
+
+def visible(token: str) -> str:
+    """A token on one line, with a sign for each character that would not show."""
+    signs = {" ": "␣", "\n": "↵", "\t": "⇥"}
+    return "".join(signs.get(c, c if c.isprintable() else f"<{ord(c):02X}>") for c in token)
+
+
 def span(low: float, high: float) -> str:
     """As in "-0.5 to 12.3"."""
     return f"{low:.3g} to {high:.3g}"

@@ -51,7 +51,7 @@ def test_a_changed_and_a_missing_model_are_told_apart(saved):
 
 
 def test_a_newer_version_is_refused_before_its_content_is_judged(saved):
-    saved.write_text(json.dumps(json.loads(saved.read_text()) | {"version": 2, "workspace": 7}))
+    saved.write_text(json.dumps(json.loads(saved.read_text()) | {"version": 99, "workspace": 7}))
     with pytest.raises(WorkspaceError, match="newer Gatescope"):
         read_workspace(saved, Setup)
 

@@ -128,6 +128,8 @@ class SourcesView(View):
         count = counted(session.experiment.sequences, "sequence")
         tip = "\n".join((str(sources.data or data.name), count, *data.notes))
         rows["input"].present(data.name, tip, "warning" if data.generated else "")
+        rows["front end"].setVisible(bool(data.front_end))
+        rows["front end"].present(data.front_end_summary, "\n".join(data.front_end_lines()))
         if data.labels is None:
             rows["labels"].present("none", "With labels, the accuracy is measured too.", "muted")
         else:

@@ -117,6 +117,9 @@ class TimeView(View):
         if key != self._layout_key:
             self._layout_key = key
             self.figure.set_lanes(self.make_lanes())
+        preview = self.state.preview
+        has_tokens = len(preview.tokens) == preview.recording.steps  # pooling leaves fewer steps
+        self.figure.set_tokens(preview.tokens if has_tokens else ())
         self.ordering.show_value(self.state.options.ordering, ORDERINGS)
         self.figure.invalidate()
         self._fill_cursor_table()

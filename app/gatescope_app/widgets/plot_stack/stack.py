@@ -61,6 +61,13 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
             self.addItem(lane)
         self.restyle()
 
+    def set_tokens(self, tokens: Sequence[str]) -> None:
+        """Write each step's token below its number."""
+        if bool(tokens) != bool(self.time_axis.tokens):
+            self._is_placed = False
+        self.time_axis.tokens = tokens
+        self.invalidate()
+
     def restyle(self) -> None:
         self.look = current_style()
         self.time_axis.restyle(self.look)
@@ -157,6 +164,10 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         self.scene().render(painter, whole, whole)
         name = QRectF(0, self.time_axis.y() + 5, look.names + 8, look.line + 2)
         look.text(painter, name, "step", align=RIGHT)
+        if self.time_axis.tokens and self.lanes:
+            line = name.translated(0, look.line + 5)
+            look.text(painter, line, "token", align=RIGHT)
+            self.time_axis.draw_tokens(painter, line.top(), *self.timeline.time_range)
         for lane in self.lanes:
             draw_unit_mark(painter, lane, look)
 
@@ -167,6 +178,7 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         self._is_placed = True
         look, width = self.look, self.viewport().width()
         bottom = self.viewport().height() - look.line - 12
+        bottom -= look.line + 5 if self.time_axis.tokens else 0
         weights = np.array([lane.weight for lane in self.lanes], float)
         if self.enlarged is not None and len(weights) > 1:
             others = weights.sum() - self.enlarged.weight

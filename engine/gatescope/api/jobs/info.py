@@ -17,6 +17,7 @@ class InfoResult(JobResult):
     """A model's facts."""
 
     _facts: dict[str, Any]
+    _front_end: list[str]
 
     def _data(self) -> dict[str, Any]:
         return self._facts
@@ -38,6 +39,8 @@ class InfoResult(JobResult):
         for each in facts["assumptions"]:
             choices = f" ({', '.join(each['choices'])})" if each["choices"] else ""
             yield TextLine("  {question}: --assume {key}={value}".format(**each) + choices)
+        if self._front_end:
+            yield TextLine(f"  front end: {'; '.join(self._front_end)}")
         yield from note_lines(facts["notes"])
         for layer in facts["layers"]:
             yield from _layer_account(layer)
@@ -60,11 +63,12 @@ def info(session: Session) -> InfoResult:
         "outputs": [_port(port) for port in model.graph.outputs],
         "formats": {owner: _format(q) for owner, q in experiment.prepared.shipped_formats.items()},
         "assumptions": [asdict(assumption) for assumption in model.assumptions],
-        "notes": list(model.notes),
+        "front_end": dict(session.data.front_end),
+        "notes": [*model.notes, *(() if session.data.generated else session.data.notes)],
         "layers": [_layer(part) for part in resolved],
         "findings": [asdict(finding) for finding in static_findings(resolved)],
     }
-    return InfoResult(facts)
+    return InfoResult(facts, session.data.front_end_lines())
 
 
 def _format(quantization: Quantization) -> dict[str, Any]:

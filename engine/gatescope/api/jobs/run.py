@@ -11,7 +11,7 @@ import numpy as np
 from gatescope.api.result import Account, JobResult, TextGrid, TextLine, heading, note_lines
 from gatescope.api.session import Session
 from gatescope.compatibility import static_findings
-from gatescope.data.readers import reading
+from gatescope.data.fitting import reading
 from gatescope.export.trace_file import write_trace
 from gatescope.layers import Array
 from gatescope.util.progress import Progress

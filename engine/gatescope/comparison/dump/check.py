@@ -15,7 +15,7 @@ from gatescope.comparison.dump.fitting import Fitted, Fitter, UnrecognisedError
 from gatescope.comparison.dump.options import DumpOptions
 from gatescope.comparison.dump.placed import count_placed
 from gatescope.comparison.dump.reading import read_dump
-from gatescope.data.readers import reading
+from gatescope.data.fitting import reading
 from gatescope.edits.settings import Settings, StateMode
 from gatescope.errors import DataError, UnsupportedError
 from gatescope.graph.program import calls_in

@@ -16,7 +16,6 @@ from gatescope.comparison.dump.entry import DumpEntry, Name, parse_name
 from gatescope.comparison.dump.geometry import Slot, survey
 from gatescope.comparison.dump.options import DumpOptions
 from gatescope.comparison.dump.placed import PlacedValues
-from gatescope.data.tables import quoted
 from gatescope.errors import DataError
 from gatescope.layers import Array, Tensor
 from gatescope.layers.metrics import absolute_error
@@ -24,6 +23,7 @@ from gatescope.layers.tensor import concatenate
 from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress
+from gatescope.util.text import quoted
 
 _SAMPLE_VALUES = 1 << 15  # of each signal
 #: A distance is 0 for equal values, and about 1 for those that a constant would come as near to.

@@ -10,9 +10,10 @@ from gatescope.comparison.dump.entry import MAX_VALUES, DumpEntry, parse_name
 from gatescope.comparison.dump.options import DumpOptions
 from gatescope.comparison.dump.tables import is_golden, read_golden, table_entries
 from gatescope.data.readers import SUFFIXES, kind_of, read_arrays
-from gatescope.data.tables import quoted, read_table
+from gatescope.data.tables import read_table
 from gatescope.errors import DataError
 from gatescope.layers import Array, Quantization, VaryingQuantization
+from gatescope.util.text import quoted
 
 MAX_RAW_BYTES = 1 << 28
 _TEXT_OPTION = re.compile(r"--(delimiter|decimal|encoding)\b")

@@ -9,9 +9,10 @@ import numpy as np
 
 from gatescope.comparison.dump.entry import MAX_VALUES, DumpEntry, parse_name
 from gatescope.data.columns import is_clock
-from gatescope.data.tables import TextTable, quoted
+from gatescope.data.tables import TextTable
 from gatescope.errors import DataError
 from gatescope.layers import Array
+from gatescope.util.text import quoted
 
 _ROLES = {
     "sequence": re.compile(r"(sequence|seq|series|batch|sample)([ _]?(id|index))?"),

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from gatescope.export.c_text import array_lines, comment_text
+from gatescope.export.quantized.c_front_end import front_end_lines
 from gatescope.export.quantized.request import PortFormat, QuantizeReport
 from gatescope.layers import Array
 
@@ -58,6 +60,7 @@ def c_files(
     summary: str,
     calls: int,
     arrays: Mapping[str, Array],
+    front_end: Mapping[str, Any],
 ) -> tuple[bytes, bytes]:
     """The source and its header. `arrays` are golden values and initial states, by name."""
     name = c_name(header_name.removesuffix(".h"))
@@ -66,7 +69,8 @@ def c_files(
     for side, ports in (("INPUT", report.inputs), ("OUTPUT", report.outputs)):
         for number, port in enumerate(ports):
             lines += _port(f"{macro}_{side}{number}", port, report)
-    lines += ["", f"#define {macro}_GOLDEN_CALLS {calls}"]
+    declared, defined = front_end_lines(name, front_end)
+    lines += [*declared, "", f"#define {macro}_GOLDEN_CALLS {calls}"]
     definitions = [
         *array_lines("alignas(16) const", f"{name}_model", np.frombuffer(content, np.uint8))
     ]
@@ -80,7 +84,7 @@ def c_files(
     header = _HEADER.format(
         summary=comment_text(summary), calls=counted, name=name, macro=macro, body=body
     )
-    source = "\n".join([f'#include "{header_name}"', "", *definitions, ""])
+    source = "\n".join([f'#include "{header_name}"', "", *definitions, *defined, ""])
     return source.encode(), header.encode()
 
 

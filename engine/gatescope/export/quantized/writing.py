@@ -111,7 +111,10 @@ def quantize(
     if len(paths) > 1:
         calls, arrays = _golden(_running(candidates, chosen, "litert"), fitting)
         summary = f"{experiment.model.name}, {request.precision}"
-        contents = [*c_files(paths[1].name, chosen.content, report, summary, calls, arrays)]
+        front_end = experiment.data.front_end
+        contents = [
+            *c_files(paths[1].name, chosen.content, report, summary, calls, arrays, front_end)
+        ]
     progress(1.0, "Saving")
     with ExitStack() as stack:
         for path, content in zip(paths, contents, strict=True):

@@ -13,9 +13,9 @@ from gatescope.runtimes.portable.plan import PortablePlan
 
 #: By operator: the stage's one word, and a formula of the operands' codes.
 _WORDING = {
-    "ADD": ("add", "{} + {}"),
-    "SUB": ("subtract", "{} − {}"),
-    "MUL": ("multiply", "{} × {}"),
+    "ADD": ("add", "add both"),
+    "SUB": ("subtract", ""),
+    "MUL": ("multiply", "{} × {}, rescaled"),
     "QUANTIZE": ("rescale", "{} at another scale"),
     "LOGISTIC": ("activate", "sigmoid of {}"),
     "TANH": ("activate", "tanh of {}"),
@@ -138,6 +138,8 @@ class PortableWalk:
             if operator.name == "MUL":
                 quantity = key.replace("cell.", f"{self._cell.kind}.")
                 formula = _FORMULAS.get(quantity) or _FORMULAS.get(key.split(".")[-1], formula)
+            elif operator.name == "SUB":
+                formula = " − ".join(f"{self._real(operand):.4g}" for operand in value.operands)
             codes = (self._code(operand, signal) for operand in value.operands)
             floor = ", at least 0" if operator.option("fusedActivationFunction") else ""
             operation = f"{operator.name}: {formula.format(*codes)}{floor}"
@@ -172,6 +174,9 @@ class PortableWalk:
         """The unit's code, or the one that all units share."""
         index = min(self._recorded.index(signal or value.signal), value.columns.width - 1)
         return int(self._registers[value.register + index])
+
+    def _real(self, value: Value) -> float:
+        return self._code(value) * self._step.format(value.columns.tensor).scale
 
     def _saturation(self, value: Value) -> Saturation:
         """The kernel marks a signal's clamps. They belong to the operators at their limit."""

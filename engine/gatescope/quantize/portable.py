@@ -265,8 +265,7 @@ class _StepWriter:
         # A layer norm's bias comes after the normalization, so it cannot cancel the mean error.
         if bias_role:
             bias += drift * self._options.bias_correction
-            self._keep(names, bias_role, Tensor(bias.astype(np.float32)))
-        results = []
+        results, first = [], len(draft.operators)
         for k, (term, parts) in enumerate(zip(terms, rounded, strict=True)):
             x, biases = term.operand.tensor, (None if k else bias, None)
             each = [
@@ -274,6 +273,8 @@ class _StepWriter:
             ]
             results.append(draft.plus(each[0], each[1], formats[k]) if each[1:] else each[0])
             self._keep(names, term.role, reduce(lambda a, b: Tensor(a.real + b.real), parts))
+        if bias_role and (codes := draft.operands[draft.operators[first].inputs[2]].tensor):
+            self._keep(names, bias_role, codes)
         return results
 
     def _round(

@@ -111,6 +111,8 @@ class Circuit:
 
     def apply(self, kind: str, *values: Value | float) -> Value:
         """An elementwise function, with broadcasting."""
+        if len(values) != getattr(ELEMENTWISE[kind], "nin", len(values)):
+            raise UntraceableError
         if all(isinstance(value, np.ndarray) for value in values):
             return np.asarray(ELEMENTWISE[kind](*values))
         operands = tuple(self.wires(value) for value in values)

@@ -95,7 +95,7 @@ class _StepReader:
         """Whether it has int16 codes about zero, with the units on its last axis."""
         format = operand.format
         is_symmetric = format is not None and (format.bits, format.zero_point) == (16, 0)
-        is_by_row = operand.data is not None or operand.size == self._rows * operand.shape[-1]
+        is_by_row = operand.data is not None or operand.size == self._rows * (1, *operand.shape)[-1]
         return bool(is_symmetric and format and format.scale > 0 and is_by_row)
 
     def _inputs(self, outputs: list[int]) -> list[int]:

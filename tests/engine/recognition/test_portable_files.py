@@ -13,6 +13,7 @@ from gatescope.layers.build import build_layer
 from gatescope.layers.trace import Feed
 from gatescope.quantize.floats import as_float
 from gatescope.runtimes.layer_runner import LayerRunner
+from tests.support.damage import assert_survives_damage
 from tests.support.portable import float_cases, noise, portable_file, resolved_portable, run_file
 from tests.support.shared import shared_paths
 
@@ -132,3 +133,9 @@ def test_a_curve_that_is_no_inverse_root_is_no_layer_norm():
 def test_a_gru_file_is_small():
     layer = resolved_portable(build_layer("gru", 2, 24), noise(8, 32, 2)).layer
     assert len(portable_file(layer, 1, 32, sequence=False)) < 12_500
+
+
+def test_damaged_files_run_or_are_refused(tmp_path):
+    path = tmp_path / "portable.tflite"
+    path.write_bytes(portable_file(portable("lstm-everything"), 1, 3))
+    assert_survives_damage(path, count=24)

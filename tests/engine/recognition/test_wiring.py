@@ -170,3 +170,11 @@ def test_damaged_loops_end_in_a_result_or_a_clear_error(tmp_path, speller_type, 
     path = tmp_path / f"model{speller.suffix}"
     path.write_bytes(speller.finish(spell(speller, spelling_of("gru"), form)))
     assert_survives_damage(path, count=15)
+
+
+def test_a_loop_of_one_step_without_state_ports_is_not_carried(tmp_path):
+    speller = TfliteSpeller()
+    content = speller.finish(spell(speller, spelling_of(), "WHILE", batch=1, steps=1))
+    model, calls = opened(tmp_path, speller, content), noise(3, 1, 1, 3, seed=4)
+    for found, call in zip(run_model(model, [calls]).outputs[0].data, calls, strict=True):
+        np.testing.assert_allclose(found, speller.run(content, [call])[0], atol=1e-5)

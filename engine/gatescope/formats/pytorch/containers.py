@@ -41,7 +41,7 @@ _TRACED_LAYOUT = re.compile(r"torch\.(?:lstm|gru|rnn_tanh|rnn_relu)\(.{0,999}, (
 _SCRIPTED_FUNCTION = re.compile(
     r'(?:mode|nonlinearity) : Final\[str\] = "(?:RNN_)?(?i:(tanh|relu))"'
 )
-_TRACED_FUNCTION = re.compile(r"torch\.rnn_(tanh|relu)")
+_TRACED_FUNCTION = re.compile(r"torch\.(?:rnn_)?(tanh|relu)")
 
 StorageReader = Callable[[str], bytes]
 

@@ -224,8 +224,9 @@ def test_a_file_without_checksums(tmp_path):
     [
         'batch_first : Final[bool] = False\n  mode : Final[str] = "RNN_RELU"',
         "y, h = torch.rnn_relu(x, hx, _0, True, 1, 0., False, False, False)",
+        "batch_first : Final[bool] = False\n  y = torch.relu(torch.add_(_0, _1))",
     ],
-    ids=["scripted", "traced"],
+    ids=["scripted", "traced", "traced in parts"],
 )
 def test_torchscript_has_its_settings_in_its_text(tmp_path, code):
     rnn = Call("__torch__.torch.nn.modules.rnn.RNN", state=weights("rnn"))

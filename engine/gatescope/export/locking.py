@@ -1,9 +1,11 @@
 """The quantization of a model's inputs and outputs, which firmware has built in."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from gatescope.edits.settings import EditValue, Settings
 from gatescope.errors import UnsupportedError
+from gatescope.graph.model import Model
 from gatescope.graph.program import Port
 from gatescope.run.experiment import Experiment
 
@@ -54,3 +56,12 @@ def _described(port: Port) -> str:
         return str(port.dtype)
     scale, zero_point = port.quantization.scale, port.quantization.zero_point
     return f"{port.dtype} (scale {scale:.9g}, zero point {zero_point})"
+
+
+def locked_port_type(model: Model) -> Literal["float32"]:
+    """The ports with which a portable file takes the model's place."""
+    if any(port.quantization for port in (*model.graph.inputs, *model.graph.outputs)):
+        raise UnsupportedError(
+            "the inputs and outputs cannot be locked: a portable file has scales of its own"
+        )
+    return "float32"

@@ -60,6 +60,7 @@ def unchecked_layer(
     runtime, runtime_notes = runtime_to_check_in(target, [layer])
     if len(variant.layers) > 1 or experiment.model.format != "tflite":
         notes.append(f"The file holds {layer.id} alone, and takes that layer's own input.")
+        notes += ["quantize writes the whole model."] if index is None else []
     if is_portable:
         data = pack(portable_layer_file(layer, feed.batch, feed.steps))
     else:

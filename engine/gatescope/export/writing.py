@@ -24,7 +24,7 @@ def export(
 ) -> ExportReport:
     """Write a file of the kind that its name asks for, or nothing unless everything succeeds."""
     options = options or ExportOptions()
-    kind = _kind(experiment, path, options)
+    kind = _kind(is_written_whole(experiment, settings), path, options)
     _check_destination(experiment, path, options)
     if options.layer is not None and options.layer not in range(len(experiment.model.layers)):
         last = len(experiment.model.layers) - 1
@@ -42,17 +42,17 @@ def export(
     )
 
 
-def is_written_whole(experiment: Experiment) -> bool:
+def is_written_whole(experiment: Experiment, settings: Settings) -> bool:
     """Whether a .tflite export holds the whole model, and not one layer, unless asked otherwise."""
-    return experiment.model.format == "tflite"
+    return experiment.model.format == "tflite" or settings.precision == "portable"
 
 
-def _kind(experiment: Experiment, path: Path, options: ExportOptions) -> ExportKind:
+def _kind(is_whole: bool, path: Path, options: ExportOptions) -> ExportKind:
     kinds = [kind for kind, (suffix, _) in KINDS.items() if suffix == path.suffix.lower()]
     if not kinds:
         known = ", ".join(dict.fromkeys(suffix for suffix, _ in KINDS.values()))
         raise WriteError(f"{path}: the name must end in one of {known}")
-    return kinds[0] if options.layer is None and is_written_whole(experiment) else kinds[-1]
+    return kinds[0] if options.layer is None and is_whole else kinds[-1]
 
 
 def _check_destination(experiment: Experiment, path: Path, options: ExportOptions) -> None:
@@ -75,6 +75,10 @@ def _content(
     progress: Progress,
 ) -> Content:
     # Each writer is imported on demand, with the library behind it.
+    if kind == "model" and settings.precision == "portable":
+        from gatescope.export.quantized.writing import portable_model
+
+        return portable_model(experiment, settings, options.lock_io, progress)
     if kind == "model":
         from gatescope.export.whole_model import whole_model
 

@@ -53,6 +53,11 @@ class IntegerModel:
         """Raises `UnsupportedError` if an operator cannot be written."""
         return self._memo.get("measurement", self._measure)
 
+    @property
+    def obstacle(self) -> str | None:
+        """Why the operators around the layers cannot be written, if so."""
+        return self._memo.get("obstacle", self._find_obstacle)
+
     def searched(self, settings: Settings) -> Settings:
         """The settings with the reference's cell clips and searched cell scales, but for edits."""
         settings = replace(settings, edits={**self._reference_clips, **settings.edits})
@@ -84,7 +89,7 @@ class IntegerModel:
 
     def around(self, layers: Sequence[Layer]) -> Program | None:
         """The integer operators of `what_if` around other layers. None if it has none."""
-        if self._memo.get("obstacle", self._obstacle) is not None:
+        if self.obstacle is not None:
             return None
         return self.lowering.integer(self._first_call(), self.measurement, layers, Widths())
 
@@ -97,12 +102,12 @@ class IntegerModel:
         return self._variant(resolved, program)
 
     def _best_effort(self, resolved: Sequence[Resolved]) -> Variant:
-        if (obstacle := self._memo.get("obstacle", self._obstacle)) is None:
+        if self.obstacle is None:
             return self._composed(resolved, Widths())
-        note = f"The rest of the model runs in float, because {obstacle}."
+        note = f"The rest of the model runs in float, because {self.obstacle}."
         return replace(self._variant(resolved, self._float.program), graph_notes=(note,))
 
-    def _obstacle(self) -> str | None:
+    def _find_obstacle(self) -> str | None:
         try:
             self.lowering.outline(self._first_call())
         except UnsupportedError as error:

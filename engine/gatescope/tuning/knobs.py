@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from gatescope.edits.fields import signal_format
-from gatescope.edits.options import has_effect
+from gatescope.edits.options import defaults, has_effect
 from gatescope.edits.settings import EditValue
 from gatescope.edits.stack import producer_of
 from gatescope.layers import Array, Cell, Layer, Quantization, raw_sum_of, sum_of
@@ -116,11 +116,10 @@ def _cell_knob(layer: Layer, peak: float, source: Layer) -> Knob:
 
     A scale that covers the peak is often too coarse, so the finer ones are tried too.
     """
-    reach = min(cell_exponent_for(peak), CELL_EXPONENTS[-1])
-    # Keeping to LiteRT's exponents costs little, and the file then runs on every runtime.
-    exponents = {
-        int(np.clip(reach + d, CELL_EXPONENTS[0], CELL_EXPONENTS[-1])) for d in range(-3, 2)
-    }
+    # Keeping to LiteRT's exponents costs little, and a fused operator then runs on every runtime.
+    widest = 0 if layer.precision == "portable" else CELL_EXPONENTS[-1]
+    reach = min(cell_exponent_for(peak), widest)
+    exponents = {int(np.clip(reach + d, CELL_EXPONENTS[0], widest)) for d in range(-3, 2)}
 
     def positions(variant: Variant) -> list[Position]:
         cells = source.cells[0], _cell_in(variant, layer), layer.cells[0]
@@ -169,14 +168,21 @@ def _weight_knobs(layer: Layer, has_source: bool) -> Iterator[Knob]:
 
 
 def _rounding_knob(layer: Layer, has_source: bool) -> Knob:
-    keys = [f"{layer.id}.{name}" for name in ("weights", "weight_rounding", "bias_correction")]
+    names = "weights", "weight_rounding", "bias_correction"
+    keys, usual = [f"{layer.id}.{name}" for name in names], defaults(layer, layer.precision)
+    rounding = "nearest" if usual["weight_rounding"] == "error_feedback" else "error_feedback"
     choices = product(
-        ("reference", None) if has_source else (None,), ("error_feedback", None), (None, True)
+        ("reference", None) if has_source else (None,),
+        (rounding, None),
+        (None, not usual["bias_correction"]),
     )
     positions = [dict(zip(keys, choice, strict=True)) for choice in choices]
 
     def reading(variant: Variant) -> str:
-        source, feedback, corrected = (variant.settings.edits.get(key) for key in keys)
+        source, feedback, corrected = (
+            variant.settings.edits.get(key, usual.get(name))
+            for key, name in zip(keys, names, strict=True)
+        )
         return ", ".join(
             ["from the reference"] * (source == "reference")
             + ["error feedback" if feedback == "error_feedback" else "nearest"]

@@ -10,6 +10,8 @@ from gatescope.edits.settings import Settings
 from gatescope.errors import DataError, GatescopeError, UnsupportedError
 from gatescope.graph.program import Program
 from gatescope.layers.metrics import format_db
+from gatescope.lowering.integer_graph import Widths
+from gatescope.quantize.recipes import portable_obstacle
 from gatescope.run.experiment import Experiment, opening_settings
 from gatescope.run.parallel import usable_cores
 from gatescope.run.scoring import Score, Scorer
@@ -26,6 +28,8 @@ CLEAR_CONFIDENCE = 0.9
 #: Damage may lie in a few sequences. A gain of this size is clear however few they are,
 #: and the plain knobs alone are kept if they gain the second on all the data.
 _LARGE_GAIN_DB, _PLAIN_GAIN_DB = 3.0, 0.5
+_AMPLE_DB = 50.0  # beyond which 16-bit activations are not worth a trial
+_WENT_PORTABLE = "No int8 operator holds these layers, so they are tuned as portable (16-bit)."
 MAX_TRIALS = 300
 _LEAST_WORTH_DB = 0.05  # less is shown as zero
 _SEARCH_VALUES = 1 << 20  # unit-steps in one trial; more data is thinned out
@@ -47,7 +51,7 @@ class Tuning:
     """The edits that a search found, and the held-out data's verdict on them."""
 
     original: Settings
-    start: Settings  # the original, made tunable: int8 for a float or spelled-out model
+    start: Settings  # the original, made tunable: int8, or portable where no kernel has it
     repairs: tuple[Repair, ...]
     before: Score  # both on the held-out data
     after: Score
@@ -56,6 +60,17 @@ class Tuning:
     trials: int
     searched_sequences: int
     held_out: Scorer  # for judging another choice of repairs
+    portable: Score | None = None  # what `quantize` reaches there, if that is clearly more
+
+    @property
+    def advice(self) -> str:
+        """Empty unless int8 is the limit."""
+        if self.portable is None:
+            return ""
+        return (
+            "8-bit activations are the limit: quantize, with 16 bits, reaches "
+            f"{format_db(self.portable.sqnr_db)} on the same held-out sequences."
+        )
 
     @property
     def settings(self) -> Settings:
@@ -102,7 +117,7 @@ def tune(
         return variant if layer is None else experiment.isolated(variant, layer)
 
     # A simulated figure cannot be set against an exact one, so the simulation then competes alone.
-    is_simulated = any(each.precision == "simulated" for each in variant_of(start).layers)
+    is_simulated = _is_simulated(experiment, start)
     reference = experiment.reference(start)
     unedited = variant_of(start if is_simulated else original)
     whole = with_enough_episodes(experiment)
@@ -164,17 +179,52 @@ def tune(
         verdict += " Both figures are simulated, and are not those of any file."
     if not experiment.conversion.is_faithful:
         verdict += " The model differs from its source by more than rounding; diagnose says how."
+    reach = None
+    if start.precision == "portable" != settings.precision:
+        verdict = f"{_WENT_PORTABLE} {verdict}"
+    elif start.precision != "portable":
+        progress(0.98, "Trying portable")
+        reach = _portable_reach(searched, held, reference, after if accepted else before)
     counts = len(trials), searched.experiment.sequences
-    return Tuning(original, start, tuple(repairs), before, after, accepted, verdict, *counts, held)
+    return Tuning(
+        original, start, tuple(repairs), before, after, accepted, verdict, *counts, held, reach
+    )
 
 
 def starting_points(experiment: Experiment, settings: Settings) -> tuple[Settings, Settings]:
     """What the result must beat, and where the search starts."""
-    if settings.precision != "shipped":
-        return settings, settings
-    original = replace(settings, precision=opening_settings(experiment.model).precision)
-    spelled_out = any(layer.own_operators for layer in experiment.model.layers)
-    return original, replace(original, precision="int8") if spelled_out else original
+    layers, original, start = experiment.model.layers, settings, settings
+    if settings.precision == "shipped":
+        original = start = replace(settings, precision=opening_settings(experiment.model).precision)
+        if any(layer.precision == "portable" for layer in layers):
+            start = replace(original, precision="portable")
+        elif any(layer.own_operators for layer in layers):
+            start = replace(original, precision="int8")
+    is_asked = "simulated" in (settings.precision, *settings.edits.values())
+    if is_asked or not _is_simulated(experiment, start) or any(map(portable_obstacle, layers)):
+        return original, start
+    start = replace(start, precision="portable")
+    return start if _is_simulated(experiment, original) else original, start
+
+
+def _is_simulated(experiment: Experiment, settings: Settings) -> bool:
+    return any(part.layer.precision == "simulated" for part in experiment.resolved(settings))
+
+
+def _portable_reach(
+    searched: Scorer, held: Scorer, reference: Variant, best: Score
+) -> Score | None:
+    """How the portable file does on the held-out data, if int8 is what limits `best`."""
+    if best.sqnr_db >= _AMPLE_DB:
+        return None
+    whole = searched.experiment.in_integers(reference.settings)
+    try:
+        score = held.score(
+            whole.variant(replace(reference.settings, precision="portable"), Widths())
+        )
+    except GatescopeError:
+        return None  # no such file can be written
+    return score if score.sqnr_db >= best.sqnr_db + _LARGE_GAIN_DB else None
 
 
 def _interface(program: Program) -> list[object]:

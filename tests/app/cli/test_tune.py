@@ -12,6 +12,7 @@ from tests.support.cli import run_cli
 from tests.support.conversions import stacked
 from tests.support.onnx_models import noise
 from tests.support.shared import read_case, shared_paths
+from tests.support.written import run_written
 
 
 def litert_logits(path, sequences):
@@ -38,17 +39,36 @@ def test_the_miscalibrated_sample_is_repaired(tmp_path):
     assert outcome.status == 0, outcome.stderr
     assert "layer0 input range" in outcome.stdout
     assert "Firmware" in outcome.stdout
+    assert "quantize, with 16 bits, reaches" in outcome.stdout
     assert np.mean(litert_logits(files.model, x[90:]).argmax(1) == labels[90:]) < 0.7
     assert np.mean(litert_logits(tuned, x[90:]).argmax(1) == labels[90:]) > 0.95
 
 
-def test_a_gru_gets_its_edits_but_no_file(tmp_path):
+def test_a_gru_is_tuned_and_written_as_portable(tmp_path, monkeypatch):
+    monkeypatch.setattr("gatescope.tuning.procedure.MAX_TRIALS", 12)
+    files, tuned, x = sample("gru"), tmp_path / "tuned.tflite", np.load(sample("gru").input)[:12]
+    np.save(tmp_path / "few.npy", x)
+    options = "--input", tmp_path / "few.npy", "--out", tuned, "--json"
+    result = run_cli("tune", files.model, *options).json
+    assert "tuned as portable" in result["verdict"]
+    assert [layer.precision for layer in gatescope.load(tuned).layers] == ["portable"]
+    truth = gatescope.Session(files.model, input=x).run()["model_output0"]
+    found = measure(truth, run_written(tuned, [x])[0].real.reshape(truth.shape)).sqnr_db
+    assert result["export"]["loss"]["sqnr_db"] == pytest.approx(found, abs=0.05)
+    assert found > 40
+    assert "int16" in result["export"]["io_changes"][0]
+    assert run_cli("tune", files.model, *options, "--lock-io").json["export"]["io_changes"] == []
+
+
+def test_a_simulation_gets_its_edits_but_no_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("gatescope.tuning.procedure.MAX_TRIALS", 12)
     files, tuned = sample("gru"), tmp_path / "tuned.tflite"
     np.save(tmp_path / "few.npy", np.load(files.input)[:9, :20])
-    outcome = run_cli("tune", files.model, "--input", tmp_path / "few.npy", "--out", tuned)
+    options = "--input", tmp_path / "few.npy", "--precision", "simulated", "--out", tuned
+    outcome = run_cli("tune", files.model, *options)
     assert (outcome.status, tuned.exists()) == (2, False)
     assert outcome.stderr.startswith("Searching for edits, but writing no file")
-    assert "To use the result: --precision int8" in outcome.stdout
+    assert "To use the result: --precision simulated" in outcome.stdout
 
 
 def test_a_file_of_one_layer_gets_its_own_figures(tmp_path, monkeypatch):

@@ -6,14 +6,16 @@ from pathlib import Path
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QComboBox, QLabel, QWidget
 
+from gatescope.api.jobs.export import ExportResult
 from gatescope.api.session import Session
 from gatescope.errors import GatescopeError
-from gatescope.export import KINDS, ExportKind, ExportReport, io_changes
+from gatescope.export import KINDS, ExportKind, io_changes
+from gatescope.export.writing import is_written_whole
 from gatescope.layers import Layer
-from gatescope.util.files import bundled
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.dialogs.base import Dialog, FieldForm, switch
 from gatescope_app.dialogs.prompts import ask, choose_path
+from gatescope_app.views.repair.written_dialog import WrittenDialog, suggested_path
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import Role, label, set_role
 
@@ -36,7 +38,7 @@ class ExportDialog(Dialog):
         self.shown = form.add("Model", label(session.name, wrap=True))
         self.kind = form.add("Write", QComboBox())
         for kind, (suffix, description) in KINDS.items():
-            if kind != "model" or session.model.format == "tflite":
+            if kind != "model" or is_written_whole(session.experiment, controller.settings):
                 self.kind.addItem(f"{description} ({suffix})", kind)
         self.layer = form.add("Layer", QComboBox())
         self.layer.addItems([_described(layer) for layer in session.model.layers])
@@ -60,11 +62,8 @@ class ExportDialog(Dialog):
 
     def accept(self) -> None:
         suffix, description = KINDS[self.kind.currentData()]
-        source = self._session.model.path or Path("layer")
         part = "edited" if self._is_whole else f"layer{self.layer.currentIndex()}"
-        start = source.with_name(f"{source.stem}_{part}{suffix}")
-        if source.is_relative_to(bundled("sample_models")):
-            start = Path.home() / start.name
+        start = suggested_path(self._session.model, part, suffix)
         choose_path(self, "Export", self.write, {description: (suffix,)}, mode="save", start=start)
 
     def write(self, path: Path) -> None:
@@ -90,7 +89,7 @@ class ExportDialog(Dialog):
         self._say(f"Checking and writing {path.name}…", "muted")
         self._controller.jobs.submit(
             _WRITE,
-            lambda task: export(path, progress=task).report,
+            lambda task: export(path, progress=task),
             self._finish,
             failed=self._fail,
             title="Exporting",
@@ -110,7 +109,7 @@ class ExportDialog(Dialog):
         if self.kind.currentData() in _VECTORS:
             self._say(f"The vectors record sequence {self._selection.sequence}.", "muted")
         elif changes and self.lock.isChecked():
-            self._say("The edits that would change them are left out of the file.", "muted")
+            self._say("The file keeps them, even where that leaves out an edit.", "muted")
         elif changes:
             self._say("\n".join((*changes, "Firmware must use the new values.")), "warning")
         else:
@@ -125,31 +124,13 @@ class ExportDialog(Dialog):
         if self.isVisible():
             _fit_height(self)
 
-    def _finish(self, report: ExportReport) -> None:
+    def _finish(self, result: ExportResult) -> None:
         super().accept()
-        ExportedDialog(self._parent, report).open()
+        WrittenDialog(self._parent, "Exported", result).open()
 
     def _stop(self) -> None:
         for key in (_CHANGES, _WRITE):
             self._controller.jobs.cancel(key)
-
-
-class ExportedDialog(Dialog):
-    def __init__(self, parent: QWidget, report: ExportReport) -> None:
-        super().__init__(parent, "Exported", f"{report.path} ({report.size:,} bytes)")
-        self.setMinimumWidth(theme.current().scaled(520))
-        self.report = report
-        lines: list[tuple[str, Role]] = [(report.summary[:1].upper() + report.summary[1:], "")]
-        lines += [(check.message, "good") for check in report.checks]
-        lines += [(report.loss.message, "strong")] if report.loss else []
-        lines += [(change, "warning") for change in report.io_changes]
-        lines += [(note, "muted") for note in report.notes]
-        for text, role in lines:
-            self.content.addWidget(_selectable(label(text, role, wrap=True)))
-
-    def open(self) -> None:
-        super().open()
-        _fit_height(self)
 
 
 def _selectable(text: QLabel) -> QLabel:

@@ -91,8 +91,8 @@ class TuneDialog(Dialog):
     def _present(self, tuning: Tuning) -> None:
         self._end_with(tuning.verdict)
         self._show_repairs(tuning.repairs, tuning.accepted)
-        self.caveat.setText(tuning.caveat)
-        self.caveat.setVisible(bool(tuning.caveat))
+        self.caveat.setText(" ".join(filter(None, (tuning.caveat, tuning.advice))))
+        self.caveat.setVisible(bool(self.caveat.text()))
         self.tuning = tuning
         self._score_chosen()
 
@@ -113,9 +113,11 @@ class TuneDialog(Dialog):
     def _score_chosen(self) -> None:
         tuning, chosen = self.tuning, self.chosen()
         reason = "Tick at least one edit." if tuning else "The search has not finished."
+        is_portable = tuning is not None and tuning.start.precision == "portable"
+        changes = bool(chosen) or (is_portable and self._session.settings.precision != "portable")
         for control in (self.confirm, self._export):
-            control.setEnabled(bool(chosen))
-            control.setToolTip("" if chosen else reason)
+            control.setEnabled(changes)
+            control.setToolTip("" if changes else reason)
         self.figures.setText("Measuring…" if chosen else "")
         self._controller.jobs.withdraw(_RESCORE)
         if tuning and chosen:

@@ -9,8 +9,9 @@ from gatescope import tuning as searching
 from gatescope.api.jobs.export import ExportResult
 from gatescope.api.result import Account, JobResult, TextGrid, TextLine
 from gatescope.api.session import Session
-from gatescope.edits.settings import EditValue
+from gatescope.edits.settings import EditValue, Settings
 from gatescope.errors import WriteError
+from gatescope.export.locking import locked_port_type
 from gatescope.export.one_layer import first_fusable
 from gatescope.export.writing import is_written_whole
 from gatescope.run.scoring import Score
@@ -50,6 +51,7 @@ class TuneResult(JobResult):
             "trials": tuning.trials,
             "searched_sequences": tuning.searched_sequences,
             "held_out_sequences": len(tuning.before.error_energy),
+            "portable": tuning.portable and _figures(tuning.portable),
             "export": self.export and self.export.to_dict(),
         }
 
@@ -71,6 +73,8 @@ class TuneResult(JobResult):
                 f"Held-out accuracy: {before.accuracy:.1%} to {after.accuracy:.1%} "
                 f"(reference {after.reference_accuracy:.1%})"
             )
+        if tuning.advice:
+            yield TextLine(tuning.advice)
         if self.export:
             yield from self.export.account()
         else:
@@ -88,7 +92,9 @@ class NotWrittenError(WriteError):
 
 def obstacle_to_writing(session: Session) -> str:
     """Why no file can hold what tuning this session finds; empty if one can."""
-    _, start = starting_points(session.experiment, session.settings)
+    start = _start(session)
+    if start.precision == "portable":
+        return session.experiment.in_integers(start).obstacle or ""
     layers = (part.layer for part in session.experiment.resolved(start))
     simulated = ", ".join(layer.id for layer in layers if layer.precision == "simulated")
     return simulated and f"no runtime has the simulated quantization of {simulated}"
@@ -96,7 +102,7 @@ def obstacle_to_writing(session: Session) -> str:
 
 def lone_layer(session: Session) -> int | None:
     """The one layer that a tuned file will hold; None if it holds the whole model, or nothing."""
-    if is_written_whole(session.experiment) or obstacle_to_writing(session):
+    if is_written_whole(session.experiment, _start(session)) or obstacle_to_writing(session):
         return None
     return first_fusable(session.model.layers)
 
@@ -107,7 +113,7 @@ def scope_of(session: Session) -> str:
         return ""
     return (
         f"The file will hold layer{layer} alone, so only that is tuned. "
-        "The figures are with the rest of the model in float."
+        "The figures are with the rest of the model in float. quantize writes the whole model."
     )
 
 
@@ -120,6 +126,8 @@ def tune(
 ) -> TuneResult:
     if out is not None and out.suffix.lower() != ".tflite":
         raise WriteError(f"{out}: name a .tflite file")
+    if lock_io and _start(session).precision == "portable":
+        locked_port_type(session.model)
     share = 1.0 if out is None else 0.9
     layer = None if out is None else lone_layer(session)
     tuning = searching.tune(
@@ -133,6 +141,10 @@ def tune(
     return TuneResult(
         tuning, tuned.export(out, lock_io=lock_io, progress=writing), scope_of(session)
     )
+
+
+def _start(session: Session) -> Settings:
+    return starting_points(session.experiment, session.settings)[1]
 
 
 def _figures(score: Score) -> dict[str, float | None]:

@@ -11,6 +11,9 @@ from gatescope.checking.native import check_model
 from gatescope.checking.results import Check
 from gatescope.edits.settings import Settings
 from gatescope.errors import WriteError
+from gatescope.export.locking import io_changes, locked_port_type
+from gatescope.export.loss import measure_loss
+from gatescope.export.options import Content
 from gatescope.export.preflight import KEEPS_STATE, check_sound
 from gatescope.export.quantized.c_array import c_files
 from gatescope.export.quantized.candidates import Candidate, Candidates
@@ -71,6 +74,32 @@ def quantize(
     progress: Progress,
 ) -> QuantizeReport:
     """Write all of `paths`, or none unless everything succeeds."""
+    report, contents = _made(experiment, settings, request, paths, progress)
+    progress(1.0, "Saving")
+    with ExitStack() as stack:
+        for path, content in zip(paths, contents, strict=True):
+            stack.enter_context(atomic_path(path)).write_bytes(content)
+    return report
+
+
+def portable_model(
+    experiment: Experiment, settings: Settings, lock_io: bool, progress: Progress
+) -> Content:
+    """The file that `quantize` writes by default, as an export."""
+    request = QuantizeRequest(io=locked_port_type(experiment.model) if lock_io else None)
+    report, (data,) = _made(experiment, settings, request, (), portion(progress, 0, 0.9))
+    changes = () if lock_io else io_changes(experiment, settings)
+    loss = measure_loss(experiment, experiment.variant(settings), None, portion(progress, 0.9, 1))
+    return Content(data, "the whole model, portable", report.checks, report.notes, changes, loss)
+
+
+def _made(
+    experiment: Experiment,
+    settings: Settings,
+    request: QuantizeRequest,
+    paths: Sequence[Path],
+    progress: Progress,
+) -> tuple[QuantizeReport, list[bytes]]:
     progress(0.0, "Calibrating")
     candidates, points = Candidates(experiment, settings, request), []
     for point, choice, score in candidates.ladder(portion(progress, 0.2, 0.7)):  # noqa: B007
@@ -115,11 +144,7 @@ def quantize(
         contents = [
             *c_files(paths[1].name, chosen.content, report, summary, calls, arrays, front_end)
         ]
-    progress(1.0, "Saving")
-    with ExitStack() as stack:
-        for path, content in zip(paths, contents, strict=True):
-            stack.enter_context(atomic_path(path)).write_bytes(content)
-    return report
+    return report, contents
 
 
 def _running(candidates: Candidates, chosen: Candidate, runtime: Target) -> QuantizedFile:

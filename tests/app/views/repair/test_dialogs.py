@@ -7,8 +7,9 @@ import gatescope
 from gatescope.api.samples import sample
 from gatescope.api.sources import Sources
 from gatescope_app.views.lessons.presentation import Presentation
-from gatescope_app.views.repair.export_dialog import ExportDialog, ExportedDialog
+from gatescope_app.views.repair.export_dialog import ExportDialog
 from gatescope_app.views.repair.tune_dialog import TuneDialog
+from gatescope_app.views.repair.written_dialog import WrittenDialog
 from tests.support.diagnosis_views import cells
 from tests.support.window import answer, dialog, open_layer, opened, recorded
 
@@ -81,7 +82,7 @@ def test_export_warns_of_a_changed_input_and_can_lock_it(window, controller, tmp
     exporter.lock.setChecked(lock)
     exporter.write(tmp_path / "out.tflite")
     controller.wait_until_idle()
-    assert dialog(window, ExportedDialog).report.checks
+    assert dialog(window, WrittenDialog).result_shown.report.checks
     written = gatescope.load(tmp_path / "out.tflite")
     assert written.layers[0].cells[0].cell_clip == 5
     assert (written.graph.inputs[0].quantization == shipped) == lock

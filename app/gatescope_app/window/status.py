@@ -121,6 +121,8 @@ class StatusBar(QStatusBar):
         name, against = "SQNR", "the float reference"
         if preview.reference.what_if:
             name, against = "rounding", "the edited model in float"
+        elif preview.reference.program.layers_seen_in:
+            name, against = "rounding", "the source's cell on this layer's own input"
         self.sqnr.present(
             f"{which}{name} {format_db(recording.stats().sqnr_db)}"
             + ("" if recording.complete else " so far"),

@@ -44,13 +44,18 @@ def as_options(finding: Finding) -> list[str]:
 def summary(diagnosis: Diagnosis) -> list[str]:
     """The verdict and its reasons in a few sentences, the most important first."""
     judged = verdict_sentences(diagnosis.verdict, diagnosis.what_if)
-    return [*judged, *_blame(diagnosis), *_spread(diagnosis)]
+    mistakes = (f for f in diagnosis.findings if f.code.startswith("conversion-"))
+    first = next((f.message for f in mistakes if f.severity != "info"), None)
+    return [*judged, *([first] if first else []), *_blame(diagnosis), *_spread(diagnosis)]
 
 
 def verdict_sentences(verdict: Verdict, what_if: bool) -> Iterator[str]:
     """The headline, the task's metric, an edit's cost, and what the output does not show."""
     total, data = verdict.total, counted(verdict.sequences, "sequence")
     what = "The what-if" if what_if else "The model"
+    if verdict.has_wrong_sizes:
+        yield f"{what} is damaged: its outputs have other sizes than its source's."
+        return
     figure = f"{format_db(total.sqnr_db)} SQNR"
     if verdict.edit:
         what, figure = "The edited model", f"{figure} against the unedited one"

@@ -58,6 +58,11 @@ class Conversion:
     def is_faithful(self) -> bool:
         return self.parting is None and not any(self.mistakes)
 
+    @property
+    def changes_sizes(self) -> bool:
+        """Whether a mistake gives the outputs other sizes, so that no figure can show it."""
+        return self.program is None and self.parting is not None
+
     def converted(self, source: Layer) -> Layer:
         """A float layer of the source, with its mistakes made in it but nothing rounded."""
         return with_mistakes(source, self.mistakes[source.index])
@@ -105,6 +110,7 @@ def study_conversion(
     parting = find_parting(model, source, ours, others, actual_db)
     if not is_comparable:
         why = "on this data its outputs have other sizes"
+        parting = parting if parting and parting.swaps_axes else None
         return Conversion(mistakes, None, parting, (_LAYERS_ONLY.format(why),))
     is_swapped = parting is not None and parting.swaps_axes and len(experiment.data.groups) > 1
     if is_swapped or list(map(_shape, _feeds(ours))) != list(map(_shape, _feeds(others))):

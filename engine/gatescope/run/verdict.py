@@ -51,6 +51,7 @@ class Verdict:
     total: Score  # the variant against the unedited reference
     layer_energies: Array  # [layer, 2] at its output: the reference's, and the error's
     input_sums: Array  # of the first layer's gates: those that the input saturates, and all
+    has_wrong_sizes: bool = False  # a conversion mistake leaves no outputs to compare
 
     @classmethod
     def joined(cls, parts: Sequence["Verdict"]) -> "Verdict":
@@ -62,10 +63,13 @@ class Verdict:
             Score.joined([part.total for part in parts]),
             np.sum([part.layer_energies for part in parts], axis=0),
             np.sum([part.input_sums for part in parts], axis=0),
+            parts[0].has_wrong_sizes,
         )
 
     @property
     def health(self) -> Health:
+        if self.has_wrong_sizes:
+            return "damaged"
         worst_layer_db = float(self.layers_db.min())
         return judge(self.total.task_loss, self.total.sqnr_db, worst_layer_db, self.is_out_of_scale)
 
@@ -119,9 +123,10 @@ def measure_verdict(
             yield tuple(output.real for output in exact.outputs), chunk.runs[variant]
 
     rounding = Scorer(experiment, reference).score_runs(watched(), variant.program.results)
+    wrong_sizes = experiment.conversion.changes_sizes
     if not reference.what_if:
-        return Verdict(rounding, None, rounding, layer_energies, input_sums)
+        return Verdict(rounding, None, rounding, layer_energies, input_sums, wrong_sizes)
     unedited = Scorer(experiment)
     edit = unedited.score(reference, portion(progress, split, 0.8))
     total = unedited.score(variant, portion(progress, 0.8, 1))
-    return Verdict(rounding, edit, total, layer_energies, input_sums)
+    return Verdict(rounding, edit, total, layer_energies, input_sums, wrong_sizes)

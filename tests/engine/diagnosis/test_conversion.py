@@ -71,7 +71,11 @@ def test_swapped_axes_are_named_even_where_the_outputs_differ_in_size():
     export = classifier(steps="time")
     export.graph.node[0].attribute[0].ints[:] = [0, 1, 2]
     export.graph.output[0].type.tensor_type.shape.dim[0].dim_param = "time"
-    report = session_on(export.SerializeToString(), source.SerializeToString()).diagnose().to_dict()
+    result = session_on(export.SerializeToString(), source.SerializeToString()).diagnose(
+        min_sqnr=60
+    )
+    report = result.to_dict()
+    assert not result.passed
     assert [f["code"] for f in conversions(report)] == ["conversion-layout"]
     assert report["health"] == "damaged"
 

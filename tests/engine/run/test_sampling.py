@@ -57,7 +57,7 @@ def test_a_sample_keeps_the_calibration_and_other_data_does_not():
 
 def test_a_diagnosis_checks_the_reference_once(monkeypatch):
     checks = []
-    monkeypatch.setattr(prepared, "check_same_model", lambda *models: checks.append(models))
+    monkeypatch.setattr(prepared, "match_layers", lambda *models: checks.append(models) or ([],))
     diagnose(chain_experiment(X, LAYER, reference=chain_model(LAYER)), INT8)
     assert len(checks) == 1
 

@@ -47,7 +47,8 @@ class DiagnoseResult(JobResult):
 
     @property
     def passed(self) -> bool:
-        return self._min_sqnr is None or self.sqnr_db >= self._min_sqnr
+        is_comparable = not self._session.experiment.conversion.changes_sizes
+        return self._min_sqnr is None or (is_comparable and self.sqnr_db >= self._min_sqnr)
 
     def _data(self) -> dict[str, Any]:
         return as_data(self._diagnosis) | {
@@ -81,6 +82,8 @@ class DiagnoseResult(JobResult):
             yield TextLine(f"Wrote {self.html}")
         if not self.passed:
             shortfall = f"{self.sqnr_db:.2f} dB is below the limit of {self._min_sqnr:g} dB"
+            if self._session.experiment.conversion.changes_sizes:
+                shortfall = "the outputs have other sizes than the source's"
             yield TextLine(f"Failed: {shortfall}.", "error")
 
 

@@ -60,9 +60,9 @@ def conversion_findings(evidence: Evidence, progress: Progress) -> Iterator[Find
         if at is not None:
             place = _place(evidence, alone, worst, at, parting.signal)
         message, severity = f"{parting.problem}. {_effect(alone_db)}", _severity(alone_db)
-        if conversion.program is None:
+        if conversion.changes_sizes:
             message, severity = f"{parting.problem}, so that their outputs differ in size.", "error"
-        if conversion.program is None or evidence.sqnr_db < alone_db + _DISPROVED_DB:
+        if conversion.changes_sizes or evidence.sqnr_db < alone_db + _DISPROVED_DB:
             finding = Finding(parting.code, severity, at, message, parting.remedy, None, place)
             found.append((len(converted) if at is None else at - 0.5, finding))
     yield from (finding for _, finding in sorted(found, key=lambda pair: pair[0]))

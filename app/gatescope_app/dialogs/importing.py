@@ -15,6 +15,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gatescope.api.sources import model_for_input
 from gatescope.data import ImportOptions, ImportPreview, TypedText, preview
 from gatescope.data.layout import Layout, describe
 from gatescope.errors import DataError
@@ -151,7 +152,8 @@ class ImportDialog(Dialog):
         self.inputs = {name: path for name, f in self.further.items() if (path := f.value())}
         key = (self.given, self._model, self.options, self.labels, self.inputs)
         ask = self._reading.run if at_once else self._reading.request
-        ask(key, lambda _: preview(*key))
+        given, model, options = key[:3]
+        ask(key, lambda _: preview(given, model_for_input(model, given, options), *key[2:]))
 
     def _arrange(self) -> None:
         shown = column()

@@ -22,7 +22,7 @@ from gatescope.data import (
 from gatescope.data.arrays import Arrays, named_arrays, read_npz
 from gatescope.data.fitting import assign, calls_for, reading
 from gatescope.data.layout import main_port
-from gatescope.data.loading import files_by_input
+from gatescope.data.loading import files_by_input, holds_tokens
 from gatescope.edits.settings import Settings, StateMode
 from gatescope.errors import DataError, GatescopeError, ModelError
 from gatescope.graph.chain import Chain
@@ -32,7 +32,7 @@ from gatescope.layers.build import build_layer
 from gatescope.loading import load
 from gatescope.util.progress import Progress
 
-_PAIRING, _UNPAIRED = "feedback.", "none"
+_PAIRING, _EMBEDDING, _NONE = "feedback.", "embedding", "none"
 _MODEL_FIELDS = ("model", "model_hash", "assumptions", "recipe")
 _PATH_FIELDS = ("model", "data", "labels", "reference")
 _INPUT = "input "
@@ -152,6 +152,9 @@ def read_sources(
     if given is not None and not kept("data") and (states := _states_given_by(given, model)):
         sources = replace(sources, assumptions=states | sources.assumptions)
         model = _read_model(sources, in_memory)
+    is_same_input = kept(*_MODEL_FIELDS, "data", "text", "options")
+    if not is_same_input and not _states_embedding(sources, in_memory):
+        model = model_for_input(model, given, sources.options)
     if same := kept(*_MODEL_FIELDS, "data", "text", "inputs", "options", "signal", "labels"):
         data = same.data
     elif given is not None:
@@ -182,6 +185,20 @@ def file_hash(path: Path) -> str:
 def assumed(model: Model) -> dict[str, str]:
     """The assumptions that `load` takes to give this model again."""
     return {assumption.key: assumption.value for assumption in model.assumptions}
+
+
+def model_for_input(
+    model: Model, data: Path | TypedText | Arrays | None, options: ImportOptions
+) -> Model:
+    """Text and token ids go through a PyTorch file's Embedding. Anything else goes straight in."""
+    choices = next((a.choices for a in model.assumptions if a.key == _EMBEDDING), None)
+    if choices is None:
+        return model
+    direct = _assuming(model, {_EMBEDDING: _NONE})
+    if data is None:
+        return direct
+    embedded = model if direct is not model else _assuming(model, {_EMBEDDING: choices[1]})
+    return embedded if holds_tokens(data, direct, embedded, options) else direct
 
 
 def _with_inputs_named(sources: Sources, model: Model, in_memory: InMemory) -> Sources:
@@ -216,9 +233,14 @@ def _assuming(model: Model, changes: Mapping[str, str]) -> Model:
     return load(model.file, assumed(model) | dict(changes))
 
 
+def _states_embedding(sources: Sources, in_memory: InMemory) -> bool:
+    own = assumed(in_memory.model) if isinstance(in_memory.model, Model) else {}
+    return _EMBEDDING in sources.assumptions or own.get(_EMBEDDING, _NONE) != _NONE
+
+
 def _states_given_by(data: Path | TypedText | Arrays, model: Model) -> dict[str, str]:
     """The assumptions that stop feeding back the states which the input gives for every call."""
-    paired = [k for k, v in assumed(model).items() if k.startswith(_PAIRING) and v != _UNPAIRED]
+    paired = [k for k, v in assumed(model).items() if k.startswith(_PAIRING) and v != _NONE]
     if isinstance(data, TypedText):
         return {}
     if not paired or (isinstance(data, Path) and data.suffix.lower() != ".npz"):
@@ -226,7 +248,7 @@ def _states_given_by(data: Path | TypedText | Arrays, model: Model) -> dict[str,
     try:
         with reading(data if isinstance(data, Path) else "input"):
             arrays = read_npz(data) if isinstance(data, Path) else named_arrays(data)
-        unpaired = {key: _UNPAIRED for key in paired if key.removeprefix(_PAIRING) in arrays}
+        unpaired = {key: _NONE for key in paired if key.removeprefix(_PAIRING) in arrays}
         if not unpaired:
             return {}
         plain = _assuming(model, unpaired)

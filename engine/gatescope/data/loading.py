@@ -121,6 +121,31 @@ def files_by_input(files: Mapping[str, Path], model: Model) -> dict[str, Path]:
     return found
 
 
+def holds_tokens(
+    data: Path | TypedText | Arrays, direct: Model, embedded: Model, options: ImportOptions
+) -> bool:
+    """Whether input is for the model that takes token ids, not for its twin that takes floats."""
+
+    def fits(model: Model) -> bool:
+        with suppress(DataError):
+            return bool(load_data(data, model, options))
+        return False
+
+    if isinstance(data, TypedText) or options.given("text"):
+        return True
+    if isinstance(data, list):
+        return all(x.dtype.kind in "iu" and x.ndim == 1 for x in data)
+    with suppress(DataError), reading("input"):  # loading reports it
+        reader = FileReader(embedded, Layout.of(embedded), options)
+        if (kind := reader.kind(data) if isinstance(data, Path) else "arrays") == "text":
+            return True
+        if kind == "arrays":
+            arrays = read_arrays(data) if isinstance(data, Path) else named_arrays(data)
+            if all(x.dtype.kind in "iu" and x.ndim < 3 for x in arrays.values()):
+                return True
+    return not fits(direct) and fits(embedded)
+
+
 def _further_calls(
     given: Mapping[str, Path | Array], model: Model, options: ImportOptions
 ) -> tuple[dict[str, PortCalls], list[str]]:

@@ -39,6 +39,7 @@ class Port:
     indices: int | None = None  # for token ids: how many there are
     counts_steps: bool = False  # holds each row's length; all its steps, if the data leaves it out
     alias: str | None = None  # its name in the model's signature
+    is_inner: bool = False  # a layer's output that is kept beside the head which reads it
 
     def encoded(self, values: Array, shipped: "Port") -> Array:
         """Data for the `shipped` port, either real values or its codes, in this port's format."""
@@ -130,9 +131,9 @@ class Program:
 
     @property
     def results(self) -> tuple[int, ...]:
-        """The numbers of the outputs that do more than feed a state back; all, if none does."""
+        """The numbers of the outputs that are neither inner nor only a state; all, if none is."""
         states = {link.source for link in self.feedback}
-        others = (j for j, port in enumerate(self.outputs) if port.name not in states)
+        others = (j for j, p in enumerate(self.outputs) if not (p.name in states or p.is_inner))
         return tuple(others) or tuple(range(len(self.outputs)))
 
     @property

@@ -28,13 +28,13 @@ SUFFIXES = {
     ".json": "nnapi_json",
     **dict.fromkeys((".h", ".hpp", ".c", ".cc", ".cpp"), "c_source"),
 }
-#: Bare weights and a lone operator are whole as read. The other formats' graphs must be examined.
+#: A lone operator is whole as read. The other formats' graphs must be examined.
 _READERS = {
     "tflite": "loading.tflite",
     "c_source": "loading.tflite.c_source",
     "onnx": "loading.onnx",
     "keras": "loading.keras",
-    "pytorch": "formats.pytorch",
+    "pytorch": "loading.pytorch",
     "nnapi_json": "formats.nnapi_json",
 }
 _CONTENTS = {

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gatescope.errors import ModelError
 from gatescope.formats.pytorch.containers import CLASS, StateDict, read_state_dicts
+from gatescope.formats.pytorch.ends import Ends, find_ends
 from gatescope.formats.pytorch.modules import Module, find_modules
 from gatescope.graph.chain import BareWeights
 from gatescope.graph.model import Assumption, Model
@@ -36,7 +37,8 @@ class _Assumptions:
         return value
 
 
-def read(file: Path | bytes, assume: Mapping[str, str]) -> Model:
+def read_weights(file: Path | bytes, assume: Mapping[str, str]) -> tuple[Model, Ends]:
+    """The recurrent layers on direct input, and what is assumed to stand around them."""
     assumptions = _Assumptions(assume)
     states = read_state_dicts(file)
     modules = _chosen_modules(states, assumptions)
@@ -66,13 +68,12 @@ def read(file: Path | bytes, assume: Mapping[str, str]) -> Model:
             layers.append(Layer(len(layers), title, cells, origin=origin))
             sources.append(source)
             source = last[name] = len(layers) - 1
-    note = (
-        "The file holds weights but no graph: only its recurrent layers run, on direct input, "
-        "wired as assumed."
-    )
+    used = set().union(*(module.used for module in modules))
+    widths = layers[0].inputs, layers[-1].outputs
+    ends = find_ends(modules[-1].state, used, widths, assumptions.ask)
     graph = BareWeights(layers, sources, time_major)
-    notes = (note, *_notes(modules))
-    return Model(None, "pytorch", tuple(layers), graph, tuple(assumptions.made), notes)
+    notes = (_what_runs(ends), *_notes(modules, used | ends.used))
+    return Model(None, "pytorch", tuple(layers), graph, tuple(assumptions.made), notes), ends
 
 
 def _check_plain(module: Module, assumptions: _Assumptions) -> None:
@@ -87,10 +88,19 @@ def _check_plain(module: Module, assumptions: _Assumptions) -> None:
         )
 
 
-def _notes(modules: Sequence[Module]) -> Iterator[str]:
-    used = set().union(*(module.used for module in modules))
+def _what_runs(ends: Ends) -> str:
+    parts = [f"the Embedding '{ends.embedding.name}'"] if ends.embedding else []
+    parts.append(
+        "its recurrent layers" if ends.embedding else "its recurrent layers, on direct input"
+    )
+    parts += [f"the Linear '{matrix.name}'" for matrix in ends.head]
+    return f"The file holds weights but no graph. What runs is assumed: {', then '.join(parts)}."
+
+
+def _notes(modules: Sequence[Module], used: set[str]) -> Iterator[str]:
     names = dict.fromkeys(name for module in modules for name in module.state.tensors)
     if unused := [name for name in names if name not in used]:
+        unused = unused if modules[0].state.ordered else sorted(unused)
         yield f"Not used: {_listed(unused)}."
     for module in modules:
         own = str(module.attribute(CLASS) or "torch.nn.")

@@ -148,7 +148,7 @@ class Module:
 def find_modules(state: StateDict, place: str = "") -> list[Module]:
     """The recurrent modules of a state dict that sits at `place` in its file."""
     matches: dict[str, list[re.Match[str]]] = {}
-    for name in state.tensors if state.ordered else sorted(state.tensors, key=_padded):
+    for name in state.tensors if state.ordered else sorted(state.tensors, key=natural_order):
         if match := _PARAMETER.fullmatch(_PART.sub("", name)):
             matches.setdefault(match[1], []).append(match)
     modules: list[Module] = []
@@ -163,6 +163,6 @@ def find_modules(state: StateDict, place: str = "") -> list[Module]:
     return modules
 
 
-def _padded(name: str) -> str:
+def natural_order(name: str) -> str:
     """A key that sorts "rnn2" before "rnn10"."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(8), name)

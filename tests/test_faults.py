@@ -9,6 +9,8 @@ FOLDERS = [
     "readers",
 ]
 DATA_CASES = [
+    "c_array",
+    "pytorch_head",
     "counts_taken_for_clocks",
     "integer_counts",
     "pandas_one_column",

@@ -56,6 +56,8 @@ class Controller(Timeline):
         self.pinned: Preview | None = None
         #: The diagnosis of the present session and settings, as far as it has come.
         self.examination: Examination | None = None
+        #: What `go_to` last showed, which may be a port of the model and so no selectable signal.
+        self.pointed_at: str | None = None
         self.failure = ""  # why there is no preview
         self.history: History[tuple[Session, Settings]] = History()
         #: Short work that follows the workspace, and long work that the user asks for.
@@ -190,6 +192,7 @@ class Controller(Timeline):
         """Change fields of `Selection`, and move the cursor. Values out of range are limited."""
         if self.session is None:
             return
+        self.pointed_at = None
         before, pending_step = self._target or (self.selection, None)
         wanted = _within_session(replace(before, **changes), self.session)
         is_elsewhere = wanted.place != before.place
@@ -213,6 +216,8 @@ class Controller(Timeline):
         parts = asdict(place) | {"layer": layer}
         del parts["view"]
         self.select(**{name: value for name, value in parts.items() if value is not None})
+        self.pointed_at = place.signal
+        self.selection_changed.emit()
         self.show_view(place.view)
 
     def pin(self, preview: Preview | None) -> None:

@@ -1,6 +1,8 @@
 """Each signal's values in the float reference, against the range that its format can hold."""
 
+import re
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from gatescope.util.text import words
 
 _BINS = 128
 _FIT_VALUES, _OUTPUT_VALUES = 1 << 16, 1 << 17
+INPUT_SAMPLE = Budget(episodes=256, calls=4096)
 _BULK = (0.1, 99.9)  # percentiles
 
 
@@ -52,18 +55,16 @@ class Distribution:
 class SignalRange:
     """A signal's values beside the format that must hold them."""
 
-    signal: str  # a trace's signal, "{gate}_raw_sum" before layer norm, or "model_output{j}"
+    #: A trace's signal, "{gate}_raw_sum" before layer norm, or a port, as "model_input0".
+    signal: str
     distribution: Distribution
     format: Quantization | None  # None where the signal is not rounded
     clip: float = 0.0
 
     @property
     def title(self) -> str:
-        return (
-            words(self.signal)
-            .replace("raw sum", "sum before layer norm")
-            .replace("l output", "l output ")
-        )
+        title = words(self.signal).replace("raw sum", "sum before layer norm")
+        return re.sub(r"(?<=put)(?=\d)", " ", title)
 
     @property
     def outside(self) -> float:
@@ -121,6 +122,25 @@ def signal_ranges(
         SignalRange(name, distribution, formats.get(name), clips.get(name, 0.0))
         for name, distribution in zip(names, found, strict=True)
     )
+
+
+def input_ranges(experiment: Experiment, settings: Settings) -> dict[int, SignalRange]:
+    """By number, the model's real-valued inputs that are rounded ahead of other operators."""
+    variant, found = experiment.variant(settings), {}
+    own = {signal_formats(layer, 0).get("input") for layer in variant.layers}
+
+    def distribution(name: str) -> Distribution:
+        groups = Sample.of(experiment, INPUT_SAMPLE).experiment.data.groups
+        return Distribution.of(np.concatenate([group[name].ravel() for group in groups]))
+
+    ports = zip(variant.program.inputs, experiment.model.graph.inputs, strict=True)
+    for j, (port, shipped) in enumerate(ports):
+        is_real = experiment.data.groups[0][shipped.name].dtype.kind == "f"
+        if port.quantization and port.quantization not in own and is_real:
+            memo = experiment.calibrations[0].memo
+            values = memo.get(("model input", j), partial(distribution, shipped.name))
+            found[j] = SignalRange(f"model_input{j}", values, port.quantization)
+    return found
 
 
 def output_ranges(experiment: Experiment, settings: Settings) -> dict[int, SignalRange]:

@@ -223,7 +223,7 @@ class Diagnosis:
         return self.attribution.causes
 
     def harmful_saturation(self, layer: int) -> frozenset[str]:
-        """The signals of a layer, and the model's outputs, whose saturation a warning blames."""
+        """The signals of a layer, and the model's ports, whose saturation a warning blames."""
         return frozenset(
             finding.place.signal
             for finding in self.findings

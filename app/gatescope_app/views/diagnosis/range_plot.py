@@ -71,7 +71,7 @@ class RangePlot(Histogram):
             self._redraw()
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        if not self.signal.startswith("model_output"):  # which is no signal of the layer
+        if not self.signal.startswith("model_"):  # which is no signal of the layer
             self.controller.select(signal=self.signal.replace("raw_sum", "sum"))
 
     def resizeEvent(self, event: QResizeEvent) -> None:

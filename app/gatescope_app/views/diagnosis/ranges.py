@@ -7,7 +7,7 @@ from functools import partial
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from gatescope.diagnosis import SignalRange, signal_ranges
-from gatescope.diagnosis.ranges import output_ranges
+from gatescope.diagnosis.ranges import input_ranges, output_ranges
 from gatescope.edits.fields import layer_fields
 from gatescope.layers import GATES, sum_of
 from gatescope.layers.metrics import format_db
@@ -31,7 +31,7 @@ from gatescope_app.widgets.theme import GAP, SPACE
 _DIRECTIONS = {"0": ("Forward", "The forward cell"), "1": ("Backward", "The backward cell")}
 _AXES = "Values in the float reference, counted on a log scale."
 _WASTED_SHARE = 0.35
-_MOST_OUTPUTS = 4
+_MOST_PORTS = 3  # of the model's inputs, and of its outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,8 +128,11 @@ class RangesView(FigureView):
                 self._grid.addWidget(self.plots[name], line, place, 1, 2 // len(names))
 
     def _mark_selected(self) -> None:
+        controller = self.controller
+        is_shown = controller.pointed_at in self.plots
+        chosen = controller.pointed_at if is_shown else controller.selection.signal
         for signal, plot in self.plots.items():
-            plot.is_selected = signal == self.controller.selection.signal
+            plot.is_selected = signal == chosen
             plot.update()
 
     def _choose_direction(self, direction: str) -> None:
@@ -156,10 +159,11 @@ def _measure(preview: Preview, direction: int, task: Task) -> list[_Measured]:
     cell = layer.cells[direction]
     coupled = [sum_of(gate) for gate in GATES[cell.kind] if gate not in cell.gates]
     ranges = signal_ranges(preview.experiment, settings, layer.index, direction)
-    outputs = list(output_ranges(preview.experiment, settings).values())[:_MOST_OUTPUTS]
+    sides = (of(preview.experiment, settings).values() for of in (input_ranges, output_ranges))
+    ports = [port for side in sides for port in list(side)[:_MOST_PORTS]]
     return [
         _Measured(part, limits_of(part, layer, fields), part.outside, part.clipped, part.sqnr_db)
-        for part in (*ranges, *outputs)
+        for part in (*ranges, *ports)
         if part.signal not in coupled
     ]
 

@@ -3,21 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from gatescope.diagnosis.findings.evidence import WARNING_DB, Evidence
 from gatescope.diagnosis.findings.range_suspects import RANGE_REMEDIES, misfit_of
-from gatescope.diagnosis.ranges import Distribution, SignalRange, signal_ranges
+from gatescope.diagnosis.ranges import (
+    INPUT_SAMPLE,
+    input_ranges,
+    signal_ranges,
+)
 from gatescope.diagnosis.results import finite_db
-from gatescope.diagnosis.sources import signal_formats
 from gatescope.diagnosis.wording import FLOAT_DB, HEALTHY_DB, price_sentence
 from gatescope.findings import Finding, Place
 from gatescope.layers.metrics import format_db
-from gatescope.run.sampling import Budget, Sample
+from gatescope.run.sampling import Sample
 from gatescope.run.scoring import Scorer
 from gatescope.util.progress import Progress
-
-_SAMPLE = Budget(episodes=256, calls=4096)
 
 
 def input_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
@@ -26,17 +25,12 @@ def input_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
     The cost is what the SQNR gains when the reference is given the same rounded input.
     """
     experiment, variant = evidence.experiment, evidence.simulation.variant
-    own = {signal_formats(layer, 0).get("input") for layer in variant.layers}
-    for port, shipped in zip(variant.program.inputs, experiment.model.graph.inputs, strict=True):
-        rounding, name = port.quantization, shipped.name
-        if rounding is None or rounding in own or experiment.data.groups[0][name].dtype.kind != "f":
+    for j, found in input_ranges(experiment, evidence.settings).items():
+        rounding, name = found.format, experiment.model.graph.inputs[j].name
+        if rounding is None or not (misfit := misfit_of(found, f"the model's input '{name}'")):
             continue
-        data = Sample.of(experiment, _SAMPLE).experiment.data
+        data = Sample.of(experiment, INPUT_SAMPLE).experiment.data
         groups = data.groups
-        values = Distribution.of(np.concatenate([group[name].ravel() for group in groups]))
-        misfit = misfit_of(SignalRange("input", values, rounding), f"the model's input '{name}'")
-        if misfit is None:
-            continue
         rounded = [{**g, name: rounding.dequantize(rounding.quantize(g[name]))} for g in groups]
         samples = (replace(data, groups=g, labels=None) for g in (groups, rounded))
         scorers = (Scorer(experiment.on(part), evidence.simulation.reference) for part in samples)
@@ -44,7 +38,7 @@ def input_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
         if (severity := evidence.severity(cost := after - before)) != "info":
             code, problem = misfit
             remedy = f"{RANGE_REMEDIES[code]} This takes a new conversion."
-            place = Place("sequences", int(evidence.ranking.order[0]))
+            place = Place("ranges", int(evidence.ranking.order[0]), signal=found.signal)
             message = f"{problem}. {price_sentence(cost)}"
             yield Finding(code, severity, None, message, remedy, cost, place)
 

@@ -1,10 +1,15 @@
+import numpy as np
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
+from gatescope.api.sources import Sources
 from gatescope.edits.settings import Settings
+from gatescope_app.views.diagnosis.findings import FindingsView
+from tests.support.diagnosis import X, in_int8, lstm
 from tests.support.diagnosis_views import drag, grip_of, view_of
-from tests.support.window import open_layer, press
+from tests.support.tflite_graphs import classifier, saved
+from tests.support.window import open_layer, opened, press
 
 
 def formats(controller):
@@ -90,3 +95,15 @@ def test_without_fixed_ranges_it_says_what_to_choose(window):
     view = view_of(window, "ranges")
     assert not any(plot.grips for plot in view.plots.values())
     assert "int8" in view.hint.text()
+
+
+def test_show_goes_to_the_range_of_the_models_output(window, tmp_path):
+    path = saved(classifier(in_int8(lstm())), tmp_path)
+    np.save(tmp_path / "x.npy", X[:, :6])
+    narrow = Settings(edits={"output0.scale": 0.001})
+    controller = opened(window, Sources(path, data=tmp_path / "x.npy"), narrow, diagnose=True)
+    window.findChild(FindingsView).cards[0].show_button.click()
+    controller.wait_until_idle()
+    assert controller.workspace.view == "ranges"
+    (marked,) = (plot for plot in window.view("ranges").plots.values() if plot.is_selected)
+    assert (marked.picture.title, marked.picture.is_harmful) == ("model output 0", True)

@@ -13,6 +13,7 @@ from gatescope.layers import (
     Array,
     Cell,
     Function,
+    IntegerFormats,
     Layer,
     Quantization,
     Saturation,
@@ -179,10 +180,11 @@ class EventCount:
         return self.saturated / max(self.values, 1)
 
 
-def overdriven_sums(layer: Layer, feed: Feed) -> tuple[int, int]:
+def overdriven_sums(layer: Layer, feed: Feed, shipped: IntegerFormats | None) -> tuple[int, int]:
     """On a few steps of each row: the gates' sums that the input alone saturates, and all of them.
 
-    Layer norm takes the input's scale out, and an unbounded activation has no end to reach.
+    Layer norm takes the input's scale out, and an unbounded activation has no end to reach. Steps
+    within the `shipped` input range do not count: the model was calibrated on such values.
     """
     cell, steps = layer.cells[0], np.s_[:, :: -(-feed.steps // _PROBED_STEPS)]
     gates = [g for g in cell.gates.values() if np.isfinite(_flat_parts(g.activation)[0]).all()]
@@ -192,7 +194,11 @@ def overdriven_sums(layer: Layer, feed: Feed) -> tuple[int, int]:
     x = x.reshape(-1, x.shape[2]) if feed.mask is None else x[feed.mask[steps]]
     with np.errstate(all="ignore"):
         sums = x @ np.concatenate([gate.input_weights.real for gate in gates]).T
-    return int(np.count_nonzero(~(np.abs(sums) <= _OVERDRIVEN))), sums.size
+    overdriven = ~(np.abs(sums) <= _OVERDRIVEN)
+    if shipped is not None:
+        (low, high), margin = shipped.input.real_range, shipped.input.scale
+        overdriven &= ((x < low - margin) | (x > high + margin)).any(axis=1, keepdims=True)
+    return int(np.count_nonzero(overdriven)), sums.size
 
 
 def describe(found: int) -> str:

@@ -109,6 +109,7 @@ def measure_verdict(
     """One pass of the variant and its reference; with a toggle or probe, one more of each."""
     variant, reference = experiment.variant(settings), experiment.reference(settings)
     layer_energies, input_sums = np.zeros((len(variant.layers), 2)), np.zeros(2, np.int64)
+    shipped = experiment.model.layers[0].cells[0].formats
     split = 0.4 if reference.what_if else 1.0
 
     def watched() -> Iterator[tuple[tuple[Array, ...], Run]]:
@@ -119,7 +120,7 @@ def measure_verdict(
                     wanted, found = (block.trace.real("output") for block in blocks)
                     layer_energies[k] += np.sum(energies(wanted, found, keep=0), axis=1)
             exact = chunk.runs[reference]
-            input_sums[:] += overdriven_sums(reference.layers[0], exact.feeds[0])
+            input_sums[:] += overdriven_sums(reference.layers[0], exact.feeds[0], shipped)
             yield tuple(output.real for output in exact.outputs), chunk.runs[variant]
 
     rounding = Scorer(experiment, reference).score_runs(watched(), variant.program.results)

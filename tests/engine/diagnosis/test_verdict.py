@@ -134,6 +134,9 @@ def test_unscaled_input_is_not_healthy_unless_the_model_is_good_at_it():
     assert diagnosis.verdict.health == "degraded"
     assert by_code(diagnosis)["input-out-of-scale"].severity == "warning"
     assert measure_verdict(self_labelled(experiment), Settings()).health == "healthy"
+    for calibration, is_out_of_scale in ((X, True), (X * 300, False)):
+        shipped = chain_experiment(X * 300, in_int8(lstm(), calibration))
+        assert measure_verdict(shipped, Settings()).is_out_of_scale == is_out_of_scale
 
 
 def test_constant_data_is_warned_of():

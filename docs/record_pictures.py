@@ -16,6 +16,7 @@ from gatescope_app.views.diagnosis.findings import FindingsView
 from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.views.lessons.library import lesson
 from gatescope_app.views.lessons.player import Player
+from gatescope_app.views.repair.quantize_dialog import QuantizeDialog
 from gatescope_app.views.repair.tune_dialog import TuneDialog
 from gatescope_app.views.settings.panel import ModelPanel
 from gatescope_app.widgets import theme
@@ -100,6 +101,11 @@ def stills(studio: Studio) -> Iterator[tuple[str, Image.Image]]:
     dialog = window.part(TuneDialog)
     yield "tune", studio.picture(dialog)
     dialog.reject()
+    studio.open("gru", "gates")
+    window.commands["Quantize"].trigger()
+    sizes = window.part(QuantizeDialog)
+    yield "quantize", studio.picture(sizes)
+    sizes.reject()
     studio.open("four_options", "cell", "arithmetic", signal="cell", unit=7, step=20)
     yield "cell", studio.picture()
     window.part(Player).go_to(lesson("gates"), 5)

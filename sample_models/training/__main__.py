@@ -10,7 +10,13 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from torch import nn
 
 from sample_models.training import tasks
-from sample_models.training.conversion import to_keras, to_tflite, with_full_cell, without_clip
+from sample_models.training.conversion import (
+    gru_to_keras,
+    to_keras,
+    to_tflite,
+    with_full_cell,
+    without_clip,
+)
 from sample_models.training.networks import Classifier, FullLSTM, lstm, train
 from sample_models.training.tasks import Task
 
@@ -65,6 +71,9 @@ def motions(task: Task) -> None:
     axes = {"motions": {0: "batch", 1: "time"}, "logits": {0: "batch"}}
     torch.onnx.export(gru, torch.from_numpy(x[:1]), path, dynamo=False, dynamic_axes=axes, **names)
     report(path.name, onnxruntime.InferenceSession(path).run(None, {"motions": x})[0], gru, task)
+    model = gru_to_keras(gru, task)
+    model.save(FOLDER / "motions_gru.keras")
+    report("motions_gru.keras", model(x).numpy(), gru, task)
 
     rnn = train(nn.RNN(6, 32, batch_first=True), task, 800, rate=0.005)
     model = to_keras(rnn, task, batch=None)

@@ -3,6 +3,7 @@
 import tempfile
 
 import flatbuffers
+import keras
 import numpy as np
 import tensorflow as tf
 import tf_keras
@@ -25,6 +26,19 @@ def to_keras(network: Classifier, task: Task, batch: int | None = 1) -> tf_keras
     if isinstance(source, nn.RNNBase):
         kernel, recurrent_kernel, bias, other_bias = (w.numpy() for w in source.all_weights[0])
         recurrent.set_weights([kernel.T, recurrent_kernel.T, bias + other_bias])
+    return model
+
+
+def gru_to_keras(network: Classifier, task: Task) -> keras.Model:
+    """The same GRU network in Keras 3, which has the update gate before the reset gate."""
+    recurrent = keras.layers.GRU(network.head.in_features, name="recurrent")
+    head = keras.layers.Dense(task.classes, name="logits")
+    x = keras.Input(task.shape, name=task.name)
+    model = keras.Model(x, head(recurrent(x)))
+    head.set_weights([network.head.weight.numpy().T, network.head.bias.numpy()])
+    gates = (np.split(weights.numpy(), 3) for weights in network.recurrent.all_weights[0])
+    kernel, recurrent_kernel, *biases = (np.concatenate([z, r, n]) for r, z, n in gates)
+    recurrent.set_weights([kernel.T, recurrent_kernel.T, np.stack(biases)])
     return model
 
 

@@ -12,7 +12,7 @@ from gatescope.formats.tflite.pack import pack
 from gatescope.formats.tflite.write_layer import join_directions, with_fused_origin, write_direction
 from gatescope.graph.structure import Draft, Operand
 from gatescope.layers import Quantization, Tensor, VaryingQuantization
-from gatescope.loading.tflite.real import run_real
+from gatescope.loading.tflite.native import run_native
 from gatescope.run.experiment import Experiment
 
 BATCH, STEPS, FEATURES = 2, 6, 4
@@ -118,5 +118,5 @@ def shown_outputs(experiment, variant):
 def real_outputs(experiment, path=None, runtime="litert"):
     """What the runtime gives for the experiment's data, on its own file or on another."""
     content, ports = (path or experiment.model.path).read_bytes(), experiment.model.graph.inputs
-    (run,) = run_real(content, experiment.data, experiment.carry, runtime, ports)
+    (run,) = run_native(content, experiment.data, experiment.carry, runtime, ports)
     return [output.real for output in run.outputs]

@@ -56,12 +56,12 @@ class TfliteModelFile:
     variant: Variant
 
     def runs(self, experiment: Experiment, progress: Progress) -> Iterator[NativeRun]:
-        from gatescope.loading.tflite.real import run_real
+        from gatescope.loading.tflite.native import run_native
 
         model, data, carry = experiment.model, experiment.data, experiment.carry
         assume, ports = {each.key: each.value for each in model.assumptions}, model.graph.inputs
         numbers = {port.name: j for j, port in enumerate(self.variant.program.outputs)}
-        for run in run_real(self.content, data, carry, self.runtime, ports, assume, progress):
+        for run in run_native(self.content, data, carry, self.runtime, ports, assume, progress):
             tensors = {f"layer{k}_input": x for k, x in run.layer_inputs.items()}
             tensors |= {f"layer{k}_output": y for k, y in run.layer_outputs.items()}
             tensors |= {f"model_output{numbers[output.name]}": output for output in run.outputs}
@@ -140,7 +140,7 @@ class LayerFile:
 
     def _run_tflite(self, feed: Feed, target: Target) -> Tensor:
         from gatescope.loading.tflite import read
-        from gatescope.loading.tflite.real import run_real
+        from gatescope.loading.tflite.native import run_native
 
         ports, by_step = read(self.content, {}).graph.inputs, self.by_step
         link = Link(0, "tbf" if self.runner.layer.origin.time_major or by_step else "btf")
@@ -151,7 +151,7 @@ class LayerFile:
         }
         # Step by step, each of the feed's calls is a group of the file's, with its state carried.
         groups = [{name: x[k] for name, x in inputs.items()} for k in range(calls * by_step)]
-        runs = run_real(self.content, Dataset(groups or [inputs]), by_step, target)
+        runs = run_native(self.content, Dataset(groups or [inputs]), by_step, target)
         count = 1 if self.runner.layer.precision == "portable" else None  # the others are states
         outputs = [one_format(concatenate(list(run.outputs[:count]), -1)) for run in runs]
         parts = [output.data for output in outputs]

@@ -15,7 +15,7 @@ class SideValue:
 
 
 @dataclass(frozen=True)
-class Operation:
+class FirstQuantity:
     """The first quantity within a stage that two arithmetics compute differently."""
 
     key: str  # as in `inspection.stage`
@@ -37,7 +37,7 @@ class Divergence:
     stage: str  # a signal's name, or "model_output0"
     ours: SideValue
     theirs: SideValue
-    operation: Operation | None = None
+    operation: FirstQuantity | None = None
 
 
 @dataclass(frozen=True)

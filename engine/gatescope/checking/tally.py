@@ -9,7 +9,7 @@ from gatescope.checking.lines import SignalBlock, directions
 from gatescope.checking.results import (
     Comparison,
     Divergence,
-    Operation,
+    FirstQuantity,
     SideValue,
     SignalDifference,
 )
@@ -30,7 +30,7 @@ class Theirs:
     present: Array | bool = True  # broadcasts against the values
     rounding: float = 0.0  # how far printing may have moved them
     label: str = ""  # if not the signal's own key
-    explain: Callable[[Index], Operation | None] | None = None
+    explain: Callable[[Index], FirstQuantity | None] | None = None
 
 
 @dataclass

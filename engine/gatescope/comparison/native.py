@@ -13,7 +13,7 @@ from gatescope.checking.results import Comparison
 from gatescope.checking.tally import Tally
 from gatescope.checking.tolerance import float_tolerance
 from gatescope.edits.settings import Settings
-from gatescope.errors import ModelError, UnsupportedError
+from gatescope.errors import DataError, ModelError, UnsupportedError
 from gatescope.export import ExportOptions
 from gatescope.layers import RUNTIME_NAMES, Runtime
 from gatescope.layers.trace import Feed
@@ -68,10 +68,10 @@ def _model_file(
 ) -> tuple[ModelFile, list[str]] | None:
     """The whole file that holds what the settings show, with notes on it; None if none does."""
     model, variant = experiment.model, experiment.variant(settings)
+    if variant.what_if and any(layer.precision == "portable" for layer in variant.layers):
+        return _portable_file(experiment, settings) if settings.precision == "portable" else None
     if model.file is None or model.format not in ("tflite", "onnx"):
         return None
-    if variant.what_if and any(layer.precision == "portable" for layer in variant.layers):
-        return None  # an export writes no portable layer into a whole model
     if model.format == "tflite":
         return _tflite_file(experiment, settings, model.content or model.file, progress)
     from gatescope.loading.onnx.graph import OnnxGraph
@@ -80,6 +80,19 @@ def _model_file(
         return None
     note = f"{model.name} ran as shipped, with graph optimisation off. It shows its outputs only."
     return OnnxModelFile(model.file, variant), [note]
+
+
+def _portable_file(
+    experiment: Experiment, settings: Settings
+) -> tuple[ModelFile, list[str]] | None:
+    from gatescope.export.preflight import target_of
+    from gatescope.export.quantized.writing import portable_file
+
+    try:
+        file = portable_file(experiment, settings, target_of(experiment.variant(settings)))
+    except (DataError, UnsupportedError):
+        return None
+    return file, ["The file that quantize would write was run. It shows its outputs only."]
 
 
 def _tflite_file(

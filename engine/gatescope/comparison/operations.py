@@ -3,7 +3,7 @@
 import numpy as np
 
 from gatescope.checking.lines import SignalBlock
-from gatescope.checking.results import Operation, SideValue
+from gatescope.checking.results import FirstQuantity, SideValue
 from gatescope.checking.tally import Index
 from gatescope.checking.tolerance import allowed_error
 from gatescope.inspection import Stage, by_key, inspect_step
@@ -13,7 +13,7 @@ from gatescope.runtimes.layer_runner import LayerRunner
 
 def first_operation(
     ours: SignalBlock, theirs: SignalBlock, signal: str, tolerance: float, index: Index
-) -> Operation | None:
+) -> FirstQuantity | None:
     """The operation at which two arithmetics part.
 
     None where the inspector sees no difference within this unit's own stages.
@@ -25,7 +25,7 @@ def first_operation(
     for key, stage in by_key(sides[0]).items():
         if key in others and _differ(stage, others[key], tolerance):
             steps = (tuple(s.operation for s in side if s.key == key) for side in sides)
-            return Operation(key, _value(stage), _value(others[key]), *steps)
+            return FirstQuantity(key, _value(stage), _value(others[key]), *steps)
     return None
 
 

@@ -10,30 +10,30 @@ from gatescope.errors import UnsupportedError
 from gatescope.formats.onnx.file import ONNX
 from gatescope.layers import Function
 from gatescope.lowering.maths import Margins, Maths, Term, computed, gelu, stored, tanh_gelu
-from gatescope.lowering.operations import Absolute, Curve, Window
-from gatescope.lowering.sketch import View
+from gatescope.lowering.operations import Absolute, Footprint, Tabulated
+from gatescope.lowering.sketch import TensorView
 from gatescope.lowering.vocabulary import Entry, Use, Vocabulary, plain
 
 
-def _product(m: Maths, use: Use, a: Term, b: Term) -> View:
-    if isinstance(a, View):
+def _product(m: Maths, use: Use, a: Term, b: Term) -> TensorView:
+    if isinstance(a, TensorView):
         y = m.dense(a, np.atleast_2d(stored(b).T))
         return y if len(b.shape) > 1 else y.reshaped(*a.shape[:-1])
     turn = partial(np.swapaxes, axis1=-1, axis2=-2)
     return m.dense(computed(b).moved(turn), a).moved(turn)
 
 
-def _gemm(m: Maths, use: Use, a: Term, b: Term, bias: Term | None = None) -> View:
+def _gemm(m: Maths, use: Use, a: Term, b: Term, bias: Term | None = None) -> TensorView:
     x = computed(a).moved(np.transpose) if use.option("transA") else a
     weights = stored(b) if use.option("transB") else stored(b).T
     y = m.dense(x, weights * use.option("alpha", 1.0))
     if bias is None:
         return y
     beta = use.option("beta", 1.0)
-    return m.add(y, m.affine(bias, beta) if isinstance(bias, View) else bias * beta)
+    return m.add(y, m.affine(bias, beta) if isinstance(bias, TensorView) else bias * beta)
 
 
-def _planar(use: Use, x: Term, size: Sequence[int]) -> tuple[View, Window, Margins]:
+def _planar(use: Use, x: Term, size: Sequence[int]) -> tuple[TensorView, Footprint, Margins]:
     """The input as [batch, height, width, channels], the window on it, and its padding."""
     x, axes = computed(x), len(size)
     if axes > 2:
@@ -43,8 +43,8 @@ def _planar(use: Use, x: Term, size: Sequence[int]) -> tuple[View, Window, Margi
         return (values[0] if axes == 2 else 1), values[-1]
 
     steps = (pair(use.option(name, [1] * axes)) for name in ("strides", "dilations"))
-    window = Window(pair(size), next(steps), next(steps))
-    planar = View(np.moveaxis(x.ids if axes == 2 else x.ids[:, :, None], 1, 3))
+    window = Footprint(pair(size), next(steps), next(steps))
+    planar = TensorView(np.moveaxis(x.ids if axes == 2 else x.ids[:, :, None], 1, 3))
     mode, given = use.option("auto_pad", b"NOTSET"), use.option("pads", [0] * 2 * axes)
     if mode.startswith(b"SAME"):
         margins = window.same_margins(planar.shape[1:3])
@@ -59,19 +59,21 @@ def _planar(use: Use, x: Term, size: Sequence[int]) -> tuple[View, Window, Margi
     return planar, window, margins
 
 
-def _channels_first(y: View, like: Term) -> View:
+def _channels_first(y: TensorView, like: Term) -> TensorView:
     ids = np.moveaxis(y.ids, 3, 1)
-    return View(ids if len(like.shape) == 4 else ids[:, :, 0])
+    return TensorView(ids if len(like.shape) == 4 else ids[:, :, 0])
 
 
-def _convolution(m: Maths, use: Use, x: Term, weights: Term, bias: Term | None = None) -> View:
+def _convolution(
+    m: Maths, use: Use, x: Term, weights: Term, bias: Term | None = None
+) -> TensorView:
     planar, window, margins = _planar(use, x, weights.shape[2:])
     filters = np.moveaxis(stored(weights).reshape(*weights.shape[:2], *window.size), 1, 3)
     offsets = None if bias is None else stored(bias)
     return _channels_first(m.convolve(planar, filters, offsets, window, margins), x)
 
 
-def _pool(average: bool, m: Maths, use: Use, x: Term) -> View:
+def _pool(average: bool, m: Maths, use: Use, x: Term) -> TensorView:
     planar, window, margins = _planar(use, x, use.option("kernel_shape"))
     if use.option("count_include_pad"):
         planar, margins = m.pad(planar, [(0, 0), *margins, (0, 0)]), [(0, 0), (0, 0)]
@@ -79,14 +81,14 @@ def _pool(average: bool, m: Maths, use: Use, x: Term) -> View:
 
 
 def _reduction(how: Literal["mean", "sum", "max", "min"]) -> Entry:
-    def entry(m: Maths, use: Use, x: Term, axes: Term | None = None) -> View:
+    def entry(m: Maths, use: Use, x: Term, axes: Term | None = None) -> TensorView:
         named = use.option("axes", []) if axes is None else stored(axes).tolist()
         return m.reduce(how, x, named or range(len(x.shape)), use.option("keepdims", 1))
 
     return entry
 
 
-def _batch_norm(m: Maths, use: Use, x: Term, *weights: Term) -> View:
+def _batch_norm(m: Maths, use: Use, x: Term, *weights: Term) -> TensorView:
     gain, offset, mean, variance = (
         stored(w).reshape(-1, *[1] * (len(x.shape) - 2)) for w in weights
     )
@@ -94,35 +96,37 @@ def _batch_norm(m: Maths, use: Use, x: Term, *weights: Term) -> View:
     return m.affine(computed(x), gain, offset - mean * gain)
 
 
-def _layer_norm(m: Maths, use: Use, x: Term, gain: Term, offset: Term | None = None) -> View:
+def _layer_norm(m: Maths, use: Use, x: Term, gain: Term, offset: Term | None = None) -> TensorView:
     axes = range(use.option("axis", -1) % len(x.shape), len(x.shape))
     normalized = m.normalize(x, axes, use.option("epsilon", 1e-5))
     return m.affine(normalized, stored(gain), 0 if offset is None else stored(offset))
 
 
-def _clip(m: Maths, use: Use, x: Term, low: Term | None = None, high: Term | None = None) -> View:
+def _clip(
+    m: Maths, use: Use, x: Term, low: Term | None = None, high: Term | None = None
+) -> TensorView:
     low_end = use.option("min", -np.inf) if low is None else stored(low).item()
     return m.clip(x, low_end, use.option("max", np.inf) if high is None else stored(high).item())
 
 
-def _selu(m: Maths, use: Use, x: Term) -> View:
+def _selu(m: Maths, use: Use, x: Term) -> TensorView:
     elu = m.activate(x, Function.ELU, use.option("alpha", 1.67326319))
     return m.affine(elu, use.option("gamma", 1.05070102))
 
 
-def _gather(m: Maths, use: Use, table: Term, ids: Term) -> View:
+def _gather(m: Maths, use: Use, table: Term, ids: Term) -> TensorView:
     if use.option("axis"):
         raise UnsupportedError("it looks up columns")
     return m.look_up(stored(table), computed(ids))
 
 
-def _above_zero(m: Maths, use: Use, mask: Term, bound: Term) -> View:
+def _above_zero(m: Maths, use: Use, mask: Term, bound: Term) -> TensorView:
     if not m.sketch.is_mask(computed(mask)) or stored(bound).any():
         raise UnsupportedError("it compares values")
     return m.clip(mask, high=1)
 
 
-def _running_count(m: Maths, use: Use, mask: Term, axis: Term) -> View:
+def _running_count(m: Maths, use: Use, mask: Term, axis: Term) -> TensorView:
     """Of a mask [batch, time]: how many real steps there have been."""
     if not m.sketch.is_mask(computed(mask)) or use.option("exclusive"):
         raise UnsupportedError("it adds up values other than a mask's")
@@ -130,7 +134,7 @@ def _running_count(m: Maths, use: Use, mask: Term, axis: Term) -> View:
     margins = (0, steps - 1) if use.option("reverse") else (steps - 1, 0)
     padded = m.pad(computed(mask).reshaped(-1, 1, steps, 1), [(0, 0), (0, 0), margins, (0, 0)])
     ones = np.ones((1, 1, steps, 1))
-    return m.convolve(padded, ones, None, Window((1, steps)), [(0, 0)] * 2).reshaped(*mask.shape)
+    return m.convolve(padded, ones, None, Footprint((1, steps)), [(0, 0)] * 2).reshaped(*mask.shape)
 
 
 def _activation(function: Function, *defaults: float) -> Entry:
@@ -178,7 +182,7 @@ _ENTRIES: dict[str, Entry] = {
     "Softsign": _activation(Function.SOFTSIGN),
     "Erf": plain(Maths.erf),
     "Gelu": lambda m, use, x: m.each(
-        Curve(tanh_gelu if use.option("approximate") == b"tanh" else gelu), x
+        Tabulated(tanh_gelu if use.option("approximate") == b"tanh" else gelu), x
     ),
     "Softmax": lambda m, use, x: m.softmax(x, use.option("axis", -1)),
     "LogSoftmax": lambda m, use, x: m.log_softmax(x, use.option("axis", -1)),

@@ -11,12 +11,12 @@ from gatescope.errors import UnsupportedError
 from gatescope.formats.tflite.file import MOVING, TFLITE
 from gatescope.layers import Function
 from gatescope.lowering.maths import Margins, Maths, Term, computed, gelu, stored, tanh_gelu
-from gatescope.lowering.operations import Absolute, Curve, Window
-from gatescope.lowering.sketch import View
+from gatescope.lowering.operations import Absolute, Footprint, Tabulated
+from gatescope.lowering.sketch import TensorView
 from gatescope.lowering.vocabulary import Entry, Use, Vocabulary, plain
 
 _KINDS = schema.ActivationFunctionType
-_FUSED: dict[int, Callable[[Maths, Term], View]] = {
+_FUSED: dict[int, Callable[[Maths, Term], TensorView]] = {
     _KINDS.RELU: lambda m, x: m.clip(x, low=0),
     _KINDS.RELU_N1_TO_1: lambda m, x: m.clip(x, -1, 1),
     _KINDS.RELU6: lambda m, x: m.clip(x, 0, 6),
@@ -25,59 +25,61 @@ _FUSED: dict[int, Callable[[Maths, Term], View]] = {
 
 
 def _with_fused_activation(entry: Entry) -> Entry:
-    def both(m: Maths, use: Use, *operands: Term | None) -> View:
+    def both(m: Maths, use: Use, *operands: Term | None) -> TensorView:
         result, kind = entry(m, use, *operands), use.option("fusedActivationFunction")
         return _FUSED[kind](m, result) if kind in _FUSED else result
 
     return both
 
 
-def _dense(m: Maths, use: Use, x: Term, weights: Term, bias: Term | None = None) -> View:
+def _dense(m: Maths, use: Use, x: Term, weights: Term, bias: Term | None = None) -> TensorView:
     rows = computed(x).reshaped(-1, weights.shape[1])
     y = m.dense(rows, stored(weights), None if bias is None else stored(bias))
     return y.reshaped(*x.shape[:-1], -1) if use.option("keepNumDims") else y
 
 
-def _batch_product(m: Maths, use: Use, x: Term, matrix: Term) -> View:
+def _batch_product(m: Maths, use: Use, x: Term, matrix: Term) -> TensorView:
     x = computed(x).moved(lambda ids: ids.swapaxes(-1, -2)) if use.option("adjX") else x
     weights = stored(matrix).reshape(-1, matrix.shape[-1])
     return m.dense(x, weights if use.option("adjY") else weights.T)
 
 
-def _window(use: Use, x: Term, size: Any) -> tuple[Window, Margins]:
+def _window(use: Use, x: Term, size: Any) -> tuple[Footprint, Margins]:
     strides = use.option("strideH"), use.option("strideW")
     dilations = use.option("dilationHFactor", 1), use.option("dilationWFactor", 1)
-    window = Window(tuple(size), strides, dilations)
+    window = Footprint(tuple(size), strides, dilations)
     is_same = use.option("padding") == schema.Padding.SAME
     return window, window.same_margins(x.shape[1:3]) if is_same else [(0, 0), (0, 0)]
 
 
-def _convolution(m: Maths, use: Use, x: Term, weights: Term, bias: Term | None = None) -> View:
+def _convolution(
+    m: Maths, use: Use, x: Term, weights: Term, bias: Term | None = None
+) -> TensorView:
     filters = stored(weights)
     filters = filters.swapaxes(0, 3) if use.operator.name == "DEPTHWISE_CONV_2D" else filters
     offsets = None if bias is None else stored(bias)
     return m.convolve(computed(x), filters, offsets, *_window(use, x, filters.shape[1:3]))
 
 
-def _pool(average: bool, m: Maths, use: Use, x: Term) -> View:
+def _pool(average: bool, m: Maths, use: Use, x: Term) -> TensorView:
     size = use.option("filterHeight"), use.option("filterWidth")
     return m.pool(computed(x), *_window(use, x, size), average)
 
 
 def _reduction(how: Literal["mean", "sum", "max", "min"]) -> Entry:
-    def entry(m: Maths, use: Use, x: Term, axes: Term) -> View:
+    def entry(m: Maths, use: Use, x: Term, axes: Term) -> TensorView:
         return m.reduce(how, x, stored(axes).ravel().tolist(), use.option("keepDims"))
 
     return entry
 
 
-def _gather(m: Maths, use: Use, table: Term, ids: Term) -> View:
+def _gather(m: Maths, use: Use, table: Term, ids: Term) -> TensorView:
     if use.option("axis") or use.option("batchDims"):
         raise UnsupportedError("it looks up columns")
     return m.look_up(stored(table), computed(ids))
 
 
-def _squared_difference(m: Maths, use: Use, a: Term, b: Term) -> View:
+def _squared_difference(m: Maths, use: Use, a: Term, b: Term) -> TensorView:
     return m.power(m.subtract(a, b), np.array(2))
 
 
@@ -116,7 +118,9 @@ _ENTRIES: dict[str, Entry] = {
     "TANH": plain(_FUSED[_KINDS.TANH]),
     "HARD_SWISH": plain(Maths.hard_swish),
     "ELU": lambda m, use, x: m.activate(x, Function.ELU, 1.0),
-    "GELU": lambda m, use, x: m.each(Curve(tanh_gelu if use.option("approximate") else gelu), x),
+    "GELU": lambda m, use, x: m.each(
+        Tabulated(tanh_gelu if use.option("approximate") else gelu), x
+    ),
     "SOFTMAX": lambda m, use, x: m.softmax(m.affine(x, use.option("beta", 1.0))),
     "LOG_SOFTMAX": plain(Maths.log_softmax),
     # Masks:

@@ -12,7 +12,7 @@ from gatescope.graph.structure import Operator
 from gatescope.layers import Array, Layer
 from gatescope.lowering.maths import Maths, Term
 from gatescope.lowering.operations import Flags, Within
-from gatescope.lowering.sketch import View
+from gatescope.lowering.sketch import TensorView
 from gatescope.lowering.steps import Steps
 
 LAYER = "LAYER"  # the operator that stands for one
@@ -23,9 +23,9 @@ _SEQUENCE, _VECTOR, _MASK = "1btf", "1b1f", "1bt1"
 class _Results:
     """One direction's results, each [rows, steps or 1, width]."""
 
-    sequence: View
-    state: View
-    cell: View | None
+    sequence: TensorView
+    state: TensorView
+    cell: TensorView | None
 
 
 @dataclass(eq=False)
@@ -41,7 +41,7 @@ class LayerPlacer:
 
     def place(
         self, cut: Cut, given: Mapping[Link, Term], example: Mapping[int, Array]
-    ) -> dict[Link, View]:
+    ) -> dict[Link, TensorView]:
         """Add the layer, and return what the source's cut writes."""
         layer, sketch = cut.layer, self.maths.sketch
         try:
@@ -65,18 +65,18 @@ class LayerPlacer:
         except UnsupportedError as error:
             raise UnsupportedError(f"{layer.id} cannot be written: {error}") from error
 
-    def _sequences(self, link: Link, term: Term) -> View:
-        view = term if isinstance(term, View) else self.maths.sketch.constant(term)
-        return View(as_sequences(view.ids[None], link))
+    def _sequences(self, link: Link, term: Term) -> TensorView:
+        view = term if isinstance(term, TensorView) else self.maths.sketch.constant(term)
+        return TensorView(as_sequences(view.ids[None], link))
 
-    def _one_step(self, sequences: View) -> View:
+    def _one_step(self, sequences: TensorView) -> TensorView:
         """As [1, rows, steps, width], with one step if the file takes them one at a time."""
         steps = self.steps
         if steps.count > 1 and not (
             sequences.shape[1] == steps.count and steps.is_timed(sequences)
         ):
             raise UnsupportedError("its input is not known one step at a time")
-        return View(steps.last(sequences)[None])
+        return TensorView(steps.last(sequences)[None])
 
     def _reads(self, cut: Cut, given: Mapping[Link, Term]) -> list[Link]:
         """The input, and any mask."""
@@ -84,7 +84,7 @@ class LayerPlacer:
         if self.steps.count and any(cell.reverse for cell in cut.layer.cells):
             raise UnsupportedError("it reads backwards, so it cannot take one step a call")
         parts = [self._sequences(link, given[link]).ids for link in cut.inputs]
-        x = self._one_step(View(np.concatenate(parts, 1)))
+        x = self._one_step(TensorView(np.concatenate(parts, 1)))
         if sketch.is_whole_numbers(x):
             raise UnsupportedError("it takes whole numbers")
         reads = [Link(sketch.hold(x), _SEQUENCE)]
@@ -100,9 +100,9 @@ class LayerPlacer:
             reads.append(Link(sketch.hold(mask), _MASK, "mask"))
         return reads
 
-    def _within(self, lengths: Term, count: int) -> View:
+    def _within(self, lengths: Term, count: int) -> TensorView:
         sketch = self.maths.sketch
-        if isinstance(lengths, View):
+        if isinstance(lengths, TensorView):
             return sketch.do(Within(count), lengths.reshaped(1, -1, 1, 1))
         flags = np.arange(count)[:, None] < lengths.reshape(1, -1, 1, 1)
         return sketch.do(Flags(), sketch.constant(flags))
@@ -110,10 +110,10 @@ class LayerPlacer:
     def _results(self, layer: Layer, k: int, rows: int, count: int, writes: list[Link]) -> _Results:
         sketch, cell = self.maths.sketch, layer.cells[k]
 
-        def result(link: Link, steps: int, width: int) -> View:
+        def result(link: Link, steps: int, width: int) -> TensorView:
             tensor = sketch.tensor("", np.zeros((1, rows, steps, width)))
             writes.append(replace(link, tensor=tensor, direction=k))
-            return View(sketch.view(tensor).ids[0])
+            return TensorView(sketch.view(tensor).ids[0])
 
         return _Results(
             result(Link(0, _SEQUENCE, "output"), count, cell.outputs),
@@ -148,25 +148,25 @@ class LayerPlacer:
 
     def _initial(
         self, cut: Cut, given: Mapping[Link, Term], start: Link, rows: int, width: int
-    ) -> tuple[View, bool]:
+    ) -> tuple[TensorView, bool]:
         """One direction's initial state as [1, rows, 1, width], and whether it is computed."""
         shape = (1, rows, 1, width)
         for link in cut.states:
             term = given[link]
             if link.signal == start.signal and link.direction in (None, start.direction):
-                if not isinstance(term, View) and not term.any():
+                if not isinstance(term, TensorView) and not term.any():
                     break
                 ids = self._sequences(link, term).ids
                 if link.direction is None:
                     ids = np.split(ids, len(cut.layer.cells), 2)[start.direction or 0]
                 if cut.layer.output_maps and start.signal == "output":
                     raise UnsupportedError("its projection was toggled, so it must start from zero")
-                return View(np.broadcast_to(ids, shape)), isinstance(term, View)
+                return TensorView(np.broadcast_to(ids, shape)), isinstance(term, TensorView)
         return self.maths.sketch.constant(np.zeros(shape)), False
 
     def _published(
         self, cut: Cut, results: list[_Results], example: Mapping[int, Array], has_gaps: bool
-    ) -> dict[Link, View]:
+    ) -> dict[Link, TensorView]:
         """The source's tensors. With `has_gaps`, a sequence need not end with the final state."""
         sketch, layer, steps = self.maths.sketch, cut.layer, self.steps
         published = {}
@@ -175,16 +175,16 @@ class LayerPlacer:
         ):
             directions = range(len(results)) if link.direction is None else [link.direction]
             parts = [self._share(layer, k, results[k], link).ids for k in directions]
-            view = View(as_link(np.concatenate(parts, 2), link, 1, len(parts))[0])
-            sketch.set_example(View(steps.last(view)), steps.last(view, example[link.tensor]))
+            view = TensorView(as_link(np.concatenate(parts, 2), link, 1, len(parts))[0])
+            sketch.set_example(TensorView(steps.last(view)), steps.last(view, example[link.tensor]))
             published[link] = view
             for k in directions if link.signal == "output" and "t" in link.axes else ():
-                last = View(results[k].sequence.ids[:, [0 if layer.cells[k].reverse else -1]])
+                last = TensorView(results[k].sequence.ids[:, [0 if layer.cells[k].reverse else -1]])
                 if not has_gaps:
                     sketch.also_in(last, results[k].state)
         return published
 
-    def _share(self, layer: Layer, k: int, results: _Results, link: Link) -> View:
+    def _share(self, layer: Layer, k: int, results: _Results, link: Link) -> TensorView:
         """One direction's share of a link, [rows, steps or 1, width]."""
         is_last = "t" not in link.axes and link.step is None
         if link.signal == "cell":
@@ -198,4 +198,4 @@ class LayerPlacer:
         if is_last:
             return self.steps.as_last(view)
         view = self.steps.spread(view, 1)
-        return view if link.step is None else View(view.ids[:, [link.step]])
+        return view if link.step is None else TensorView(view.ids[:, [link.step]])

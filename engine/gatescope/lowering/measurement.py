@@ -10,7 +10,7 @@ import numpy as np
 from gatescope.errors import DataError
 from gatescope.graph.structure import Graph, Operator
 from gatescope.layers import Array
-from gatescope.lowering.operations import Measured, Move, Range
+from gatescope.lowering.operations import Measured, Range, Rearrange
 
 #: Of each product's input, about this many values are kept to steer its rounding.
 _KEPT_VALUES = 1 << 20
@@ -60,7 +60,7 @@ class MeasuredPart:
             given, (result,) = [values[tensor] for tensor in operator.inputs], operator.outputs
             with np.errstate(all="ignore"):
                 values[result] = operator.options.compute(*given).astype(np.float32, copy=False)
-            if not isinstance(operator.options, Move):
+            if not isinstance(operator.options, Rearrange):
                 self.measurement.note(
                     part.operands[result].name, operator, [*given, values[result]]
                 )

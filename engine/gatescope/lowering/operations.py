@@ -77,14 +77,14 @@ class Operation:
         return None
 
 
-class Move(Operation):
+class Rearrange(Operation):
     """An operation that only moves values, and so needs no calibration."""
 
     result, takes = "kept", "any"
 
 
 @dataclass(frozen=True)
-class Reshape(Move):
+class Reshape(Rearrange):
     shape: Shape
 
     def compute(self, *x: Array) -> Array:
@@ -95,7 +95,7 @@ class Reshape(Move):
 
 
 @dataclass(frozen=True)
-class Transpose(Move):
+class Transpose(Rearrange):
     order: Shape
 
     def compute(self, *x: Array) -> Array:
@@ -106,7 +106,7 @@ class Transpose(Move):
 
 
 @dataclass(frozen=True)
-class Slice(Move):
+class Slice(Rearrange):
     picks: tuple[range, ...]  # on each axis
 
     def compute(self, *x: Array) -> Array:
@@ -122,7 +122,7 @@ class Slice(Move):
 
 
 @dataclass(frozen=True)
-class Pad(Move):
+class Pad(Rearrange):
     margins: tuple[tuple[int, int], ...]  # of zeros, before and after on each axis
 
     def compute(self, *x: Array) -> Array:
@@ -134,7 +134,7 @@ class Pad(Move):
 
 
 @dataclass(frozen=True)
-class Repeat(Move):
+class Repeat(Rearrange):
     """Along the third axis, which has one entry. TFLite Micro has no TILE, so zeros are added."""
 
     count: int
@@ -147,7 +147,7 @@ class Repeat(Move):
         return to.draft.plus(x[0], to.draft.constant(np.zeros((self.count, 1)), format), format)
 
 
-class Join(Move):
+class Join(Rearrange):
     """Along the last axis. The operator copies codes, so all inputs get the result's format."""
 
     def compute(self, *x: Array) -> Array:
@@ -163,7 +163,7 @@ class Join(Move):
 
 
 @dataclass(frozen=True)
-class Window:
+class Footprint:
     """Where a convolution or a pool looks, over height and width."""
 
     size: tuple[int, int] = (1, 1)
@@ -198,7 +198,7 @@ class Convolution(Operation):
 
     filters: Array
     bias: Array
-    window: Window = Window()
+    window: Footprint = Footprint()
     depthwise: bool = False
     relu: bool = False
 
@@ -270,7 +270,7 @@ class Lookup(Operation):
 
 @dataclass(frozen=True)
 class Pool(Operation):
-    window: Window
+    window: Footprint
     average: bool  # else the maximum; `same` leaves the padding out of both
     result: ClassVar = "own"
 
@@ -324,7 +324,7 @@ class Affine(Operation):
 
 
 @dataclass(frozen=True)
-class Arithmetic(Operation):
+class Pairwise(Operation):
     """Of two computed tensors."""
 
     kind: Literal["add", "subtract", "multiply"]
@@ -413,7 +413,7 @@ class Softmax(Operation):
 
 
 @dataclass(frozen=True)
-class Curve(Operation):
+class Tabulated(Operation):
     """A smooth function that no runtime has in 16 bits, as a sum of hinges."""
 
     function: Callable[[Array], Array]

@@ -1,8 +1,8 @@
 """A model as float operations on tensors of fixed shapes.
 
-Every element has an id, and a `View` is an array of ids. So reshaping, slicing and joining cost
-nothing until an operation needs its input as one tensor; `hold` then finds the few moves that it
-takes, however many the source spent on it.
+Every element has an id, and a `TensorView` is an array of ids. So reshaping, slicing and joining
+cost nothing until an operation needs its input as one tensor; `hold` then finds the few moves that
+it takes, however many the source spent on it.
 """
 
 import math
@@ -18,9 +18,9 @@ from gatescope.layers import Array, Tensor
 from gatescope.lowering.operations import (
     Differs,
     Join,
-    Move,
     Operation,
     Pad,
+    Rearrange,
     Repeat,
     Reshape,
     Shape,
@@ -33,7 +33,7 @@ _CONSTANT = -1  # in place of a tensor
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class TensorView:
     """Elements of a sketch, in any arrangement."""
 
     ids: Array
@@ -42,11 +42,11 @@ class View:
     def shape(self) -> Shape:
         return self.ids.shape
 
-    def moved(self, move: Callable[[Array], Array]) -> "View":
-        return View(np.asarray(move(self.ids)))
+    def moved(self, move: Callable[[Array], Array]) -> "TensorView":
+        return TensorView(np.asarray(move(self.ids)))
 
-    def reshaped(self, *shape: int) -> "View":
-        return View(self.ids.reshape(shape))
+    def reshaped(self, *shape: int) -> "TensorView":
+        return TensorView(self.ids.reshape(shape))
 
 
 class Sketch(Draft):
@@ -64,7 +64,7 @@ class Sketch(Draft):
         self._examples: list[Array] = []
         self._makers: dict[int, Operator] = {}
         self._held: dict[tuple[Shape, bytes], int] = {}
-        self._unmoved: dict[int, View] = {}  # what each tensor of `_held` was made from
+        self._unmoved: dict[int, TensorView] = {}  # what each tensor of `_held` was made from
         self._twins: dict[bytes, int] = {}
 
     def begin(self, place: str) -> None:
@@ -74,34 +74,34 @@ class Sketch(Draft):
         """Add an input or a result."""
         return self._numbered(Operand(name, type, example.shape), example)
 
-    def constant(self, values: Array) -> View:
+    def constant(self, values: Array) -> TensorView:
         values = np.asarray(values, np.float32)
         return self.view(self._numbered(Operand.constant(Tensor(values), ""), values))
 
-    def view(self, tensor: int) -> View:
+    def view(self, tensor: int) -> TensorView:
         ids = np.arange(self._firsts[tensor], self._firsts[tensor + 1])
-        return View(ids.reshape(self.operands[tensor].shape))
+        return TensorView(ids.reshape(self.operands[tensor].shape))
 
-    def example(self, view: View) -> Array:
+    def example(self, view: TensorView) -> Array:
         values, owners = np.empty(view.shape, np.float32), self._owners(view.ids)
         for owner in np.unique(owners):
             own = owners == owner
             values[own] = self._examples[owner][view.ids[own] - self._firsts[owner]]
         return values
 
-    def set_example(self, view: View, values: Array) -> None:
+    def set_example(self, view: TensorView, values: Array) -> None:
         """For results that no operation computes: those of a layer."""
         owners = self._owners(view.ids)
         for owner in np.unique(owners):
             own = owners == owner
             self._examples[owner][view.ids[own] - self._firsts[owner]] = values[own]
 
-    def also_in(self, view: View, whole: View) -> None:
+    def also_in(self, view: TensorView, whole: TensorView) -> None:
         """Say that a whole tensor holds these values too, which spares slicing them out."""
         self._twins[view.ids.tobytes()] = int(self._owners(whole.ids.flat[0]))
         self.set_example(whole, self.example(view))
 
-    def operands_of(self, view: View, operation: Operation) -> list[View]:
+    def operands_of(self, view: TensorView, operation: Operation) -> list[TensorView]:
         """What each element was computed from, if by this operation on tensors of one shape."""
         owner, *others = np.unique(self._owners(view.ids))
         maker = self._makers.get(owner)
@@ -110,9 +110,9 @@ class Sketch(Draft):
         places = view.ids - self._firsts[owner]
         inputs = [self._unmoved.get(tensor) or self.view(tensor) for tensor in maker.inputs]
         is_alike = all(x.ids.size == self.operands[owner].size for x in inputs)
-        return [View(x.ids.ravel()[places]) for x in inputs] if is_alike else []
+        return [TensorView(x.ids.ravel()[places]) for x in inputs] if is_alike else []
 
-    def is_mask(self, view: View) -> bool:
+    def is_mask(self, view: TensorView) -> bool:
         """Whether these values come from masks alone."""
         pending = np.unique(self._owners(view.ids)).tolist()
         while pending:
@@ -123,10 +123,10 @@ class Sketch(Draft):
                 pending += maker.inputs
         return True
 
-    def is_whole_numbers(self, view: View) -> bool:
+    def is_whole_numbers(self, view: TensorView) -> bool:
         return any(self.operands[t].type == "INT32" for t in np.unique(self._owners(view.ids)))
 
-    def natural_shape(self, view: View) -> Shape:
+    def natural_shape(self, view: TensorView) -> Shape:
         """The four axes in which these elements, in this order, are cheapest to have."""
         owner = int(self._owners(view.ids.flat[0]))
         shape = self.operands[owner].shape
@@ -134,11 +134,11 @@ class Sketch(Draft):
             return shape
         return as_rows(view.shape)
 
-    def do(self, operation: Operation, *inputs: View) -> View:
+    def do(self, operation: Operation, *inputs: TensorView) -> TensorView:
         """Add an operation on inputs of the very shapes that it takes."""
         return self.view(self._applied(operation, [self.hold(view) for view in inputs]))
 
-    def hold(self, view: View) -> int:
+    def hold(self, view: TensorView) -> int:
         """A tensor with these elements, in this shape."""
         key = view.shape, view.ids.tobytes()
         if key not in self._held:
@@ -146,7 +146,7 @@ class Sketch(Draft):
             self._unmoved.setdefault(self._held[key], view)
         return self._held[key]
 
-    def port(self, name: str, view: View) -> int:
+    def port(self, name: str, view: TensorView) -> int:
         """An output of its own, even where another has the same values."""
         tensor = self._applied(Reshape(view.shape), [self._gathered(view)])
         self.operands[tensor] = replace(self.operands[tensor], name=name)
@@ -164,7 +164,7 @@ class Sketch(Draft):
     def _applied(self, operation: Operation, inputs: Sequence[int]) -> int:
         given = (self._examples[t].reshape(1, *self.operands[t].shape) for t in inputs)
         example = operation.compute(*given)[0]
-        if isinstance(operation, Move):
+        if isinstance(operation, Rearrange):
             result = self.tensor("", example, self.operands[inputs[0]].type)
         else:
             self._count += 1
@@ -182,7 +182,7 @@ class Sketch(Draft):
             return self._numbered(Operand.constant(Tensor(data.reshape(shape)), ""), data)
         return self._applied(Reshape(shape), [tensor])
 
-    def _gathered(self, view: View) -> int:
+    def _gathered(self, view: TensorView) -> int:
         """A tensor with these elements in this order, of any shape."""
         if (twin := self._twins.get(view.ids.tobytes())) is not None:
             return twin
@@ -200,7 +200,7 @@ class Sketch(Draft):
         strided = self._strided(int(owners[0]), ids)
         return self._joined(ids, *_seams_within_a_tensor(ids)) if strided is None else strided
 
-    def _padded(self, view: View, is_constant: Array) -> int | None:
+    def _padded(self, view: TensorView, is_constant: Array) -> int | None:
         """If the constants are zeros around a box."""
         places = np.nonzero(~is_constant)
         box = tuple(slice(along.min(), along.max() + 1) for along in places)
@@ -208,7 +208,7 @@ class Sketch(Draft):
             return None
         lead = 4 - len(view.shape)
         margins = [(int(s.start), int(n - s.stop)) for s, n in zip(box, view.shape, strict=True)]
-        inner = self.hold(View(view.ids[box][(None,) * lead]))
+        inner = self.hold(TensorView(view.ids[box][(None,) * lead]))
         return self._applied(Pad(((0, 0),) * lead + tuple(margins)), [inner])
 
     def _strided(self, tensor: int, ids: Array) -> int | None:
@@ -220,7 +220,7 @@ class Sketch(Draft):
         for k, (count, stride) in enumerate(axes):
             if stride == 0:
                 once = ids.reshape(1, math.prod(counts[:k]), count, -1)[:, :, :1]
-                return self._applied(Repeat(count), [self.hold(View(once))])
+                return self._applied(Repeat(count), [self.hold(TensorView(once))])
         order = sorted(range(len(axes)), key=lambda k: -abs(axes[k][1]))
         start = int(ids.min()) - self._firsts[tensor]
         plan = _slices([axes[k] for k in order], start, self.operands[tensor].size)
@@ -241,7 +241,7 @@ class Sketch(Draft):
         if not 0 < len(seams) < _MOST_PIECES:
             raise UnsupportedError("it rearranges values in too irregular a way")
         rows = ids.reshape(1, 1, -1, width)
-        pieces = [self.hold(View(rows[..., a:b])) for a, b in pairwise([0, *seams, width])]
+        pieces = [self.hold(TensorView(rows[..., a:b])) for a, b in pairwise([0, *seams, width])]
         return self._applied(Join(), pieces)
 
 

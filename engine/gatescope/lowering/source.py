@@ -14,7 +14,7 @@ from gatescope.graph.program import Port, Program
 from gatescope.graph.structure import ABSENT, LIST, Graph, Operator
 from gatescope.host.execution import Execution
 from gatescope.layers import Array
-from gatescope.lowering.sketch import Sketch, View
+from gatescope.lowering.sketch import Sketch, TensorView
 from gatescope.lowering.vocabulary import Vocabulary
 from gatescope.runtimes.layer_runner import LayerRunner
 
@@ -100,10 +100,10 @@ class FloatSource:
     def moved(
         self,
         operator: Operator,
-        views: Mapping[int, View],
+        views: Mapping[int, TensorView],
         example: Mapping[int, Array],
         sketch: Sketch,
-    ) -> list[View]:
+    ) -> list[TensorView]:
         """The results of an operator that only moves values, found by running it on their ids."""
         results = [tensor for tensor in operator.outputs if tensor != ABSENT]
         sizes = np.cumsum([0, *(view.ids.size for view in views.values())])
@@ -132,5 +132,5 @@ class FloatSource:
             picked = ids[np.where(is_constant, 1, up).astype(np.intp) - 1]
             if is_constant.any():
                 picked = np.where(is_constant, sketch.constant(up * is_constant).ids, picked)
-            found.append(View(np.asarray(picked)))
+            found.append(TensorView(np.asarray(picked)))
         return found

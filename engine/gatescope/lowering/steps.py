@@ -12,7 +12,7 @@ import numpy as np
 from gatescope.errors import UnsupportedError
 from gatescope.layers import Array
 from gatescope.lowering.operations import Shape
-from gatescope.lowering.sketch import View
+from gatescope.lowering.sketch import TensorView
 
 _SHIFT = 40
 MIXES_STEPS = "it mixes time steps, so it cannot take one step a call"
@@ -24,22 +24,22 @@ class Steps:
 
     count: int = 0
 
-    def spread(self, view: View, axis: int) -> View:
+    def spread(self, view: TensorView, axis: int) -> TensorView:
         """One step's view as that of all steps, along an axis of size 1."""
         if not self.count:
             return view
         marks = np.arange(1, self.count + 1).reshape(-1, *[1] * (len(view.shape) - axis - 1))
-        return View(view.ids + (marks << _SHIFT))
+        return TensorView(view.ids + (marks << _SHIFT))
 
-    def as_last(self, view: View) -> View:
-        return View(view.ids + (self.count << _SHIFT))
+    def as_last(self, view: TensorView) -> TensorView:
+        return TensorView(view.ids + (self.count << _SHIFT))
 
-    def is_timed(self, view: View) -> bool:
+    def is_timed(self, view: TensorView) -> bool:
         """Whether it holds steps before the last."""
         marks = view.ids >> _SHIFT
         return bool(((marks > 0) & (marks < self.count)).any())
 
-    def last(self, view: View, values: Array | None = None) -> Array:
+    def last(self, view: TensorView, values: Array | None = None) -> Array:
         """The last step's share of `values`, which are laid out as the view is; or of its ids."""
         plain = view.ids & ((1 << _SHIFT) - 1)
         values = plain if values is None else values
@@ -51,7 +51,7 @@ class Steps:
             raise UnsupportedError(MIXES_STEPS)
         return np.compress(marks == self.count, values, axis)
 
-    def result(self, step: View, operands: Sequence[View], shape: Shape) -> View:
+    def result(self, step: TensorView, operands: Sequence[TensorView], shape: Shape) -> TensorView:
         """An operator's result of the source's `shape`, from what it gives for one step."""
         timed = [view for view in operands if self.is_timed(view)]
         at_end = [view for view in operands if view not in timed and (view.ids >> _SHIFT).any()]
@@ -66,9 +66,9 @@ class Steps:
             marks = np.arange(1, self.count + 1).repeat(step.shape[axis])
         places = np.argsort(np.argsort(marks, kind="stable")) % step.shape[axis]
         spread = marks.reshape(-1, *[1] * (len(shape) - axis - 1))
-        return View(step.ids.take(places, axis) + (spread << _SHIFT))
+        return TensorView(step.ids.take(places, axis) + (spread << _SHIFT))
 
-    def _time_axis(self, view: View) -> tuple[int, Array]:
+    def _time_axis(self, view: TensorView) -> tuple[int, Array]:
         """The one axis along which the step changes, and the step at each place on it."""
         marks = view.ids >> _SHIFT
         for axis in range(marks.ndim):

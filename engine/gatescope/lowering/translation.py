@@ -13,8 +13,8 @@ from gatescope.layers import Array
 from gatescope.lowering.folding import folded
 from gatescope.lowering.layers import LayerPlacer
 from gatescope.lowering.maths import Maths, Term
-from gatescope.lowering.operations import Arithmetic, LeftInFloat
-from gatescope.lowering.sketch import Sketch, View
+from gatescope.lowering.operations import LeftInFloat, Pairwise
+from gatescope.lowering.sketch import Sketch, TensorView
 from gatescope.lowering.source import FloatSource
 from gatescope.lowering.steps import MIXES_STEPS, Steps
 from gatescope.lowering.vocabulary import Use
@@ -71,7 +71,7 @@ class _Translator:
         self._sketch = Sketch()
         self._maths = Maths(self._sketch)
         self._steps = Steps(self._step_count() if shaping.one_step else 0)
-        self._terms: dict[int, View | _Failure] = {}
+        self._terms: dict[int, TensorView | _Failure] = {}
         #: For tensors that may lie within a spelled-out layer norm: its root operator.
         self._roots: dict[int, Operator] = {}
 
@@ -144,7 +144,7 @@ class _Translator:
         graph, term = self._source.graph, self._needed(tensor)
         name = graph.key(tensor) if tensor in graph.outputs else f"next_state{tensor}"
         try:
-            view = View(self._steps.last(term)) if isinstance(term, View) else None
+            view = TensorView(self._steps.last(term)) if isinstance(term, TensorView) else None
             return self._sketch.port(name, view or self._sketch.constant(self._example[tensor]))
         except UnsupportedError as error:
             raise NotOnListError(f"the output '{name}' cannot be written: {error}") from error
@@ -171,14 +171,14 @@ class _Translator:
         except UnsupportedError as error:
             self._terms |= dict.fromkeys(results, self._in_float(operator, results, str(error)))
 
-    def _results(self, operator: Operator, results: Sequence[int]) -> list[View]:
+    def _results(self, operator: Operator, results: Sequence[int]) -> list[TensorView]:
         vocabulary, example = self._source.vocabulary, self._example
         if not all(tensor in example for tensor in (*operator.reads, *results)):
             raise UnsupportedError("it works on a list of tensors")
         if ids := self._unchanged_ids(operator, results[0]):
             return [ids]
         terms = {tensor: self._needed(tensor) for tensor in operator.reads}
-        views = {tensor: term for tensor, term in terms.items() if isinstance(term, View)}
+        views = {tensor: term for tensor, term in terms.items() if isinstance(term, TensorView)}
         if operator.name in vocabulary.copies:
             return [self._copied(views.get(operator.inputs[0]), results[0])]
         if vocabulary.only_moves(operator.name, operator.inputs[0] in views):
@@ -194,31 +194,37 @@ class _Translator:
             raise UnsupportedError(MIXES_STEPS) from None
         return [self._checked(self._steps.result(step, list(views.values()), shape), results[0])]
 
-    def _unchanged_ids(self, operator: Operator, result: int) -> View | None:
+    def _unchanged_ids(self, operator: Operator, result: int) -> TensorView | None:
         """Converters guard token ids against values that they never have, which changes nothing."""
         values = self._example[result]
         if values.dtype.kind not in "iu" or operator.name in self._source.vocabulary.moves:
             return None
         for tensor in operator.reads:
             view = self._terms.get(tensor)
-            is_ids = isinstance(view, View) and self._sketch.is_whole_numbers(self._one_step(view))
-            if is_ids and isinstance(view, View) and np.array_equal(self._example[tensor], values):
+            is_ids = isinstance(view, TensorView) and self._sketch.is_whole_numbers(
+                self._one_step(view)
+            )
+            if (
+                is_ids
+                and isinstance(view, TensorView)
+                and np.array_equal(self._example[tensor], values)
+            ):
                 return view
         return None
 
-    def _computed(self, use: Use, operands: Sequence[Term | None]) -> View:
+    def _computed(self, use: Use, operands: Sequence[Term | None]) -> TensorView:
         vocabulary, x = self._source.vocabulary, operands[0]
         is_sqrt = use.operator.name.lower() == "sqrt"
-        if is_sqrt and isinstance(x, View) and (pair := self._two_squared(x)):
+        if is_sqrt and isinstance(x, TensorView) and (pair := self._two_squared(x)):
             return self._maths.magnitude(*pair)
         if use.operator.name not in vocabulary.entries or use.operator.custom_name:
             raise UnsupportedError("it is not on the list of operators")
         return vocabulary.entries[use.operator.name](self._maths, use, *operands)
 
-    def _one_step(self, view: View) -> View:
-        return View(self._steps.last(view))
+    def _one_step(self, view: TensorView) -> TensorView:
+        return TensorView(self._steps.last(view))
 
-    def _copied(self, view: View | None, result: int) -> View:
+    def _copied(self, view: TensorView | None, result: int) -> TensorView:
         if view is None:
             raise UnsupportedError("only its type is computed")
         is_flags = self._example[result].dtype.kind == "b"
@@ -227,7 +233,7 @@ class _Translator:
             return self._steps.result(mask, [view], view.shape)
         return self._checked(view, result)
 
-    def _checked(self, view: View, result: int) -> View:
+    def _checked(self, view: TensorView, result: int) -> TensorView:
         """The view, if it gives the source's values. From here on it has exactly those."""
         step = self._one_step(view)
         expected = np.asarray(self._example[result], np.float32)
@@ -240,14 +246,14 @@ class _Translator:
         timed = self._steps.is_timed(view)
         raise UnsupportedError(MIXES_STEPS if timed else "it has options that are not reproduced")
 
-    def _two_squared(self, x: View) -> tuple[View, View] | None:
+    def _two_squared(self, x: TensorView) -> tuple[TensorView, TensorView] | None:
         """a and b, if x is a a + b b."""
-        terms = self._sketch.operands_of(x, Arithmetic("add"))
-        factors = [self._sketch.operands_of(term, Arithmetic("multiply")) for term in terms]
+        terms = self._sketch.operands_of(x, Pairwise("add"))
+        factors = [self._sketch.operands_of(term, Pairwise("multiply")) for term in terms]
         bases = [pair[0] for pair in factors if pair and np.array_equal(pair[0].ids, pair[1].ids)]
         return (bases[0], bases[1]) if len(bases) == 2 else None
 
-    def _as_layer_norm(self, root: Operator, result: int) -> View | None:
+    def _as_layer_norm(self, root: Operator, result: int) -> TensorView | None:
         """A tensor as gain and offset on a layer norm, if noise shows it to be that.
 
         Exporters spell layer norm out in many ways, but each has a root after two means.
@@ -257,7 +263,7 @@ class _Translator:
         means = [op for op in before if op and op.name in source.vocabulary.means][:2]
         for x in (mean.inputs[0] for mean in reversed(means)):
             view = self._terms.get(x)
-            if not (isinstance(view, View) and {root.inputs[0], result} <= example.keys()):
+            if not (isinstance(view, TensorView) and {root.inputs[0], result} <= example.keys()):
                 continue
             shape, spread = example[x].shape, example[root.inputs[0]].shape
             axes = [k for k, size in enumerate(spread) if size == 1 and shape[k : k + 1] > (1,)]
@@ -302,13 +308,15 @@ class _Translator:
         gain = np.where(np.abs(gain - 1) < 1e-5, 1, gain)
         return epsilon, np.broadcast_to(gain[0], shape), y[0]
 
-    def _in_float(self, operator: Operator, results: Sequence[int], why: str) -> View | _Failure:
+    def _in_float(
+        self, operator: Operator, results: Sequence[int], why: str
+    ) -> TensorView | _Failure:
         """The operator as it stands, if that is allowed and possible."""
         source, graph = self._source, self._source.graph
         name = getattr(operator.source, "name", "") or graph.operands[results[0]].name
         message = f"the operator {operator.label} ('{name[-60:]}') cannot be written: {why}"
         given = [tensor for tensor in dict.fromkeys(operator.reads) if tensor in self._terms]
-        views = [term for tensor in given if isinstance(term := self._terms[tensor], View)]
+        views = [term for tensor in given if isinstance(term := self._terms[tensor], TensorView)]
         is_float = all(np.result_type(self._example.get(t, 0)) == "f4" for t in (*given, *results))
         is_alone = len(results) == 1 and operator.name not in ("WHILE", "IF", "CUSTOM")
         if source.format != "tflite" or self._steps.count or not (is_float and is_alone):

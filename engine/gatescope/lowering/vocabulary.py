@@ -6,7 +6,7 @@ from typing import Any
 
 from gatescope.graph.structure import Dialect, Operator
 from gatescope.lowering.operations import Shape
-from gatescope.lowering.sketch import View
+from gatescope.lowering.sketch import TensorView
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,10 @@ class Use:
 
 
 #: From `Maths`, a `Use` and the operands (None where one is left out) to the result.
-Entry = Callable[..., View]
+Entry = Callable[..., TensorView]
 
 
-def plain(method: Callable[..., View]) -> Entry:
+def plain(method: Callable[..., TensorView]) -> Entry:
     """The entry for an operator that has no options."""
     return lambda maths, use, *operands: method(maths, *operands)
 

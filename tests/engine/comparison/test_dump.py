@@ -8,7 +8,7 @@ from gatescope.comparison import DumpOptions, compare_dump
 from gatescope.edits.settings import Settings
 from gatescope.errors import DataError
 from gatescope.export import ExportOptions, export
-from gatescope.loading.tflite.real import run_real
+from gatescope.loading.tflite.native import run_native
 from tests.support.dumps import changed, layer_experiment, stack_experiment, trace_arrays, where
 from tests.support.litert import needs_tflm
 from tests.support.tflite_graphs import sequences
@@ -179,7 +179,7 @@ def test_a_dump_of_the_real_tflite_micro_is_recognised(compare, tmp_path, carry)
     experiment = experiment.on(
         replace(experiment.data, groups=[{"x": sequences(40).reshape(20, 2, 6, 4)}])
     )
-    (run,) = run_real(experiment.model.path.read_bytes(), experiment.data, carry, "tflm")
+    (run,) = run_native(experiment.model.path.read_bytes(), experiment.data, carry, "tflm")
     result = compare({"layer0_output": run.layer_outputs[0].data}, on=experiment)
     alike = () if carry else (Match("cmsis-nn", None),)  # on a first call
     assert result.matches == (Match("tflm", "carry" if carry else None), *alike)

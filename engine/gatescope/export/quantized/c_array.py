@@ -25,6 +25,7 @@ _HEADER = """\
 /* A quantized model from Gatescope: {summary}.
  *
  * real = SCALE * (code - ZERO_POINT). Ports are numbered as the interpreter numbers them.
+ * Ports may share memory, so copy the outputs out before writing any input.
  * The golden arrays hold {calls} of the model from its initial state, one after the other.
  */
 #ifndef {macro}_H_

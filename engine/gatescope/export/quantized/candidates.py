@@ -44,7 +44,7 @@ class _Upgrade:
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class UncheckedFile:
     """A file, not yet checked in a runtime."""
 
     choice: Choice
@@ -89,7 +89,7 @@ class Candidates:
             return False
         return True
 
-    def make(self, choice: Choice) -> Candidate:
+    def make(self, choice: Choice) -> UncheckedFile:
         variant = self.variant(choice)
         outline = integer_graph(
             self._outline, self._whole.measurement, variant.layers, choice.widths
@@ -98,7 +98,7 @@ class Candidates:
         own = zip(
             (*source.inputs, *source.outputs), (*shipped.inputs, *shipped.outputs), strict=True
         )
-        return Candidate(choice, variant, outline, integer_file(outline, dict(own)))
+        return UncheckedFile(choice, variant, outline, integer_file(outline, dict(own)))
 
     def variant(self, choice: Choice) -> Variant:
         return self._whole.variant(choice.settings, choice.widths)

@@ -12,7 +12,7 @@ from gatescope.graph.program import Feedback, Values, calls_in
 from gatescope.host import litert
 from gatescope.host.litert_interpreters import Target, fits_arena
 from gatescope.layers import Array, Tensor
-from gatescope.loading.tflite.real import run_whole
+from gatescope.loading.tflite.native import run_whole
 from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
 from gatescope.util import child

@@ -10,13 +10,13 @@ import numpy as np
 from gatescope.checking.native import check_model
 from gatescope.checking.results import Check
 from gatescope.edits.settings import Settings
-from gatescope.errors import WriteError
+from gatescope.errors import UnsupportedError, WriteError
 from gatescope.export.locking import io_changes, locked_port_type
 from gatescope.export.loss import measure_loss
 from gatescope.export.options import Content
 from gatescope.export.preflight import KEEPS_STATE, check_sound
 from gatescope.export.quantized.c_array import c_files
-from gatescope.export.quantized.candidates import Candidate, Candidates
+from gatescope.export.quantized.candidates import Candidates, UncheckedFile
 from gatescope.export.quantized.file import macs_per_step, operator_names
 from gatescope.export.quantized.native import QuantizedFile, smallest_arena
 from gatescope.export.quantized.request import (
@@ -93,6 +93,14 @@ def portable_model(
     return Content(data, "the whole model, portable", report.checks, report.notes, changes, loss)
 
 
+def portable_file(experiment: Experiment, settings: Settings, runtime: Target) -> QuantizedFile:
+    """The default file, for a caller that runs it itself."""
+    candidates = Candidates(experiment, settings, QuantizeRequest())
+    if len(candidates.calls) < len(experiment.data.groups):
+        raise UnsupportedError("a file takes sequences of one length")
+    return _running(candidates, candidates.make(candidates.first), runtime)
+
+
 def _made(
     experiment: Experiment,
     settings: Settings,
@@ -147,7 +155,7 @@ def _made(
     return report, contents
 
 
-def _running(candidates: Candidates, chosen: Candidate, runtime: Target) -> QuantizedFile:
+def _running(candidates: Candidates, chosen: UncheckedFile, runtime: Target) -> QuantizedFile:
     """The file, with the variant that has this runtime's arithmetic."""
     choice, written, main = chosen.choice, chosen.outline.graph, chosen.file.main
     variant: Variant = candidates.variant(
@@ -170,7 +178,7 @@ def _running(candidates: Candidates, chosen: Candidate, runtime: Target) -> Quan
 
 
 def _checked(
-    candidates: Candidates, chosen: Candidate, experiment: Experiment, progress: Progress
+    candidates: Candidates, chosen: UncheckedFile, experiment: Experiment, progress: Progress
 ) -> tuple[list[Check], list[str]]:
     """The runtimes that reproduce the file, and notes on any that cannot run it."""
     layers, names = chosen.variant.layers, operator_names(chosen.file)
@@ -207,7 +215,7 @@ def _left_in_float(candidates: Candidates) -> list[str]:
     return [each.part.operators[0].label for each in operations if isinstance(each, LeftInFloat)]
 
 
-def _notes(candidates: Candidates, chosen: Candidate) -> Iterator[str]:
+def _notes(candidates: Candidates, chosen: UncheckedFile) -> Iterator[str]:
     if not candidates.is_held_out:
         yield "There is too little data to hold any out, so the figures are on calibration data."
     yield from candidates.notes
@@ -223,7 +231,7 @@ def _notes(candidates: Candidates, chosen: Candidate) -> Iterator[str]:
         yield "A state does not start at zero. The header of a .cc file has its first codes."
 
 
-def _formats(chosen: Candidate) -> tuple[tuple[PortFormat, ...], tuple[PortFormat, ...]]:
+def _formats(chosen: UncheckedFile) -> tuple[tuple[PortFormat, ...], tuple[PortFormat, ...]]:
     written, main = chosen.outline.graph, chosen.file.main
     sources = {
         main.inputs[written.inputs.index(pair.target)]: main.outputs[

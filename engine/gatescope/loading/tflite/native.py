@@ -24,7 +24,7 @@ _CALLS_A_TRIP = 256
 
 
 @dataclass(frozen=True, eq=False)
-class RealRun:
+class NativeRun:
     """Consecutive calls. Layers are keyed by index, and left out where the file hides the values.
 
     Layer tensors are [batch, time, features]: carried calls join along time, others along batch.
@@ -35,7 +35,7 @@ class RealRun:
     layer_outputs: Mapping[int, Tensor]
 
 
-def run_real(
+def run_native(
     content: bytes,
     data: Dataset,
     carry: bool,
@@ -43,7 +43,7 @@ def run_real(
     ports: Sequence[Port] | None = None,
     assume: Mapping[str, str] | None = None,
     progress: Progress = silent,
-) -> Iterator[RealRun]:
+) -> Iterator[NativeRun]:
     """A run for each group of the data, or with state reset for each few hundred calls.
 
     `ports` are the inputs that the data was fitted to, if not this file's; they pair with the
@@ -117,7 +117,7 @@ def _readable(cut: Cut) -> tuple[Sequence[Link], Sequence[Link]]:
     return inputs, [whole[k] for k in wanted] if all(k in whole for k in wanted) else ()
 
 
-def _named(graph: TfliteGraph, fetched: Mapping[int, Array], carry: bool) -> RealRun:
+def _named(graph: TfliteGraph, fetched: Mapping[int, Array], carry: bool) -> NativeRun:
     operands: Sequence[Operand] = graph.file.main.operands
     calls = len(next(iter(fetched.values())))
 
@@ -134,7 +134,7 @@ def _named(graph: TfliteGraph, fetched: Mapping[int, Array], carry: bool) -> Rea
         return by_row.reshaped(-1, calls * steps, width)
 
     readable = [(cut, *_readable(cut)) for cut in graph.cuts]
-    return RealRun(
+    return NativeRun(
         tuple(
             Tensor(fetched[t], operands[t].format, graph.main.key(t))
             for t in graph.file.main.outputs

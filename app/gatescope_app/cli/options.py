@@ -35,7 +35,7 @@ TargetChoice: Any = Literal[TARGETS]
 _Precision = Literal[
     "shipped", "float32", "float16", "hybrid", "int8", "int16x8", "portable", "simulated"
 ]
-_RUNTIME_HELP = f"One of {', '.join(TARGETS)}. Default: the format's own."
+
 _MODEL_HELP = "A model file, an operator description or a .gatescope workspace."
 
 
@@ -54,7 +54,7 @@ _SHARED = {
     "labels": _option(Path, "--labels", _FIRST, "The class of each sequence."),
     "reference": _option(Path, "--reference", _FIRST, "The float source to measure against."),
     "precision": _option(_Precision, "--precision", _FIRST, "Default: shipped."),
-    "runtime": _option(TargetChoice, "--runtime", _FIRST, _RUNTIME_HELP, metavar="NAME"),
+    "runtime": _option(TargetChoice, "--runtime", _FIRST, "Default: the format's own."),
     "text": _option(str, "--text", _DATA, "A sentence in place of --input."),
     "generate": _option(
         SignalShape, "--generate", _DATA, "A generated signal in place of --input."

@@ -109,6 +109,8 @@ class AudioFrontEnd:
         if layout.features and kind in ("logmel", "mfcc"):
             chosen["mel_bands" if kind == "logmel" else "coefficients"] = layout.features
         chosen |= _framing(kind, options, layout, rate) | given
+        if options.preset == "tensorflow" and (chosen["frame"] + chosen.get("context", 0)) % 2:
+            chosen.setdefault("taper", "hann-symmetric")  # as its "periodic" one of odd length is
         chosen.setdefault("mel_high", rate / 2)
         chosen.setdefault("log_floor", 1e-10 if chosen.get("log") == "db" else 1e-6)
         chosen.update(audio=kind, sample_rate=rate)

@@ -280,3 +280,85 @@ def test_a_readers_own_fault_is_not_blamed_on_the_file(
     monkeypatch.setattr(f"gatescope.data.{reader}", Mock(side_effect=fault))
     with pytest.raises(fault):
         assert_data_survives_damage(tmp_path / f"damaged.{suffix}")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("x.mat", b"MATLAB 5.0 MAT-file\xff", "MATLAB file.*loadmat"),
+        ("x", b"\x89HDF\r\n", "HDF5 file.*h5py"),
+        ("x.csv", b"\x1f\x8b\x08\0", "compressed file; unpack"),
+        ("x.xlsx", b"PK\x03\x04", "spreadsheet; save it as CSV"),
+        ("x.m4a", b"\0\0\0 ftyp", "ffmpeg"),
+        ("x.bin", np.float32([1, 2]).tobytes(), "--raw-dtype"),
+    ],
+)
+def test_what_cannot_be_read_is_named_with_the_way_to_convert_it(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(DataError, match=message):
+        load_data(tmp_path / name, FREE)
+
+
+def test_bare_values_open_with_a_stated_type(tmp_path):
+    ramp(3, 2).astype("<i2").tofile(tmp_path / "x.bin")
+    for given in (tmp_path / "x.bin", tmp_path):
+        data = load_data(given, FREE, ImportOptions(raw_dtype="int16"))
+        np.testing.assert_array_equal(sequences(data), [ramp(3, 2)])
+    with pytest.raises(DataError, match="12 bytes are no whole number of steps"):
+        load_data(tmp_path / "x.bin", FREE, ImportOptions(raw_dtype="float32"))
+
+
+def test_doubles_past_the_limit_are_refused_from_their_header(saved, monkeypatch):
+    path = saved(np.zeros((6, 2)))
+    monkeypatch.setattr("gatescope.data.limits.MAX_VALUES", 11)
+    monkeypatch.delattr(np, "load")
+    with pytest.raises(DataError, match="12 values; the limit"):
+        load_data(path, FREE)
+
+
+def test_a_linked_class_folder_is_read_and_a_loop_is_not(saved, tmp_path):
+    saved(ramp(4, 2), "elsewhere/1.npy")
+    (tmp_path / "set").mkdir()
+    saved(ramp(3, 2), "set/run/1.npy")
+    (tmp_path / "set" / "walk").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "back").symlink_to(tmp_path / "set")
+    assert load_data(tmp_path / "set", FREE).labels.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("pixels", [np.float32([[0, 1.5]]), np.int32([[0, 98303]])])
+def test_a_deep_image_is_not_said_to_end_at_one(tmp_path, pixels):
+    Image.fromarray(pixels).save(tmp_path / "deep.tif")
+    data = load_data(tmp_path / "deep.tif", FREE)
+    assert sequences(data)[0].max() == pytest.approx(1.5, abs=1e-4)
+    assert "0 to 1" not in data.notes[0]
+
+
+@pytest.mark.parametrize("shape", [(2, 1), (1, 2, 1)])
+@pytest.mark.parametrize(
+    ("values", "codes", "dtype", "note"),
+    [
+        (np.int64([0, 1]), False, np.float32, "as real values"),
+        (np.int64([0, 100]), False, np.int8, "as int8 codes"),
+        (np.int64([0, 1]), True, np.int8, None),
+        (np.int8([0, 1]), False, np.int8, None),
+    ],
+)
+def test_wide_integers_are_real_values_if_they_can_be(shape, values, codes, dtype, note):
+    model = model_taking(port(1, None, 1, dtype="i1", quantization=Quantization(1 / 255, -128)))
+    data = load_data(values.reshape(shape), model, ImportOptions(codes=codes))
+    assert (sequences(data)[0].dtype, sequences(data)[0].ravel().tolist()) == (dtype, [*values])
+    assert [note in n for n in data.notes if "were read as" in n] == [True] * bool(note)
+
+
+def test_each_input_may_have_a_file_of_its_own(saved, tmp_path):
+    static = port(1, 3, name="static", time_axis=None)
+    model = model_taking(port(1, 2, 2), port(1, 2, 1, name="z"), static)
+    (tmp_path / "static.csv").write_text("a,b,c\n1,5,3\n4,2,6\n")
+    inputs = {"2": saved(-ramp(4, 1), "z.npy"), "static": tmp_path / "static.csv"}
+    (group,) = load_data(saved(ramp(4, 2)), model, ImportOptions(gain=2), inputs=inputs).groups
+    np.testing.assert_array_equal(group["x"], 2 * ramp(2, 1, 2, 2))
+    np.testing.assert_array_equal(group["z"], -ramp(2, 1, 2, 1))
+    assert group["static"].tolist() == [[[1, 5, 3]], [[4, 2, 6]]]
+    for wrong, message in (("y", "no input 'y'; it has 'x', 'z'"), ("z", "'z' is given twice")):
+        with pytest.raises(DataError, match=message):
+            load_data(saved(ramp(4, 2)), model, inputs=inputs | {wrong: inputs["2"]})

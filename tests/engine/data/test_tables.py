@@ -102,3 +102,83 @@ def test_a_preview_shows_the_table_even_when_it_does_not_fit(tmp_path):
     assert "--columns" in shown.error
     fixed = preview(path, MODEL, ImportOptions(columns=("2-3",)))
     assert (fixed.error, fixed.signal.tolist()) == (None, [[2, 3], [5, 6]])
+
+
+ROWS = ["0.5,-1.25", "1200.5,2", "3,0.004"]
+NAMED = ["x:0.5,y:-1.25", "x:1200.5,y:2", "x:3,y:0.004"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [f"10:00:0{k}.100 -> {row}" for k, row in enumerate(ROWS)],
+        [f"[2024-03-01 10:00:00.123] {row}" for row in ("Ready", ROWS[0], "Low battery", *ROWS[1:])],
+        [f"10:00:00.100 > {row}" for row in ("25", *ROWS, "0.")],
+        NAMED,
+        ["-0.3", "Booting...", *(row.replace(",", "\t").replace(":", ": ") for row in NAMED)],
+        [f"10:00:00.100 -> {row.replace(',', ' ')}" for row in ("y:7", *NAMED, "x:4")],
+        [f"{row};" for row in ROWS],
+        [f"{row}\t" for row in ROWS],
+        [f"{row.replace(',', ' ')}," for row in ROWS],
+        ["a,b", *ROWS, "7"],
+        ["a,b", *ROWS, "7,-"],
+        [".25", *ROWS],
+        ["name,a,b", *(f"count down,{row}" for row in ROWS)],
+        ["name,a,b", f"Walk,{ROWS[0]}", f"Walk,{ROWS[1]}", f"Mean,{ROWS[2]}"],
+        ["name,a,b", *(f"Walk,{row}" for row in ROWS), "Total,1204,0.754", "Mean,401.33,0.25"],
+    ],
+)
+def test_captures_and_rows_named_like_totals_give_the_clean_result(load, lines):
+    np.testing.assert_array_equal(sequences(load("\n".join(lines))), np.float32([CLEAN]))
+
+
+def test_a_line_that_is_cut_short_is_named(load):
+    assert "Left out line 4, which is cut short." in load("1,2\n3,4\n9,6\n7,").notes
+    with pytest.raises(DataError, match=r"3 steps, but 4 are needed.*line 4, which is cut short"):
+        load("1,2\n3,4\n9,6\n7,", model_taking(port(1, 4, 2)))
+    with pytest.raises(DataError, match="line 4, column 2: the value is missing"):
+        load("1,2\n3,4\n9,6\n7,\n")
+    assert any("may be cut short" in note for note in load("1.25,2.75\n" * 9 + "1.25,2.7").notes)
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "warns"),
+    [
+        ("n_in,n_out\n1,0\n1,0\n1,1\n", [1, 0], False),
+        ("time,n_in,n_out\n5,1,0\n6,1,0\n7,1,1\n", [1, 0], False),
+        ("a,target\n5,0.5\n1,2\n7,1\n", [5, 0.5], False),
+        ("time,a\n10,5\n20,1\n30,7\n", [10, 5], True),
+    ],
+)
+def test_a_column_that_the_model_needs_is_kept_whatever_its_name(load, text, first, warns):
+    data = load(text)
+    assert (sequences(data)[0][0].tolist(), data.labels) == (first, None)
+    assert any("looks like a clock" in note for note in data.notes) == warns
+
+
+@pytest.mark.parametrize(
+    ("text", "steps", "first", "note"),
+    [
+        ("0\n0.5\n2.0\n", None, 0.5, "taken for the header"),
+        ("0\n0.5\n2.5\n", 2, 0.5, "taken for the header"),
+        ("0\n0.5\n2.5\n", None, 0, "--header yes"),
+    ],
+)
+def test_a_lone_zero_on_top_is_never_read_silently(load, text, steps, first, note):
+    data = load(text, model_taking(port(1, steps, 1)))
+    assert sequences(data)[0][0, 0] == first
+    assert any(note in each for each in data.notes)
+
+
+@pytest.mark.parametrize(
+    ("dates", "seconds"),
+    [
+        (["2024-03-01T10:00", "2024-03-01T11:00", "2024-03-01T12:00"], 3600),
+        (["01.01.2009 00:10:00", "01.01.2009 00:20:00", "01.01.2009 00:30:00"], 600),
+        (["1/12/2024", "1/13/2024", "1/14/2024"], 86400),
+        (["01/01/2024", "01/02/2024", "01/03/2024"], None),  # days, or months
+    ],
+)
+def test_a_table_names_its_features_and_dates_give_the_step(load, dates, seconds):
+    axes = load("when,a,b\n" + "".join(f"{date},1,2\n" for date in dates)).axes
+    assert (axes.feature_names, axes.step_seconds) == (("a", "b"), seconds)

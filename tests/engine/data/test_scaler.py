@@ -71,7 +71,10 @@ def test_a_pickled_scaler_is_not_loaded(tmp_path):
 
 
 def test_each_feature_is_scaled_whatever_the_layout():
-    x, options = np.array([[22.5, -1000], [18.5, -999], [20.5, -1001]]), {"scaler": Scaler(MEAN, SCALE)}
+    x, options = (
+        np.array([[22.5, -1000], [18.5, -999], [20.5, -1001]]),
+        {"scaler": Scaler(MEAN, SCALE)},
+    )
     expected = np.array([[1, 0], [-1, 4], [0, -4]])
     for given in (x, x[None]):
         data = load_data(given, model_taking(port(1, None, 2)), ImportOptions(**options))

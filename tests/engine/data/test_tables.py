@@ -112,7 +112,10 @@ NAMED = ["x:0.5,y:-1.25", "x:1200.5,y:2", "x:3,y:0.004"]
     "lines",
     [
         [f"10:00:0{k}.100 -> {row}" for k, row in enumerate(ROWS)],
-        [f"[2024-03-01 10:00:00.123] {row}" for row in ("Ready", ROWS[0], "Low battery", *ROWS[1:])],
+        [
+            f"[2024-03-01 10:00:00.123] {row}"
+            for row in ("Ready", ROWS[0], "Low battery", *ROWS[1:])
+        ],
         [f"10:00:00.100 > {row}" for row in ("25", *ROWS, "0.")],
         NAMED,
         ["-0.3", "Booting...", *(row.replace(",", "\t").replace(":", ": ") for row in NAMED)],

@@ -8,6 +8,7 @@ from gatescope.errors import DataError
 from tests.support.ports import model_taking, port, sequences
 
 TOKENS = ["<pad>", "<unk>", "the", "cat", "sat", "!", "<b>"]
+LINES = "\n".join(TOKENS)
 IDS = {token: number for number, token in enumerate(TOKENS)}
 
 
@@ -17,7 +18,7 @@ def taking(steps=None, indices=50):
 
 @pytest.fixture
 def load(tmp_path):
-    def load(text, model=None, vocabulary="\n".join(TOKENS), name="vocabulary.txt", **options):
+    def load(text, model=None, vocabulary=LINES, name="vocabulary.txt", **options):
         if vocabulary is not None:
             options["vocabulary"] = tmp_path / name
             options["vocabulary"].write_bytes(vocabulary.encode())
@@ -83,7 +84,9 @@ def test_each_line_is_padded_or_cut_to_the_model(load):
 def test_bytes_and_characters_need_no_vocabulary(load):
     data = load("a é", taking(indices=256), vocabulary=None)
     assert (ids(data), data.tokens(0, False)) == ([[97, 32, 195, 169]], ("a", " ", "<C3>", "<A9>"))
-    assert ids(load("aé", taking(indices=300), None, tokens="characters", first_id=2)) == [[99, 235]]
+    assert ids(load("aé", taking(indices=300), None, tokens="characters", first_id=2)) == [
+        [99, 235]
+    ]
     with pytest.raises(DataError, match=r"--vocabulary.*--tokens"):
         load("a", vocabulary=None)
 

@@ -1,0 +1,62 @@
+"""Raw files through the input dialog."""
+
+import numpy as np
+from PySide6.QtTest import QTest
+
+from gatescope.util.files import bundled
+from gatescope_app.dialogs.importing import ImportDialog
+from gatescope_app.views.settings.sources import SourcesView
+from gatescope_app.views.signals.time_view import TimeView
+from tests.support.window import diagnose_only_when_asked, dialog, drop, wait
+
+SAMPLES = bundled("sample_models")
+
+
+def confirm(window, shown):
+    wait(window, 300)
+    assert shown.confirm.isEnabled(), shown.verdict.text()
+    shown.confirm.click()
+    window.controller.wait_until_idle()
+    return window.controller.session
+
+
+def test_a_folder_of_recordings_gets_its_front_end_in_the_dialog(window):
+    diagnose_only_when_asked(window)
+    drop(window, SAMPLES / "keywords_lstm.onnx", SAMPLES / "keywords")
+    shown = dialog(window, ImportDialog)
+    editors = shown.fields.editors
+    assert "44,100 Hz" in shown.found.text()
+    editors["audio"].setCurrentText("MFCC")
+    editors["preset"].setCurrentText("librosa")
+    typed = {"sample_rate": 16000, "duration": 0.4, "frame_hop": 160, "fft_size": 512}
+    for name, value in (typed | {"mel_bands": 40}).items():
+        QTest.keyClicks(editors[name], str(value))
+    editors["scaler"].entry.setPlainText("mean: 1, 2\nscale: 3, 4")
+    wait(window, 300)
+    assert "“Scaler” has 2 features, but the data has 13" in shown.verdict.text()
+    editors["scaler"].fill_from(SAMPLES / "keywords_scaler.json")
+    wait(window, 300)
+    assert editors["frame"].placeholderText() == "512 (auto)"
+    assert editors["mel_scale"].currentText() == "Slaney (auto)"
+    session = confirm(window, shown)
+    assert session.run()["model_output0"].argmax(1).tolist() == np.arange(3).repeat(3).tolist()
+    assert window.findChild(SourcesView).rows["front end"].value.text() == "MFCC at 16 kHz, scaled"
+    window.commands["Input Options"].trigger()
+    assert dialog(window, ImportDialog).fields.value() == session.sources.options
+
+
+def test_a_typed_sentence_labels_the_time_axis(window):
+    diagnose_only_when_asked(window)
+    drop(window, SAMPLES / "reviews_lstm.onnx")
+    window.commands["Type Text"].trigger()
+    shown = dialog(window, ImportDialog)
+    QTest.keyClicks(shown.text, "The pizza was great")
+    wait(window, 300)
+    assert "“Vocabulary”" in shown.verdict.text()
+    shown.fields.editors["vocabulary"].entry.setText(str(SAMPLES / "reviews_vocabulary.txt"))
+    assert confirm(window, shown).sources.text == "The pizza was great"
+    (axis,) = (view.figure.time_axis for view in window.findChildren(TimeView) if view.isVisible())
+    assert axis.tokens[:5] == ("the", "<unk>", "was", "great", "<pad>")
+    window.commands["Undo"].trigger()
+    window.controller.wait_until_idle()
+    assert axis.tokens == ()

@@ -64,7 +64,9 @@ class StatusBar(QStatusBar):
         self._controller, self._scores = controller, scores
         self.status, self.generated = Figure("Status", False), Figure("Input", False)
         self.arithmetic = Figure("Arithmetic", False)
-        self.sqnr, self.clamped = Figure("SQNR"), Figure("Share saturated")
+        self.sqnr, self.clamped = (
+            Figure(name, shortens=True) for name in ("SQNR", "Share saturated")
+        )
         self.health = Figure("Verdict")
         self.outputs = Figure("Model output", divided=False, shortens=True)
         self.readout = ElidedLabel(role="muted")
@@ -75,6 +77,7 @@ class StatusBar(QStatusBar):
         figures = (self.status, self.generated, self.arithmetic, self.health, self.outputs)
         self._of_layer = QWidget()
         self._of_layer.setLayout(row(self.sqnr, self.clamped))
+        self._of_layer.setMinimumWidth(1)
         layout = row(*figures, self._of_layer, self.readout, self.work)
         layout.setContentsMargins(GAP, 1, SPACE, 2)
         layout.setStretchFactor(self.readout, 1)
@@ -90,9 +93,9 @@ class StatusBar(QStatusBar):
         """The layer's figures give way to the value under the pointer, and then the model's."""
         self.readout.setText(text)
         wanted, of_layer = _text_width(self.readout), self._of_layer
-        room = self.readout.width() + of_layer.width() * of_layer.isVisible()
-        if not text or wanted + of_layer.sizeHint().width() > room:  # no flicker as it moves
-            of_layer.setVisible(not text)
+        # They are only narrowed, by as much as is needed, so a short readout costs them nothing.
+        room = self.readout.width() + of_layer.width()
+        of_layer.setMaximumWidth(max(room - wanted, 0) if text else self.maximumWidth())
         room += self.outputs.label.width() * self.outputs.isVisible()
         self.readout.setMinimumWidth(min(wanted, room))
 

@@ -40,6 +40,7 @@ def test_the_value_under_the_pointer_comes_before_the_layers_figures(window, qtb
         "difference 2e−4"
     )
     qtbot.waitUntil(lambda: status.readout.width() >= status.readout.sizeHint().width())
-    assert (status.sqnr.isVisible(), status.health.isVisible()) == (False, True)
+    figure = status.sqnr.label
+    assert figure.width() < figure.sizeHint().width()
     controller.readout_changed.emit("")
-    qtbot.waitUntil(status.sqnr.isVisible)
+    qtbot.waitUntil(lambda: figure.width() == figure.sizeHint().width())

@@ -66,10 +66,13 @@ def assert_fresh(window, parts=None):
         assert preview.place == controller.selection.place
         _ask_for_a_withheld_diagnosis(window)
     # Those in sight come first, since showing a part again might mend it.
-    parts = sorted(parts, key=lambda part: not _is_in_sight(window, part))
+    # The status bar comes last, since it takes its verdict from a diagnosis that they may start.
+    parts = sorted(parts, key=lambda part: (part == "status bar", not _is_in_sight(window, part)))
     with _layout_restored(window):
         found, sizes = {}, {}
         for part in parts:
+            if part == "status bar":
+                _renew_an_unwatched_diagnosis(window)
             widget = _shown(window, part)
             found[part] = shown_data(widget)
             sizes |= {one: one.size() for one in (widget, *widget.findChildren(PlotStack))}
@@ -173,6 +176,13 @@ def _ask_for_a_withheld_diagnosis(window):
     if service.is_stopped or is_kept_old:
         service.run()
         _rest(window)
+
+
+def _renew_an_unwatched_diagnosis(window):
+    """The new window is diagnosed if this one ever was, and then judges the diagnosis's sample."""
+    service = DiagnosisService.of(window.controller)
+    if service.diagnosed and not service.is_current(service.diagnosed):
+        service.run()
 
 
 def _view(window, part):

@@ -1,14 +1,24 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from PySide6.QtGui import QImage
 
 from gatescope.api.samples import sample
+from gatescope_app.window import launch
 from tests.support.cli import run_cli
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="others always have a display")
+
+
+def test_pictures_on_windows_get_the_system_s_fonts(qapp, monkeypatch, tmp_path):
+    environment = {"WINDIR": str(tmp_path)}
+    monkeypatch.setattr(launch, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(launch, "os", SimpleNamespace(environ=environment))
+    launch.start_qt(offscreen=True)
+    assert environment["QT_QPA_FONTDIR"] == str(tmp_path / "Fonts")
 
 
 @linux_only

@@ -49,6 +49,12 @@ TARGETS = [
     Target("int8", ("LiteRT int8",), 10, 10),
     Target("int8 as TFLite Micro", ("int8",), 0.5, 0.5),
     Target("int8 as NNAPI", ("int8",), 0.5, 0.5),
+    Target("int8 as CMSIS-NN", ("int8",), 0.5, 0.5),
+    Target("int8 as CMSIS-NN, single rounding", ("int8",), 0.5, 0.5),
+    # These builds differ only in the options.
+    Target("int8 as ARM64, all options", ("int8, all options",), 0.5, 0.5),
+    Target("int8 as Windows, all options", ("int8, all options",), 0.5, 0.5),
+    Target("portable LSTM, single rounding", ("portable LSTM",), 0.5, 0.5),
     # The options add stages, but must not lead to a slower kernel.
     Target("float, all options", ("float",), 0.5, 0.5),
     Target("int8, all options", ("int8",), 0.5, 0.5),
@@ -119,9 +125,9 @@ def contestants(inputs, units, x) -> dict[str, Callable[[], Callable[[], np.ndar
         layer = prepare(build_layer(kind, inputs, units), "litert", "portable", calibration=x).layer
         return layer, layer.cells[0].formats.input.quantize(x)
 
-    def on_portable_kernel(kind):
+    def on_portable_kernel(kind, runtime="litert"):
         layer, codes = portable(kind)
-        return gatescope(layer, "litert", codes)
+        return gatescope(layer, runtime, codes)
 
     def integer(layer, runtime):
         quantized, codes = int8(layer)
@@ -139,6 +145,13 @@ def contestants(inputs, units, x) -> dict[str, Callable[[], Callable[[], np.ndar
         "int8": lambda: integer(lstm, "litert"),
         "int8 as TFLite Micro": lambda: integer(lstm, "tflm"),
         "int8 as NNAPI": lambda: integer(lstm, "nnapi"),
+        "int8 as CMSIS-NN": lambda: integer(lstm, "cmsis-nn"),
+        "int8 as CMSIS-NN, single rounding": lambda: integer(lstm, "cmsis-nn-single-rounding"),
+        "int8 as ARM64, all options": lambda: integer(full, "litert-arm64"),
+        "int8 as Windows, all options": lambda: integer(full, "litert-windows"),
+        "portable LSTM, single rounding": lambda: on_portable_kernel(
+            "lstm", "cmsis-nn-single-rounding"
+        ),
         "int8, all options": lambda: integer(full, "litert"),
         **{f"portable {k.upper()}": lambda k=k: on_portable_kernel(k) for k in GATES},
         **{f"LiteRT portable {k.upper()}": lambda k=k: litert_loop(*portable(k)) for k in GATES},

@@ -50,7 +50,7 @@ print(*(line for line in needed if "qt" not in line.lower() and "PySide" not in 
 END
 uv pip install --quiet --python-version 3.11 --python-platform aarch64-manylinux_2_36 \
     --only-binary :all: --target "$folder/site" \
-    -c "$checkout/constraints.txt" -r "$folder/requirements.txt"
+    -c "$checkout/constraints.txt" -r "$folder/requirements.txt" pytest
 
 # Child processes start sys.executable, so -0 makes that this script.
 cat > "$folder/python" <<END

@@ -140,7 +140,7 @@ class Monkey:
         self.controller.show_view(name)
 
     def choose_arithmetic(self):
-        name = self._pick(["precision", "precision", "runtime"])
+        name = self._pick(["precision", "precision", "target", "runtime"])
         for row in self.window.findChildren(ChoiceRow):
             if row.field.name == name and row.isVisible():
                 self._use(row.choices)

@@ -9,6 +9,7 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu, QTabWidget, QToolBar
 
 from gatescope_app.controllers.controller import Controller
+from gatescope_app.shell.keys import key_sequence
 from gatescope_app.shell.mnemonics import assign_mnemonics
 from gatescope_app.shell.pages import CentralArea, LazyPage, ViewFactory
 from gatescope_app.shell.view import View
@@ -155,7 +156,7 @@ class Shell(QMainWindow):
             action.setShortcuts(shortcut)
         else:
             keys = [shortcut] if isinstance(shortcut, str) else shortcut
-            action.setShortcuts([QKeySequence(key) for key in keys])
+            action.setShortcuts([key_sequence(key) for key in keys])
         action.triggered.connect(lambda: run())
         self._obstacles[action] = (obstacle or self.without_preview, tip)
         self._update_action(action)

@@ -109,9 +109,8 @@ class Transport(QObject):
             def choose() -> None:
                 self._speed = SPEEDS[text]
 
-            keys = f"Ctrl+Alt+{number}"
             action = self._shell.add_action(
-                menu, text, choose, keys, obstacle=always, checkable=True
+                menu, text, choose, str(number), obstacle=always, checkable=True
             )
             group.addAction(action).setChecked(SPEEDS[text] == self._speed)
 

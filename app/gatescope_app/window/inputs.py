@@ -30,8 +30,8 @@ class Inputs:
         }
         add = self._add_action
         add("input", "Open &Input…", self._choose_input, "Ctrl+I")
-        add("input", "Open Input &Folder…", self._choose_folder, "Ctrl+Alt+I")
-        add("input", "Type &Text…", self._type_text, "Ctrl+Alt+T")
+        add("input", "Open Input &Folder…", self._choose_folder, "Ctrl+Shift+O")
+        add("input", "Type &Text…", self._type_text, "Ctrl+Shift+T")
         add("input", "Input O&ptions…", self.reimport, "Ctrl+Shift+I", self._without("data"))
         self.menus["front end"].addAction(self.menus["input"].actions()[-1])
         add("input", "&Generate a Signal…", self._generate, "Ctrl+G")
@@ -39,7 +39,7 @@ class Inputs:
         add("labels", "Remove Labels", lambda: self.use_labels(None), "", self._without("labels"))
         add("reference", "Open Referen&ce…", self._choose_reference, "Ctrl+R")
         add("reference", "Remove Reference", self._drop_reference, "", self._without("reference"))
-        add("assumed", "Assu&mptions…", self._assume, "Ctrl+M", self._without_assumptions)
+        add("assumed", "Assu&mptions…", self._assume, "Ctrl+Shift+M", self._without_assumptions)
 
     def use_input(self, path: Path, labels: Path | None = None) -> None:
         """Use a file that fits as it is; for any other, ask how to read it.

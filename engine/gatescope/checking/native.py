@@ -64,13 +64,15 @@ def check_model(file: ModelFile, experiment: Experiment, progress: Progress = si
     sample = Sample.of(experiment, _CARRIED_SAMPLE if experiment.carry else _SAMPLE).experiment
     variant, tally = file.variant, Tally(float_tolerance(file.variant.layers, None))
 
+    differing: list[str] = []
+
     def check_codes(run: NativeRun) -> None:
-        _check_integer_layers(run, variant, file.runtime, sample.data.rows)
+        differing.extend(_layers_with_other_codes(run, variant, sample))
 
     with _running(file.runtime):
         tally_model(tally, file, sample, progress, layers=False, watch=check_codes)
     code = tipping_code(variant, file.runtime)
-    return judge(tally.totals, tally.peak, file.runtime, sample.count_calls(), code)
+    return judge(tally.totals, tally.peak, file.runtime, sample.count_calls(), code, differing)
 
 
 def check_layer(file: LayerFile, feed: Feed) -> Check:
@@ -111,18 +113,16 @@ def _other_size(runtime: str, key: str, native: Tensor, size: int) -> Unsupporte
     )
 
 
-def _check_integer_layers(run: NativeRun, variant: Variant, runtime: Runtime, rows: int) -> None:
+def _layers_with_other_codes(run: NativeRun, variant: Variant, sample: Experiment) -> Iterator[str]:
     """Each integer layer must give the runtime's very codes, given the runtime's own input."""
     for runner in variant.runners:
         layer = runner.layer
         x, native = (run.tensors.get(f"{layer.id}_{edge}") for edge in ("input", "output"))
         if x is None or native is None or not _is_replayable(layer):
             continue
-        own = runner.trace(Feed(x, call_rows=layer.origin.batch or rows)).signals["output"]
-        if not np.array_equal(own.real, native.real):
-            raise WriteError(
-                f"{RUNTIME_NAMES[runtime]} computes other codes for {layer.id} than Gatescope shows"
-            )
+        feed = Feed(x, call_rows=layer.origin.batch or sample.data.rows)
+        if not np.array_equal(runner.trace(feed).real("output"), native.real):
+            yield layer.id
 
 
 def _is_replayable(layer: Layer) -> bool:

@@ -93,3 +93,4 @@ class Check:
     calls: int
     max_error: float  # in real units, over the file's outputs
     message: str
+    confirmed: bool = True  # False where a build that Gatescope does not know differed

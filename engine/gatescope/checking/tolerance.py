@@ -1,12 +1,13 @@
 """The tolerance policy: when two values differ, and when a file is still fit to be saved."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from gatescope.checking.results import Check
 from gatescope.errors import DataError, WriteError
+from gatescope.host.installed_build import installed_build
 from gatescope.layers import INTEGER_PRECISIONS, RUNTIME_NAMES, Array, Layer, Runtime, Tensor
 from gatescope.layers.metrics import ErrorStats, format_db
 from gatescope.run.variant import Variant
@@ -69,13 +70,34 @@ def tipping_code(variant: Variant, runtime: Runtime) -> float | None:
 
 
 def judge(
-    stats: ErrorStats, peak: float, runtime: Runtime, calls: int, code: float | None
+    stats: ErrorStats,
+    peak: float,
+    runtime: Runtime,
+    calls: int,
+    code: float | None,
+    differing: Sequence[str] = (),
 ) -> Check:
-    """Pass a written file on its outputs' error, or raise `WriteError`. See `tipping_code`."""
-    name, count, error = RUNTIME_NAMES[runtime], counted(calls, "call"), stats.max_error
-    sqnr = format_db(stats.sqnr_db)
+    """Pass a written file on its outputs' error, or raise `WriteError`. See `tipping_code`.
+
+    `differing` are the integer layers that gave other codes. A build that Gatescope does not know
+    cannot fail a file, so its difference is only reported.
+    """
+    build = installed_build(runtime)
+    name = RUNTIME_NAMES[build.runtime if build.is_known else runtime]
+    count, error, sqnr = counted(calls, "call"), stats.max_error, format_db(stats.sqnr_db)
     if not math.isfinite(peak):
         raise WriteError(f"the outputs are not all finite, so {name} cannot confirm the file")
+
+    def failed(problem: str) -> Check:
+        if build.is_known:
+            raise WriteError(problem)
+        return Check(runtime, calls, error, f"Not confirmed: {problem}. {build.doubt}", False)
+
+    if differing:
+        return failed(
+            f"{name} computes other codes for {differing[0]} than Gatescope shows; the outputs "
+            f"differ by up to {error:.3g}"
+        )
     if error == 0:
         message = f"{name} gives identical outputs on {count}."
     elif error <= float_margin(peak):
@@ -86,7 +108,7 @@ def judge(
             "next code."
         )
     else:
-        raise WriteError(
+        return failed(
             f"in {name}, the written file differs from what Gatescope shows by up to {error:.3g} "
             f"({sqnr})"
         )

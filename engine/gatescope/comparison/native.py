@@ -1,7 +1,6 @@
 """Gatescope's numbers against a native runtime's. The formats' libraries load on demand."""
 
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +14,13 @@ from gatescope.checking.tolerance import float_tolerance
 from gatescope.edits.settings import Settings
 from gatescope.errors import DataError, ModelError, UnsupportedError
 from gatescope.export import ExportOptions
-from gatescope.layers import RUNTIME_NAMES, Runtime
+from gatescope.host.installed_build import installed_build
+from gatescope.layers import RUNTIMES, TARGETS, Runtime
 from gatescope.layers.trace import Feed
 from gatescope.run.experiment import Experiment
 from gatescope.util.files import content_of
 from gatescope.util.progress import Progress, silent
 
-_PACKAGES = {"litert": "ai-edge-litert", "tflm": "tflite-micro", "onnxruntime": "onnxruntime"}
 _AROUND_THE_LAYERS = (
     "The first difference comes from an operator outside the recurrent layers. Gatescope runs "
     "those in LiteRT, and TFLite Micro's own may round otherwise."
@@ -44,6 +43,13 @@ def compare_native(
     if any(part.runtime in ("nnapi", "armnn") for part in experiment.resolved(settings)):
         settings = replace(settings, runtime="litert")
         notes.append("NNAPI and Arm NN cannot be run here, so LiteRT's arithmetic was checked.")
+    elif settings.runtime is not None and settings.runtime in TARGETS:
+        family = RUNTIMES[settings.runtime].family
+        here = installed_build(family).runtime if family == "litert" else family
+        if here != settings.runtime:
+            chosen, stand_in = RUNTIMES[settings.runtime].label, RUNTIMES[here].label
+            notes.append(f"{chosen} cannot be run here, so {stand_in} was checked.")
+            settings = replace(settings, runtime=family)
     variant = experiment.variant(settings)
     tally = Tally(float_tolerance(variant.layers, tolerance))
     if whole := _model_file(experiment, settings, progress):
@@ -55,7 +61,14 @@ def compare_native(
         notes += layer_notes
     if tally.is_empty:
         raise UnsupportedError(" ".join(["nothing can be run in a real runtime.", *notes]))
-    names = (f"{RUNTIME_NAMES[name]} {version(_PACKAGES[name])}" for name in runtimes)
+    builds = list(map(installed_build, runtimes))
+    notes += [build.doubt for build in builds if not build.is_known]
+    notes += [
+        f"The installed build is {RUNTIMES[build.runtime].label}, so its arithmetic was used."
+        for build in builds
+        if build.is_known and build.runtime not in runtimes
+    ]
+    names = (build.name for build in builds)
     result = tally.result("Gatescope", " with ".join(names), (*variant.notes, *notes))
     first = result.first
     if "tflm" in runtimes and first and (first.layer is None or first.stage == "input"):
@@ -98,14 +111,14 @@ def _portable_file(
 def _tflite_file(
     experiment: Experiment, settings: Settings, file: Path | bytes, progress: Progress
 ) -> tuple[ModelFile, list[str]] | None:
-    from gatescope.export.preflight import target_of
+    from gatescope.export.preflight import native_of, target_of
     from gatescope.export.whole_model import native_file, unchecked_model
     from gatescope.loading.tflite.graph import TfliteGraph
 
     graph, variant = experiment.model.graph, experiment.variant(settings)
     if not isinstance(graph, TfliteGraph):
         return None
-    target = target_of(variant)
+    target = native_of(target_of(variant))
     if variant.what_if or any(each.label.startswith("Flex") for each in graph.file.main.operators):
         content = unchecked_model(experiment, settings, ExportOptions(), progress).data
         why = "This is a what-if" if variant.what_if else "The file needs Flex operators"

@@ -7,10 +7,10 @@ from typing import Literal
 
 from gatescope.edits.settings import EditValue
 from gatescope.findings import Severity
-from gatescope.layers import AnyQuantization, Cell, IntegerFormats, Layer
+from gatescope.layers import AnyQuantization, Cell, IntegerFormats, Layer, Runtime
 
 #: "armnn" is its CpuRef backend.
-Backend = Literal["litert", "tflm", "nnapi", "armnn", "neon", "cl", "one", "one_acl"]
+Backend = Runtime | Literal["neon", "cl", "one", "one_acl"]
 
 Condition = Callable[[Layer, Cell], object]
 Fix = Mapping[str, EditValue | None]

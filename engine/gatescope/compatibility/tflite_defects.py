@@ -5,6 +5,7 @@ import numpy as np
 from gatescope.compatibility.defect import Defect, Fix, integer, nearest_exponent, weight_formats
 from gatescope.layers import Cell, IntegerFormats, Layer, VaryingQuantization
 from gatescope.layers.activation import IDENTITY, TANH
+from gatescope.layers.runtime import builds_of
 from gatescope.runtimes.fused import (
     CELL_EXPONENTS,
     activation_of,
@@ -13,6 +14,8 @@ from gatescope.runtimes.fused import (
     is_fused,
 )
 
+_LITERT, _MICRO = builds_of("litert"), builds_of("tflm")
+_CMSIS_NN = tuple(runtime for runtime in _MICRO if runtime != "tflm")
 _CELL_REMEDY = f"Set a cell exponent from {CELL_EXPONENTS[0]} to {CELL_EXPONENTS[-1]}."
 _TANH_REMEDY = "Train the layer with tanh, or keep it in float in LiteRT."
 
@@ -52,6 +55,14 @@ def _has_lowest_code(layer: Layer, cell: Cell) -> bool:
     return in_litert_form and any(t.quantization and t.data.min() == -128 for t in matrices)
 
 
+def _has_wide_bias(cell: Cell) -> bool:
+    return any(np.abs(gate.bias.data).max() >= 1 << 31 for gate in cell.gates.values())
+
+
+def _is_not_tanh(layer: Layer, cell: Cell) -> bool:
+    return is_fused(layer) and cell.kind == "lstm" and activation_of(cell) != TANH
+
+
 def _overruns_state(layer: Layer, cell: Cell) -> bool:
     origin = layer.origin
     merges_rows = origin.merged_outputs and (origin.batch or 1) > 1 and not origin.time_major
@@ -61,7 +72,7 @@ def _overruns_state(layer: Layer, cell: Cell) -> bool:
 TFLITE_DEFECTS = (
     Defect(
         "cell-scale-without-tanh",
-        ("litert",),
+        _LITERT,
         "error",
         integer(_lacks_tanh),
         "has no tanh for this cell scale, and uses the input gate or stale memory in its place",
@@ -70,7 +81,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "cell-scale-constant-output",
-        ("litert",),
+        _LITERT,
         "error",
         integer(_gives_up),
         "outputs a constant, because it cannot prepare an LSTM with this cell scale",
@@ -79,7 +90,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "cell-scale-not-power-of-two",
-        ("tflm",),
+        _MICRO,
         "error",
         integer(lambda layer, cell, formats: cell_exponent(formats) is None),
         "accepts a cell scale that is no power of two, but then takes the tanh of the wrong value",
@@ -88,7 +99,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "unscaled-intermediate",
-        ("litert",),
+        _LITERT,
         "error",
         integer(lambda _, cell, f: cell.layer_norm and any(not q.scale for q in f.sums.values())),
         "outputs zeros, because an intermediate tensor has no scale, as the converter leaves one "
@@ -98,7 +109,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "per-channel-weights",
-        ("litert", "tflm"),
+        (*_LITERT, *_MICRO),
         "error",
         lambda layer, cell: (
             is_fused(layer)
@@ -110,7 +121,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "peephole-wrong-units",
-        ("litert", "nnapi"),
+        (*_LITERT, "nnapi"),
         "error",
         integer(lambda _, cell, formats: cell.peephole and cell.outputs != cell.units),
         "counts peepholes by outputs instead of units, so with this projection the wrong units "
@@ -119,7 +130,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "mirrored-hidden-clamp",
-        ("litert", "nnapi"),
+        (*_LITERT, "nnapi"),
         "warning",
         integer(lambda _, cell, f: cell.projection and f.hidden and f.hidden.zero_point),
         "subtracts the hidden zero point before the projection, which mirrors the hidden range",
@@ -128,7 +139,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "projection-clip-off-centre",
-        ("litert", "nnapi"),
+        (*_LITERT, "nnapi"),
         "warning",
         integer(lambda _, cell, f: cell.projection and cell.projection_clip and f.state.zero_point),
         "clips the output's codes without their zero point, so the projection clip is off-centre",
@@ -137,7 +148,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "hidden-unlike-output",
-        ("litert",),
+        _LITERT,
         "warning",
         integer(lambda _, cell, f: not cell.projection and f.hidden not in (None, f.state)),
         "writes the output in the hidden intermediate's format, while TFLite Micro and the next "
@@ -147,23 +158,49 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "activation-ignored",
-        ("litert",),
+        _LITERT,
         "error",
         integer(lambda _, cell, formats: activation_of(cell) != TANH),
         "uses tanh in an integer LSTM, whatever activation the file names",
         _TANH_REMEDY,
     ),
     Defect(
+        "candidate-sigmoid",
+        _CMSIS_NN,
+        "error",
+        integer(lambda _, cell, formats: activation_of(cell) != TANH),
+        "knows only tanh: it gives this layer's candidate a sigmoid and keeps tanh on the cell",
+        _TANH_REMEDY,
+    ),
+    Defect(
+        "bias-beyond-32-bits",
+        _CMSIS_NN,
+        "warning",
+        lambda layer, cell: layer.precision == "int16x8" and _has_wide_bias(cell),
+        "adds an int16x8 gate's bias in 32 bits on a Cortex-M55, where this one wraps; the "
+        "numbers here are a Cortex-M4's",
+        "Give the input or the weights a coarser scale.",
+    ),
+    Defect(
+        "float-candidate-not-activated",
+        _CMSIS_NN,
+        "error",
+        lambda layer, cell: cell.formats is None and _is_not_tanh(layer, cell),
+        "runs a float LSTM in the reference kernel, which leaves this layer's candidate "
+        "unactivated",
+        _TANH_REMEDY,
+    ),
+    Defect(
         "candidate-not-activated",
         ("tflm",),
         "error",
-        lambda layer, cell: is_fused(layer) and cell.kind == "lstm" and activation_of(cell) != TANH,
+        _is_not_tanh,
         "knows only tanh: it leaves this layer's candidate unactivated and keeps tanh on the cell",
         _TANH_REMEDY,
     ),
     Defect(
         "activation-none-stale",
-        ("litert",),
+        _LITERT,
         "error",
         lambda layer, cell: (
             is_fused(layer)
@@ -174,7 +211,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "hybrid-in-micro",
-        ("tflm",),
+        _MICRO,
         "error",
         lambda layer, cell: layer.precision == "hybrid",
         "loads a hybrid (dynamic range) layer, and then outputs NaN",
@@ -182,7 +219,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "hybrid-weight-minus-128",
-        ("litert",),
+        _LITERT,
         "error",
         _has_lowest_code,
         "multiplies a hybrid weight of -128 wrongly on x86",
@@ -191,18 +228,18 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "weight-zero-point",
-        ("litert",),
+        (*_LITERT, *_CMSIS_NN),
         "error",
         lambda layer, cell: (
             is_fused(layer) and any(np.any(q.zero_point) for q in weight_formats(layer, cell))
         ),
-        "ignores the weights' zero points, which TFLite Micro applies",
+        "ignores the weights' zero points, which TFLite Micro's reference kernel applies",
         "Quantize the weights again, symmetrically.",
         _requantized,
     ),
     Defect(
         "cell-clip-ignored",
-        ("litert",),
+        (*_LITERT, *_CMSIS_NN),
         "warning",
         integer(_has_tiny_clip),
         "takes a cell clip below one code as no clip at all",
@@ -220,7 +257,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "bidirectional-state-overrun",
-        ("litert",),
+        _LITERT,
         "error",
         _overruns_state,
         "overruns the state of a batch-major bidirectional LSTM that merges several rows' outputs",
@@ -228,7 +265,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "bidirectional-rnn-repeats",
-        ("litert",),
+        _LITERT,
         "error",
         lambda layer, cell: (
             is_bidirectional_operator(layer)
@@ -239,7 +276,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "bidirectional-rnn-ignores-aux",
-        ("litert",),
+        _LITERT,
         "error",
         lambda layer, cell: cell.kind == "rnn" and cell.reads_aux and not layer.origin.time_major,
         "feeds the main input to a batch-major backward RNN that should read the auxiliary one",

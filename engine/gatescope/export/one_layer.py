@@ -11,14 +11,17 @@ from gatescope.export.options import Content
 from gatescope.export.preflight import (
     KEEPS_STATE,
     as_written,
+    check_on_data,
     check_sound,
     first_call_feed,
     runtime_to_check_in,
+    stand_in_notes,
     target_of,
 )
 from gatescope.formats.tflite.pack import pack
 from gatescope.formats.tflite.write_layer import write_layer
 from gatescope.formats.tflite.write_portable import portable_layer_file
+from gatescope.host.installed_build import installed_build
 from gatescope.layers import RUNTIME_NAMES, Layer
 from gatescope.layers.trace import Feed
 from gatescope.run.experiment import Experiment
@@ -56,7 +59,7 @@ def unchecked_layer(
         origin = replace(origin, time_major=False, single_step=False)
     layer = replace(layer, origin=origin, output_maps=())
     target = target_of(variant, layer.index)
-    notes = [*part.notes, *check_sound(layer, target)]
+    notes = [*part.notes, *check_sound(layer, target), *check_on_data(experiment, variant, [layer])]
     runtime, runtime_notes = runtime_to_check_in(target, [layer])
     if len(variant.layers) > 1 or experiment.model.format != "tflite":
         notes.append(f"The file holds {layer.id} alone, and takes that layer's own input.")
@@ -67,7 +70,9 @@ def unchecked_layer(
         is_new = part.layer.origin.format != "tflite" or part.layer.origin.spelled_out
         notes += [KEEPS_STATE] if is_new else []
         data = write_layer(layer, feed.batch, feed.steps)
-    file = LayerFile(data, runtime, LayerRunner(layer, runtime), (feed.batch, feed.steps))
+    runner = LayerRunner(layer, installed_build(runtime).runtime)
+    runtime_notes = runtime_notes or stand_in_notes(settings.runtime, runtime)
+    file = LayerFile(data, runtime, runner, (feed.batch, feed.steps))
     return file, feed, (*notes, *runtime_notes)
 
 

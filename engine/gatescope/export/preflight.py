@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gatescope.compatibility import defects_in
+from gatescope.checking.overflow import OVERFLOWING, norm_overflows
+from gatescope.compatibility import defects_in, forgotten_state
 from gatescope.edits.toggles import coupled, uncoupled
 from gatescope.errors import UnsupportedError
 from gatescope.findings import Severity
@@ -14,9 +15,11 @@ from gatescope.formats.tflite.operands import (
     SEQUENCE_LSTM,
 )
 from gatescope.formats.tflite.write_layer import with_fused_origin
+from gatescope.host.installed_build import installed_build
 from gatescope.host.litert_interpreters import Target, installed
-from gatescope.layers import RUNTIME_NAMES, Cell, Layer
+from gatescope.layers import RUNTIME_NAMES, RUNTIMES, TARGETS, Cell, Layer, Runtime
 from gatescope.layers.activation import IDENTITY
+from gatescope.layers.runtime import builds_of
 from gatescope.layers.trace import Feed
 from gatescope.run.experiment import Experiment
 from gatescope.run.sampling import Budget, Sample
@@ -27,6 +30,7 @@ KEEPS_STATE = (
     "A fused operator keeps its state from call to call. Reset it between sequences: "
     "reset_all_variables() in LiteRT, Reset() in TFLite Micro."
 )
+_SAMPLE = Budget(1 << 22, calls=2048)
 _FUSED_NORM_EPSILON = 1e-8
 
 
@@ -87,17 +91,39 @@ def _needs_micro(layer: Layer) -> bool:
     return layer.precision == "int16x8" and layer.own_operators is None
 
 
-def target_of(variant: Variant, layer: int | None = None) -> Target:
-    """The runtime that a .tflite file of this variant, or of one of its layers, is meant for."""
-    parts = variant.resolved if layer is None else [variant.resolved[layer]]
-    micro = any(part.runtime == "tflm" or _needs_micro(part.layer) for part in parts)
-    return "tflm" if micro or variant.settings.runtime == "tflm" else "litert"
+def target_of(variant: Variant, layer: int | None = None) -> Runtime:
+    """The build that a .tflite file of this variant, or of one of its layers, is meant for."""
+    parts, chosen = (
+        variant.resolved if layer is None else [variant.resolved[layer]],
+        variant.settings.runtime,
+    )
+    if chosen in builds_of("tflm"):
+        return chosen
+    if any(part.runtime == "tflm" or _needs_micro(part.layer) for part in parts):
+        return "tflm"
+    return chosen if chosen in builds_of("litert") else "litert"
 
 
-def runtime_to_check_in(target: Target, layers: Sequence[Layer]) -> tuple[Target, list[str]]:
-    """The target, or LiteRT with a note where TFLite Micro is not installed."""
-    if installed(target):
-        return target, []
+def native_of(target: Runtime) -> Target:
+    """The installed runtime that takes the same files as a target."""
+    return "tflm" if RUNTIMES[target].family == "tflm" else "litert"
+
+
+def stand_in_notes(chosen: Runtime | None, native: Target) -> list[str]:
+    """A sentence, if the installed build is not the one that the user chose."""
+    here = installed_build(native).runtime
+    if chosen is None or chosen == here or chosen not in TARGETS:
+        return []
+    return [
+        f"{RUNTIMES[chosen].label} cannot be run here, so the file was checked in "
+        f"{RUNTIMES[here].label}, against that build's arithmetic."
+    ]
+
+
+def runtime_to_check_in(target: Runtime, layers: Sequence[Layer]) -> tuple[Target, list[str]]:
+    """The target's family, or LiteRT with a note where TFLite Micro is not installed."""
+    if installed(native := native_of(target)):
+        return native, []
     if any(map(_needs_micro, layers)):
         raise UnsupportedError(
             "an int16x8 LSTM runs only in TFLite Micro, which is needed to check the file; "
@@ -106,7 +132,24 @@ def runtime_to_check_in(target: Target, layers: Sequence[Layer]) -> tuple[Target
     return "litert", ["TFLite Micro is not installed, so the file was checked in LiteRT."]
 
 
-def check_sound(layer: Layer, target: Target, edited: bool = True) -> list[str]:
+def check_on_data(
+    experiment: Experiment, variant: Variant, layers: Sequence[Layer], edited: bool = True
+) -> list[str]:
+    """As `check_sound`, for what the target gets wrong in these layers only on some data."""
+    target, notes = target_of(variant), []
+    carried = [layer for layer in layers if layer.index in experiment.carried_layers]
+    if finding := forgotten_state(carried, target):
+        if edited:
+            raise UnsupportedError(f"{finding.message} {finding.remedy}")
+        notes.append(f"This defect of the source remains. {finding.message} {finding.remedy}")
+    if target == OVERFLOWING:
+        for each in norm_overflows(Sample.of(experiment, _SAMPLE).experiment, variant):
+            if any(layer.index == each.layer for layer in layers):
+                notes.append(f"layer{each.layer}: {each.message} {each.remedy} `tune` does that.")
+    return notes
+
+
+def check_sound(layer: Layer, target: Runtime, edited: bool = True) -> list[str]:
     """Refuse a layer that the target would compute wrongly, and return any warnings.
 
     A layer that is only passed on from the source has its defects named, not refused.
@@ -117,12 +160,12 @@ def check_sound(layer: Layer, target: Target, edited: bool = True) -> list[str]:
         raise UnsupportedError(" ".join(errors))
     warnings = [f"This defect of the source remains. {error}" for error in errors]
     warnings += defects_of(layer, target, "warning")
-    if target == "tflm" and layer.precision == "int8":
+    if native_of(target) == "tflm" and layer.precision == "int8":
         warnings += [f"For TFLite Micro only. {e}" for e in defects_of(layer, "litert", "error")]
     return warnings
 
 
-def defects_of(layer: Layer, target: Target, severity: Severity) -> list[str]:
+def defects_of(layer: Layer, target: Runtime, severity: Severity) -> list[str]:
     """What the target would get wrong in a written layer, as sentences."""
     return [
         f"{layer.id}: {RUNTIME_NAMES[target]} {defect.effect}. {defect.remedy}"

@@ -15,9 +15,11 @@ from gatescope.export.options import Content, ExportOptions
 from gatescope.export.preflight import (
     KEEPS_STATE,
     as_written,
+    check_on_data,
     check_sound,
     defects_of,
     runtime_to_check_in,
+    stand_in_notes,
     target_of,
 )
 from gatescope.export.shapes import with_fixed_batch, with_inferred_shapes
@@ -28,8 +30,9 @@ from gatescope.formats.tflite.file import TfliteFile
 from gatescope.formats.tflite.pack import pack
 from gatescope.graph.cut import Cut
 from gatescope.graph.program import StatePair
+from gatescope.host.installed_build import installed_build
 from gatescope.host.litert_interpreters import Target, installed
-from gatescope.layers import RUNTIME_NAMES, Layer
+from gatescope.layers import Layer
 from gatescope.loading.tflite import read
 from gatescope.loading.tflite.graph import TfliteGraph, TfliteProgram
 from gatescope.run.experiment import Experiment
@@ -56,9 +59,10 @@ def whole_model(
 def native_file(
     data: bytes, experiment: Experiment, settings: Settings, target: Target
 ) -> TfliteModelFile:
-    """A file with the variant in the target's arithmetic. A file's own operators have only one."""
+    """A file with the variant in the installed build's arithmetic. Own operators have only one."""
     stays = any(part.layer.own_operators for part in experiment.resolved(settings))
-    variant = experiment.variant(replace(settings, runtime=None if stays else target))
+    runtime = None if stays else installed_build(target).runtime
+    variant = experiment.variant(replace(settings, runtime=runtime))
     return TfliteModelFile(data, target, variant)
 
 
@@ -88,6 +92,8 @@ def unchecked_model(
             layer = layers.get(cut, cut.layer)
             notes += check_sound(layer, target_of(variant), edited=cut in layers)
 
+    written = [layers.get(cut, cut.layer) for cut in program.cuts]
+    notes += check_on_data(experiment, variant, written, edited=bool(layers))
     progress(0.2, "Rewriting the graph")
     file = graph.file
     if variant.what_if or layers:
@@ -107,9 +113,7 @@ def _checked(
 ) -> tuple[list[Check], list[str]]:
     variant = experiment.variant(settings)
     runtime, notes = runtime_to_check_in(target_of(variant), variant.layers)
-    if settings.runtime in ("nnapi", "armnn"):
-        name = RUNTIME_NAMES[settings.runtime]
-        notes.append(f"{name} cannot be run here, so the file was checked in LiteRT.")
+    notes = notes or stand_in_notes(settings.runtime, runtime)
     file = native_file(data, experiment, settings, runtime)
     check = check_model(file, experiment, portion(progress, 0.0, 0.5))
     if runtime == "tflm":

@@ -76,6 +76,11 @@ class Experiment:
         return self._conversion.get(None, self._study_conversion)
 
     @property
+    def carried_layers(self) -> list[int]:
+        """The layers in which each call continues the one before."""
+        return [k for k, cut in enumerate(self.model.graph.cuts) if self.carry and cut.continues]
+
+    @property
     def unit_steps(self) -> int:
         """Roughly how much work the data is: its steps times the widest layer's units."""
         return sum(map(self.unit_steps_of, self.data.groups))

@@ -8,6 +8,11 @@ from gatescope.graph.program import Program
 from gatescope.layers import Layer
 from gatescope.runtimes.layer_runner import LayerRunner
 
+_ROUNDS_TWICE = (
+    "Only the recurrent layers follow single rounding. The other operators run in the installed "
+    "LiteRT and round twice, so a board can differ there by a few codes."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Variant:
@@ -42,4 +47,6 @@ class Variant:
     def notes(self) -> tuple[str, ...]:
         """Every layer's notes, each after its layer's id, then the graph's."""
         own = (f"{part.layer.id}: {note}" for part in self.resolved for note in part.notes)
-        return (*own, *self.graph_notes)
+        rounds_once = any(part.runtime == "cmsis-nn-single-rounding" for part in self.resolved)
+        is_partial = rounds_once and len(self.program.steps) > len(self.runners)
+        return (*own, *self.graph_notes, *[_ROUNDS_TWICE] * is_partial)

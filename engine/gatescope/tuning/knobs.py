@@ -7,11 +7,12 @@ from itertools import product
 
 import numpy as np
 
+from gatescope.checking.overflow import OVERFLOWING, SUM_HEADROOM
 from gatescope.edits.fields import signal_format
 from gatescope.edits.options import defaults, has_effect
 from gatescope.edits.settings import EditValue
 from gatescope.edits.stack import producer_of
-from gatescope.layers import Array, Cell, Layer, Quantization, raw_sum_of, sum_of
+from gatescope.layers import Array, Cell, Layer, Quantization, Runtime, raw_sum_of, sum_of
 from gatescope.loading.tflite.graph import TfliteGraph
 from gatescope.quantize.calibration import Statistics
 from gatescope.quantize.formats import cell_exponent_for
@@ -51,7 +52,9 @@ def find_knobs(
         measure = partial(calibration.measure, reference.layers[layer.index])
         is_fed = only is None and producer_of(shipped, experiment.model.layers) is not None
         if has_effect("input_scale", layer.precision):
-            knobs += _signal_knobs(layer, measure(), is_fed, reference.layers[layer.index])
+            knobs += _signal_knobs(
+                layer, measure(), is_fed, reference.layers[layer.index], start.settings.runtime
+            )
         # Rounding the file's codes a second time can only move them further from their source.
         has_finer_weights = calibration.source or shipped.precision.startswith("float")
         if has_finer_weights and has_effect("weights", layer.precision):
@@ -83,7 +86,11 @@ def _cell_in(variant: Variant, layer: Layer) -> Cell:
 
 
 def _signal_knobs(
-    layer: Layer, measured: Sequence[Statistics], is_fed: bool, source: Layer
+    layer: Layer,
+    measured: Sequence[Statistics],
+    is_fed: bool,
+    source: Layer,
+    runtime: Runtime | None,
 ) -> Iterator[Knob]:
     cell = layer.cells[0]
     signals = [] if is_fed else ["input"]  # a fed layer's input is its producer's output
@@ -96,7 +103,8 @@ def _signal_knobs(
         yield _cell_knob(layer, max(part.peak("cell") for part in measured), source)
     if cell.layer_norm and cell.formats is not None:
         for gate in cell.gates:
-            yield _sum_knob(layer, gate, max(part.peak(raw_sum_of(gate)) for part in measured))
+            peak = max(part.peak(raw_sum_of(gate)) for part in measured)
+            yield _sum_knob(layer, gate, peak, needs_room=runtime == OVERFLOWING)
 
 
 def _range_knob(layer: Layer, signal: str, values: Array) -> Knob:
@@ -141,16 +149,23 @@ def _cell_knob(layer: Layer, peak: float, source: Layer) -> Knob:
     return Knob(f"{layer.id} cell range and clip", positions, reading, chancy=False, plain=True)
 
 
-def _sum_knob(layer: Layer, gate: str, peak: float) -> Knob:
+def _sum_knob(layer: Layer, gate: str, peak: float, needs_room: bool) -> Knob:
+    """With `needs_room`, the range stays so wide that the layer norm cannot overflow."""
     key = f"{layer.id}.{sum_of(gate)}_scale"
-    scales = [Quantization.symmetric(peak * factor, 16).scale for factor in (1.25, 0.7, 2, 4)]
+    factors = (SUM_HEADROOM, 2, 4) if needs_room else (1.25, 0.7, 2, 4)
+    scales = [Quantization.symmetric(peak * factor, 16).scale for factor in factors]
+
+    def safest(variant: Variant) -> list[Position]:
+        formats = _cell_in(variant, layer).formats
+        is_narrow = formats is not None and formats.sums[gate].scale < scales[0]
+        return [{key: scale} for scale in scales] if needs_room and is_narrow else []
 
     def reading(variant: Variant) -> str:
         formats = _cell_in(variant, layer).formats
         return _span(formats.sums.get(gate) if formats else None)
 
     title = f"{layer.id} {words(sum_of(gate)).lower()} range"
-    return Knob(title, lambda _: [{key: scale} for scale in scales], reading)
+    return Knob(title, lambda _: [{key: scale} for scale in scales], reading, safest=safest)
 
 
 def _weight_knobs(layer: Layer, has_source: bool) -> Iterator[Knob]:

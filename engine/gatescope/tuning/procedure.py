@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gatescope.compatibility import forgotten_state
 from gatescope.edits.settings import Settings
 from gatescope.errors import DataError, GatescopeError, UnsupportedError
 from gatescope.graph.program import Program
@@ -111,6 +112,10 @@ def tune(
     if experiment.data.generated:
         raise DataError("tuning needs real input: ranges fitted to a generated signal would harm")
     original, start = starting_points(experiment, experiment.checked(settings))
+
+    carried = [experiment.resolved(start)[k].layer for k in experiment.carried_layers]
+    if start.runtime and (finding := forgotten_state(carried, start.runtime)):
+        raise UnsupportedError(f"no scale can repair this. {finding.message} {finding.remedy}")
 
     def variant_of(chosen: Settings) -> Variant:
         variant = experiment.variant(chosen)

@@ -1,11 +1,15 @@
 """Everything can be reached without a mouse, and has a name for screen readers."""
 
+import re
 from collections import Counter
+from types import SimpleNamespace
 
+import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAccessible, QAction, QShortcut
 from PySide6.QtWidgets import QDialog, QFileDialog, QMenu, QWidget
 
+from gatescope_app.shell.keys import key_sequence
 from gatescope_app.shell.mnemonics import mnemonic
 from tests.support.window import open_layer, open_sample
 
@@ -57,6 +61,16 @@ def test_no_two_shortcuts_clash(window):
     keys += [key for shortcut in window.findChildren(QShortcut) for key in shortcut.keys()]  # noqa: SIM118
     bar = [f"Alt+{mnemonic(action.text()).upper()}" for action in window.menuBar().actions()]
     assert repeated([*(key.toString() for key in keys if not key.isEmpty()), *bar]) == set()
+
+
+@pytest.mark.parametrize("system", ["win32", "darwin"])
+def test_no_shortcut_is_the_system_s_own(window, monkeypatch, system):
+    keys = [key.toString() for a in window.findChildren(QAction) for key in a.shortcuts()]
+    monkeypatch.setattr("gatescope_app.shell.keys.sys", SimpleNamespace(platform=system))
+    there = [key_sequence(key).toString() for key in keys]
+    taken = {"win32": r"Ctrl\+Alt\+.*", "darwin": r"Ctrl\+([MH]|F5|Shift\+\d)|F11|Alt\+[A-Z]"}
+    assert [key for key in there if re.fullmatch(taken[system], key)] == []
+    assert repeated(filter(None, there)) == set()
 
 
 def test_controls_of_views_and_docks_have_names(window):

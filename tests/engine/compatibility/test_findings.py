@@ -50,6 +50,13 @@ def with_lowest_code(layer):
     return change.with_gates(layer, lowered)
 
 
+def with_wide_bias(layer):
+    def widened(name, gate):
+        return {"bias": replace(gate.bias, data=np.full_like(gate.bias.data, 1 << 31))}
+
+    return change.with_gates(layer, widened)
+
+
 def rnn_with(activation):
     return change.with_gates(make("float32", kind="rnn"), lambda *_: {"activation": activation})
 
@@ -73,6 +80,7 @@ def cases():
     linear = change.with_activation(floats, IDENTITY)
     one_step = with_origin(plain, single_step=True)
     stated = with_origin(plain, format="operator")
+    wide = change.integer_layer(0, precision="int16x8")
     rnn = both_ways(kind="rnn")
     projected_floats = make("float32", projection=5)
     return {
@@ -90,6 +98,12 @@ def cases():
         "hidden-unlike-output": (other_hidden, plain),
         "activation-ignored": (change.with_activation(plain, RELU), plain),
         "candidate-not-activated": (change.with_activation(floats, RELU), floats),
+        "float-candidate-not-activated": (
+            change.with_activation(floats, RELU),
+            change.with_activation(plain, RELU),
+        ),
+        "candidate-sigmoid": (change.with_activation(plain, RELU), plain),
+        "bias-beyond-32-bits": (with_wide_bias(wide), wide),
         "activation-none-stale": (linear, change.with_activation(floats, RELU)),
         "hybrid-in-micro": (hybrid, plain),
         "hybrid-weight-minus-128": (with_lowest_code(hybrid), with_lowest_code(plain)),

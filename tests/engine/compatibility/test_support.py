@@ -12,6 +12,7 @@ from tests.support.layers import noise
 
 TARGETS = ["LiteRT", "TFLite Micro", "NNAPI 1.0", "NNAPI 1.2", "NNAPI 1.3"]
 TARGETS += ["Arm NN CpuRef", "Arm NN Neon", "Arm NN CL", "ONE cpu", "ONE acl"]
+BUILDS = ["LiteRT on ARM64", "CMSIS-NN", "CMSIS-NN with single rounding", "LiteRT on Windows"]
 
 STEP = Origin("operator", "LSTM", "nnapi", single_step=True)
 SEQUENCE = Origin("operator", "UNIDIRECTIONAL_SEQUENCE_LSTM", "nnapi")
@@ -20,9 +21,11 @@ BOTH_WAYS = Origin("operator", "BIDIRECTIONAL_SEQUENCE_LSTM", "nnapi")
 
 def verdicts(layer):
     rows = support_of(layer)
-    assert [row.target for row in rows] == TARGETS
+    assert [row.target for row in rows] == TARGETS + BUILDS
     assert all(row.runs or row.reason.endswith(".") for row in rows)
-    return "".join("y" if row.runs else "-" for row in rows)
+    marks = "".join("y" if row.runs else "-" for row in rows)
+    assert marks[10:] == marks[0] + 2 * marks[1] + marks[0]  # each build as its family
+    return marks[:10]
 
 
 @pytest.mark.parametrize(

@@ -153,4 +153,4 @@ class FindingsView(ResultView):
 def _find_static(experiment: Experiment, settings: Settings, task: Task) -> list[Finding]:
     from gatescope.compatibility import static_findings
 
-    return static_findings(experiment.resolved(settings))
+    return static_findings(experiment.resolved(settings), experiment.carried_layers)

@@ -10,7 +10,8 @@ from gatescope.edits.fields import Field, format_fields, layer_fields
 from gatescope.edits.keys import Key, group_of
 from gatescope.edits.options import defaults
 from gatescope.edits.settings import PRECISION_CHOICES, EditValue, Settings, StateMode
-from gatescope.layers import Layer, Quantization
+from gatescope.layers import RUNTIMES, TARGETS, Layer, Quantization, Runtime
+from gatescope.layers.runtime import Device
 
 OWN_RUNTIME = "own"
 OPTIONS = ("cifg", "peephole", "projection", "layer_norm")
@@ -27,14 +28,18 @@ SECTIONS = {
     "weights": ("Weight ranges", False),
     "outputs": ("Rest of the model", False),
 }
-_RUNTIMES = (OWN_RUNTIME, "litert", "tflm", "nnapi", "armnn")
+_DEVICES = (OWN_RUNTIME, *get_args(Device))
 
 
 def form_fields(
-    session: Session, settings: Settings, layer: Layer, formats: Mapping[str, Quantization]
+    session: Session,
+    settings: Settings,
+    layer: Layer,
+    formats: Mapping[str, Quantization],
+    runtime: Runtime,
 ) -> dict[str, list[Field]]:
-    """By group. `layer` and `formats` are those that the settings give."""
-    groups = {"arithmetic": _arithmetic_fields(session, settings)}
+    """By group. `layer`, `formats` and `runtime` are those that the settings give."""
+    groups = {"arithmetic": _arithmetic_fields(session, settings, runtime)}
     for field in layer_fields(session.model.layers[layer.index], layer, settings):
         groups.setdefault(field.key.group, []).append(field)
     # One layer needs no precision of its own, and only portable has second products.
@@ -42,7 +47,7 @@ def form_fields(
     groups["arithmetic"] = [
         field
         for field in groups["arithmetic"]
-        if field.edited or not (field.disabled or field.name in idle)
+        if field.edited or field.name == "runtime" or not (field.disabled or field.name in idle)
     ]
     groups["outputs"] = [_after_owner(field) for field in format_fields(formats, settings)]
     if all(field.disabled and not field.edited for field in groups["bits"]):
@@ -54,7 +59,11 @@ def undoable_fields(session: Session, settings: Settings, layer: int) -> dict[st
     """For settings that give no layer at all: the choices that may be to blame."""
     model = session.model
     groups = form_fields(
-        session, settings, model.layers[layer], session.experiment.prepared.shipped_formats
+        session,
+        settings,
+        model.layers[layer],
+        session.experiment.prepared.shipped_formats,
+        model.layers[layer].origin.runtime,
     )
     return {
         group: [
@@ -94,11 +103,23 @@ def calibration_edits(layer: Layer, settings: Settings) -> dict[str, EditValue |
     return {f"{layer.id}.{name}": value for name, value in changes.items()}
 
 
-def _arithmetic_fields(session: Session, settings: Settings) -> list[Field]:
+def builds_for(device: str | None) -> tuple[Runtime, ...]:
+    """The usual one comes first."""
+    return tuple(runtime for runtime in TARGETS if RUNTIMES[runtime].device == device)
+
+
+def _arithmetic_fields(session: Session, settings: Settings, runtime: Runtime) -> list[Field]:
     def choice(name: str, hint: str, choices: tuple[str, ...], value: str, edited: bool) -> Field:
         key = Key(name, name.capitalize(), "calibration", str, hint, choices=choices)
         return Field(name, key, value, edited)
 
+    runtime = settings.runtime or runtime
+    device = settings.runtime and RUNTIMES[settings.runtime].device
+    hint = "Whose arithmetic to reproduce"
+    key = Key(
+        "runtime", "Build", "calibration", str, hint, choices=builds_for(device) or (runtime,)
+    )
+    build = Field("runtime", key, runtime, False)
     return [
         choice(
             "precision",
@@ -108,12 +129,13 @@ def _arithmetic_fields(session: Session, settings: Settings) -> list[Field]:
             settings.precision != "shipped",
         ),
         choice(
-            "runtime",
-            "Whose arithmetic to reproduce",
-            _RUNTIMES,
-            settings.runtime or OWN_RUNTIME,
+            "target",
+            "Where the model will run",
+            _DEVICES,
+            device or OWN_RUNTIME,
             settings.runtime is not None,
         ),
+        build if device else replace(build, disabled="Choose a target to see its builds."),
         choice(
             "state",
             "Whether each call of the model starts afresh or continues the one before",

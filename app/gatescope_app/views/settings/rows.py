@@ -5,7 +5,7 @@ from PySide6.QtGui import QKeyEvent, QWheelEvent
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSlider, QToolButton, QWidget
 
 from gatescope.edits.fields import Field
-from gatescope.layers import RUNTIME_NAMES
+from gatescope.layers import RUNTIMES
 from gatescope_app.views.settings.fields import OWN_RUNTIME
 from gatescope_app.views.settings.slider_scales import (
     TICKS_PER_OCTAVE,
@@ -28,7 +28,7 @@ from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.theme import GAP
 
 CHOICE_NAMES = {
-    **{str(runtime): name for runtime, name in RUNTIME_NAMES.items()},
+    **{str(runtime): build.label or build.name for runtime, build in RUNTIMES.items()},
     OWN_RUNTIME: "The file's own",
     "shipped": "As shipped",
     "minmax": "Min/max",
@@ -43,6 +43,7 @@ CHOICE_NAMES = {
     "carry": "Carried over",
 }
 _NUMBER_WIDTH, _CHOICE_WIDTH, _RESET_WIDTH = 82, 134, 16
+_BUILD_WIDTH = 196
 _RANGE_HEIGHT = 14
 _COST_TIP = (
     "What the toggles and probes do in float, against the unedited model: points of accuracy, "
@@ -149,15 +150,19 @@ class ChoiceRow(FieldRow):
         self.choices = _Choices()
         self.choices.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         super().__init__(field, self.choices, ElidedLabel(field.key.label))
-        for choice in field.key.choices:
-            self.choices.addItem(CHOICE_NAMES.get(choice, choice), choice)
         self.choices.currentIndexChanged.connect(lambda: self.request(self.choices.currentData()))
 
     def restyle(self) -> None:
         super().restyle()
-        self.choices.setFixedWidth(theme.current().scaled(_CHOICE_WIDTH))
+        width = _BUILD_WIDTH if self.field.name == "runtime" else _CHOICE_WIDTH
+        self.choices.setFixedWidth(theme.current().scaled(width))
 
     def show_value(self) -> None:
+        listed = tuple(map(self.choices.itemData, range(self.choices.count())))
+        if listed != tuple(self.field.key.choices):
+            self.choices.clear()
+            for choice in self.field.key.choices:
+                self.choices.addItem(CHOICE_NAMES.get(choice, choice), choice)
         self.choices.setCurrentIndex(self.choices.findData(self.field.value))
 
 

@@ -73,8 +73,11 @@ class SettingsForm(View):
         elif preview is not None and (preview.settings == settings or controller.is_dragging):
             self._asked = ""
             formats = preview.variant.program.formats
+            runtime = preview.variant.resolved[preview.layer.index].runtime
             self._present(
-                fields.form_fields(preview.session, preview.settings, preview.layer, formats)
+                fields.form_fields(
+                    preview.session, preview.settings, preview.layer, formats, runtime
+                )
             )
 
     def _show_refused(self, session: Session, settings: Settings, layer: int) -> None:
@@ -82,11 +85,11 @@ class SettingsForm(View):
 
         def work(_: Task) -> dict[str, list[Field]]:
             try:
-                resolved = session.experiment.resolved(settings)[layer].layer
+                resolved = session.experiment.resolved(settings)[layer]
             except GatescopeError:
                 return fields.undoable_fields(session, settings, layer)
             formats = session.experiment.prepared.shipped_formats
-            return fields.form_fields(session, settings, resolved, formats)
+            return fields.form_fields(session, settings, resolved.layer, formats, resolved.runtime)
 
         self._refused.request((session, settings, layer), work)
 
@@ -134,9 +137,11 @@ class SettingsForm(View):
         self._asked, settings = name, controller.settings
         if name == "precision":
             controller.set_settings(replace(settings, precision=value or "shipped"), "Precision")
+        elif name == "target":
+            usual = next(iter(fields.builds_for(value)), None)
+            controller.set_settings(replace(settings, runtime=usual), "Target")
         elif name == "runtime":
-            runtime = None if value == fields.OWN_RUNTIME else value
-            controller.set_settings(replace(settings, runtime=runtime), "Runtime")
+            controller.set_settings(replace(settings, runtime=value), "Build")
         elif name == "state":
             carries = session.model.graph.carries(session.experiment.data.groups)
             own = "carry" if carries else "reset"

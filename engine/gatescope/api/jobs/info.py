@@ -5,6 +5,7 @@ from typing import Any
 
 from gatescope.api.result import Account, JobResult, TextGrid, TextLine, note_lines
 from gatescope.api.session import Session
+from gatescope.comparison.targets import survey_targets
 from gatescope.compatibility import static_findings, support_of
 from gatescope.edits.fields import signal_format
 from gatescope.edits.resolve import Resolved
@@ -44,6 +45,7 @@ class InfoResult(JobResult):
         yield from note_lines(facts["notes"])
         for layer in facts["layers"]:
             yield from _layer_account(layer)
+        yield from _targets_account(facts)
         for finding in facts["findings"]:
             yield TextLine()
             yield TextLine("{severity}: {code} in layer{layer}".format(**finding), "strong")
@@ -51,9 +53,11 @@ class InfoResult(JobResult):
 
 
 def info(session: Session) -> InfoResult:
-    """Nothing runs unless an edit needs data, so this also describes what a runtime refuses."""
+    """This also describes what a runtime refuses. With an input, a sample runs for each target."""
     experiment = session.experiment
     model, resolved = session.model, experiment.resolved(session.settings)
+    carried = experiment.carried_layers
+    survey = survey_targets(experiment, session.settings, measure=not experiment.data.generated)
     facts = {
         "model": model.name,
         "format": model.format,
@@ -65,8 +69,10 @@ def info(session: Session) -> InfoResult:
         "assumptions": [asdict(assumption) for assumption in model.assumptions],
         "front_end": dict(session.data.front_end),
         "notes": [*model.notes, *(() if session.data.generated else session.data.notes)],
-        "layers": [_layer(part) for part in resolved],
-        "findings": [asdict(finding) for finding in static_findings(resolved)],
+        "layers": [_layer(part, part.layer.index in carried) for part in resolved],
+        "findings": [asdict(finding) for finding in static_findings(resolved, carried)],
+        "targets": [asdict(answer) for answer in survey.answers],
+        "target_notes": list(filter(None, (survey.basis, *survey.notes))),
     }
     return InfoResult(facts, session.data.front_end_lines())
 
@@ -89,7 +95,7 @@ def _port(port: Port) -> dict[str, Any]:
     }
 
 
-def _layer(part: Resolved) -> dict[str, Any]:
+def _layer(part: Resolved, carried: bool) -> dict[str, Any]:
     layer, cell = part.layer, part.layer.cells[0]
     activations = {name: str(gate.activation) for name, gate in cell.gates.items()}
     if layer.kind == "lstm":
@@ -116,7 +122,7 @@ def _layer(part: Resolved) -> dict[str, Any]:
         "options": _options(cell),
         "activations": activations,
         "scales": scales,
-        "support": [asdict(row) for row in support_of(layer)],
+        "support": [asdict(row) for row in support_of(layer, carried)],
         "notes": [*layer.origin.notes, *part.notes],
     }
 
@@ -169,10 +175,19 @@ def _layer_account(layer: dict[str, Any]) -> Account:
             for name, q in layer["scales"].items()
         )
         yield TextGrid(("signal", "scale", "zero point", "real range"), list(rows))
+
+
+def _targets_account(facts: dict[str, Any]) -> Account:
     yield TextLine()
-    support = (
-        (row["target"], ("yes" if row["runs"] else "no") + "*" * row["from_source"], row["reason"])
-        for row in layer["support"]
-    )
-    yield TextGrid(("will it run in", "", ""), list(support))
-    yield TextLine("  * known from the runtime's source only", "muted")
+    rows = [
+        (
+            row["device"].partition(",")[0],
+            row["target"],
+            row["answer"] + "*" * row["untested"],
+            row["reason"],
+        )
+        for row in facts["targets"]
+    ]
+    yield TextGrid(("will it run on", "build", "answer", ""), rows)
+    yield TextLine("  * by rules that have not been held against the real build", "muted")
+    yield from note_lines(facts["target_notes"])

@@ -83,7 +83,7 @@ def run(
     variant = experiment.variant(session.settings)
     defects = (
         f"layer{finding.layer}: {finding.message} {finding.remedy}"
-        for finding in static_findings(variant.resolved)
+        for finding in static_findings(variant.resolved, experiment.carried_layers)
         if finding.severity != "info"
     )
     notes = (*session.model.notes, *experiment.data.notes, *variant.notes, *defects)

@@ -4,12 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gatescope.compatibility import static_findings
+from gatescope.compatibility.findings import STATE_FORGOTTEN
+from gatescope.diagnosis.findings.builds import overflow_findings, priced
 from gatescope.diagnosis.findings.evidence import Evidence, at_most_warning
 from gatescope.diagnosis.findings.trials import best_fix
 from gatescope.diagnosis.wording import FLOAT_DB
 from gatescope.findings import Finding, Place
 from gatescope.util.progress import Progress
 from gatescope.util.text import percent
+
+_OUTSIDE_THE_SIMULATION = ("bias-scale-mismatch", STATE_FORGOTTEN, "layer-norm-overflows")
 
 
 def defect_findings(
@@ -19,20 +23,23 @@ def defect_findings(
     variant, shipped = evidence.simulation.variant, evidence.experiment.model.layers
     seen = {(finding.code, finding.layer) for finding in known}
     findings = []
-    for finding in static_findings(variant.resolved):
+    for finding in static_findings(variant.resolved, evidence.experiment.carried_layers):
         k = finding.layer
         if (finding.code, k) in seen:
             continue
         if k is not None and variant.layers[k].precision != shipped[k].precision:
             # The file is sound; only a conversion that has not been made would suffer.
             finding = replace(finding, severity=at_most_warning(finding.severity))
-        if finding.fix and finding.severity != "info":
+        if k is not None and finding.code == STATE_FORGOTTEN and finding.severity != "info":
+            finding = priced(evidence, finding, variant.resolved[k].runtime, progress)
+        elif finding.fix and finding.severity != "info":
             trial = best_fix(evidence, [finding.fix], progress)
             gain = max(min(trial.sqnr_db, FLOAT_DB) - evidence.sqnr_db, 0.0) if trial else None
             finding = replace(finding, cost_db=gain)
         findings.append(finding)
-    misread = [finding for finding in known if finding.code == "bias-scale-mismatch"]
-    explained_db = sum(finding.cost_db or 0.0 for finding in misread)
+    findings += overflow_findings(evidence, progress)
+    explaining = [f for f in (*known, *findings) if f.code in _OUTSIDE_THE_SIMULATION]
+    explained_db = sum(finding.cost_db or 0.0 for finding in explaining)
     return [*findings, *_unexplained(evidence, findings, explained_db)]
 
 

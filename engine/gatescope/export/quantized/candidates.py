@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from gatescope.checking.overflow import OVERFLOWING, can_overflow, wider_sums
 from gatescope.edits.settings import Settings
 from gatescope.errors import DataError, UnsupportedError
 from gatescope.export.preflight import fusion_obstacle
@@ -168,6 +169,14 @@ class Candidates:
             if why is not None and key not in settings.edits:
                 settings = settings.edited({key: "portable"})
                 self.notes.append(f"{layer.id} keeps 16 bits inside, because {why}.")
+        if settings.runtime == OVERFLOWING:
+            for part in self._whole.experiment.resolved_alone(settings):
+                if can_overflow(part.layer):
+                    wider = wider_sums(self._whole.experiment, settings, part.layer)
+                    settings = replace(settings, edits={**wider, **settings.edits})
+                    self.notes.append(
+                        f"{part.layer.id}'s gate sums have room for ARM64's layer norm."
+                    )
         return Choice(settings, Widths(8, request.io or "int8"))
 
     def _ranked(

@@ -9,12 +9,20 @@ import numpy as np
 
 from gatescope.checking.native import check_model
 from gatescope.checking.results import Check
+from gatescope.compatibility import forgotten_state
+from gatescope.compatibility.operators import overflow_risk, refused_operator
 from gatescope.edits.settings import Settings
 from gatescope.errors import UnsupportedError, WriteError
 from gatescope.export.locking import io_changes, locked_port_type
 from gatescope.export.loss import measure_loss
 from gatescope.export.options import Content
-from gatescope.export.preflight import KEEPS_STATE, check_sound
+from gatescope.export.preflight import (
+    KEEPS_STATE,
+    check_sound,
+    native_of,
+    stand_in_notes,
+    target_of,
+)
 from gatescope.export.quantized.c_array import c_files
 from gatescope.export.quantized.candidates import Candidates, UncheckedFile
 from gatescope.export.quantized.file import macs_per_step, operator_names
@@ -27,8 +35,9 @@ from gatescope.export.quantized.request import (
     SizePoint,
 )
 from gatescope.graph.structure import Graph
+from gatescope.host.installed_build import installed_build
 from gatescope.host.litert_interpreters import Target, installed
-from gatescope.layers import RUNTIME_NAMES, Array
+from gatescope.layers import RUNTIME_NAMES, Array, Runtime
 from gatescope.lowering.operations import LeftInFloat
 from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
@@ -37,6 +46,7 @@ from gatescope.util.progress import Progress, portion
 
 _GOLDEN_CALLS = 8  # of a model that streams
 _SOFTMAX = "The runtimes' SOFTMAX operators can differ by one code; all else gives the same codes."
+_SINGLE_ROUNDING = "The golden outputs of a C array are those of a build that rounds twice."
 _LOOP = (
     "The layers are loops. TFLite Micro has had their DYNAMIC_UPDATE_SLICE only since November "
     "2025, and copies the sequence at every step: for a microcontroller, try --streaming."
@@ -146,7 +156,8 @@ def _made(
     )
     contents = [chosen.content]
     if len(paths) > 1:
-        calls, arrays = _golden(_running(candidates, chosen, "litert"), fitting)
+        native = native_of(target_of(chosen.variant)) if runs_in_micro else "litert"
+        calls, arrays = _golden(_running(candidates, chosen, native), fitting)
         summary = f"{experiment.model.name}, {request.precision}"
         front_end = experiment.data.front_end
         contents = [
@@ -159,7 +170,7 @@ def _running(candidates: Candidates, chosen: UncheckedFile, runtime: Target) -> 
     """The file, with the variant that has this runtime's arithmetic."""
     choice, written, main = chosen.choice, chosen.outline.graph, chosen.file.main
     variant: Variant = candidates.variant(
-        replace(choice, settings=replace(choice.settings, runtime=runtime))
+        replace(choice, settings=replace(choice.settings, runtime=installed_build(runtime).runtime))
     )
     places = dict(
         zip((*written.inputs, *written.outputs), (*main.inputs, *main.outputs), strict=True)
@@ -187,9 +198,8 @@ def _checked(
     )
     needs_micro = any(layer.precision == "int16x8" for layer in layers)
     first: Target = "tflm" if needs_micro else "litert"
-    notes = [
-        n for layer in layers if layer.precision != "portable" for n in check_sound(layer, first)
-    ]
+    target = target_of(chosen.variant)
+    notes = _within_limits(candidates, chosen, target)
     checks = [
         check_model(_running(candidates, chosen, first), experiment, portion(progress, 0, 0.5))
     ]
@@ -199,15 +209,32 @@ def _checked(
         try:
             micro = _running(candidates, chosen, "tflm")
             checks.append(check_model(micro, experiment, portion(progress, 0.5, 1)))
-        except WriteError as error:
-            if is_portable:
+        except (UnsupportedError, WriteError) as error:
+            if is_portable or native_of(target) == "tflm":
                 raise
             notes.append(f"This file is not for TFLite Micro: {error}.")
     for check in checks:
         may_differ = "SOFTMAX" in names or chosen.choice.widths.ports == "float32"
-        if is_portable and check.max_error and not may_differ:
+        is_known = installed_build(check.runtime).is_known
+        if is_portable and check.max_error and is_known and not may_differ:
             raise WriteError(f"{RUNTIME_NAMES[check.runtime]} computes other codes than Gatescope")
+    if installed(native := native_of(target)):
+        notes += stand_in_notes(chosen.choice.settings.runtime, native)
+    notes += [_SINGLE_ROUNDING] * (target == "cmsis-nn-single-rounding")
     return checks, notes + [_SOFTMAX] * (is_portable and "SOFTMAX" in names)
+
+
+def _within_limits(candidates: Candidates, chosen: UncheckedFile, target: Runtime) -> list[str]:
+    """Refuse a file that the target would not run or would get wrong, and return any warnings."""
+    fused = [layer for layer in chosen.variant.layers if layer.precision != "portable"]
+    carried = candidates.scorer.experiment.carried_layers
+    streamed = [layer for layer in fused if candidates.one_step or layer.index in carried]
+    if finding := forgotten_state(streamed, target):
+        raise UnsupportedError(f"{finding.message} Choose the portable precision.")
+    if refusal := refused_operator(chosen.file.subgraphs, target):
+        raise UnsupportedError(f"{RUNTIME_NAMES[target]} would refuse the file. {refusal}")
+    notes = [note for layer in fused for note in check_sound(layer, target)]
+    return [*notes, *filter(None, [overflow_risk(chosen.file.subgraphs, target)])]
 
 
 def _left_in_float(candidates: Candidates) -> list[str]:
@@ -256,7 +283,7 @@ def _format(graph: Graph, tensor: int, source: int | None) -> PortFormat:
 
 
 def _golden(file: QuantizedFile, experiment: Experiment) -> tuple[int, dict[str, Array]]:
-    """How many calls the first sequence takes, and its inputs and LiteRT's outputs."""
+    """How many calls the first sequence takes, and its inputs and the runtime's outputs."""
     count = _GOLDEN_CALLS if experiment.carry else 1
     trip = file.trip(experiment, {name: x[:count] for name, x in experiment.data.groups[0].items()})
     main, results, arrays = file.file.main, file.run(trip), {}

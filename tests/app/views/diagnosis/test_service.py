@@ -161,7 +161,7 @@ def test_a_refused_layer_still_has_its_findings(window):
     assert controller.preview is None
     card = panel_of(window, "findings").cards[0]
     assert card.finding.code == "cell-scale-without-tanh"
-    assert not panel_of(window, "support").supports[0].runs
+    assert panel_of(window, "support").answers[0].answer == "refused"
     card.fix_button.click()
     controller.wait_until_idle()
     assert controller.preview is not None
@@ -171,13 +171,14 @@ def test_support_follows_the_toggles(window):
     controller = open_layer(window)
     panel = panel_of(window, "support")
     rows = {row.name.text(): row for row in panel.rows}
-    micro = rows["TFLite Micro"]
-    assert micro.answer.text() == "Yes"
+    micro = rows["TFLite Micro, reference"]
+    assert micro.answer.text() == "Differs"
+    assert micro.reason.text().startswith("Off by up to 1 code")
     assert not micro.basis.isVisible()
     assert rows["ONE cpu"].basis.isVisible()
     controller.edit({"layer0.cifg": True})
     controller.wait_until_idle()
-    assert micro.answer.text() == "No"
+    assert micro.answer.text() == "Refused"
     assert "CIFG" in micro.reason.text()
 
 

@@ -125,11 +125,15 @@ def test_a_simulated_gru_goes_portable_in_one_click_and_has_editable_scales(wind
 
 def test_precision_runtime_and_state_reach_the_run(window):
     controller = open_layer(window)
+    assert not field(window, "runtime").choices.isEnabled()
+    choose(window, "target", "Microcontroller")
+    assert window.status.arithmetic.label.text() == "int8, CMSIS-NN arithmetic"
+    assert field(window, "runtime").choices.count() == 3
     choose(window, "runtime", "tflm")
     assert window.status.arithmetic.label.text() == "int8, TFLite Micro arithmetic"
     choose(window, "state", "carry")
     assert controller.steps == 3 * 30
-    choose(window, "runtime", "own")
+    choose(window, "target", "own")
     choose(window, "precision", "shipped")
     assert recorded(controller).dtype == np.float32
     assert window.status.status.label.text() == "as shipped"
@@ -138,10 +142,11 @@ def test_precision_runtime_and_state_reach_the_run(window):
 def test_a_refused_combination_says_why_and_can_be_changed_back(window):
     controller = open_layer(window)
     choose(window, "precision", "int16x8")
+    choose(window, "target", "Phone")
     choose(window, "runtime", "nnapi")
     assert "NNAPI" in window.stage.state_page.detail.text()
     assert not window.tabs.isVisible()
-    field(window, "runtime").reset.click()
+    field(window, "target").reset.click()
     controller.wait_until_idle()
     assert window.tabs.isVisible()
 

@@ -22,7 +22,7 @@ def _of_dump(meaning: str, **more: Any) -> Any:
 def command(
     arguments: Arguments,
     against: Annotated[
-        TargetChoice | None, typer.Option(help="Another runtime, as for --runtime.", metavar="NAME")
+        TargetChoice | None, typer.Option(help="Another runtime's arithmetic.")
     ] = None,
     real: Annotated[bool, typer.Option("--real", help=_REAL_HELP)] = False,
     dump: Annotated[

@@ -35,7 +35,6 @@ TargetChoice: Any = Literal[TARGETS]
 _Precision = Literal[
     "shipped", "float32", "float16", "hybrid", "int8", "int16x8", "portable", "simulated"
 ]
-
 _MODEL_HELP = "A model file, an operator description or a .gatescope workspace."
 
 

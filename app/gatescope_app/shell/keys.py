@@ -9,7 +9,7 @@ from PySide6.QtGui import QKeySequence
 _ON_MACOS = {
     **{f"Alt+{letter}": f"Meta+{letter}" for letter in "CPJN"},
     "F11": "Ctrl+Meta+F",
-    "Ctrl+F5": "Shift+F5",
+    "Ctrl+F5": "Meta+R",
 }
 
 

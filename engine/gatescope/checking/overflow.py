@@ -1,7 +1,6 @@
 """Whether the data makes ARM64's int8 layer norm overflow, and the scales that prevent it."""
 
 from collections import Counter
-from collections.abc import Mapping
 
 import numpy as np
 

@@ -98,11 +98,12 @@ def _model_file(
 def _portable_file(
     experiment: Experiment, settings: Settings
 ) -> tuple[ModelFile, list[str]] | None:
-    from gatescope.export.preflight import target_of
+    from gatescope.export.preflight import native_of, target_of
     from gatescope.export.quantized.writing import portable_file
 
     try:
-        file = portable_file(experiment, settings, target_of(experiment.variant(settings)))
+        native = native_of(target_of(experiment.variant(settings)))
+        file = portable_file(experiment, settings, native)
     except (DataError, UnsupportedError):
         return None
     return file, ["The file that quantize would write was run. It shows its outputs only."]

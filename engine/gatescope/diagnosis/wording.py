@@ -21,6 +21,13 @@ WEIGHTS_UNMEASURED = (
     "Give the float source as the reference to include it."
 )
 
+#: The findings whose cost the simulation cannot show, each with the start of its sentence.
+UNSIMULATED = {
+    "bias-scale-mismatch": "Biases at the wrong scale cost",
+    "state-forgotten": "The state that is forgotten at every call costs",
+    "layer-norm-overflows": "The overflow in layer norm costs",
+}
+
 
 def price_sentence(cost_db: float, simulated: bool = False) -> str:
     return f"{'In simulation, that' if simulated else 'That'} costs {cost_db:.1f} dB."
@@ -122,9 +129,9 @@ def _blame(diagnosis: Diagnosis) -> Iterator[str]:
         return
     first, converted = diagnosis.causes[0], diagnosis.stages[1]
     incomplete = diagnosis.attribution.is_incomplete
-    misread = next((f for f in diagnosis.findings if f.code == "bias-scale-mismatch"), None)
-    if misread and misread.severity != "info":
-        yield f"Biases at the wrong scale cost {misread.cost_db:.1f} dB, in the real arithmetic."
+    outside = [f for f in diagnosis.findings if f.code in UNSIMULATED and f.severity != "info"]
+    if worst := max(outside, key=lambda finding: finding.cost_db or 0.0, default=None):
+        yield f"{UNSIMULATED[worst.code]} {worst.cost_db:.1f} dB, in the real arithmetic."
     elif incomplete:
         unexplained = percent(diagnosis.attribution.unexplained)
         yield f"{unexplained} of the error is unexplained: it arises in the runtime's arithmetic."

@@ -8,7 +8,7 @@ from gatescope.diagnosis.findings.evidence import Evidence, Fix, Suspect
 from gatescope.diagnosis.ranges import Distribution, SignalRange
 from gatescope.diagnosis.results import Switch
 from gatescope.diagnosis.wording import share_of
-from gatescope.layers import GATES, Layer, Quantization, raw_sum_of, sum_of
+from gatescope.layers import GATES, RUNTIMES, Layer, Quantization, raw_sum_of, sum_of
 from gatescope.quantize.floats import has_converter_clip
 from gatescope.quantize.formats import cell_exponent_for
 from gatescope.recognition.findings import narrow_cell_finding
@@ -25,7 +25,11 @@ def _peak(values: Distribution, clip: float = 0.0) -> float:
 def _highest_exponent(evidence: Evidence, layer: Layer) -> int:
     """In 8 bits, only TFLite Micro takes a cell beyond ±64."""
     runtime = evidence.simulation.variant.resolved[layer.index].runtime
-    return CELL_EXPONENTS[-1] if layer.precision in ("int8", "uint8") and runtime != "tflm" else 0
+    return (
+        CELL_EXPONENTS[-1]
+        if layer.precision in ("int8", "uint8") and RUNTIMES[runtime].family != "tflm"
+        else 0
+    )
 
 
 def _exponent_fixes(evidence: Evidence, layer: Layer, peak: float) -> list[Fix]:

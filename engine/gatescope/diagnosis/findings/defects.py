@@ -8,12 +8,10 @@ from gatescope.compatibility.findings import STATE_FORGOTTEN
 from gatescope.diagnosis.findings.builds import overflow_findings, priced
 from gatescope.diagnosis.findings.evidence import Evidence, at_most_warning
 from gatescope.diagnosis.findings.trials import best_fix
-from gatescope.diagnosis.wording import FLOAT_DB
+from gatescope.diagnosis.wording import FLOAT_DB, UNSIMULATED
 from gatescope.findings import Finding, Place
 from gatescope.util.progress import Progress
 from gatescope.util.text import percent
-
-_OUTSIDE_THE_SIMULATION = ("bias-scale-mismatch", STATE_FORGOTTEN, "layer-norm-overflows")
 
 
 def defect_findings(
@@ -38,7 +36,7 @@ def defect_findings(
             finding = replace(finding, cost_db=gain)
         findings.append(finding)
     findings += overflow_findings(evidence, progress)
-    explaining = [f for f in (*known, *findings) if f.code in _OUTSIDE_THE_SIMULATION]
+    explaining = [f for f in (*known, *findings) if f.code in UNSIMULATED]
     explained_db = sum(finding.cost_db or 0.0 for finding in explaining)
     return [*findings, *_unexplained(evidence, findings, explained_db)]
 

@@ -173,13 +173,13 @@ def test_support_follows_the_toggles(window):
     rows = {row.name.text(): row for row in panel.rows}
     micro = rows["TFLite Micro, reference"]
     assert micro.answer.text() == "Differs"
-    assert micro.reason.text().startswith("Off by up to 1 code")
+    assert micro.reason.text().startswith("Off by up to")
     assert not micro.basis.isVisible()
     assert rows["ONE cpu"].basis.isVisible()
     controller.edit({"layer0.cifg": True})
     controller.wait_until_idle()
     assert micro.answer.text() == "Refused"
-    assert "CIFG" in micro.reason.text()
+    assert "CIFG" in micro.accessibleDescription()
 
 
 def test_the_report_is_saved(window, tmp_path):

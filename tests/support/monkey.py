@@ -112,7 +112,7 @@ class Monkey:
             self._use(control)
 
     def point(self):
-        page = self.window.tabs.currentWidget()
+        page = self.window.tabs.page
         start, end = self._place_in(page), self._place_in(page)
         if page.isVisible() and (target := page.childAt(start)) and not _has_popup(target):
             start, end = target.mapFrom(page, start), target.mapFrom(page, end)

@@ -13,15 +13,16 @@ from gatescope_app.shell.keys import key_sequence
 from gatescope_app.shell.mnemonics import assign_mnemonics
 from gatescope_app.shell.pages import CentralArea, LazyPage, ViewFactory
 from gatescope_app.shell.view import View
+from gatescope_app.shell.view_tabs import GROUPS, VIEW_PLACES, ViewTabs
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import named, tooltip
+from gatescope_app.widgets.basic import tooltip
 from gatescope_app.widgets.dock import Dock
 
 #: Each menu's sections, in order. An action's place is "Menu/section".
 MENUS = {
     "File": ("open", "data", "save", "export", "quit"),
     "Edit": ("history", "options", "copy"),
-    "View": ("views", "zoom", "plots", "docks", "look"),
+    "View": (*GROUPS, "zoom", "plots", "docks", "look"),
     "Run": ("transport", "units", "sequences", "debug", "probes", "work"),
     "Tools": ("analyse", "repair"),
     "Learn": ("lessons", "steps", "present"),
@@ -59,14 +60,13 @@ class Shell(QMainWindow):
         self.toolbar.setObjectName("toolbar")
         self.toolbar.toggleViewAction().setVisible(False)
         self.addToolBar(self.toolbar)
-        self.tabs = named(QTabWidget(documentMode=True), "Views")
-        self.tabs.tabBar().setExpanding(False)
+        self.tabs = ViewTabs()
         self.stage = CentralArea(controller, self.tabs)
         self.setCentralWidget(self.stage)
         self.setDockOptions(QMainWindow.DockOption.AllowTabbedDocks)
         self.setTabPosition(Qt.DockWidgetArea.AllDockWidgetAreas, QTabWidget.TabPosition.North)
 
-        self.tabs.currentChanged.connect(self._announce_view)
+        self.tabs.chosen.connect(controller.show_view)
         controller.workspace_changed.connect(self._follow_view)
         controller.workspace_changed.connect(self.update_actions)
         controller.preview_changed.connect(self.update_actions)
@@ -91,13 +91,11 @@ class Shell(QMainWindow):
         return found
 
     def add_view(self, name: str, title: str, factory: ViewFactory) -> None:
-        """Add a tab. `name` is what `--view`, workspaces and `controller.show_view` use."""
+        """Add a tab. `name` is its key in `VIEW_PLACES`, and what `--view` and workspaces use."""
         self._pages[name] = page = LazyPage(self.controller, factory, title)
-        self.tabs.blockSignals(True)
-        number = self.tabs.addTab(page, title) + 1
-        self.tabs.blockSignals(False)
-        shortcut = f"Ctrl+{number}" if number < 10 else ()
-        self.add_action("View/views", title, lambda: self.controller.show_view(name), shortcut)
+        self.tabs.add(name, page)
+        place, show = VIEW_PLACES[name], partial(self.controller.show_view, name)
+        self.add_action(f"View/{place.group}", title, show, place.shortcut, tip=place.question)
         self._follow_view()
 
     def add_dock(
@@ -229,12 +227,8 @@ class Shell(QMainWindow):
         for dock in self.docks.values():
             dock.fit_title()
 
-    def _announce_view(self, index: int) -> None:
-        self.controller.show_view(self.view_names[index])
-
     def _follow_view(self) -> None:
-        if page := self._pages.get(self.controller.workspace.view):
-            self.tabs.setCurrentWidget(page)
+        self.tabs.show_view(self.controller.workspace.view)
 
 
 def always() -> None:

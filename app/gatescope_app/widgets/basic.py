@@ -36,6 +36,7 @@ Role = Literal[
     "link",
     "section",
     "flat",
+    "pills",
     "page",
     "rule",
     "banner",

@@ -184,7 +184,7 @@ def _add_probes(shell: Shell) -> None:
 
 def _add_export(shell: Shell) -> None:
     def on_current_view(run: Callable[[View], None]) -> None:
-        run(shell.view(shell.view_names[shell.tabs.currentIndex()]))
+        run(shell.view(shell.tabs.current))
 
     for text, shortcut, run in export.COMMANDS:
         place = "Edit/copy" if run is export.copy_picture else "File/export"

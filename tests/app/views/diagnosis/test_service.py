@@ -198,8 +198,8 @@ def test_the_clip_is_seen_as_the_cause_in_one_click(window, tmp_path):
     np.save(tmp_path / "x.npy", np.load(tuning / "data" / "accum_test.npy")[:60])
     sources = Sources(model=tuning / "accum0_clipped/int8.tflite", data=tmp_path / "x.npy")
     opened(window, sources, diagnose=True)
-    tabs = window.tabs.tabBar()
-    tab = tabs.tabRect(window.view_names.index("causes"))
+    tabs = window.tabs.groups
+    tab = tabs.tabRect([tabs.tabText(k) for k in range(tabs.count())].index("Causes"))
     QTest.mouseClick(tabs, Qt.MouseButton.LeftButton, pos=tab.center())
     window.controller.wait_until_idle()
     assert cells(window.view("causes").table, "Source")[0] == "cell clip"

@@ -37,7 +37,7 @@ def assert_shows(window, scene):
     """The controller limits what is out of range, so this also finds what does not exist."""
     controller, selection = window.controller, window.controller.selection
     assert controller.preview.settings == scene.settings
-    assert window.view_names[window.tabs.currentIndex()] == scene.view
+    assert window.tabs.current == scene.view
     assert shown_docks(window) == set(scene.panels)
     assert (selection.sequence, selection.signal) == (scene.sequence, scene.signal)
     assert (selection.unit, controller.cursor) == (scene.unit, scene.step)

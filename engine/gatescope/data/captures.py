@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 
 _TIME = r"(?:\d{4}-\d\d-\d\d[ T])?\d\d?:\d\d:\d\d(?:[.:,]\d{1,6})?"
 #: As the Arduino IDE and PlatformIO write it, and as terminals do, in brackets.
@@ -19,19 +20,46 @@ def without_stamps(text: str) -> str | None:
 
 
 def plotted_names(text: str) -> tuple[str, ...]:
-    """The names, if most lines read as "x:1.5, y:2" does."""
+    """The names, if most lines read as "x:1.5, y:2" does, or as ">x:1.5" with a line for each."""
     lines = _sample(text)
     counts = Counter(names for line in lines if (names := tuple(named_values(line))))
-    is_plotted = 2 * counts.total() > len(lines)
-    return counts.most_common(1)[0][0] if is_plotted else ()
+    if 2 * counts.total() <= len(lines):
+        return ()
+    ((usual, most),) = counts.most_common(1)
+    if len(usual) > 1:
+        return usual
+    return tuple(names[0] for names, count in counts.items() if len(names) == 1 and 2 * count > most)
+
+
+def plotted_rows(text: str, names: tuple[str, ...]) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line and its values in the order of `names`. Any other line becomes a comment."""
+    keys = [name.casefold() for name in names] if _differ_in_more_than_case(names) else names
+    row: dict[str, str] = {}
+    start, is_spread = 0, False
+    for number, line in enumerate(text.split("\n"), 1):
+        values = {k if keys is names else k.casefold(): v for k, v in named_values(line).items()}
+        if not values.keys() & set(keys):
+            yield from [(number, [f"# {line}"])] if line.strip() else []
+            continue
+        continues = is_spread and len(values) == 1 and not values.keys() & row.keys()
+        if row and not continues:
+            yield start, [row.get(key, "") for key in keys]
+        start, row = (start, row | values) if continues else (number, values)
+        is_spread = len(values) == 1
+    if row:
+        yield start, [row.get(key, "") for key in keys]
+
+
+def _differ_in_more_than_case(names: tuple[str, ...]) -> bool:
+    return len({name.casefold() for name in names}) == len(names)
 
 
 def named_values(line: str) -> dict[str, str]:
-    """Each value by its name; nothing unless the whole line is such pairs."""
+    """Each value by its name; nothing if the line has a number without one."""
     values, end = dict[str, str](), 0
     while (pair := _PAIR.match(line, end)) and pair[1] not in values:
         values[pair[1]], end = pair[2], pair.end()
-    return {} if line[end:].strip(" \t,;|") else values
+    return {} if re.search(r"\d", line[end:]) else values
 
 
 def _sample(text: str) -> list[str]:

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from gatescope.data.captures import named_values, plotted_names, without_stamps
+from gatescope.data.captures import plotted_names, plotted_rows, without_stamps
 from gatescope.data.limits import MAX_TEXT_BYTES
 from gatescope.data.numerals import is_value
 from gatescope.data.options import ImportOptions
@@ -41,7 +41,8 @@ def split_rows(text: str, options: ImportOptions) -> SplitText:
     if (plain := without_stamps(text)) is not None:
         text, notes = plain, ("Left out the serial monitor's time stamps.",)
     if options.delimiter == "auto" and (names := plotted_names(text)):
-        return SplitText(list(_plotted(text, names)), ",", notes, True, text.endswith("\n"))
+        rows = [Row(0, list(names)), *sorted(map(Row._make, plotted_rows(text, names)))]
+        return SplitText(rows, ",", notes, True, text.endswith("\n"))
     if text[:4].lower() == "sep=" and text[5:6] == "\n":  # Excel's own declaration
         delimiter, text = text[4], text[5:]
     else:
@@ -53,17 +54,6 @@ def split_rows(text: str, options: ImportOptions) -> SplitText:
         raise DataError(f"this is not a valid table ({error}); check its quotes") from error
     last_width = text.rstrip("\n ").rpartition("\n")[2].count(delimiter) + 1
     return SplitText(rows, delimiter, notes, bool(notes), text.endswith("\n"), last_width)
-
-
-def _plotted(text: str, names: tuple[str, ...]) -> Iterator[Row]:
-    """A header, and each line's values under their names. Any other line is one cell."""
-    yield Row(0, list(names))
-    for number, line in enumerate(text.split("\n"), 1):
-        values = named_values(line)
-        if values.keys() & set(names):
-            yield Row(number, [values.get(name, "") for name in names])
-        elif line.strip():
-            yield Row(number, [f"# {line}"])
 
 
 def _without_terminator(text: str, delimiter: str) -> str:

@@ -15,7 +15,7 @@ from gatescope.data.arrays import read_npz
 from gatescope.data.foreign import refuse_foreign
 from gatescope.data.numerals import Mark, evident_mark, is_value, parse
 from gatescope.data.options import ImportOptions, Scaler
-from gatescope.data.rows import read_text, split_rows
+from gatescope.data.rows import SAMPLE_ROWS, read_text, split_rows
 from gatescope.errors import DataError
 from gatescope.util.text import quoted
 
@@ -165,16 +165,27 @@ def _from_table(text: str) -> dict[str, Any]:
         rows = split_rows("\n".join(rest for _, rest in lines), ImportOptions()).rows
         return _without_repeats([(n, row.cells) for (n, _), row in zip(lines, rows, strict=False)])
     grid = [row.cells for row in split_rows(text, ImportOptions()).rows]
-    for index, cells in enumerate(grid):
-        if sum(_role(cell) not in (None, "names") for cell in cells) > 1:
-            body = [row for row in grid[index + 1 :] if any(map(is_value, row))]
-            grid = [[*cells], *([*row, *[""] * len(cells)] for row in body)]
-            grid = [list(column) for column in zip(*grid, strict=False)]
-            break
-    grid = [cells for cells in grid if any(cells)]
     if len(grid) == 2 and all(is_value(cell) for cells in grid for cell in cells):
         return {"mean": grid[0], "scale": grid[1]}
-    lists = [(c[0], c[1:]) for c in grid if c[1:] and _role(c[0]) not in (None, "names")]
-    width = len(lists[0][1]) if lists else 0
-    titles = (c[1:] for c in grid if len(c) == width + 1 and not any(map(is_value, c[1:])))
-    return _without_repeats(lists) | {"names": next(titles, ())}
+    for index, cells in enumerate(grid):
+        if sum(map(_is_statistic, cells)) > 1:  # a column for each, so turn them into rows
+            body = [row for row in grid[index + 1 :] if any(map(is_value, row))]
+            body = [[*row, *[""] * len(cells)] for row in body if row[0].lower() != "total"]
+            grid = [list(column) for column in zip(cells, *body, strict=False)]
+            break
+    rows = [(next(filter(_is_statistic, cells), ""), cells) for cells in grid]
+    lists = _without_repeats([(name, cells) for name, cells in rows if name and any(map(is_value, cells))])
+    stated = list(lists.values())
+    width = max(map(len, stated), default=0)
+    places = [k for k in range(width) if any(is_value(c[k]) for c in stated if k < len(c))]
+
+    def chosen(cells: list[str]) -> list[str]:
+        return [cells[k] if k < len(cells) else "" for k in places]
+
+    titles = (chosen(cells) for name, cells in rows[:SAMPLE_ROWS] if name not in lists)
+    names = next((cells for cells in titles if all(cells) and not any(map(is_value, cells))), ())
+    return {name: chosen(cells) for name, cells in lists.items()} | {"names": names}
+
+
+def _is_statistic(name: str) -> bool:
+    return _role(name) not in (None, "names")

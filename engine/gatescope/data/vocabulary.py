@@ -30,7 +30,7 @@ def read_vocabulary(path: Path, options: ImportOptions) -> dict[str, int]:
     if not is_json:
         refuse_foreign(path)
     text = read_text(path, options.encoding)
-    pairs = _from_json(text) if is_json else _from_lines(text)
+    pairs = _from_json(text) if is_json else _from_lines(text, path.suffix.lower() == ".csv")
     ids: dict[str, int] = {}
     for token, number in pairs:
         token, number = unicodedata.normalize("NFC", token), number + (options.first_id or 0)
@@ -79,13 +79,18 @@ def _held(content: Any) -> Any:
     return content
 
 
-def _from_lines(text: str) -> Pairs:
+def _from_lines(text: str, is_csv: bool) -> Pairs:
     """A token on each line, whose place is its id; or a table of tokens and ids."""
     lines = text.rstrip("\n").split("\n")
     filled = [line for line in lines if line.strip(" \t,;")]
-    if 2 * sum(bool(_NUMBER_BESIDE_TOKEN.search(line)) for line in filled) > len(filled):
+    heads = (re.split(r'[\t,;|" ]+', line.strip(' \t,;"')) for line in filled[:5])
+    has_header = any(len(cells) > 1 and any(map(_ID_NAME.fullmatch, cells)) for cells in heads)
+    if has_header or 2 * sum(bool(_NUMBER_BESIDE_TOKEN.search(line)) for line in filled) > len(filled):
         return _from_table(text)
     tokens = [line.strip(" \t") or line[:1] for line in lines]  # a space is a token too
+    if is_csv:
+        tokens = [re.sub(r'^"(.+)"$', lambda m: m[1].replace('""', '"'), t) for t in tokens]
+        tokens = tokens[bool(_TOKEN_NAME.fullmatch(tokens[0])) :]
     if blank := next((k for k, token in enumerate(tokens) if k and not token), None):
         raise DataError(
             f"line {blank + 1} is empty, and it is not clear whether it takes an id; remove it, "

@@ -26,6 +26,8 @@ MEAN, SCALE = (20.5, -1000.0), (2.0, 0.25)
         "{'mean': array([   20.5, -1000. ]), 'scale': array([2.  , 0.25])}",
         "const float MEAN[2] = {20.5f, -1000.0f};\nconst float STD[2] = {2.0f, 0.25f};",
         "mean: 20.5, -1000\nscale: 2, 0.25",
+        "a,b,stat,remark\n20.5,-1000,mean,checked\n2,0.25,scale,checked\n",
+        "feature,mean,scale\na,20.5,2\nb,-1000,0.25\nTotal,-979.5,2.25\n",
         "20.5 -1000\n2 0.25\n",
         "Scaler of run 4;;\n\nfeature;mean;std\na;20,5;2\n;;\nb;-1000;0,25\n",
         ",a,b\ncount,9,9\nmean,20.5,-1000\nstd,2,0.25\nmin,0,0\nmax,1,1\n",

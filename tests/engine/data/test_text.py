@@ -39,6 +39,8 @@ def ids(data):
         ("v.txt", "".join(f"{token} {number}\n" for token, number in reversed(IDS.items()))),
         ("v.csv", "Words;\n\nID;Token\n" + "".join(f"{n};{t}\n" for t, n in IDS.items())),
         ("v.csv", "".join(f'"{token}",{number}\n' for token, number in IDS.items())),
+        ("v.csv", "token,id,note\n" + "".join(f"{t},{n},seen\n" for t, n in IDS.items())),
+        ("v.csv", "".join(f'"{token}"\n' for token in ("Token", *TOKENS))),
         ("v.json", json.dumps(TOKENS)),
         ("v.json", json.dumps(IDS)),
         ("v.json", json.dumps(dict(enumerate(TOKENS)))),

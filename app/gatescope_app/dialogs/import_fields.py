@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from PySide6.QtCore import QSignalBlocker, Signal
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPlainTextEdit, QToolButton, QWidget
 
 from gatescope.data import ImportOptions, ImportPreview
@@ -18,6 +18,7 @@ from gatescope_app.dialogs.base import FieldForm
 from gatescope_app.dialogs.prompts import choose_path
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import button, column, label, named, row
+from gatescope_app.widgets.controls import SteadyComboBox
 from gatescope_app.widgets.theme import GAP, SPACE
 
 #: Each group's heading, in the form's order.
@@ -59,7 +60,7 @@ _EMPTY = {
     "columns": "all with numbers",
     "window": "whole",
     "hop": "the window",
-    "duration": "whole",
+    "duration": "whole; or seconds",
     "text_length": "as it is",
     "start_token": "none",
     "end_token": "none",
@@ -167,7 +168,7 @@ class OptionFields(QWidget):
                     box.clear()
                     box.addItems(suggestions.get(name, ("", *preview.columns)))
                     box.setEditText(text)
-        self._show_automatic(preview.dataset.front_end if preview.dataset else {})
+        self._show_automatic(preview.front_end)
 
     def _show_automatic(self, front_end: Mapping[str, Any]) -> None:
         """Let each field that is left automatic say what that came to."""
@@ -210,7 +211,8 @@ class OptionFields(QWidget):
             return switch
         is_name = option.type in (str, str | None) and option.metadata["group"] != "text"
         if get_origin(option.type) is Literal or is_name:
-            box = QComboBox(editable=is_name)
+            box = SteadyComboBox(editable=is_name)
+            box.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
             box.setSizeAdjustPolicy(
                 QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
             )

@@ -47,12 +47,14 @@ class Sparkline(SmallChart):
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.setFixedHeight(theme.current().scaled(110))
         self._signal: Array = np.zeros((1, 1))
+        self._subject = ""
 
-    def present(self, signal: Array | None) -> None:
+    def present(self, signal: Array | None, fits: bool) -> None:
         """`signal` is [time, features]."""
         self.setVisible(signal is not None and len(signal) > 1)
         if signal is not None:
             self._signal = signal
+            self._subject = "As the model gets it" if fits else "The file's features"
             self.update()
 
     def margins(self) -> Margins:
@@ -63,7 +65,7 @@ class Sparkline(SmallChart):
         chosen = np.linspace(0, features, min(features, MAX_CURVES), endpoint=False).astype(int)
         low, high = float(self._signal.min()), float(self._signal.max())
         caption = (
-            f"As the model gets it: {len(chosen)} of {features:,} features over "
+            f"{self._subject}: {len(chosen)} of {features:,} features over "
             f"{steps:,} steps; values from {low:.4g} to {high:.4g}"
         )
         whole = QRectF(self.rect()).adjusted(1, 1, -1, -1)
@@ -192,7 +194,7 @@ class ImportDialog(Dialog):
         self.expected.setText(result.expected)
         self.found.setText(result.found or "nothing readable")
         self.fields.offer(result)
-        self.plot.present(result.signal)
+        self.plot.present(result.signal, fits=result.error is None)
         if (result.columns, result.rows) != self._cells:
             self._cells = result.columns, result.rows
             self._fill_table(result)

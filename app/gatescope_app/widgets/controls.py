@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QComboBox, QSizePolicy, QToolButton, QWidget
 
 from gatescope_app.widgets import theme
@@ -33,6 +34,13 @@ class Segments(QWidget):
 
     def show_value(self, value: str) -> None:
         self.buttons[value].setChecked(True)
+
+
+class SteadyComboBox(QComboBox):
+    """A list in a form that scrolls. The wheel moves the form, and never changes the value."""
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
 
 
 class Chooser(QComboBox):

@@ -9,6 +9,7 @@ _TIME = r"(?:\d{4}-\d\d-\d\d[ T])?\d\d?:\d\d:\d\d(?:[.:,]\d{1,6})?"
 _STAMP = re.compile(rf"^[ \t]*(?:{_TIME} +-?>|\[{_TIME}\](?![,;\t]))[ \t]*", re.MULTILINE)
 _NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|inf|ovf)"
 _PAIR = re.compile(rf"[\s,;|>]*([^\W\d][\w.()/%°\[\] -]{{0,40}}?) ?[:=]\s*({_NUMBER})(?![^\s,;|])")
+_TAGGED = re.compile(rf"(.{{0,60}}[^\W\d]\w{{0,20}}:) +({_NUMBER})")
 _SAMPLE_CHARACTERS = 2**16
 
 
@@ -28,7 +29,9 @@ def plotted_names(text: str) -> tuple[str, ...]:
     ((usual, most),) = counts.most_common(1)
     if len(usual) > 1:
         return usual
-    return tuple(names[0] for names, count in counts.items() if len(names) == 1 and 2 * count > most)
+    return tuple(
+        names[0] for names, count in counts.items() if len(names) == 1 and 2 * count > most
+    )
 
 
 def plotted_rows(text: str, names: tuple[str, ...]) -> Iterator[tuple[int, list[str]]]:
@@ -60,6 +63,12 @@ def named_values(line: str) -> dict[str, str]:
     while (pair := _PAIR.match(line, end)) and pair[1] not in values:
         values[pair[1]], end = pair[2], pair.end()
     return {} if re.search(r"\d", line[end:]) else values
+
+
+def tag_apart(cells: list[str]) -> list[str]:
+    """The cells, with a first one such as "imu: 0.5" divided into its tag and its value."""
+    tagged = _TAGGED.fullmatch(cells[0])
+    return [*tagged.groups(), *cells[1:]] if tagged else cells
 
 
 def _sample(text: str) -> list[str]:

@@ -116,6 +116,10 @@ def _feature_columns(
     readings += [(each, features * (layout.length or 1)) for each in (plain, timeless)]
     fitting = (columns for columns, wanted in readings if columns and len(columns) == wanted)
     chosen = next(fitting, timeless or plain)
+    if needed := [column for column in chosen if column in taken]:
+        notes.append(
+            f"Column {table.listed(needed)} is a feature, since the model needs it as one."
+        )
     if len(chosen) == features and (rising := [k for k in chosen if _counts_time(table, k)]):
         notes.append(
             f"Column {table.listed(rising)} looks like a clock or an index, but the model needs "

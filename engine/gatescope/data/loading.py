@@ -85,7 +85,8 @@ def load_data(
             *_magnitude_notes(content),
         ),
     )
-    if options.vocabulary and not dataset.axes.token_name:  # it names the ids of an array
+    if options.vocabulary and not dataset.front_end.keys() & {"tokens", "audio"}:
+        # It names the ids of an array or a table.
         dataset = replace(dataset, axes=reader.tokenizer.axes())
     try:
         with reading(labels_place):
@@ -230,7 +231,9 @@ def _read(
 def _unused_notes(dataset: Dataset, options: ImportOptions) -> Iterator[str]:
     """Options for a kind of input that this is not."""
     for kind, key, groups in (("audio", "audio", STAGES["mfcc"]), ("text", "tokens", ("text",))):
-        unused = [flag(name) for name in options.given(*groups) if name != "vocabulary"]
+        unused = [flag(name) for name in options.given(*groups)]
+        if "audio" not in dataset.front_end and "--vocabulary" in unused:
+            unused.remove("--vocabulary")
         if unused and key not in dataset.front_end:
             yield f"The main input is not {kind}, so it makes no use of {', '.join(unused)}."
 

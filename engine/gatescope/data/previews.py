@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from gatescope.util.text import counted, visible
 
 PREVIEW_ROWS = 20
 PREVIEW_COLUMNS = 64
+_PLOTTED_STEPS = 1000
 _TEXT_GROUPS = ("text", "windows")
 
 
@@ -39,6 +41,7 @@ class ImportPreview:
     dataset: Dataset | None = None  # the result, unless there is an error
     signal: Array | None = None  # [time, features]: the start of the first sequence, in real values
     error: str | None = None
+    front_end: Mapping[str, Any] = field(default_factory=dict)  # as in `Dataset`
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -63,21 +66,39 @@ def preview(
     try:
         dataset = load_data(given, model, options, labels, inputs)
     except DataError as error:
-        return replace(result, error=str(error))
+        if isinstance(given, TypedText) or "audio" not in result.groups:
+            return replace(result, error=str(error))
+        return replace(_with_first_recording(result, Path(given), reader), error=str(error))
+    result = replace(result, dataset=dataset, front_end=dataset.front_end)
     signal = _first_steps(dataset, layout)
     if tokens := dataset.tokens(0, model.graph.streaming)[:PREVIEW_COLUMNS]:
         ids = signal.argmax(1) if signal.shape[1] > 1 else signal[:, 0]
-        rows = tuple(
-            (visible(token), f"{number:.0f}") for token, number in zip(tokens, ids, strict=False)
-        )
-        result = replace(result, columns=("token", "id"), rows=rows)
-        return replace(result, dataset=dataset)
-    if not result.rows:
-        corner = signal[:PREVIEW_ROWS, :PREVIEW_COLUMNS]
-        steps = tuple(tuple(f"{value:.5g}" for value in step) for step in corner)
-        names = list(dataset.axes.feature_names[:PREVIEW_COLUMNS]) or [""] * corner.shape[1]
-        result = replace(result, columns=_titles(names), rows=steps)
-    return replace(result, dataset=dataset, signal=signal)
+        pairs = zip(tokens, ids, strict=False)
+        rows = tuple((visible(token), f"{number:.0f}") for token, number in pairs)
+        return replace(result, columns=("token", "id"), rows=rows)
+    return _with_steps(result, signal, dataset.axes.feature_names)
+
+
+def _with_steps(result: ImportPreview, signal: Array, names: tuple[str, ...]) -> ImportPreview:
+    if result.rows:
+        return replace(result, signal=signal)
+    corner = signal[:PREVIEW_ROWS, :PREVIEW_COLUMNS]
+    rows = tuple(tuple(f"{value:.5g}" for value in step) for step in corner)
+    columns = _titles(list(names[:PREVIEW_COLUMNS]) or [""] * corner.shape[1])
+    return replace(result, columns=columns, rows=rows, signal=signal)
+
+
+def _with_first_recording(result: ImportPreview, path: Path, reader: FileReader) -> ImportPreview:
+    """With the first file's features, which help most while they do not fit yet."""
+    try:
+        with reading(path):
+            source = reader.read(data_files(path, reader.options)[0][0] if path.is_dir() else path)
+    except DataError:
+        return result
+    signal = np.array(source.blocks[0].values[0, :_PLOTTED_STEPS])
+    return _with_steps(
+        replace(result, front_end=source.front_end), signal, source.axes.feature_names
+    )
 
 
 def _titles(names: list[str]) -> tuple[str, ...]:
@@ -130,7 +151,7 @@ def _described(blank: ImportPreview, path: Path, reader: FileReader) -> ImportPr
     return result
 
 
-def _first_steps(dataset: Dataset, layout: Layout, most: int = 1000) -> Array:
+def _first_steps(dataset: Dataset, layout: Layout, most: int = _PLOTTED_STEPS) -> Array:
     calls = dataset.groups[0][layout.port.name][: most if layout.streaming else 1]
     steps = layout.steps_of(calls)[:most]
     if layout.port.quantization is not None and steps.dtype.kind != "f":

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from gatescope.data.captures import plotted_names, plotted_rows, without_stamps
+from gatescope.data.captures import plotted_names, plotted_rows, tag_apart, without_stamps
 from gatescope.data.limits import MAX_TEXT_BYTES
 from gatescope.data.numerals import is_value
 from gatescope.data.options import ImportOptions
@@ -53,7 +53,14 @@ def split_rows(text: str, options: ImportOptions) -> SplitText:
     except csv.Error as error:
         raise DataError(f"this is not a valid table ({error}); check its quotes") from error
     last_width = text.rstrip("\n ").rpartition("\n")[2].count(delimiter) + 1
-    return SplitText(rows, delimiter, notes, bool(notes), text.endswith("\n"), last_width)
+    head = [row.cells for row in rows[:SAMPLE_ROWS]]
+    is_tagged = 2 * sum(tag_apart(cells) is not cells for cells in head) > len(head)
+    if is_tagged:
+        rows = [Row(line, tag_apart(cells)) for line, cells in rows]
+    is_capture = bool(notes) or is_tagged
+    return SplitText(
+        rows, delimiter, notes, is_capture, text.endswith("\n"), last_width + is_tagged
+    )
 
 
 def _without_terminator(text: str, delimiter: str) -> str:

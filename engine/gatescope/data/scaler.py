@@ -173,8 +173,10 @@ def _from_table(text: str) -> dict[str, Any]:
             body = [[*row, *[""] * len(cells)] for row in body if row[0].lower() != "total"]
             grid = [list(column) for column in zip(cells, *body, strict=False)]
             break
-    rows = [(next(filter(_is_statistic, cells), ""), cells) for cells in grid]
-    lists = _without_repeats([(name, cells) for name, cells in rows if name and any(map(is_value, cells))])
+    titled = [(next(filter(_is_statistic, cells), ""), cells) for cells in grid]
+    lists = _without_repeats(
+        [(name, cells) for name, cells in titled if name and any(map(is_value, cells))]
+    )
     stated = list(lists.values())
     width = max(map(len, stated), default=0)
     places = [k for k in range(width) if any(is_value(c[k]) for c in stated if k < len(c))]
@@ -182,7 +184,7 @@ def _from_table(text: str) -> dict[str, Any]:
     def chosen(cells: list[str]) -> list[str]:
         return [cells[k] if k < len(cells) else "" for k in places]
 
-    titles = (chosen(cells) for name, cells in rows[:SAMPLE_ROWS] if name not in lists)
+    titles = (chosen(cells) for name, cells in titled[:SAMPLE_ROWS] if name not in lists)
     names = next((cells for cells in titles if all(cells) and not any(map(is_value, cells))), ())
     return {name: chosen(cells) for name, cells in lists.items()} | {"names": names}
 

@@ -263,7 +263,7 @@ def _drop_cut_lines(
 
     first, last = body[0], body[-1]
     is_short = len(first.cells) < len(body[1].cells) or not first.cells[0]
-    if (text.is_capture or not header) and is_short and not is_whole(first) and is_whole(body[1]):
+    if (text.is_capture or (is_short and not header)) and not is_whole(first) and is_whole(body[1]):
         yield f"Left out line {body.pop(0).line}, which starts in the middle of a row."
     if last is not text.rows[-1] or _SUMMARY.fullmatch(last.cells[0]) or not is_whole(body[-2]):
         return

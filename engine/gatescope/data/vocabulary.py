@@ -85,7 +85,9 @@ def _from_lines(text: str, is_csv: bool) -> Pairs:
     filled = [line for line in lines if line.strip(" \t,;")]
     heads = (re.split(r'[\t,;|" ]+', line.strip(' \t,;"')) for line in filled[:5])
     has_header = any(len(cells) > 1 and any(map(_ID_NAME.fullmatch, cells)) for cells in heads)
-    if has_header or 2 * sum(bool(_NUMBER_BESIDE_TOKEN.search(line)) for line in filled) > len(filled):
+    if has_header or 2 * sum(bool(_NUMBER_BESIDE_TOKEN.search(line)) for line in filled) > len(
+        filled
+    ):
         return _from_table(text)
     tokens = [line.strip(" \t") or line[:1] for line in lines]  # a space is a token too
     if is_csv:

@@ -26,6 +26,8 @@ def test_a_folder_of_recordings_gets_its_front_end_in_the_dialog(window):
     shown = dialog(window, ImportDialog)
     editors = shown.fields.editors
     assert "44,100 Hz" in shown.found.text()
+    assert not shown.confirm.isEnabled()
+    assert editors["frame_hop"].placeholderText() == "441 (auto)"
     editors["audio"].setCurrentText("MFCC")
     editors["preset"].setCurrentText("librosa")
     typed = {"sample_rate": 16000, "duration": 0.4, "frame_hop": 160, "fft_size": 512}

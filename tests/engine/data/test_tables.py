@@ -118,6 +118,8 @@ NAMED = ["x:0.5,y:-1.25", "x:1200.5,y:2", "x:3,y:0.004"]
         ],
         [f"10:00:00.100 > {row}" for row in ("25", *ROWS, "0.")],
         NAMED,
+        ["Booting", *(f"I (120) imu: {row}" for row in ROWS)],
+        ["0.100 -> 7,8", *(f"10:00:00.200 -> {row}" for row in ROWS)],
         [NAMED[0].upper(), *(f"{row}, still" for row in NAMED[1:])],
         [f">{pair}" for row in NAMED for pair in row.split(",")],
         ["-0.3", "Booting...", *(row.replace(",", "\t").replace(":", ": ") for row in NAMED)],

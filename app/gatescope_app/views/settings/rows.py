@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QSignalBlocker, QSize, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QWheelEvent
-from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSlider, QToolButton, QWidget
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QSlider, QToolButton, QWidget
 
 from gatescope.edits.fields import Field
 from gatescope.layers import RUNTIMES
@@ -24,6 +24,7 @@ from gatescope_app.widgets.basic import (
     set_role,
     tooltip,
 )
+from gatescope_app.widgets.controls import SteadyComboBox
 from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.theme import GAP
 
@@ -140,14 +141,9 @@ class SwitchRow(FieldRow):
         self.switch.setChecked(bool(self.field.value))
 
 
-class _Choices(QComboBox):
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        event.ignore()  # scrolling the panel must not edit the model
-
-
 class ChoiceRow(FieldRow):
     def __init__(self, field: Field) -> None:
-        self.choices = _Choices()
+        self.choices = SteadyComboBox()
         self.choices.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         super().__init__(field, self.choices, ElidedLabel(field.key.label))
         self.choices.currentIndexChanged.connect(lambda: self.request(self.choices.currentData()))

@@ -31,6 +31,7 @@ from gatescope_app.views.cell.curve import CurveStrip
 from gatescope_app.views.cell.stage_list import ListHead
 from gatescope_app.views.diagnosis.matrix import WeightMapPlot
 from gatescope_app.views.diagnosis.service import DiagnosisService
+from gatescope_app.views.model.canvas import OutlineCanvas
 from gatescope_app.views.signals.maps import SignalMap
 from gatescope_app.views.signals.state import PlotState
 from gatescope_app.widgets.controls import Section, Segments
@@ -119,6 +120,9 @@ def _data_of(widget):
         yield from (widget.accessibleDescription(), *widget.plotted_rows())
     elif isinstance(widget, Canvas):
         yield from (widget.snapshot.place, widget.snapshot.note, *widget.snapshot.values.items())
+    elif isinstance(widget, OutlineCanvas):
+        yield from (widget.current, widget.is_stale, *widget.captions.values())
+        yield from (card.tip for card in widget.cards)
     elif isinstance(widget, ListHead):
         yield widget.title
     elif isinstance(widget, QTreeWidget):

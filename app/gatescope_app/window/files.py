@@ -85,10 +85,23 @@ class FileCommands:
             alone = replace(sources, data=None, text=None, labels=None, inputs={})
             self._controller.open(replace(alone, options=ImportOptions()), settings, then=ask)
 
-        self._controller.open(sources, settings, then=then, failed=retry)
+        def begin() -> None:
+            self._choose_view()
+            if then:
+                then()
+
+        self._controller.open(sources, settings, then=begin, failed=retry)
 
     def open_sample(self, sample: SampleModel) -> None:
         self._document.after_asking(lambda: self.open_sources(Sources.of_sample(sample)))
+
+    def _choose_view(self) -> None:
+        """Several layers open on the graph, which says little about a single one."""
+        controller, session = self._controller, self._controller.session
+        if session and len(session.model.layers) > 1:
+            controller.show_view("model")
+        elif controller.workspace.view == "model":
+            controller.show_view("gates")
 
     def _add_opening_actions(self) -> None:
         shell = self._shell

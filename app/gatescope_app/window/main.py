@@ -192,12 +192,14 @@ def _install_features(shell: Shell) -> None:
     from gatescope_app.views.compare import feature as compare
     from gatescope_app.views.diagnosis import feature as diagnosis
     from gatescope_app.views.lessons import feature as lessons
+    from gatescope_app.views.model import feature as model
     from gatescope_app.views.repair import feature as repair
     from gatescope_app.views.signals import feature as signals
 
     signals.install(shell)
     diagnosis.install(shell)
     cell.install(shell)
+    model.install(shell)
     diagnosis.install_panels(shell)
     compare.install(shell)
     repair.install(shell)

@@ -29,7 +29,7 @@ def schedule(
     if inner := frozenset().union(*(cut.operators for cut in cuts)).intersection(positions):
         label = graph.operators[min(inner)].label
         raise UnsupportedError(f"it reads a value from inside a recurrent layer's {label}")
-    rounds = _rounds(graph, goals, known, {t: reads[cut] for t, cut in writers.items()})
+    rounds = rounds_of(graph, goals, known, {t: reads[cut] for t, cut in writers.items()})
 
     results: defaultdict[int, set[int]] = defaultdict(set)  # of each round's segment
     for tensor in {*goals, *_handed_on(graph, positions, rounds, [*known, *writers])}:
@@ -53,7 +53,7 @@ def _computed_reads(graph: Graph, cut: Cut) -> list[int]:
     return [link.tensor for link in cut.reads if fixed_value(graph, link) is None]
 
 
-def _rounds(
+def rounds_of(
     graph: Graph, goals: Sequence[int], given: set[int], written: Mapping[int, Sequence[int]]
 ) -> dict[int, int]:
     """For each tensor that the goals need: the most layers that lie on a path to it.

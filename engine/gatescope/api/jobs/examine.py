@@ -15,7 +15,8 @@ from gatescope.edits.settings import Settings
 from gatescope.util.progress import Progress, portion
 
 if TYPE_CHECKING:
-    from gatescope.diagnosis import Diagnosis, Ranking
+    from gatescope.diagnosis import Diagnosis, LayerError, Ranking
+    from gatescope.run.experiment import Experiment
     from gatescope.run.sampling import Sample
 
 #: In unit-steps. Ranking takes two passes over its data, and diagnosing some thirty a layer.
@@ -34,6 +35,27 @@ class Examination:
     ranking: Ranking
     diagnosed: Sample
     diagnosis: Diagnosis | None = None  # it follows the ranking
+
+
+@dataclass(frozen=True, eq=False)
+class LayerErrors:
+    """Each layer's error on a sample of the data."""
+
+    sample: Sample
+    layers: tuple[LayerError, ...]
+
+
+def measure_layers(experiment: Experiment, settings: Settings, progress: Progress) -> LayerErrors:
+    """One pass, over the sample that the verdict is given on."""
+    from gatescope.diagnosis.ablation import Simulation
+    from gatescope.diagnosis.layer_statistics import survey
+    from gatescope.diagnosis.sampling import affordable_sample
+    from gatescope.run.parallel import ParallelScorer
+
+    sample = affordable_sample(experiment, RANKING_BUDGET)
+    simulation = Simulation(sample.experiment, settings)
+    watched = survey(simulation, ParallelScorer(sample.experiment, simulation.reference), progress)
+    return LayerErrors(sample, tuple(layer.error for layer in watched.layers))
 
 
 def examine(

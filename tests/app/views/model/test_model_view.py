@@ -1,0 +1,71 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QSizeF, Qt
+from PySide6.QtTest import QTest
+
+import gatescope
+from gatescope.graph.outline import outline_of
+from gatescope_app.shell import export
+from gatescope_app.views.diagnosis.service import DiagnosisService
+from gatescope_app.views.model.placement import least_height, place
+from tests.support.freshness import assert_fresh
+from tests.support.onnx_models import noise
+from tests.support.stacked import forked_model
+from tests.support.window import diagnose_only_when_asked, drop, press
+
+
+@pytest.fixture
+def view(window, tmp_path):
+    """The forked model, with a far too coarse output in its last layer."""
+    diagnose_only_when_asked(window)
+    np.savez(tmp_path / "x.npz", x=noise(40, 1, 1, 3))
+    drop(window, forked_model(tmp_path), tmp_path / "x.npz")
+    window.controller.edit({"layer2.hidden_scale": 0.5})
+    window.controller.wait_until_idle()
+    return window.view("model")
+
+
+def test_several_layers_open_on_the_graph_and_a_click_opens_the_worst(window, view):
+    assert view.isVisible()
+    assert view.worst.text() == "Open the worst: layer2"
+    centre = view.canvas.box_of(2).center()
+    assert "block2" in view.canvas.tip_at(centre)
+    QTest.mouseClick(view.canvas, Qt.MouseButton.LeftButton, pos=centre.toPoint())
+    window.controller.wait_until_idle()
+    assert (window.tabs.current, window.controller.preview.layer.index) == ("gates", 2)
+
+
+def test_errors_need_no_diagnosis_and_equal_it_and_its_findings_follow(window, view):
+    _, *before = view.plotted_rows()
+    assert [row[7] for row in before] == [None] * 3
+    assert before[0][6] == np.inf  # the first layer inherits nothing
+    assert before[2][5] < 10 < before[1][5]
+    DiagnosisService.of(window.controller).run()
+    window.controller.wait_until_idle()
+    _, *after = view.plotted_rows()
+    np.testing.assert_allclose([row[4:7] for row in after], [row[4:7] for row in before])
+    assert view.canvas.cards[2].severity == "error"
+    assert view.canvas.cards[2].problem
+
+
+def test_it_works_by_keyboard_follows_edits_and_saves(window, view):
+    view.canvas.setFocus()
+    press(window, Qt.Key.Key_Down)
+    assert (window.controller.selection.layer, window.controller.selection.unit) == (1, 0)
+    assert b"layer2" in export.render_svg(view)
+    window.controller.undo()
+    assert_fresh(window, ["model"])
+    view.canvas.setFocus()
+    press(window, Qt.Key.Key_Return)
+    assert window.tabs.current == "gates"
+
+
+@pytest.mark.parametrize("width", [320, 800])
+def test_nodes_never_overlap_or_leave_the_canvas(tmp_path, width):
+    outline = outline_of(gatescope.load(forked_model(tmp_path)).graph)
+    height = least_height(outline, width)
+    boxes = place(outline, QSizeF(width, height), 1.0).boxes.values()
+    assert not any(one.intersects(other) for one, other in combinations(boxes, 2))
+    assert all(0 <= b.left() < b.right() <= width and b.bottom() <= height for b in boxes)

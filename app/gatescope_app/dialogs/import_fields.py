@@ -62,6 +62,7 @@ _EMPTY = {
     "hop": "the window",
     "duration": "whole; or seconds",
     "text_length": "as it is",
+    "first_id": "0",
     "start_token": "none",
     "end_token": "none",
 }
@@ -105,7 +106,7 @@ class ScalerField(QWidget):
     def __init__(self, scaler: Scaler | None, start: Path | None) -> None:
         super().__init__()
         self.entry = named(QPlainTextEdit(scaler_text(scaler) if scaler else ""), "Scaler")
-        self.entry.setPlaceholderText("mean: 20.5, 1013\nscale: 6.2, 8.4")
+        self.entry.setPlaceholderText("none; or paste, as in\nmean: 20.5, 1013\nscale: 6.2, 8.4")
         self.entry.setTabChangesFocus(True)
         self.entry.setFixedHeight(5 * self.fontMetrics().height())
         self.entry.textChanged.connect(self.changed)
@@ -138,11 +139,13 @@ class OptionFields(QWidget):
         super().__init__()
         self.editors: dict[str, Editor] = {}
         self._groups: dict[str, QWidget] = {}
+        self._forms: dict[str, FieldForm] = {}
         self._folder, self._options = folder, options
         by_name = {option.name: option for option in fields(ImportOptions)}
         for group, heading in _HEADINGS.items():
             layout = column(label(heading, "heading"), spacing=GAP)
             form, self._groups[group] = FieldForm(layout), QWidget()
+            self._forms[group] = form
             self._groups[group].hide()
             self._groups[group].setLayout(layout)
             for name in ImportOptions.names(group):
@@ -160,6 +163,9 @@ class OptionFields(QWidget):
             group.setVisible(
                 (name in preview.groups and has_choice) or bool(self._options.given(name))
             )
+        has_axes = not {"audio", "text"} & set(preview.groups) or "table" in preview.groups
+        transpose = self.editors["transpose"]
+        self._forms["windows"].setRowVisible(transpose, has_axes or self._options.transpose)
         suggestions = {"array": preview.arrays, "encoding": _ENCODINGS}
         for name, box in self.editors.items():
             if isinstance(box, QComboBox) and box.isEditable() and not box.hasFocus():

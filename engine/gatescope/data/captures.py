@@ -7,7 +7,7 @@ from collections.abc import Iterator
 _TIME = r"(?:\d{4}-\d\d-\d\d[ T])?\d\d?:\d\d:\d\d(?:[.:,]\d{1,6})?"
 #: As the Arduino IDE and PlatformIO write it, and as terminals do, in brackets.
 _STAMP = re.compile(rf"^[ \t]*(?:{_TIME} +-?>|\[{_TIME}\](?![,;\t]))[ \t]*", re.MULTILINE)
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|inf|ovf)"
+_NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|nan|inf|ovf)"
 _PAIR = re.compile(rf"[\s,;|>]*([^\W\d][\w.()/%°\[\] -]{{0,40}}?) ?[:=]\s*({_NUMBER})(?![^\s,;|])")
 _TAGGED = re.compile(rf"(.{{0,60}}[^\W\d]\w{{0,20}}:) +({_NUMBER})")
 _SAMPLE_CHARACTERS = 2**16

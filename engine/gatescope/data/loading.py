@@ -236,6 +236,8 @@ def _unused_notes(dataset: Dataset, options: ImportOptions) -> Iterator[str]:
             unused.remove("--vocabulary")
         if unused and key not in dataset.front_end:
             yield f"The main input is not {kind}, so it makes no use of {', '.join(unused)}."
+        if options.transpose and key in dataset.front_end:
+            yield f"The main input is {kind}, so it makes no use of --transpose."
 
 
 def _from_list(sequences: list[Array], layout: Layout, options: ImportOptions) -> RawInput:

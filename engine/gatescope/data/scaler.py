@@ -19,7 +19,7 @@ from gatescope.data.rows import SAMPLE_ROWS, read_text, split_rows
 from gatescope.errors import DataError
 from gatescope.util.text import quoted
 
-MAX_SCALER_BYTES = 2**22
+MAX_SCALER_BYTES = 2**20
 
 _ROLES = {
     "mean": r"means?|mu|avg|average|cent(er|re)",
@@ -30,9 +30,12 @@ _ROLES = {
     "high": r"data_max|max|maximum",
     "names": r"feature_names(_in)?|features|names|columns",
 }
+_ROLE = re.compile(r"(?:\w+_)??(?:" + "|".join(f"(?P<{r}>{w})" for r, w in _ROLES.items()) + ")")
 _FORM = 'give {"mean": [...], "scale": [...]}, or a row or column named for each'
 #: A list as Python or C prints it, after its name.
-_PRINTED = re.compile(r"(\w+)(?:\[\w*\])?['\"]?\s*[:=]?\s*(?:[\w.]+\()?[\[{]+([^\[\]{}]*)[\]}]")
+_PRINTED = re.compile(
+    r"\b(\w++)(?:\[\w*\])?['\"]?\s*+[:=]?\s*+(?:[\w.]{1,20}\()?[\[{]++([^\[\]{}]*)[\]}]"
+)
 
 
 def read_scaler(path: Path, encoding: str = "utf-8") -> Scaler:
@@ -145,8 +148,8 @@ class _Numbers:
 
 def _role(name: str) -> str | None:
     plain = name.strip("_ '\":=#").lower()
-    matches = (r for r, words in _ROLES.items() if re.fullmatch(rf"(\w+_)??({words})", plain))
-    return None if plain.startswith(("with_", "n_")) else next(matches, None)
+    found = None if plain.startswith(("with_", "n_")) else _ROLE.fullmatch(plain)
+    return found.lastgroup if found else None
 
 
 def _without_repeats(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, load, save
 
 import gatescope
 from gatescope.api.sources import Setup
@@ -15,6 +14,7 @@ from gatescope.api.workspace_file import read_workspace, write_workspace
 from gatescope.export.quantized.c_front_end import front_end_lines
 from gatescope.util.files import bundled
 from tests.support.cli import run_cli
+from tests.support.ports import with_second_input
 
 SAMPLES = bundled("sample_models")
 SAVED = Path(__file__).with_name("workspaces")
@@ -87,13 +87,7 @@ def test_tokens_stay_text_in_c(tmp_path):
 
 
 def test_each_input_takes_a_file_by_name_or_in_order(tmp_path):
-    model = load(SAMPLES / "motions_gru.onnx")
-    model.graph.input.append(
-        helper.make_tensor_value_info("shift", TensorProto.FLOAT, ["batch", 4])
-    )
-    model.graph.node.append(helper.make_node("Add", ["logits", "shift"], ["shifted"]))
-    model.graph.output[0].name = "shifted"
-    save(model, path := tmp_path / "two.onnx")
+    path = with_second_input(tmp_path / "two.onnx")
     x, shift = np.load(SAMPLES / "motions.npy")[0], [1, 9, 3, 2]
     np.savetxt(main := tmp_path / "x=1.csv", x, delimiter=",")
     (other := tmp_path / "shift.csv").write_text("a,b,c,d\n1,9,3,2\n")

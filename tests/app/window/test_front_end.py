@@ -7,6 +7,7 @@ from gatescope.util.files import bundled
 from gatescope_app.dialogs.importing import ImportDialog
 from gatescope_app.views.settings.sources import SourcesView
 from gatescope_app.views.signals.time_view import TimeView
+from tests.support.ports import with_second_input
 from tests.support.window import diagnose_only_when_asked, dialog, drop, wait
 
 SAMPLES = bundled("sample_models")
@@ -45,6 +46,18 @@ def test_a_folder_of_recordings_gets_its_front_end_in_the_dialog(window):
     assert window.findChild(SourcesView).rows["front end"].value.text() == "MFCC at 16 kHz, scaled"
     window.commands["Input Options"].trigger()
     assert dialog(window, ImportDialog).fields.value() == session.sources.options
+
+
+def test_the_dialog_asks_for_a_file_for_each_further_input(window, tmp_path):
+    diagnose_only_when_asked(window)
+    np.save(tmp_path / "shift.npy", np.full((80, 4), 7.0))
+    drop(window, with_second_input(tmp_path / "two.onnx"), SAMPLES / "motions.npy")
+    shown = dialog(window, ImportDialog)
+    assert "no data for input 'shift'" in shown.verdict.text()
+    shown.further["shift"].entry.setText(str(tmp_path / "shift.npy"))
+    session = confirm(window, shown)
+    assert session.sources.inputs == {"shift": tmp_path / "shift.npy"}
+    assert (session.data.groups[0]["shift"] == 7).all()
 
 
 def test_a_typed_sentence_labels_the_time_axis(window):

@@ -58,7 +58,11 @@ def _saved(loaded: Loaded, settings: Settings, view: dict[str, Any], folder: Pat
             raise UnsupportedError("the window cannot open a reference under other assumptions")
         sources = replace(sources, reference=reference)
     try:
-        if held.data is not None:
+        if isinstance(held.data, dict) and sources.inputs:  # some inputs have files already
+            arrays = enumerate(held.data.items())
+            files = {name: write_arrays(array, folder / f"input{k}") for k, (name, array) in arrays}
+            sources = replace(sources, inputs=sources.inputs | files)
+        elif held.data is not None:
             sources = replace(sources, data=write_arrays(held.data, folder / "input"))
         if held.labels is not None:
             sources = replace(sources, labels=write_arrays(held.labels, folder / "labels"))

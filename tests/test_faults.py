@@ -7,20 +7,9 @@ from tests.support.shared import shared_paths
 
 FOLDERS = [
     "readers",
-]
-DATA_CASES = [
-    "c_array",
-    "pytorch_head",
-    "counts_taken_for_clocks",
-    "integer_counts",
-    "pandas_one_column",
-    "rows_end_in_semicolon",
-    "rows_taken_for_totals",
-    "serial_monitor",
-    "speech_at_44_khz",
+    "data",
 ]
 CASES = [case for folder in FOLDERS for case in shared_paths(f"faults/{folder}/*/")]
-CASES += [case for name in DATA_CASES for case in shared_paths(f"faults/data/{name}/")]
 
 
 @pytest.mark.parametrize("folder", CASES)

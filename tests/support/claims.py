@@ -96,8 +96,8 @@ class Gauge:
         return self._score().agreement
 
     def accuracy(self):
-        score = self._score()
-        return score.reference_accuracy if self._claim.of == "reference" else score.accuracy
+        metric = self._score().metric
+        return metric.reference if self._claim.of == "reference" else metric.value
 
     def prediction(self):
         return self._class_name(self._score().predictions)

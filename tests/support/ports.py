@@ -15,8 +15,9 @@ def port(*shape, name="x", dtype="f4", batch_axis=0, time_axis=1, **more):
     return Port(name, shape, np.dtype(dtype), batch_axis=batch_axis, time_axis=time_axis, **more)
 
 
-def model_taking(*ports, streaming=False):
-    graph = SimpleNamespace(inputs=ports, streaming=streaming)
+def model_taking(*ports, streaming=False, outputs=()):
+    graph = SimpleNamespace(inputs=ports, outputs=outputs, pairs=(), streaming=streaming)
+    graph.carries = lambda groups: streaming
     return Model(None, "built", (build_layer(units=2),), graph)
 
 

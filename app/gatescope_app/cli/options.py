@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from gatescope.api.arguments import Arguments, Input, checked_options
+from gatescope.api.arguments import Arguments, Input, checked_classes, checked_options
 from gatescope.api.session import Session
 from gatescope.data import ImportOptions
 from gatescope.data.options import SignalShape, flag
@@ -21,10 +21,12 @@ from gatescope.layers import TARGETS
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 _FIRST, _DATA, _ARITHMETIC = "Start with these", "Other input", "Edits and assumptions"
+_TASK = "The task: classes and targets"
 #: The help's panel for each group of `ImportOptions`, in the help's order.
 _PANELS = {
     "scaling": "Scaling",
     "windows": "Windows",
+    "targets": _TASK,
     "table": "Tables",
     **dict.fromkeys(("arrays", "raw"), "Arrays"),
     "audio": "Audio",
@@ -50,10 +52,18 @@ _SHARED = {
         "The model's own input: a file or a folder. For several inputs, repeat it as NAME=FILE.",
         metavar="FILE",
     ),
-    "labels": _option(Path, "--labels", _FIRST, "The class of each sequence."),
+    "labels": _option(Path, "--labels", _FIRST, "The class of each sequence or step."),
     "reference": _option(Path, "--reference", _FIRST, "The float source to measure against."),
     "precision": _option(_Precision, "--precision", _FIRST, "Default: shipped."),
     "runtime": _option(TargetChoice, "--runtime", _FIRST, "Default: the format's own."),
+    "classes": _option(
+        str,
+        "--classes",
+        _TASK,
+        "The classes' names in the order of the model's outputs, with commas, or a file of them.",
+        metavar="A,B,C",
+    ),
+    "targets": _option(Path, "--targets", _TASK, "Regression targets, for each sequence or step."),
     "text": _option(str, "--text", _DATA, "A sentence in place of --input."),
     "generate": _option(
         SignalShape, "--generate", _DATA, "A generated signal in place of --input."
@@ -109,8 +119,9 @@ def _import_options() -> Iterator[tuple[str, Any]]:
     for group, panel in _PANELS.items():
         for option in fields(ImportOptions):
             if option.metadata["group"] == group:
-                kind = str if option.name in ("columns", "scaler") else option.type
-                more = {"metavar": "FILE"} if option.name in ("scaler", "vocabulary") else {}
+                is_file = option.name.endswith(("scaler", "vocabulary"))
+                kind = str if option.name.endswith(("columns", "scaler")) else option.type
+                more = {"metavar": "FILE"} if is_file else {}
                 meaning = option.metadata["help"]
                 yield option.name, _option(kind, flag(option.name), panel, meaning, **more)
 
@@ -133,6 +144,8 @@ def with_arguments(
             shared = {name: given.pop(name) for name in _SHARED}
             shared |= {name: _pairs(shared[name]) for name in ("edits", "assume")}
             shared["input"] = _input(shared["input"])
+            if shared["classes"] is not None:
+                shared["classes"] = checked_classes(shared["classes"])
             command(Arguments(model, options=options, **shared), **given)
 
         model = Annotated[Path | None, typer.Argument(help=_MODEL_HELP, show_default=False)]

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPlainTextEdit, Q
 
 from gatescope.data import ImportOptions, ImportPreview
 from gatescope.data.fitting import located, reading
-from gatescope.data.options import Scaler
+from gatescope.data.options import Scaler, flag
 from gatescope.data.scaler import parse_scaler, read_scaler, scaler_text
 from gatescope.errors import DataError
 from gatescope_app.dialogs.base import FieldForm
@@ -33,6 +33,7 @@ _HEADINGS = {
     "text": "Text",
     "scaling": "Scaling",
     "windows": "Windows",
+    "targets": "Regression targets",
 }
 _LABELS = {
     "codes": "Integer codes",
@@ -103,9 +104,12 @@ class ScalerField(QWidget):
     changed = Signal()
     refused = Signal(str)
 
-    def __init__(self, scaler: Scaler | None, start: Path | None) -> None:
+    def __init__(self, name: str, scaler: Scaler | None, start: Path | None) -> None:
         super().__init__()
-        self.entry = named(QPlainTextEdit(scaler_text(scaler) if scaler else ""), "Scaler")
+        self._name = name
+        self.entry = named(
+            QPlainTextEdit(scaler_text(scaler) if scaler else ""), option_label(name)
+        )
         self.entry.setPlaceholderText("none; or paste, as in\nmean: 20.5, 1013\nscale: 6.2, 8.4")
         self.entry.setTabChangesFocus(True)
         self.entry.setFixedHeight(5 * self.fontMetrics().height())
@@ -123,7 +127,7 @@ class ScalerField(QWidget):
             self.refused.emit(str(error))
 
     def value(self) -> Scaler | None:
-        with located("--scaler"):
+        with located(flag(self._name)):
             return parse_scaler(text) if (text := self.entry.toPlainText().strip()) else None
 
 
@@ -201,8 +205,8 @@ class OptionFields(QWidget):
         return self._options
 
     def _editor(self, option: Field[Any], value: Any) -> Editor:
-        if option.name == "scaler":
-            scaler = ScalerField(value, self._folder)
+        if option.type == Scaler | None:
+            scaler = ScalerField(option.name, value, self._folder)
             scaler.changed.connect(self.changed)
             scaler.refused.connect(self.refused)
             return scaler

@@ -90,12 +90,14 @@ class ImportDialog(Dialog):
         options: ImportOptions,
         labels: Path | None,
         inputs: Mapping[str, Path],
+        targets: Path | None = None,
+        classes: tuple[str, ...] = (),
     ) -> None:
         is_file = isinstance(given, Path)
         title = f"Import {given.name}" if isinstance(given, Path) else "Type the model's input"
         super().__init__(parent, title, verb="Import" if is_file else "Run")
         self.given, self.options, self.labels, self.inputs = given, options, labels, dict(inputs)
-        self._model = model
+        self.targets, self._classes, self._model = targets, classes, model
         beside = given if isinstance(given, Path) else model.path
         folder = beside.parent if beside else None
         self.fields = OptionFields(options, folder)
@@ -132,6 +134,11 @@ class ImportDialog(Dialog):
         self.finished.connect(self._reading.deleteLater)
         self.read(at_once=True)
 
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The model keeps its class names, unless it turns out to be a regression."""
+        return () if self.targets or self.options.target_column else self._classes
+
     def _text_box(self, text: str) -> QPlainTextEdit:
         box = named(QPlainTextEdit(text), "The text")
         box.setPlaceholderText("Each line is a sequence.")
@@ -152,7 +159,8 @@ class ImportDialog(Dialog):
         if self.text is not None:
             self.given = TypedText(self.text.toPlainText())
         self.inputs = {name: path for name, f in self.further.items() if (path := f.value())}
-        key = (self.given, self._model, self.options, self.labels, self.inputs)
+        task = self.labels, self.inputs, self.targets, self.classes
+        key = (self.given, self._model, self.options, *task)
         ask = self._reading.run if at_once else self._reading.request
         given, model, options = key[:3]
         ask(key, lambda _: preview(given, model_for_input(model, given, options), *key[2:]))
@@ -187,7 +195,7 @@ class ImportDialog(Dialog):
             self._show(self._reading.value)
 
     def _leave_out_labels(self) -> None:
-        self.labels = None
+        self.labels = self.targets = None
         self.read(at_once=True)
 
     def _show(self, result: ImportPreview) -> None:
@@ -217,7 +225,9 @@ class ImportDialog(Dialog):
         self.fields.set_columns(sorted({cell.column() for cell in self.table.selectedIndexes()}))
 
     def _judge(self, message: str, fits: bool) -> None:
-        self._drop_labels.setVisible(not fits and message.startswith(f"{self.labels}:"))
+        is_theirs = message.startswith((f"{self.labels or self.targets}:", "labels are for"))
+        self._drop_labels.setText(f"Leave Out the {'Targets' if self.targets else 'Labels'}")
+        self._drop_labels.setVisible(not fits and is_theirs and bool(self.labels or self.targets))
         message = _with_field_names(message.removeprefix(f"{self.given}: ").removeprefix("text: "))
         self.verdict.setText(message[:1].upper() + message[1:])
         set_role(self.verdict, "good" if fits else "danger")

@@ -16,26 +16,34 @@ class Files:
     reference: Path | None = None
     data: Path | None = None
     labels: Path | None = None
+    targets: Path | None = None
 
 
 def sort_files(paths: Sequence[Path]) -> Files:
-    """Of two models, the quantized one is the smaller. A file of labels says so in its name."""
+    """Of two models, the quantized one is the smaller. Labels and targets say so by name."""
     inputs = [path for path in paths if _is_data(path)]
     models = sorted((path for path in paths if path not in inputs), key=_size)
-    labels = [path for path in inputs if "label" in path.stem.lower()]
+    labels = [path for path in inputs if _answer_words(path)]
     if len(inputs) > 1 and labels == inputs:  # "labelled.csv" beside "labelled_labels.csv"
-        labels = [max(inputs, key=lambda path: path.stem.lower().count("label"))]
+        labels = [max(inputs, key=_answer_words)]
     inputs = [path for path in inputs if path not in labels]
     if labels and not inputs and models:
         inputs, labels = labels, []
     if len(models) > 2 or len(inputs) > 1 or len(labels) > 1:
         raise DataError(
-            "Open one model, one input, and at most a reference model and a file of labels. "
+            "Open one model, one input, and at most a reference model and a file of labels "
+            "or targets. "
             "For several input files, open the folder that holds them."
         )
     if len(paths) > 1 and any(map(is_workspace, paths)):
         raise DataError("A workspace names its own files, so open it alone.")
-    return Files(*(next(iter(found), None) for found in (models, models[1:], inputs, labels)))
+    targets = [path for path in labels if "label" not in path.stem.lower()]
+    roles = models, models[1:], inputs, [] if targets else labels, targets
+    return Files(*(next(iter(found), None) for found in roles))
+
+
+def _answer_words(path: Path) -> int:
+    return sum(map(path.stem.lower().count, ("label", "target")))
 
 
 def _is_data(path: Path) -> bool:

@@ -55,16 +55,22 @@ class FileCommands:
             self._document.after_asking(lambda: self._document.open(model))
         elif model:
             sources = Sources(
-                model, data=files.data, labels=files.labels, reference=files.reference
+                model,
+                data=files.data,
+                labels=files.labels,
+                targets=files.targets,
+                reference=files.reference,
             )
             then = self.inputs.confirm_guess
             self._document.after_asking(lambda: self.open_sources(sources, then=then))
         elif self._controller.session is None:
             self._controller.failed.emit("Open a model first, or drop it together with its input.")
         elif files.data:
-            self.inputs.use_input(files.data, files.labels)
+            self.inputs.use_input(files.data, files.labels, files.targets)
         elif files.labels:
             self.inputs.use_labels(files.labels)
+        elif files.targets:
+            self.inputs.use_targets(files.targets)
 
     def open_sources(
         self,
@@ -80,9 +86,9 @@ class FileCommands:
             if not (isinstance(error, DataError) and given and is_there):
                 self._controller.report(error)
                 return
-            stated = sources.options, sources.labels, sources.inputs
+            stated = sources.options, sources.labels, sources.inputs, sources.targets
             ask = partial(self.inputs.ask_about_input, given, *stated)
-            alone = replace(sources, data=None, text=None, labels=None, inputs={})
+            alone = replace(sources, data=None, text=None, labels=None, targets=None, inputs={})
             self._controller.open(replace(alone, options=ImportOptions()), settings, then=ask)
 
         def begin() -> None:

@@ -1,6 +1,7 @@
-"""Changing what goes with the open model: its input, labels, reference and assumptions."""
+"""Changing what goes with the open model: its input, task, reference and assumptions."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ from gatescope import data, loading
 from gatescope.api.workspace_file import is_sample
 from gatescope.data import ImportOptions, Signal, TypedText
 from gatescope.data.audio_features import STAGES
+from gatescope.data.truth import AnswerForm
 from gatescope.errors import GatescopeError
 from gatescope_app.dialogs.building import AssumptionsDialog, SignalDialog
+from gatescope_app.dialogs.classes import ClassesDialog
 from gatescope_app.dialogs.importing import ImportDialog
 from gatescope_app.dialogs.prompts import choose_path
 from gatescope_app.shell.frame import Obstacle, Shell
@@ -37,11 +40,18 @@ class Inputs:
         add("input", "&Generate a Signal…", self._generate, "Ctrl+G")
         add("labels", "Open &Labels…", self._choose_labels, "Ctrl+L", self._without("data"))
         add("labels", "Remove Labels", lambda: self.use_labels(None), "", self._without("labels"))
+        add("labels", "Name the Classes…", self._name_classes, "")
+        add("labels", "Open Targets…", self._choose_targets, "", self._without("data"))
+        add(
+            "labels", "Remove Targets", lambda: self.use_targets(None), "", self._without("targets")
+        )
         add("reference", "Open Referen&ce…", self._choose_reference, "Ctrl+R")
         add("reference", "Remove Reference", self._drop_reference, "", self._without("reference"))
         add("assumed", "Assu&mptions…", self._assume, "Ctrl+Shift+M", self._without_assumptions)
 
-    def use_input(self, path: Path, labels: Path | None = None) -> None:
+    def use_input(
+        self, path: Path, labels: Path | None = None, targets: Path | None = None
+    ) -> None:
         """Use a file that fits as it is; for any other, ask how to read it.
 
         The front end belongs to the model, so it stays for another file of the same kind.
@@ -49,15 +59,18 @@ class Inputs:
         sources, options = self._controller.workspace.sources, ImportOptions()
         if sources.data and sources.data.suffix.lower() == path.suffix.lower():
             kept = sources.options.given(*STAGES["mfcc"], "text")
+            kept |= {} if labels or targets else sources.options.given("targets")
             options = ImportOptions(**kept, scaler=sources.options.scaler)
 
         def ask(error: GatescopeError) -> None:
             if path.exists():
-                self.ask_about_input(path, options, labels, sources.inputs)
+                self.ask_about_input(path, options, labels, sources.inputs, targets)
             else:
                 self._controller.report(error)
 
-        self._change_input(ask, self.confirm_guess, data=path, labels=labels, options=options)
+        self._change_input(
+            ask, self.confirm_guess, data=path, labels=labels, targets=targets, options=options
+        )
 
     def confirm_guess(self) -> None:
         """Show an audio front end that rests on nothing but the model's width."""
@@ -72,17 +85,20 @@ class Inputs:
         options: ImportOptions,
         labels: Path | None,
         inputs: Mapping[str, Path],
+        targets: Path | None = None,
     ) -> None:
         if (session := self._controller.session) is None:
             return
         queue = self._controller.previews
-        dialog = ImportDialog(self._shell, queue, session.model, given, options, labels, inputs)
+        stated = options, labels, inputs, targets, session.sources.classes
+        dialog = ImportDialog(self._shell, queue, session.model, given, *stated)
 
         def use() -> None:
             chosen = dialog.given
             main: dict[str, Any] = (
                 {"data": chosen} if isinstance(chosen, Path) else {"text": chosen.text}
             )
+            main |= {"targets": dialog.targets, "classes": dialog.classes}
             self._change_input(
                 **main, options=dialog.options, labels=dialog.labels, inputs=dialog.inputs
             )
@@ -94,7 +110,45 @@ class Inputs:
         if path is not None and (reason := self._without("data")()):
             self._controller.failed.emit(f"{path}: labels need an input. {reason}")
         else:
-            self._controller.change_sources("Labels", labels=path, classes=())
+            options = self._options_without("targets")
+            self._controller.change_sources("Labels", labels=path, targets=None, options=options)
+
+    def use_targets(self, path: Path | None) -> None:
+        """A file that does not fit as it is may need a column or a horizon, so that is asked."""
+        sources = self._controller.workspace.sources
+        if (given := sources.main_input) is None:
+            self._controller.failed.emit(f"{path}: targets need an input. No input file is open.")
+            return
+        options = replace(sources.options, label_column=None, target_column=None)
+
+        def ask(error: GatescopeError) -> None:
+            if path and path.exists():
+                self.ask_about_input(given, options, None, sources.inputs, path)
+            else:
+                self._controller.report(error)
+
+        options = options if path else self._options_without("targets")
+        self._controller.change_sources(
+            "Targets", ask, labels=None, classes=(), targets=path, options=options
+        )
+
+    def _options_without(self, group: str) -> ImportOptions:
+        defaults = {name: getattr(ImportOptions, name) for name in ImportOptions.names(group)}
+        return replace(self._controller.workspace.sources.options, **defaults)
+
+    def _name_classes(self) -> None:
+        if (session := self._controller.session) is None:
+            return
+        width = AnswerForm.of(session.model).width
+        dialog = ClassesDialog(self._shell, session.data.classes, width, self._folder())
+        dialog.accepted.connect(
+            lambda: self._controller.change_sources("Classes", classes=dialog.names())
+        )
+        dialog.open()
+
+    def _choose_targets(self) -> None:
+        start = self._folder()
+        choose_path(self._shell, "Open Targets", self.use_targets, DATA_FILTER, start=start)
 
     def _add_action(
         self,
@@ -124,9 +178,9 @@ class Inputs:
         then: Callable[[], None] | None = None,
         **given: Any,
     ) -> None:
-        blank: dict[str, Any] = dict.fromkeys(("data", "text", "signal", "labels"))
+        blank: dict[str, Any] = dict.fromkeys(("data", "text", "signal", "labels", "targets"))
         blank |= {"options": ImportOptions(), "inputs": {}}
-        if given.get("labels") != self._controller.workspace.sources.labels:
+        if given.get("targets"):
             given["classes"] = ()
         self._controller.change_sources("Input", failed, then, **(blank | given))
 
@@ -157,7 +211,9 @@ class Inputs:
     def reimport(self) -> None:
         sources = self._controller.workspace.sources
         if given := sources.main_input:
-            self.ask_about_input(given, sources.options, sources.labels, sources.inputs)
+            self.ask_about_input(
+                given, sources.options, sources.labels, sources.inputs, sources.targets
+            )
 
     def _type_text(self) -> None:
         sources = self._controller.workspace.sources

@@ -227,14 +227,14 @@ def _describe(verdict: Verdict, sequences: int) -> tuple[str, str]:
     parts = [f"model output {format_db(total.sqnr_db)}"]
     if verdict.edit:
         parts[0] += f" (rounding alone: {format_db(verdict.rounding.sqnr_db)})"
-    if total.agreement is not None:
-        agreement = f"top-1 agrees {percent(total.agreement, tenths=True)}"
-        if total.accuracy is None:
-            parts.append(agreement)
-        else:
-            was = "was" if verdict.edit else "reference"
-            parts.insert(0, f"accuracy {total.accuracy:.1%} ({was} {total.reference_accuracy:.1%})")
-            tip += f"\n{agreement.capitalize()}."
+    share = total.agreement
+    agreement = "" if share is None else f"top-1 agrees {percent(share, tenths=True)}"
+    if metric := total.metric:
+        other = "was" if verdict.edit else "reference"
+        parts.insert(0, metric.beside(other))
+        tip += f"\n{metric.mae_beside(other) or agreement.capitalize()}."
+    elif agreement:
+        parts.append(agreement)
     if verdict.ruined_layers and len(verdict.layers_db) > 1:
         worst = verdict.ruined_layers[0]
         parts.append(f"layer{worst} {format_db(verdict.layers_db[worst])}")

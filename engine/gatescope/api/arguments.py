@@ -17,7 +17,8 @@ from gatescope.api.workspace_file import is_workspace, read_workspace, verify_fi
 from gatescope.data import ImportOptions, Signal
 from gatescope.data.arrays import Arrays, as_array, as_arrays
 from gatescope.data.fitting import located, reading
-from gatescope.data.options import Scaler, SignalShape
+from gatescope.data.labels import parse_class_names, read_class_names
+from gatescope.data.options import Scaler, SignalShape, flag
 from gatescope.data.scaler import as_scaler, parse_scaler, read_scaler
 from gatescope.edits.settings import EditValue, Settings, StateMode
 from gatescope.errors import EditError, ModelError
@@ -51,6 +52,8 @@ class Arguments:
     assume: Mapping[str, str] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)  # fields of `ImportOptions`
     text: str | None = None
+    targets: Path | Array | None = None
+    classes: tuple[str, ...] | None = None
 
     @property
     def _input_files(self) -> dict[str, Path]:
@@ -71,7 +74,7 @@ class Arguments:
         arrays: object = self.input
         if isinstance(self.input, dict) and (files := self._input_files):
             arrays = {name: v for name, v in self.input.items() if name not in files} or None
-        given = self.model, arrays, self.labels, self.reference
+        given = self.model, arrays, self.labels, self.reference, self.targets
         held: list[Any] = [None if isinstance(value, Path) else value for value in given]
         return InMemory(*held)
 
@@ -85,6 +88,11 @@ class Arguments:
         """`base` with the arguments other than the model laid over it."""
         sources, settings = base.sources, base.settings
         given = {"data": self.input, "labels": self.labels, "reference": self.reference}
+        given["targets"] = self.targets
+        if self.targets is not None or "target_column" in self.options:  # they replace saved labels
+            sources = replace(sources, labels=None, classes=())
+        elif self.labels is not None:
+            sources = replace(sources, targets=None)
         paths = {k: v if isinstance(v, Path) else None for k, v in given.items() if v is not None}
         if self.text is not None and (self.input is not None or self.generate or self.steps):
             raise EditError("--text", "cannot be combined with --input, --generate or --steps")
@@ -95,13 +103,15 @@ class Arguments:
             options=dataclasses.replace(sources.options, **self.options),
             assumptions={**sources.assumptions, **self.assume},
             state=self.state or sources.state,
+            classes=sources.classes if self.classes is None else self.classes,
             **paths,
         )
         if self.generate or self.steps is not None:
             if self.input is not None:
                 raise EditError("--input", "cannot be combined with --generate or --steps")
             signal = Signal(self.generate or "sine", self.steps)
-            sources = replace(sources, data=None, text=None, inputs={}, labels=None, signal=signal)
+            sources = replace(sources, data=None, text=None, inputs={}, signal=signal)
+            sources = replace(sources, labels=None, targets=None)
         chosen = self.runtime or settings.runtime, self.precision or settings.precision
         settings = Settings(*chosen, settings.edits).edited(self.edits)
         return replace(base, sources=sources, settings=settings)
@@ -152,23 +162,37 @@ def checked_input(value: object) -> Input:
         return Path(value) if isinstance(value, str | PathLike) else as_arrays(value)
 
 
-def checked_scaler(value: object) -> Scaler:
+def checked_scaler(value: object, name: str = "scaler") -> Scaler:
     """From a file, from the text of one, from a dict or from a fitted scikit-learn scaler."""
     is_typed = isinstance(value, str) and set(value) & set("{[\n") and not os.access(value, os.F_OK)
     if isinstance(value, str | PathLike) and not is_typed:
         with reading(Path(value)):
             return read_scaler(Path(value))
-    with located("--scaler"):
+    with located(flag(name)):
         return parse_scaler(value) if isinstance(value, str) else as_scaler(value)
 
 
-def checked_labels(value: object) -> Path | Array:
+def checked_answers(name: str, value: object) -> Path | Array:
+    """Labels or targets. Sequences of different lengths give theirs one after the other."""
     if isinstance(value, str | PathLike):
         return Path(value)
-    with located("labels"):
-        labels = as_array(value)
+    with located(name):
+        if isinstance(value, list | tuple) and all(isinstance(v, list | np.ndarray) for v in value):
+            parts = [as_array(part) for part in value]
+            if len({part.shape[1:] for part in parts}) == 1 < len({part.shape for part in parts}):
+                value = np.concatenate([np.atleast_1d(part) for part in parts])
+        answers = as_array(value)
         # pandas keeps text as objects
-        return as_array(labels.tolist()) if labels.dtype.hasobject else labels
+        return as_array(answers.tolist()) if answers.dtype.hasobject else answers
+
+
+def checked_classes(value: object) -> tuple[str, ...]:
+    """From a list, from one text with commas, or from a file."""
+    is_text = isinstance(value, str) and "," in value and not os.access(value, os.F_OK)
+    if isinstance(value, str | PathLike) and not is_text:
+        with reading(f"--classes {value}"):
+            return read_class_names(Path(value))
+    return parse_class_names(value) if isinstance(value, str) else checked_names("classes", value)
 
 
 def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -179,9 +203,12 @@ def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
         raise EditError(unknown, f"there is no such argument; the input's are {', '.join(kinds)}")
     if "columns" in given:
         given["columns"] = checked_names("columns", given["columns"])
+    if isinstance(given.get("target_column"), int | list | tuple):
+        wanted = np.atleast_1d(np.array(given["target_column"], object)).tolist()
+        given["target_column"] = ",".join(checked_names("target_column", wanted))
     special: dict[str, Any] = {}
-    if "scaler" in given:
-        special["scaler"] = checked_scaler(given.pop("scaler"))
+    for name in given.keys() & {"scaler", "target_scaler"}:
+        special[name] = checked_scaler(given.pop(name), name)
     if "vocabulary" in given:
         special["vocabulary"] = checked_path("vocabulary", given.pop("vocabulary"))
     given |= {name: str(value) for name, value in given.items() if name.endswith("_token")}

@@ -16,8 +16,9 @@ from gatescope.api.arguments import (
     Location,
     PrecisionName,
     checked,
+    checked_answers,
+    checked_classes,
     checked_input,
-    checked_labels,
     checked_model,
     checked_names,
     checked_options,
@@ -26,7 +27,10 @@ from gatescope.api.arguments import (
 )
 from gatescope.api.sources import InMemory, Loaded, Setup, Sources, read_sources
 from gatescope.api.workspace_file import read_view
+from gatescope.data.fitting import located
+from gatescope.data.labels import check_class_names
 from gatescope.data.options import SignalShape
+from gatescope.data.truth import AnswerForm
 from gatescope.edits.settings import EditValue, Settings, StateMode
 from gatescope.errors import DataError, WriteError
 from gatescope.export.quantized.request import PortType, QuantizeRequest, WholePrecision
@@ -72,12 +76,14 @@ class Session:
         generate: SignalShape | None = None,
         steps: int | None = None,
         text: str | None = None,
+        targets: Location | ArrayLike | None = None,
+        classes: Location | Sequence[str] | None = None,
         **options: Any,
     ) -> None:
         arguments = Arguments(
             checked_model("model", model),
             None if input is None else checked_input(input),
-            None if labels is None else checked_labels(labels),
+            None if labels is None else checked_answers("labels", labels),
             None if reference is None else checked_model("reference", reference),
             checked("runtime", runtime, Runtime),
             checked("precision", precision, PrecisionName),
@@ -88,11 +94,16 @@ class Session:
             checked("assume", {} if assume is None else assume, dict[str, str]),
             checked_options(options),
             text=checked("text", text, str),
+            targets=None if targets is None else checked_answers("targets", targets),
+            classes=None if classes is None else checked_classes(classes),
         )
         setup = arguments.setup(Setup)
-        if labels is not None and input is None and setup.sources.main_input is None:
-            raise DataError("labels need the input that they belong to")
+        for name, answers in (("labels", labels), ("targets", targets)):
+            if answers is not None and input is None and setup.sources.main_input is None:
+                raise DataError(f"{name} need the input that they belong to")
         loaded = read_sources(setup.sources, arguments.in_memory, None, silent)
+        with located("--classes"):
+            check_class_names(arguments.classes or (), AnswerForm.of(loaded.model).width)
         view = read_view(arguments.workspace_path) if arguments.workspace_path else {}
         self._adopt(loaded, setup.settings, arguments.states_precision, view)
 
@@ -153,6 +164,7 @@ class Session:
         *,
         html: Location | None = None,
         min_sqnr: float | None = None,
+        max_drop: float | None = None,
         progress: Progress = silent,
     ) -> DiagnoseResult:
         """Say how far the model is from its float reference, and why.
@@ -163,7 +175,8 @@ class Session:
 
         page = None if html is None else self.destination(html)
         subject = self._at_opening_precision()
-        return diagnose(subject, page, checked("min_sqnr", min_sqnr, float), progress)
+        limits = checked("min_sqnr", min_sqnr, float), checked("max_drop", max_drop, float)
+        return diagnose(subject, page, *limits, progress)
 
     def compare(
         self,

@@ -19,6 +19,7 @@ from gatescope.data import (
     generate,
     load_data,
 )
+from gatescope.data.answers import with_class_names
 from gatescope.data.arrays import Arrays, named_arrays, read_npz
 from gatescope.data.fitting import assign, calls_for, reading
 from gatescope.data.layout import main_port
@@ -34,7 +35,8 @@ from gatescope.util.progress import Progress
 
 _PAIRING, _EMBEDDING, _NONE = "feedback.", "embedding", "none"
 _MODEL_FIELDS = ("model", "model_hash", "assumptions", "recipe")
-_PATH_FIELDS = ("model", "data", "labels", "reference")
+_PATH_FIELDS = ("model", "data", "labels", "targets", "reference")
+_TASK_FIELDS = ("labels", "classes", "targets")
 _INPUT = "input "
 
 
@@ -66,7 +68,8 @@ class Sources(Struct, frozen=True, omit_defaults=True):
     options: ImportOptions = ImportOptions()
     signal: Signal | None = None  # in place of a data file; with neither, `default_data`
     labels: Path | None = None
-    classes: tuple[str, ...] = ()  # the labels' names, where they are known
+    classes: tuple[str, ...] = ()  # their names, in the order of the model's outputs
+    targets: Path | None = None
     reference: Path | None = None
     state: StateMode | None = None  # None is the model's own default
 
@@ -116,6 +119,7 @@ class InMemory:
     data: Arrays | None = None
     labels: Array | None = None
     reference: Model | bytes | None = None
+    targets: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,13 +159,15 @@ def read_sources(
     is_same_input = kept(*_MODEL_FIELDS, "data", "text", "options")
     if not is_same_input and not _states_embedding(sources, in_memory):
         model = model_for_input(model, given, sources.options)
-    if same := kept(*_MODEL_FIELDS, "data", "text", "inputs", "options", "signal", "labels"):
+    if same := kept(*_MODEL_FIELDS, "data", "text", "inputs", "options", "signal", *_TASK_FIELDS):
         data = same.data
     elif given is not None:
-        labels = sources.labels or in_memory.labels
-        data = load_data(given, model, sources.options, labels, sources.inputs)
+        labels, targets = sources.labels or in_memory.labels, sources.targets or in_memory.targets
+        options, inputs = sources.options, sources.inputs
+        data = load_data(given, model, options, labels, inputs, targets, sources.classes)
     else:
         data = generate(model, sources.signal) if sources.signal else default_data(model)
+        data = with_class_names(data, model, sources.classes)
         if sources.options != ImportOptions():
             note = "The options for reading input were not used, as no input was given."
             data = dataclasses.replace(data, notes=(*data.notes, note))

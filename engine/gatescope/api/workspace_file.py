@@ -15,8 +15,8 @@ from gatescope.util.files import bundled, write_atomically
 
 SUFFIX = ".gatescope"
 FORMAT = "gatescope-workspace"
-#: Version 2 added the front end, typed text and further inputs. Their defaults are what version 1
-#: did, so such a file needs no change; but the first release would open a newer one without them.
+#: Version 2 added the front end, typed text, further inputs and targets. Their defaults are what
+#: version 1 did, so such a file needs no change; but the first release would drop them unnoticed.
 VERSION = 2
 MAX_BYTES = 8 << 20
 

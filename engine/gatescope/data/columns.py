@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -30,15 +31,21 @@ _SEQUENCE_NAME = re.compile(r"(sequence|seq|series)([ _]?id)?", re.IGNORECASE)
 def from_table(table: TextTable, layout: Layout, options: ImportOptions) -> RawInput:
     table = _numbering_settled(table, layout)
     chosen = find_columns(table.names, options.columns)
-    label = special_column(table, options.label_column, LABEL_NAME, chosen)
+    targets = target_columns(table, options)
+    label = special_column(table, options.label_column, LABEL_NAME, [*chosen, *targets])
     sequence = special_column(table, options.sequence_column, _SEQUENCE_NAME, chosen)
     notes = list(table.notes)
     if not chosen:
         named = {label: options.label_column, sequence: options.sequence_column}
+        # A target is a feature too, unless the table fits the model only without it.
+        if targets and len(_feature_columns(table, layout, named, [])) != layout.features:
+            apart = named | dict.fromkeys(targets, options.target_column)
+            named = apart if set(table.numeric) - set(apart) else named
         chosen = _feature_columns(table, layout, named, notes)
         label, sequence = (None if column in chosen else column for column in (label, sequence))
     if table.names[chosen[0]] and len(chosen) > 1:
         notes.append(f"The features are, in order: {table.listed(chosen)}.")
+    label = None if targets else label
     if label is not None and options.label_column is None and not _holds_classes(table, label):
         notes.append(f"Left out column {table.title(label)}: not every row has a class in it.")
         label = None
@@ -47,22 +54,35 @@ def from_table(table: TextTable, layout: Layout, options: ImportOptions) -> RawI
 
     values = table.numbers(chosen)
     labels = None if label is None else np.array(label_cells(table, label))
+    if targets:
+        labels = table.numbers(targets)
+        notes.append(f"Targets come from column {table.listed(targets)}.")
+    aims: dict[str, Any] = {
+        "target_names": tuple(filter(None, (table.names[k] for k in targets))),
+        "target_features": tuple(chosen.index(k) if k in chosen else None for k in targets),
+    }
     width = len(values) if options.transpose else len(chosen)
     if layout.features in (None, width):
         if options.transpose:
+            if targets:
+                raise DataError("--target-column cannot go with --transpose; use --targets")
             return RawInput([EqualSequences(values.T[None])], notes)
         starts = [] if sequence is None else _changes(table.text(sequence))
         parts = np.split(np.arange(len(values)), starts)
-        blocks = [
-            EqualSequences(values[None, k], None if labels is None else labels[None, k])
-            for k in parts
-        ]
-        return RawInput(blocks, notes, axes=_axes(table, chosen, len(parts[0]), notes))
+        # A class that is repeated down a whole sequence is that sequence's.
+        each_step = labels is not None and any((labels[k] != labels[k[0]]).any() for k in parts)
+        each_step, blocks = each_step or bool(targets), []
+        for rows in parts:
+            answers = None if labels is None else labels[None, rows if each_step else rows[:1]]
+            blocks.append(EqualSequences(values[None, rows], answers, each_step))
+        axes = replace(_axes(table, chosen, len(parts[0]), notes), **aims)
+        return RawInput(blocks, notes, axes=axes)
     if options.transpose or not _rows_are_sequences(values.shape, layout):
         raise _mismatch(table, chosen, layout, notes)
     block = EqualSequences(values.reshape(len(values), -1, layout.features or 1))
+    axes = Axes(target_names=aims["target_names"])
     notes.append("Each row is a whole sequence, step after step.")
-    return RawInput([block if labels is None else block.labelled(labels)], notes)
+    return RawInput([block if labels is None else block.labelled(labels)], notes, axes=axes)
 
 
 def _numbering_settled(table: TextTable, layout: Layout) -> TextTable:
@@ -135,6 +155,12 @@ def _feature_columns(
     if unused := [column for column in others if any(table.text(column))]:
         notes.append(f"Left out as time, index or text: column {table.listed(unused)}.")
     return chosen
+
+
+def target_columns(table: TextTable, options: ImportOptions) -> list[int]:
+    if not (wanted := options.target_column):
+        return []
+    return find_columns(table.names, [wanted] if wanted in table.names else wanted.split(","))
 
 
 def special_column(

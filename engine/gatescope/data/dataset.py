@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gatescope.data.layout import Layout
+from gatescope.data.truth import Truth
 from gatescope.graph.program import Values, calls_in
 from gatescope.layers import Array, Tensor
 
@@ -20,6 +21,9 @@ class Axes:
     step_seconds: float | None = None  # for audio and dated tables
     token_name: Callable[[int], str] | None = None  # for text: the token that an id stands for
     layout: Layout | None = None  # for text: the input that holds the ids
+    #: For columns that are targets: their names, and which feature each is too, if any.
+    target_names: tuple[str, ...] = ()
+    target_features: tuple[int | None, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +39,7 @@ class Dataset:
     groups: Sequence[Values]
     name: str = ""
     rows: int = 1  # the model's fixed batch size
-    labels: Array | None = None  # a class for each sequence
+    truth: Truth | None = None
     #: The calls came with an axis of their own, so the outputs keep one. If not, the outputs
     #: are joined along their batch axis.
     call_axis: bool = False
@@ -44,6 +48,23 @@ class Dataset:
     axes: Axes = field(default_factory=Axes)
     #: What made the file into input, by the options' names: numbers, words and lists of either.
     front_end: Mapping[str, Any] = field(default_factory=dict)
+    classes: tuple[str, ...] = ()  # their names in the order of the model's outputs, where known
+
+    @property
+    def labels(self) -> Array | None:
+        """A class for each sequence: that of its last step."""
+        return self.truth.last if self.truth and self.truth.is_classes else None
+
+    def class_name(self, number: int) -> str:
+        """Its name if the classes have any, and else its number. A missing label is a dash."""
+        number = int(number)
+        return (
+            "–"
+            if number < 0
+            else self.classes[number]
+            if number < len(self.classes)
+            else f"{number}"
+        )
 
     @cached_property
     def _first_calls(self) -> Array:
@@ -109,5 +130,10 @@ class Dataset:
         return [f"{name.replace('_', ' ')}: {brief(v)}" for name, v in self.front_end.items()]
 
     def subset(self, episodes: Sequence[int], carry: bool) -> "Dataset":
-        labels = None if self.labels is None else self.labels[self.sequences_of(episodes)]
-        return replace(self, groups=tuple(self.calls_of(episodes, carry)), labels=labels)
+        truth = self.truth and self.truth.subset(self.sequences_of(episodes))
+        return replace(self, groups=tuple(self.calls_of(episodes, carry)), truth=truth)
+
+    def divided(self, pieces: Sequence[Sequence[Values]]) -> "Dataset":
+        """With each episode cut into these pieces, which become episodes of their own."""
+        truth = self.truth and self.truth.divided(pieces, self.rows)
+        return replace(self, groups=[piece for own in pieces for piece in own], truth=truth)

@@ -87,7 +87,7 @@ def read_folder(folder: Path, reader: FileReader) -> RawInput:
         size += sum(block.values.size for block in part.blocks)
         check_size([size])
         for block in part.blocks:
-            own = block.labels is not None or not by_folder
+            own = block.answers is not None or not by_folder
             classes = np.full(len(block.values), name.parent.name)
             whole.blocks.append(block if own else block.labelled(classes))
         whole.files += [name.as_posix()] * part.sequences

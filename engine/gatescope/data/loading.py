@@ -1,6 +1,6 @@
 """From files, a folder, text or arrays to a data set."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
@@ -9,19 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from gatescope.data.answers import GivenAnswers, truth_of, with_class_names, with_truth
 from gatescope.data.arrays import Arrays, named_arrays
 from gatescope.data.audio_features import STAGES
 from gatescope.data.calls import PortCalls, as_calls, sequence_calls
 from gatescope.data.dataset import Dataset
 from gatescope.data.fitting import assemble, calls_for, located, reading
 from gatescope.data.folders import read_folder
-from gatescope.data.labels import LABEL_ARRAYS, as_classes, flattened, read_labels
+from gatescope.data.labels import LABEL_ARRAYS, UnplacedNamesError
 from gatescope.data.layout import Layout, main_port
 from gatescope.data.options import ImportOptions, flag
 from gatescope.data.readers import FileReader, from_array, inputs_among, read_arrays
 from gatescope.data.shaping import scaled, shape
-from gatescope.data.source import EqualSequences, RawInput
+from gatescope.data.source import RawInput
+from gatescope.data.targets import looking_ahead
 from gatescope.data.text import TypedText, from_text
+from gatescope.data.truth import AnswerForm
 from gatescope.data.values import check_numbers, convert, integers_read
 from gatescope.errors import DataError
 from gatescope.graph.model import Model
@@ -39,6 +42,8 @@ def load_data(
     options: ImportOptions | None = None,
     labels: Location | Array | None = None,
     inputs: Mapping[str, Path] | None = None,
+    targets: Location | Array | None = None,
+    classes: Sequence[str] = (),
 ) -> Dataset:
     """Read input and fit it to the model. `Dataset.notes` says what was done to it.
 
@@ -53,25 +58,26 @@ def load_data(
         beside = {input_named(name, model).name: array for name, array in data.items()}
         data = further.pop(main)
     place = data if isinstance(data, Path) else "text" if isinstance(data, TypedText) else "input"
-    # With a file of labels, the label column is one of that file's.
-    own_options = options if labels is None else replace(options, label_column=None)
+    _check_one_task(options, labels is not None, targets is not None)
+    # With a file of labels or targets, a chosen column is one of that file's.
+    is_apart = labels is not None or targets is not None
+    own_options = replace(options, label_column=None, target_column=None) if is_apart else options
     reader = FileReader(model, Layout.of(model), own_options)
     if options.vocabulary:
         reader.tokenizer.ids  # noqa: B018 (read first, so that its errors name that file alone)
     others, other_notes = _further_calls({**beside, **further}, model, options)
     with reading(place):
-        content, classes = _read(data, reader, others, other_notes)
-    labels_place = place
-    if isinstance(labels, np.ndarray):
-        with reading(labels_place := "labels"):
-            classes = flattened(labels)
-    elif labels is not None:
-        with reading(labels_place := Path(labels)):
-            files = content.files if isinstance(content, RawInput) else []
-            classes = read_labels(Path(labels), options, files)
+        content, answers = _read(data, reader, others, other_notes)
+    form, answers_place = AnswerForm.of(model), place
+    for role, own in (("labels", labels), ("targets", targets)):
+        if own is not None:
+            own = own if isinstance(own, np.ndarray) else Path(own)
+            read = GivenAnswers.of_labels if role == "labels" else GivenAnswers.of_targets
+            with reading(answers_place := own if isinstance(own, Path) else role):
+                answers = read(own, options, form, getattr(content, "files", ()))
     if isinstance(content, RawInput):
-        if classes is not None and (blocks := _attached(content, classes)):
-            content.blocks, classes = blocks, None
+        with reading(answers_place):
+            answers = _attach(content, answers, form, options)
         with reading(place):
             content = _from_source(content, others, reader)
     name = data.name if isinstance(data, Path) else "the given arrays"
@@ -88,14 +94,42 @@ def load_data(
     if options.vocabulary and not dataset.front_end.keys() & {"tokens", "audio"}:
         # It names the ids of an array or a table.
         dataset = replace(dataset, axes=reader.tokenizer.axes())
+    truth, dataset = dataset.truth, with_class_names(replace(dataset, truth=None), model, classes)
+    is_asked = is_apart or options.label_column or options.given("targets")
     try:
-        with reading(labels_place):
-            return _with_classes(dataset, classes, model)
+        with reading(answers_place):
+            truth = answers.paired(dataset, model) if answers else truth
+            if (truth is None or truth.is_classes) and (unused := options.given("targets")):
+                raise DataError(
+                    f"{flag(next(iter(unused)))} needs targets: a column of a table, or --targets"
+                )
+            return with_truth(dataset, truth, model, options) if truth else dataset
     except DataError as error:
-        if labels is not None or options.label_column is not None:
+        if is_asked and not isinstance(error.__cause__, UnplacedNamesError):
             raise
-        # Labels that were only found, not asked for, must not keep the data from loading.
-        return replace(dataset, labels=None, notes=(*dataset.notes, f"Labels left out: {error}."))
+        # Labels that were only found, or only lack an order, must not keep the data from loading.
+        what = "Targets" if answers and answers.noun == "target" else "Labels"
+        return replace(dataset, notes=(*dataset.notes, f"{what} left out: {error}."))
+
+
+def _check_one_task(options: ImportOptions, has_labels: bool, has_targets: bool) -> None:
+    if (has_labels or options.label_column) and (has_targets or options.target_column):
+        raise DataError("labels are for classes and targets for regression; give one of them")
+
+
+def _attach(
+    source: RawInput, answers: GivenAnswers | None, form: AnswerForm, options: ImportOptions
+) -> GivenAnswers | None:
+    """Put answers on the source before it is cut, if they fit it; if not, they are returned."""
+    if answers and (blocks := answers.attached(source)):
+        source.blocks, source.axes = blocks, replace(source.axes, target_names=answers.names)
+        answers = None
+    elif answers:
+        source.blocks = [replace(block, answers=None, each_step=False) for block in source.blocks]
+    has_targets = any(b.answers is not None and b.answers.ndim > 2 for b in source.blocks)
+    if has_targets or (options.horizon and answers):
+        looking_ahead(source, form, options)
+    return answers
 
 
 def input_named(name: str, model: Model) -> Port:
@@ -186,8 +220,8 @@ def _read(
     reader: FileReader,
     others: dict[str, PortCalls],
     notes: list[str],
-) -> tuple[RawInput | Dataset, Array | None]:
-    """The main input, unless all inputs fit as they are; and any array of labels.
+) -> tuple[RawInput | Dataset, GivenAnswers | None]:
+    """The main input, unless all inputs fit as they are; and any labels or targets beside it.
 
     The further inputs that come with it are added to `others`, and remarks on them to `notes`.
     """
@@ -199,7 +233,7 @@ def _read(
     if isinstance(data, Path) and (kind := reader.kind(data)) != "arrays":
         return read_folder(data, reader) if kind == "folder" else reader.read(data), None
     arrays = read_arrays(data) if isinstance(data, Path) else named_arrays(data)
-    classes = _take_labels(arrays, model, options)
+    answers = _take_answers(arrays, model, options)
     given, ignored = inputs_among(arrays, model, options)
     if twice := next((name for name in given if name in others), None):
         raise DataError(f"input '{twice}' is given twice")
@@ -209,11 +243,12 @@ def _read(
             (given[port.name],), said = integers_read([given[port.name]], port, options.codes)
             notes += said
     reshapes = options.columns or options.transpose or options.window or options.hop
+    reshapes = reshapes or options.horizon is not None
     if main is not None and (reshapes or not as_calls(main, layout)):
         source = from_array(given.pop(layout.port.name), layout, options)
         source.notes += ignored
         others |= calls_for(given, model)
-        return source, classes
+        return source, answers
     front_end: dict[str, Any] = {}
     said = []
     if main is not None:
@@ -225,7 +260,7 @@ def _read(
         given[layout.port.name] = convert(main, layout.port, codes=True) if options.codes else main
         said += _axis_notes(main, layout)
     dataset = assemble(calls_for(given, model) | others, model, "", (*ignored, *said))
-    return replace(dataset, front_end=front_end), classes
+    return replace(dataset, front_end=front_end), answers
 
 
 def _unused_notes(dataset: Dataset, options: ImportOptions) -> Iterator[str]:
@@ -250,28 +285,23 @@ def _from_list(sequences: list[Array], layout: Layout, options: ImportOptions) -
     return whole
 
 
-def _take_labels(arrays: dict[str, Array], model: Model, options: ImportOptions) -> Array | None:
-    """Remove and return the array of an .npz file that holds classes, if one does."""
-    inputs = {port.name for port in model.graph.inputs} | {options.array}
-    for name in LABEL_ARRAYS:
+def _take_answers(
+    arrays: dict[str, Array], model: Model, options: ImportOptions
+) -> GivenAnswers | None:
+    """Remove and return the array of an .npz file that holds classes or targets, if one does."""
+    inputs, form = (
+        {port.name for port in model.graph.inputs} | {options.array},
+        AnswerForm.of(model),
+    )
+    for name in (*LABEL_ARRAYS, "targets"):
         if name in arrays and name not in inputs and len(arrays) > 1:
             if name == "y" and (arrays[name].dtype.kind == "f" or arrays[name].ndim != 1):
-                continue  # as likely a regression target
+                continue  # it may be either
+            read = GivenAnswers.of_targets if name == "targets" else GivenAnswers.of_labels
             with suppress(DataError):  # otherwise it is ignored like any spare array
-                classes = flattened(arrays[name])
+                answers = read(arrays[name], options, form, ())
                 del arrays[name]
-                return classes
-    return None
-
-
-def _attached(source: RawInput, classes: Array) -> list[EqualSequences] | None:
-    """The blocks with their labels, if there is one for each sequence or for each step."""
-    if len(classes) == source.sequences:
-        ends = np.cumsum([len(block.values) for block in source.blocks])
-        parts = np.split(classes, ends[:-1])
-        return [block.labelled(part) for block, part in zip(source.blocks, parts, strict=True)]
-    if source.sequences == 1 and len(classes) == source.blocks[0].values.shape[1]:
-        return [EqualSequences(source.blocks[0].values, classes[None])]
+                return answers
     return None
 
 
@@ -288,7 +318,8 @@ def _fitted(source: RawInput, reader: FileReader) -> tuple[RawInput, list[Array]
         source.notes += notes
     whole = source.blocks[0].values.dtype.kind in "iu" and not options.rescales
     zero = port.quantization.zero_point if port.quantization and (whole or options.codes) else 0
-    source = shape(source, layout, options, source.padding or zero)
+    each_step = AnswerForm.of(reader.model).each_step
+    source = shape(source, layout, options, source.padding or zero, each_step)
     return source, [convert(block.values, port, options.codes) for block in source.blocks]
 
 
@@ -303,10 +334,9 @@ def _from_source(source: RawInput, others: Mapping[str, PortCalls], reader: File
         f"of {counted(values[0].shape[2], 'feature')}."
     )
     notes = (*source.notes, summary, *_range_notes(values, layout))
-    labels = [block.labels[:, -1] for block in source.blocks if block.labels is not None]
     dataset = assemble(calls, model, "", notes)
     dataset = replace(dataset, axes=source.axes, front_end=source.front_end)
-    return replace(dataset, labels=np.concatenate(labels) if len(labels) == len(values) else None)
+    return replace(dataset, truth=truth_of(source.blocks, layout))
 
 
 def _range_notes(values: list[Array], layout: Layout) -> tuple[str, ...]:
@@ -348,20 +378,3 @@ def _magnitude_notes(dataset: Dataset) -> tuple[str, ...]:
         f"The input reaches {peak:.3g}, so large that float32 arithmetic on it overflows. "
         "Look for a marker of missing values, or a wrong dtype.",
     )
-
-
-def _with_classes(dataset: Dataset, labels: Array | None, model: Model) -> Dataset:
-    labels = dataset.labels if labels is None else labels
-    if labels is None:
-        return dataset
-    usual, other = (
-        dataset.episodes(carry) * dataset.rows
-        for carry in (model.graph.streaming, not model.graph.streaming)
-    )
-    if len(labels) != usual and not (len(labels) == other and model.graph.streaming):
-        raise DataError(
-            f"it has {counted(len(labels), 'label')}, but the input has "
-            f"{counted(usual, 'sequence')}"
-        )
-    classes, notes = as_classes(labels)
-    return replace(dataset, labels=classes, notes=(*dataset.notes, *notes))

@@ -70,7 +70,9 @@ class ImportOptions:
     columns: tuple[str, ...] = _option(
         (), "table", "The feature columns, by name, number (from 1) or range (2-7)."
     )
-    label_column: str | None = _option(None, "table", "The column with each sequence's class.")
+    label_column: str | None = _option(
+        None, "table", "The column with the class of each sequence or step."
+    )
     sequence_column: str | None = _option(
         None, "table", "The column whose value changes where a new sequence starts."
     )
@@ -140,6 +142,22 @@ class ImportOptions:
     first_id: int | None = _option(
         None, "text", "Add this to every id, where the first ones are reserved.", zero=True
     )
+    target_column: str | None = _option(
+        None, "targets", "The column that the model predicts, or several with commas."
+    )
+    horizon: int | None = _option(
+        None,
+        "targets",
+        "How many steps ahead it predicts. Default: 1 if that column is a feature too, else 0.",
+        zero=True,
+    )
+    unscaled_output: bool = _option(
+        False, "targets", "The model predicts the column in its own units, not as it is scaled."
+    )
+    target_scaler: Scaler | None = _option(
+        None, "targets", "The targets' own mean and scale, by which the output is scaled back."
+    )
+
     transpose: bool = _option(False, "windows", "The file holds [features, time].")
     window: int | None = _option(None, "windows", "Cut sequences into windows of this many steps.")
     hop: int | None = _option(None, "windows", "Steps from one window to the next.")
@@ -170,6 +188,8 @@ class ImportOptions:
                     raise DataError(f"{name} must be at most {_LARGEST:,}, not {value}")
         if self.scaler and self.scaling != "none":
             raise DataError("--scaler and --scaling both scale the input; give one of them")
+        if self.target_scaler and self.unscaled_output:
+            raise DataError("--target-scaler scales the output, so --unscaled-output cannot hold")
         if self.scaler and self.codes:
             raise DataError("--scaler applies to real values, so it cannot go with --codes")
 

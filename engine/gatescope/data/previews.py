@@ -1,6 +1,6 @@
 """What an import would give, for a dialog that shows it beside the model's shape."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -54,6 +54,8 @@ def preview(
     options: ImportOptions | None = None,
     labels: Location | None = None,
     inputs: Mapping[str, Path] | None = None,
+    targets: Location | None = None,
+    classes: Sequence[str] = (),
 ) -> ImportPreview:
     """Load the data, and describe the file even if that fails."""
     reader = FileReader(model, layout := Layout.of(model), options or ImportOptions())
@@ -63,8 +65,10 @@ def preview(
     else:
         with suppress(DataError), reading(Path(given)):  # loading reports the same error
             result = _described(result, Path(given), reader)
+    if targets or "table" in result.groups:
+        result = replace(result, groups=(*result.groups, "targets"))
     try:
-        dataset = load_data(given, model, options, labels, inputs)
+        dataset = load_data(given, model, options, labels, inputs, targets, classes)
     except DataError as error:
         if isinstance(given, TypedText) or "audio" not in result.groups:
             return replace(result, error=str(error))

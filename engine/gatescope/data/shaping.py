@@ -107,8 +107,13 @@ def _statistics(
     return np.zeros(1), np.array([max(-low.min(), high.max())])
 
 
-def shape(source: RawInput, layout: Layout, options: ImportOptions, zero: int = 0) -> RawInput:
-    """Scale, cut into windows, and fill the model's batches. Padding has the value `zero`."""
+def shape(
+    source: RawInput, layout: Layout, options: ImportOptions, zero: int, each_step: bool
+) -> RawInput:
+    """Scale, cut into windows, and fill the model's batches. Padding has the value `zero`.
+
+    A window keeps the answer of its last step only, unless the model answers at `each_step`.
+    """
     blocks, notes, front_end = source.blocks, list(source.notes), dict(source.front_end)
     if options.rescales:
         values = [block.values for block in blocks]
@@ -122,7 +127,7 @@ def shape(source: RawInput, layout: Layout, options: ImportOptions, zero: int = 
     may_cut = bool(options.window or options.hop or options.pad) or not source.divided
     cut = False
     if window and may_cut and any(block.values.shape[1] != window for block in blocks):
-        blocks, cut = _windows(source, blocks, window, options, zero, notes), True
+        blocks, cut = _windows(source, blocks, window, options, zero, notes, each_step), True
         front_end |= {"window": window, "hop": options.hop or window}
     if layout.streaming and (layout.steps or 1) > 1 and may_cut:
         blocks = _whole_calls(blocks, layout.steps or 1, options.pad, zero, notes)
@@ -132,14 +137,20 @@ def shape(source: RawInput, layout: Layout, options: ImportOptions, zero: int = 
     return replace(source, blocks=blocks, notes=list(dict.fromkeys(notes)), front_end=front_end)
 
 
-def _padded(block: EqualSequences, steps: int, zero: int) -> EqualSequences:
+def _padded(
+    block: EqualSequences, steps: int, zero: int, repeats_answer: bool = False
+) -> EqualSequences:
     count, time, features = block.values.shape
     check_size((count, steps, features))
     after = ((0, 0), (0, steps - time))
     values = np.pad(block.values, (*after, (0, 0)), constant_values=zero)
-    return EqualSequences(
-        values, None if block.labels is None else np.pad(block.labels, after, "edge")
-    )
+    answers = block.answers
+    if answers is not None and block.each_step:
+        missing = np.nan if answers.ndim > 2 else ""
+        answers = answers if answers.ndim > 2 or repeats_answer else answers.astype(str)
+        filler = answers[:, -1:] if repeats_answer else np.full_like(answers[:, -1:], missing)
+        answers = np.concatenate([answers, filler.repeat(steps - time, 1)], 1)
+    return replace(block, values=values, answers=answers)
 
 
 def _windows(
@@ -149,6 +160,7 @@ def _windows(
     options: ImportOptions,
     zero: int,
     notes: list[str],
+    each_step: bool,
 ) -> list[EqualSequences]:
     hop = options.hop or window
     cut, first, dropped, added, size = [], 0, 0, 0, 0
@@ -163,18 +175,23 @@ def _windows(
             raise DataError(" ".join((problem, *source.notes[:8])))
         spare = (time - window) % hop
         if time < window or (options.pad and spare and time - spare - window + hop < time):
-            block = _padded(block, window if time < window else time - spare + hop, zero)
+            steps = window if time < window else time - spare + hop
+            block = _padded(block, steps, zero, repeats_answer=not each_step)
             added += count * (block.values.shape[1] - time)
         else:
             dropped += count * spare
         views = sliding_window_view(block.values, window, axis=1)[:, ::hop].swapaxes(2, 3)
         size += views.size
         check_size([size], "the windows")
-        piece = EqualSequences(views.reshape(-1, window, features))
-        labels = block.labels
-        cut.append(
-            piece if labels is None else piece.labelled(labels[:, window - 1 :: hop].ravel())
-        )
+        answers, keeps_steps = block.answers, block.each_step and each_step
+        if answers is not None and block.each_step:
+            answers = np.moveaxis(sliding_window_view(answers, window, axis=1)[:, ::hop], -1, 2)
+            answers = answers if keeps_steps else answers[:, :, -1:]
+            check_size(answers.shape, "the windows' targets")
+            answers = answers.reshape(-1, *answers.shape[2:])
+        elif answers is not None:
+            answers = answers.repeat(views.shape[1], 0)
+        cut.append(EqualSequences(views.reshape(-1, window, features), answers, keeps_steps))
         first += count
     total = sum(len(block.values) for block in cut)
     notes.append(f"Cut into {counted(total, 'window')} of {window} steps, one every {hop}.")
@@ -203,11 +220,9 @@ def _whole_calls(
                 added + count * (steps - spare),
             )
         elif spare and time > steps:
-            labels = None if block.labels is None else block.labels[:, :-spare]
-            block, dropped = (
-                EqualSequences(block.values[:, :-spare], labels),
-                dropped + count * spare,
-            )
+            answers = None if block.answers is None else block.answers[:, : time - spare]
+            block = replace(block, values=block.values[:, :-spare], answers=answers)
+            dropped += count * spare
         result.append(block)
     notes += _remainder_notes(dropped, added)
     return result
@@ -216,9 +231,13 @@ def _whole_calls(
 def _joined(blocks: Sequence[EqualSequences]) -> EqualSequences:
     if len(blocks) == 1:
         return blocks[0]
-    joined = EqualSequences(np.concatenate([block.values for block in blocks]))
-    labels = [block.labels[:, -1] for block in blocks if block.labels is not None]
-    return joined.labelled(np.concatenate(labels)) if len(labels) == len(blocks) else joined
+    values = np.concatenate([block.values for block in blocks])
+    answers = [block.answers for block in blocks if block.answers is not None]
+    if len(answers) < len(blocks):
+        return EqualSequences(values)
+    if len({each.shape[1] for each in answers}) > 1:  # some have one for each step, and some not
+        answers = [each.repeat(values.shape[1] // each.shape[1], 1) for each in answers]
+    return EqualSequences(values, np.concatenate(answers), any(b.each_step for b in blocks))
 
 
 def _whole_batches(
@@ -236,4 +255,5 @@ def _whole_batches(
         notes.append(f"{why} {counted(spare, 'window')} at the end went unused.")
     else:
         return block
-    return EqualSequences(block.values[kept], None if block.labels is None else block.labels[kept])
+    answers = None if block.answers is None else block.answers[kept]
+    return replace(block, values=block.values[kept], answers=answers)

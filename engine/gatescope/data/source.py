@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from gatescope.data.dataset import Axes
 from gatescope.layers import Array
 
@@ -14,12 +12,13 @@ class EqualSequences:
     """Sequences of one length."""
 
     values: Array  # [sequences, time, features]
-    #: [sequences, time]. A sequence, or a window cut from it, has the class of its last step.
-    labels: Array | None = None
+    #: Labels [sequences, 1] or targets [sequences, 1, values]; with `each_step`, for every step.
+    answers: Array | None = None
+    each_step: bool = False
 
     def labelled(self, labels: Array) -> "EqualSequences":
         """With a class for each sequence."""
-        return EqualSequences(self.values, np.broadcast_to(labels[:, None], self.values.shape[:2]))
+        return EqualSequences(self.values, labels[:, None])
 
 
 @dataclass(eq=False)

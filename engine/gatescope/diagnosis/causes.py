@@ -42,7 +42,15 @@ def attribute(
         [everything, *alone, *without], portion(progress, 0, 0.8), _ACTIVITY
     )
     causes = [
-        Cause(s.layer, s.source, on.sqnr_db, on.sqnr_db, off.sqnr_db, int(on.error_energy.argmax()))
+        Cause(
+            s.layer,
+            s.source,
+            on.sqnr_db,
+            on.sqnr_db,
+            off.sqnr_db,
+            int(on.error_energy.argmax()),
+            without_metric=off.metric.value if off.metric else None,
+        )
         for s, on, off in zip(switches, scores, scores[len(switches) :], strict=False)
     ]
     energy = float(exact.reference_energy.sum())

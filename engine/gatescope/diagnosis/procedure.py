@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
+from gatescope.data.truth import AnswerForm
 from gatescope.diagnosis.ablation import Simulation
 from gatescope.diagnosis.causes import attribute
 from gatescope.diagnosis.findings import Evidence, findings_from
@@ -13,7 +15,7 @@ from gatescope.diagnosis.wording import WEIGHTS_UNMEASURED
 from gatescope.edits.settings import Settings
 from gatescope.run.experiment import Experiment
 from gatescope.run.parallel import ParallelScorer
-from gatescope.run.scoring import Score
+from gatescope.run.scoring import Score, threshold
 from gatescope.util.progress import Progress, portion, silent
 
 
@@ -59,11 +61,11 @@ def _stages(
     """A quantized file's float stage is the source with the file's mistakes and clips."""
 
     def stage(name: MilestoneName, score: Score) -> Milestone:
-        return Milestone(name, score.sqnr_db, score.agreement, score.accuracy, score is not exact)
+        return Milestone(name, score.sqnr_db, score.agreement, score.metric, score is not exact)
 
-    source = Milestone(
-        "source", math.inf, None if exact.agreement is None else 1.0, exact.reference_accuracy
-    )
+    own = exact.metric
+    own = own and replace(own, value=own.reference, mae=own.reference_mae)
+    source = Milestone("source", math.inf, None if exact.agreement is None else 1.0, own)
     if all(layer.precision == "float32" for layer in simulation.variant.layers):
         return source, stage("converted float", exact)
     unrounded = ("conversion", "cell_clip")
@@ -78,6 +80,10 @@ def _notes(simulation: Simulation) -> Iterator[str]:
     yield from experiment.data.notes
     if experiment.data.generated:
         yield "The input is a generated signal; only real data shows whether the ranges fit."
+    if experiment.data.labels is not None and AnswerForm.of(experiment.model).width == 1:
+        kind = "a probability" if (limit := threshold(experiment)) else "a logit"
+        name = experiment.data.class_name(1)
+        yield f"The one output is taken for {kind}: above {limit:g}, the class is {name}."
     yield from simulation.variant.notes
     yield from simulation.reference.notes
     is_rounded = any(layer.precision != "float32" for layer in experiment.model.layers)

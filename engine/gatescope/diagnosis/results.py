@@ -10,6 +10,7 @@ import numpy as np
 from gatescope.edits.settings import Settings
 from gatescope.findings import Finding
 from gatescope.layers import Array
+from gatescope.run.metric import Metric
 from gatescope.run.saturation import EventCount
 from gatescope.run.scoring import Score
 from gatescope.run.verdict import Verdict
@@ -85,6 +86,7 @@ class Cause(Switch):
     worst_sequence: int  # where it alone does most damage
     #: An earlier source that does the same damage, so that removing either gains little.
     masked_by: Switch | None = None
+    without_metric: float | None = None  # accuracy or RMSE with every other source on
 
     @property
     def switch(self) -> Switch:
@@ -177,7 +179,7 @@ class Milestone:
     name: MilestoneName
     sqnr_db: float
     agreement: float | None
-    accuracy: float | None
+    metric: Metric | None
     simulated: bool = False
 
     @property

@@ -1,10 +1,11 @@
 """A diagnosis in plain words, for the command line, the window and the report."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from gatescope.diagnosis.results import EXACT_DB, Cause, Diagnosis
 from gatescope.findings import Finding
 from gatescope.layers.metrics import format_db
+from gatescope.run.answers import Answers
 from gatescope.run.saturation import EventCount
 from gatescope.run.scoring import Score
 from gatescope.run.verdict import DEGRADED_DB, RUINED_DB, Verdict
@@ -31,6 +32,22 @@ UNSIMULATED = {
 
 def price_sentence(cost_db: float, simulated: bool = False) -> str:
     return f"{'In simulation, that' if simulated else 'That'} costs {cost_db:.1f} dB."
+
+
+def gain_sentence(what: str, before: Score, after: Score) -> str:
+    """What a repair does to the task's metric, after a space; empty without a metric."""
+    if before.metric is None or after.metric is None:
+        return ""
+    return f" {what} {after.metric.change(before.metric.value)}."
+
+
+def change_table(answers: Answers | None, name: Callable[[int], str]) -> list[tuple[object, ...]]:
+    """The answers that changed class, as a header and rows; empty if none did."""
+    if answers is None or not (changes := answers.changes):
+        return []
+    header = ("reference", "now", "steps" if answers.each_step else "sequences", "broken", "fixed")
+    rows = [(name(c.reference), name(c.prediction), c.count, c.broken, c.fixed) for c in changes]
+    return [row[: 5 if answers.metric else 3] for row in (header, *rows)]
 
 
 def share_of(count: int, among: EventCount, signal: str) -> str:
@@ -66,16 +83,19 @@ def verdict_sentences(verdict: Verdict, what_if: bool) -> Iterator[str]:
     figure = f"{format_db(total.sqnr_db)} SQNR"
     if verdict.edit:
         what, figure = "The edited model", f"{figure} against the unedited one"
-    if total.task_loss:
-        figure = f"accuracy {total.accuracy:.1%}, was {total.reference_accuracy:.1%}, and {figure}"
+    if metric := total.metric:
+        figure = f"{metric.beside('was' if verdict.edit else 'reference')} and {figure}"
     if total.sqnr_db >= EXACT_DB and verdict.health == "healthy":
         other = "the unedited one" if verdict.edit else "its reference"
-        yield f"{what} matches {other} exactly on {data}."
+        reached = f": {metric.name} {metric.text(metric.value)}" if metric else ""
+        yield f"{what} matches {other} exactly on {data}{reached}."
     else:
         yield f"{what} is {verdict.health}: {figure} on {data}."
 
     if verdict.is_out_of_scale:
         yield "The input saturates the float model too, so the figures say little."
+    elif metric and metric.doubt:
+        yield metric.doubt
     if verdict.edit:
         yield edit_sentence(verdict.edit)
         if verdict.rounding.sqnr_db < EXACT_DB:
@@ -83,11 +103,8 @@ def verdict_sentences(verdict: Verdict, what_if: bool) -> Iterator[str]:
                 f"Apart from that, rounding leaves {format_db(verdict.rounding.sqnr_db)} against "
                 "the edited float model. The causes are those of this error."
             )
-    elif total.accuracy is not None:
-        yield (
-            f"Accuracy is {total.accuracy:.1%}, against {total.reference_accuracy:.1%} for the "
-            f"reference; their top classes agree {total.agreement:.1%} of the time."
-        )
+    elif metric and metric.mae_beside():
+        yield f"It has {metric.mae_beside()}."
     elif total.agreement is not None:
         yield f"It picks the same top class as the reference {total.agreement:.1%} of the time."
     if (ruined := verdict.ruined_layers) and (
@@ -103,10 +120,8 @@ def edit_sentence(edit: Score) -> str:
     if not edit.error_energy.any():
         return "In float, the edit leaves the model's output exactly as it was."
     effect = f"leaves {format_db(edit.sqnr_db)} of the output"
-    if edit.accuracy is not None and edit.accuracy == edit.reference_accuracy:
-        effect += f", and accuracy stays at {edit.accuracy:.1%}"
-    elif edit.accuracy is not None:
-        effect += f", and takes accuracy from {edit.reference_accuracy:.1%} to {edit.accuracy:.1%}"
+    if edit.metric:
+        effect += f", and {edit.metric.change(edit.metric.reference)}"
     elif edit.agreement is not None:
         effect += f", with the same top class {edit.agreement:.1%} of the time"
     return f"In float, the edit alone {effect}."

@@ -30,8 +30,7 @@ def measure_loss(
         source.name if source else "the unedited model in float",
         sample.title,
         score.sqnr_db,
-        score.accuracy,
-        score.reference_accuracy,
+        score.metric,
         layer_db,
     )
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from gatescope.checking.results import Check
 from gatescope.layers.metrics import format_db
+from gatescope.run.metric import Metric
 
 ExportKind = Literal["model", "layer", "onnx", "operator", "npz", "csv", "header"]
 
@@ -41,15 +42,14 @@ class Loss:
     against: str
     data: str  # as in "all 80 sequences"
     sqnr_db: float  # at the model's outputs; for a file of one layer, with the rest in float
-    accuracy: float | None
-    reference_accuracy: float | None
+    metric: Metric | None
     layer_sqnr_db: float | None = None  # a file of one layer: at its own output
 
     @property
     def message(self) -> str:
         outputs = f"output SQNR {format_db(self.sqnr_db)}"
-        if self.accuracy is not None:
-            outputs += f", accuracy {self.accuracy:.1%} against {self.reference_accuracy:.1%}"
+        if self.metric:
+            outputs = f"{self.metric.beside()}, {outputs}"
         if self.layer_sqnr_db is not None:
             own = f"SQNR {format_db(self.layer_sqnr_db)} at the file's output"
             outputs = f"{own}. With the rest of the model in float: {outputs}"

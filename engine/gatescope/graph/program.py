@@ -39,6 +39,8 @@ class Port:
     indices: int | None = None  # for token ids: how many there are
     counts_steps: bool = False  # holds each row's length; all its steps, if the data leaves it out
     alias: str | None = None  # its name in the model's signature
+    #: For an output whose file leaves sizes open: those that stay the same whatever the input.
+    seen_shape: tuple[int | None, ...] = ()
     is_inner: bool = False  # a layer's output that is kept beside the head which reads it
 
     def encoded(self, values: Array, shipped: "Port") -> Array:

@@ -48,11 +48,16 @@ def predict(
     program = experiment.program_for(variant.program, calls)
     head = _Head(replace(variant, program=replace(program, resize=None)))
     tapped = replace(variant, program=head.program)
+    truth = experiment.data.truth
+
+    def in_units(values: Array) -> Array:
+        return truth.in_units(values) if truth else values
+
     parts, layer_steps, trace = [], 0, None
     for run in experiment.chunks(tapped, [episode], not experiment.carry, progress=progress):
         parts.append(own_row(run.outputs[head.result].real, head.port, row, rows))
         layer_steps, trace = layer_steps + run.feeds[head.layer].steps, run.traces.get(head.layer)
-    outputs = np.concatenate(parts)
+    outputs = in_units(np.concatenate(parts))
     if outputs.ndim > 2 and len(outputs) * outputs.shape[1] == layer_steps > 1:
         return _along(outputs.reshape(layer_steps, -1), steps, "running")
     outputs = outputs.reshape(len(outputs), -1)
@@ -62,9 +67,17 @@ def predict(
         return _along(outputs, steps, "final")
     span = -(-trace.steps // _MOST_STOPS)
     stops = np.minimum(np.arange(span, trace.steps + span, span), trace.steps) - 1
-    answers = own_row(head.answers(trace, stops, progress), head.port, row, rows)
+    answers = in_units(own_row(head.answers(trace, stops, progress), head.port, row, rows))
     stopped = Pooled(answers.reshape(len(stops), -1), 0, steps, span * steps / trace.steps)
     return Prediction(stopped, "stopped")
+
+
+def truth_along(experiment: Experiment, sequence: int, steps: int) -> Pooled | None:
+    """A sequence's labels or targets on an axis of `steps`. A single one spans it all."""
+    if (truth := experiment.data.truth) is None:
+        return None
+    answers = truth.of_sequence(sequence)
+    return Pooled(answers, 0, steps, steps / len(answers))
 
 
 def _along(outputs: Array, steps: int, timing: Timing) -> Prediction:

@@ -61,6 +61,8 @@ class Experiment:
         self.carry = model.graph.carries(data.groups) if state is None else state == "carry"
         self._take(data)
         self._calibrate_afresh()
+        #: The experiment that this one's data came from, and what is known of the output on that.
+        self.origin = self, Memo(1)
 
     @property
     def model(self) -> Model:
@@ -251,9 +253,12 @@ class Experiment:
     def _take(self, data: Dataset) -> None:
         self.episodes = data.episodes(self.carry)
         self.sequences = self.episodes * data.rows
-        if data.labels is not None and len(data.labels) != self.sequences:
-            note = f"Labels left out: there are {len(data.labels)} for {self.sequences} sequences."
-            data = replace(data, labels=None, notes=(*data.notes, note))
+        if (given := data.truth) and (truth := given.regrouped(self.sequences)) is not given:
+            what = "Labels" if given.is_classes else "Targets"
+            note = (
+                f"{what} left out: they are for {given.sequences} sequences, not {self.sequences}."
+            )
+            data = replace(data, truth=truth, notes=data.notes if truth else (*data.notes, note))
         self.data = data
 
     def _calibrate_afresh(self) -> None:

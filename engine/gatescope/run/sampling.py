@@ -89,11 +89,14 @@ def hold_out(whole: Experiment) -> tuple[Experiment, Experiment | None]:
         order = np.random.default_rng(0).permutation(whole.episodes)
         held, kept = (sorted(part.tolist()) for part in np.split(order, [whole.episodes // 4]))
         return whole.on(data.subset(kept, carry)), whole.subset(held)
-    if not carry or data.labels is not None or min(map(calls_in, data.groups)) < _SHORTEST_STREAM:
+    if not carry or min(map(calls_in, data.groups)) < _SHORTEST_STREAM:
         return whole, None
     parts = [{n: np.split(x, [len(x) * 3 // 4]) for n, x in g.items()} for g in data.groups]
-    starts, ends = ([{n: pair[k] for n, pair in g.items()} for g in parts] for k in range(2))
-    return whole.on(replace(data, groups=starts)), whole.on_part(replace(data, groups=ends))
+    cut = data.divided([[{n: pair[k] for n, pair in g.items()} for k in (0, 1)] for g in parts])
+    if data.truth and not cut.truth:
+        return whole, None
+    starts, ends = (cut.subset(range(k, len(cut.groups), 2), carry) for k in (0, 1))
+    return whole.on(starts), whole.on_part(ends)
 
 
 def time_axes(experiment: Experiment, episode: Values) -> dict[str, int]:

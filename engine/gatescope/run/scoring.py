@@ -2,20 +2,26 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from gatescope.errors import ModelError
+from gatescope.errors import DataError, ModelError
 from gatescope.graph.chain import Chain
 from gatescope.host.execution import Run
 from gatescope.layers import Array
 from gatescope.layers.metrics import energies, sqnr_db
+from gatescope.run.answers import Answers, AnswerTally
 from gatescope.run.experiment import Experiment
+from gatescope.run.metric import Metric
+from gatescope.run.sampling import Budget, Sample
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress, silent
 
 #: The reference's outputs are kept up to this size; past it each score computes them afresh.
 _KEPT_BYTES = 1 << 26
+
+_THRESHOLD_SAMPLE = Budget(1 << 21, episodes=256, calls=512)
 
 _Outputs = tuple[Array, ...]  # real values, each [calls, ...]
 
@@ -33,6 +39,7 @@ class Score:
     predictions: Array | None  # the top class of its last score vector; None without classes
     reference_predictions: Array | None
     labels: Array | None
+    answers: Answers | None = None  # None where the output holds neither classes nor targets
 
     @classmethod
     def joined(cls, parts: Sequence["Score"]) -> "Score":
@@ -42,6 +49,7 @@ class Score:
             arrays = [getattr(part, name) for part in parts]
             return None if any(array is None for array in arrays) else np.concatenate(arrays)
 
+        answers = [part.answers for part in parts if part.answers]
         return cls(
             np.concatenate([part.reference_energy for part in parts]),
             np.concatenate([part.error_energy for part in parts]),
@@ -49,6 +57,7 @@ class Score:
             optional("predictions"),
             optional("reference_predictions"),
             optional("labels"),
+            Answers.joined(answers) if len(answers) == len(parts) else None,
         )
 
     @property
@@ -64,38 +73,14 @@ class Score:
     def agreement(self) -> float | None:
         return None if self.predictions is None else float(self.agreeing.mean())
 
-    @property
-    def accuracy(self) -> float | None:
-        return self._accuracy(self.predictions)
-
-    @property
-    def reference_accuracy(self) -> float | None:
-        return self._accuracy(self.reference_predictions)
+    @cached_property
+    def metric(self) -> Metric | None:
+        """Accuracy or RMSE; None without labels or targets."""
+        return self.answers.metric if self.answers else None
 
     @property
     def task_loss(self) -> float | None:
-        """How far the task's metric falls short of the reference's, as a share; None without one.
-
-        A single sequence can turn on a near tie, so it does not count.
-        """
-        if self.accuracy is None or self.reference_accuracy is None:
-            return None
-        count = len(self.error_energy)
-        lost = round((self.reference_accuracy - self.accuracy) * count)
-        return lost / count if lost > 1 else 0.0
-
-    @property
-    def reference_skill(self) -> float | None:
-        """By how much the reference beats always giving the commonest label."""
-        if self.labels is None or self.reference_accuracy is None:
-            return None
-        commonest = int(np.unique(self.labels, return_counts=True)[1].max())
-        return self.reference_accuracy - commonest / len(self.labels)
-
-    def _accuracy(self, predictions: Array | None) -> float | None:
-        if predictions is None or self.labels is None:
-            return None
-        return float(np.mean(predictions == self.labels))
+        return self.metric.loss if self.metric else None
 
 
 class Scorer:
@@ -111,19 +96,31 @@ class Scorer:
         pairs = zip(self._reference_outputs(), runs, strict=True)
         return self.score_runs(pairs, variant.program.results)
 
-    def score_runs(self, pairs: Iterable[tuple[_Outputs, Run]], scored: Sequence[int]) -> Score:
-        """Score some of the outputs of each chunk's run, given beside the reference's."""
+    def score_runs(
+        self, pairs: Iterable[tuple[_Outputs, Run]], scored: Sequence[int], course: bool = False
+    ) -> Score:
+        """Score some of the outputs of each chunk's run, given beside the reference's.
+
+        With `course`, the answers to targets are kept one by one, to be plotted.
+        """
         experiment, rows = self.experiment, self.experiment.data.rows
         totals = np.zeros((4, experiment.episodes, rows))  # reference, error, agreeing, vectors
         classes = np.zeros((2, experiment.episodes, rows), np.int64)
-        has_classes = False
+        has_classes, tally, truth = False, AnswerTally(experiment, course), experiment.data.truth
         for references, run in pairs:
             owners = np.broadcast_to(run.episodes, len(references[0]))  # each call's episode
             for j in scored:
                 pair = self._by_row(j, references[j], run.outputs[j].real)
                 for total, part in zip(totals[:2], energies(*pair, keep=(0, 1)), strict=True):
                     np.add.at(total, owners, part * part.shape[1] / rows)
-                if j == scored[0] and (top := self._top_classes(*pair)) is not None:
+                if j != scored[0]:
+                    continue
+                if truth and pair[0].shape[1] != rows:
+                    raise DataError(f"output {j} cannot be divided among a call's {rows} sequences")
+                if truth and not truth.is_classes:
+                    tally.add(run, np.stack(pair))
+                elif (top := self._top_classes(*pair)) is not None:
+                    tally.add(run, top)
                     has_classes = True
                     np.add.at(totals[2], owners, (top[0] == top[1]).sum(axis=2))
                     np.add.at(totals[3], owners, top.shape[3])
@@ -131,7 +128,8 @@ class Scorer:
         reference_energy, error_energy, agreeing, vectors = totals.reshape(4, -1)
         wanted, found = classes.reshape(2, -1) if has_classes else (None, None)
         share = agreeing / np.maximum(vectors, 1)
-        return Score(reference_energy, error_energy, share, found, wanted, experiment.data.labels)
+        labels = experiment.data.labels
+        return Score(reference_energy, error_energy, share, found, wanted, labels, tally.result())
 
     def _reference_outputs(self) -> Iterable[_Outputs]:
         return self._kept if self._kept is not None else self._run_reference()
@@ -164,14 +162,46 @@ class Scorer:
         return pair[0], pair[1]
 
     def _top_classes(self, reference: Array, found: Array) -> Array | None:
-        """[2, calls, rows, vectors]. A single score counts only as a labelled probability."""
-        pair, labels = np.stack([reference, found]), self.experiment.data.labels
-        # A top class means nothing for a bare layer or for a stream, unless labels say it does.
-        is_signal = self.experiment.carry or isinstance(self.experiment.model.graph, Chain)
-        if reference.shape[1] != self.experiment.data.rows or (is_signal and labels is None):
+        """[2, calls, rows, vectors]. A single score has classes only if the data says so."""
+        pair, data, graph = (
+            np.stack([reference, found]),
+            self.experiment.data,
+            self.experiment.model.graph,
+        )
+        is_stated = bool(data.truth or data.classes)
+        # A top class means nothing for a bare layer or for a stream, unless the data says it does.
+        is_bare = isinstance(graph, Chain) and not any(port.is_inner for port in graph.outputs)
+        if reference.shape[1] != data.rows or (
+            (self.experiment.carry or is_bare) and not is_stated
+        ):
             return None
-        if reference.shape[3] > 1:
-            top: Array = pair.argmax(axis=4)
-            return top
-        is_probability = labels is not None and reference.min() >= 0 and reference.max() <= 1
-        return pair[..., 0] > 0.5 if is_probability else None
+        if (width := reference.shape[3]) == 1:
+            return (
+                (pair[..., 0] > threshold(self.experiment)).astype(np.intp) if is_stated else None
+            )
+        if data.truth and (highest := self._highest_label) >= width:
+            raise DataError(f"there is a label {highest}, but the model has {width} classes")
+        top: Array = pair.argmax(axis=4)
+        return top
+
+    @cached_property
+    def _highest_label(self) -> int:
+        truth = self.experiment.data.truth
+        return int(truth.values.max()) if truth else 0
+
+
+def threshold(experiment: Experiment) -> float:
+    """Past which a single score is class 1: 0.5 for a probability, and 0 for a logit.
+
+    It is a probability if the reference's stays within 0 and 1 on a sample of the whole data.
+    """
+
+    def decide() -> float:
+        sample, reference = Sample.of(whole, _THRESHOLD_SAMPLE).experiment, whole.reference()
+        scores = (
+            run.outputs[reference.program.results[0]].real for run in sample.chunks(reference)
+        )
+        return 0.5 if all(score.min() >= 0 and score.max() <= 1 for score in scores) else 0.0
+
+    whole, known = experiment.origin
+    return known.get("threshold", decide)

@@ -27,7 +27,7 @@ DEGRADING_LOSS, DAMAGING_LOSS = 0.02, 0.05
 DEGRADED_DB, DAMAGED_DB, RUINED_DB = 25.0, 20.0, 10.0
 #: An input is out of scale if it alone saturates this share of the first layer's gates,
 _OVERDRIVEN_SHARE = 0.5
-#: unless the reference beats the commonest label by this much, and so was trained on such input.
+#: unless the reference beats a constant answer by this much, and so was trained on such input.
 _SKILL = 0.2
 
 
@@ -99,7 +99,7 @@ class Verdict:
     @property
     def is_out_of_scale(self) -> bool:
         """Whether the input saturates the float model too, so that agreeing with it says little."""
-        skill = self.total.reference_skill or 0.0
+        skill = self.total.metric.skill if self.total.metric else 0.0
         return self.overdriven_share >= _OVERDRIVEN_SHARE and skill < _SKILL
 
 
@@ -123,7 +123,8 @@ def measure_verdict(
             input_sums[:] += overdriven_sums(reference.layers[0], exact.feeds[0], shipped)
             yield tuple(output.real for output in exact.outputs), chunk.runs[variant]
 
-    rounding = Scorer(experiment, reference).score_runs(watched(), variant.program.results)
+    scorer = Scorer(experiment, reference)
+    rounding = scorer.score_runs(watched(), variant.program.results, course=True)
     wrong_sizes = experiment.conversion.changes_sizes
     if not reference.what_if:
         return Verdict(rounding, None, rounding, layer_energies, input_sums, wrong_sizes)

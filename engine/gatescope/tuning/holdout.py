@@ -1,7 +1,5 @@
 """Divides the data into a part to search on and a part to judge by."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from gatescope.errors import DataError
@@ -23,13 +21,15 @@ def with_enough_episodes(experiment: Experiment) -> Experiment:
         return experiment
     parts = -(-_CUT_EPISODES // experiment.episodes)
     episodes = (experiment.data.calls_of([e], experiment.carry) for e in range(experiment.episodes))
-    groups = [cut for (episode,) in episodes for cut in _divided(experiment, episode, parts)]
-    if len(groups) < MIN_EPISODES:
+    data = experiment.data.divided(
+        [_divided(experiment, episode, parts) for (episode,) in episodes]
+    )
+    if len(groups := data.groups) < MIN_EPISODES:
         raise DataError(
             f"{experiment.data.name}: tuning holds out a third of the data, so it needs at least "
             f"{MIN_EPISODES} independent calls or a longer recording; there are {len(groups)}"
         )
-    return experiment.on(replace(experiment.data, groups=groups, labels=None))
+    return experiment.on(data)
 
 
 def _divided(experiment: Experiment, episode: Values, parts: int) -> list[Values]:

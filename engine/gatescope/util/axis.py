@@ -53,3 +53,12 @@ class Axis:
         """The position and value of each tick, with no more than `most` gaps between them."""
         values = round_values(self.low, self.high, max((self.high - self.low) / most, least_step))
         return [(round(float(self.at(value)), 1), value) for value in values]
+
+
+def thinned(xs: NDArray[Any], ys: NDArray[Any], most: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """At most so many points: each column's lowest and highest value, so that no spike is lost."""
+    if len(xs) <= most:
+        return xs, ys
+    starts = np.linspace(0, len(xs), max(most // 2, 1), endpoint=False).astype(int)
+    ends = np.minimum.reduceat(ys, starts), np.maximum.reduceat(ys, starts)
+    return xs[starts].repeat(2), np.stack(ends, axis=1).ravel()

@@ -51,7 +51,7 @@ def test_the_verdict_names_the_cause_and_a_fix_that_passes_the_limit():
     )
     assert outcome.status == 1
     assert "The largest cause is the input quantization in layer0" in outcome.stdout
-    assert "Accuracy is 57.8%, against 98.0%" in outcome.stdout
+    assert "damaged: accuracy 57.8% (reference 98.0%)" in outcome.stdout
     fix = outcome.stdout.partition("Fix: ")[2].splitlines()[0].split()
     assert on_sample("miscalibrated", "--min-sqnr", 25, *fix).status == 0
 

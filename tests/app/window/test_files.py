@@ -34,7 +34,7 @@ def test_an_empty_window_offers_a_sample_that_opens_already_run(window):
     window.commands[SAMPLE.title].trigger()
     window.controller.wait_until_idle()
     assert window.tabs.isVisible()
-    assert "top-1 agrees" in window.status.outputs.label.text()
+    assert "accuracy 90.0% (reference 90.0%)" in window.status.outputs.label.text()
 
 
 def test_files_dropped_together_each_find_their_place(window):

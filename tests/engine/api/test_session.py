@@ -99,7 +99,7 @@ def any_length(tmp_path_factory):
 
 
 def test_sequences_may_differ_in_length(any_length):
-    session = Session(any_length, [X[0, :7], X[1, :3], X[2, :7]], ["walk", "run", "walk"])
+    session = Session(any_length, [X[0, :7], X[1, :3], X[2, :7]], [1, 0, 1])
     trace, alone = session.run(), Session(any_length, X[1, :3]).run()
     assert trace["layer0_lengths"].tolist() == [7, 3, 7]
     assert session.data.labels.tolist() == [1, 0, 1]

@@ -77,7 +77,7 @@ def test_a_model_with_sileros_ports_gets_its_rate_and_framing(wav):
     rate = port(name="sr", dtype="i8", batch_axis=None, time_axis=None, default=np.array(8000))
     model = model_taking(port(None, None, name="input", time_axis=None), rate, streaming=True)
     outputs = [port(name="output"), port(name="stateN")]
-    model = replace(model, graph=SimpleNamespace(**vars(model.graph), outputs=outputs))
+    model = replace(model, graph=SimpleNamespace(**vars(model.graph) | {"outputs": outputs}))
     path = wav(np.sin(2 * np.pi * 500 * np.arange(44100) / 44100), 44100)
     data = load_data(path, with_framing(model, {}))
     frames = data.groups[0]["input"][:, 0]

@@ -52,7 +52,7 @@ def test_an_archive_may_bring_labels_and_other_arrays(tmp_path):
     assert preview(path, FOUR_STEPS).arrays == ("train", "test", "y")
 
 
-@pytest.mark.parametrize("labels", [[-1, 1, 1], [0, 1], np.ones((3, 4))])
+@pytest.mark.parametrize("labels", [[-1, 1, 1], [0, 1], np.ones((3, 5))])
 def test_unusable_labels_in_an_archive_are_left_out(tmp_path, labels):
     np.savez(tmp_path / "set.npz", x=ramp(3, 4, 2), labels=labels)
     data = load_data(tmp_path / "set.npz", FOUR_STEPS)

@@ -6,6 +6,7 @@ import pytest
 
 import gatescope
 from gatescope.data import load_data
+from gatescope.data.truth import Truth
 from gatescope.diagnosis import diagnose, open_cause, summary
 from gatescope.diagnosis.report import as_data
 from gatescope.diagnosis.results import Switch
@@ -28,7 +29,7 @@ def by_code(diagnosis):
 
 def self_labelled(experiment):
     labels = model_output(experiment, experiment.reference())[:, 0, -1].argmax(axis=1)
-    return experiment.on(replace(experiment.data, labels=labels))
+    return experiment.on(replace(experiment.data, truth=Truth.of_sequences(labels)))
 
 
 def test_a_worse_model_never_gets_a_milder_word():
@@ -59,7 +60,7 @@ def test_the_task_is_weighed_before_the_output():
 def test_an_edit_is_judged_against_the_unedited_model(edit):
     experiment, settings = self_labelled(chain_experiment(X, lstm())), INT8.edited(edits(**edit))
     diagnosis = diagnose(experiment, settings)
-    report, finding = as_data(diagnosis), diagnosis.findings[0]
+    report, finding = as_data(diagnosis, experiment.data), diagnosis.findings[0]
     assert (report["health"], finding.code) == ("damaged", "edit-changes-model")
     assert report["sqnr_db"] > 30 > report["edit"]["sqnr_db"] + 10
     assert report["total"]["accuracy"] < report["total"]["unedited_accuracy"] == 1

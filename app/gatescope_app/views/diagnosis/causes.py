@@ -189,13 +189,13 @@ class CausesView(DiagnosisView):
             Column("Model", np.array([s.title for s in stages]), is_words=True, stretches=True),
             Column("SQNR", np.array([s.sqnr_db for s in stages]), format_db, "Against the source"),
         ]
-        for title, tip, shares in (
-            ("Top-1", "How often its top class is the source's", [s.agreement for s in stages]),
-            ("Accuracy", "Against the labels", [s.accuracy for s in stages]),
-        ):
-            if shares[-1] is not None:
-                values = np.array(shares, float)
-                columns.append(Column(title, values, share_text, tip, is_optional=True))
+        if stages[-1].agreement is not None:
+            shares = np.array([s.agreement for s in stages], float)
+            tip = "How often its top class is the source's"
+            columns.append(Column("Top-1", shares, share_text, tip, is_optional=True))
+        if metric := stages[-1].metric:
+            values = np.array([s.metric and s.metric.value for s in stages], float)
+            columns.insert(1, Column(metric.title, values, metric.text, "On the task"))
         self.stages.present(columns)
         self.stages.setToolTip(tooltip("\n".join(diagnosis.notes)))
 

@@ -153,6 +153,7 @@ def _comparison(before: Score, after: Score) -> str:
     parts = [f"SQNR {format_db(before.sqnr_db)} → {format_db(after.sqnr_db)}"]
     if after.agreement is not None:
         parts.append(f"top-1 agreement {before.agreement:.1%} → {after.agreement:.1%}")
-    if after.accuracy is not None:
-        parts.append(f"accuracy {before.accuracy:.1%} → {after.accuracy:.1%}")
+    if before.metric and (metric := after.metric):
+        change = " → ".join(map(metric.text, (before.metric.value, metric.value)))
+        parts.insert(0, f"{metric.name} {change}")
     return f"With the ticked edits, held out: {', '.join(parts)}."

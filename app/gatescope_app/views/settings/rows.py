@@ -47,8 +47,8 @@ _NUMBER_WIDTH, _CHOICE_WIDTH, _RESET_WIDTH = 82, 134, 16
 _BUILD_WIDTH = 196
 _RANGE_HEIGHT = 14
 _COST_TIP = (
-    "What the toggles and probes do in float, against the unedited model: points of accuracy, "
-    "or without labels the output's SQNR."
+    "What the toggles and probes do in float, against the unedited model: in accuracy or RMSE, "
+    "or else the output's SQNR."
 )
 
 

@@ -169,6 +169,6 @@ class SettingsForm(View):
 
 
 def _cost(edit: Score) -> str:
-    if edit.accuracy is None or edit.reference_accuracy is None:
-        return f"leaves {format_db(edit.sqnr_db)}" if edit.error_energy.any() else "no effect"
-    return f"{100 * (edit.accuracy - edit.reference_accuracy):+.1f} points".replace("-", "−")
+    if edit.metric:
+        return edit.metric.cost
+    return f"leaves {format_db(edit.sqnr_db)}" if edit.error_energy.any() else "no effect"

@@ -1,5 +1,7 @@
 """The model's layers as a tree, and the files that go with it."""
 
+from pathlib import Path
+
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import (
@@ -13,6 +15,7 @@ from PySide6.QtWidgets import (
 )
 
 from gatescope.api.session import Session
+from gatescope.data import Dataset
 from gatescope.layers import Layer
 from gatescope.util.text import counted
 from gatescope_app.controllers.controller import Controller
@@ -130,10 +133,7 @@ class SourcesView(View):
         rows["input"].present(data.name, tip, "warning" if data.generated else "")
         rows["front end"].setVisible(bool(data.front_end))
         rows["front end"].present(data.front_end_summary, "\n".join(data.front_end_lines()))
-        if data.labels is None:
-            rows["labels"].present("none", "With labels, the accuracy is measured too.", "muted")
-        else:
-            rows["labels"].present(sources.labels.name if sources.labels else "from the input")
+        self._show_task(data, sources.labels or sources.targets)
         if sources.reference is None:
             tip = "Errors are measured against the model's own weights, run in float."
             rows["reference"].present("own weights in float", tip, "muted")
@@ -145,6 +145,22 @@ class SourcesView(View):
             ", ".join(f"{item.key} = {item.value}" for item in assumptions),
             "\n".join(f"{item.question}: {item.value}" for item in assumptions),
         )
+
+    def _show_task(self, data: Dataset, path: Path | None) -> None:
+        truth, source = data.truth, self.rows["labels"]
+        source.caption.setText("Targets" if truth and not truth.is_classes else "Labels")
+        if truth:
+            name = path.name if path else ", ".join(truth.names) or "from the input"
+            each = f"One for each {'step' if truth.each_step else 'sequence'}"
+            source.present(
+                name, "\n".join(filter(None, (name, each, ", ".join(data.classes[:20]))))
+            )
+        elif why := [
+            note for note in data.notes if note.startswith(("Labels left", "Targets left"))
+        ]:
+            source.present("left out", why[0], "warning")
+        else:
+            source.present("none", "Labels give the accuracy, and targets the RMSE.", "muted")
 
     def _show_layers(self) -> None:
         controller, colors = self.controller, theme.current()

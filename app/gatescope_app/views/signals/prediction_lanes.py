@@ -6,7 +6,7 @@ import numpy as np
 
 from gatescope.layers import Array
 from gatescope.recording import Pooled, Window
-from gatescope.recording.prediction import Prediction, has_head, predict
+from gatescope.recording.prediction import Prediction, has_head, predict, truth_along
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.preview import Preview
@@ -54,7 +54,25 @@ class PredictionSource:
             return None
         if subject := self.predictions().get("subject"):
             self.outputs = subject.outputs.values.shape[1]
-        return PredictionCurves if self.outputs <= MOST_CURVES else PredictionMap
+        is_few = self.outputs <= MOST_CURVES
+        return PredictionCurves if is_few or self.targets() else PredictionMap
+
+    def targets(self) -> Pooled | None:
+        """The first of the sequence's regression targets, without any padding."""
+        found = self._truth()
+        if found is None or found.values.ndim == 1:
+            return None
+        known = max(int(np.isfinite(found.values[:, 0]).sum()), 1)
+        return replace(found, values=found.values[:known, 0], stop=round(known * found.span))
+
+    def label_at(self, step: int) -> int | None:
+        found = self._truth()
+        label = int(_column(found, step)) if found and found.values.ndim == 1 else -1
+        return None if label < 0 else label
+
+    def _truth(self) -> Pooled | None:
+        preview = self.state.preview
+        return truth_along(preview.experiment, preview.sequence, preview.recording.steps)
 
     def predictions(self) -> Predictions:
         state = self.state
@@ -86,12 +104,17 @@ class PredictionMap(MapLane):
         self._source = source
         self._run: Prediction | None = None
         self._outputs: Pooled | None = None  # the run's, or their difference from another's
-        self._label: int | None = None
+        self._label: int | None = None  # of the whole sequence
+        self._each_step = False
+
+    def _label_at(self, step: int) -> int | None:
+        return self._source.label_at(step) if self._each_step else self._label
 
     def pull(self, window: Window) -> None:
         state, found = self._source.state, self._source.predictions()
-        showing, labels = state.options.showing, state.preview.experiment.data.labels
-        self._label = None if labels is None else int(labels[state.preview.sequence])
+        showing, truth = state.options.showing, state.preview.experiment.data.truth
+        self._each_step = bool(truth and truth.each_step)
+        self._label = None if self._each_step else self._source.label_at(0)
         self.message = self._source.runs.failure
         less = {"error": "reference", "change": "pinned"}.get(showing)
         self._run = run = found.get("subject" if less else showing)
@@ -109,21 +132,22 @@ class PredictionMap(MapLane):
         self.show_map(picture, np.arange(values.shape[1]), scale)
 
     def notes(self, step: int) -> list[Note]:
-        if self._run is None or (self._label is None and len(self.order) > _MOST_CLASSES):
+        label = self._label_at(step)
+        if self._run is None or (label is None and len(self.order) > _MOST_CLASSES):
             return []
         best, colors = int(_column(self._run.outputs, step).argmax()), self.look.colors
         text = ("final: " if self._run.timing == "final" else "") + self._name(best)
         unedited = self._source.predictions().get("unedited")
         if unedited and (before := int(_column(unedited.outputs, step).argmax())) != best:
             return [Note(text), Note(f"was {self._name(before)}", colors.warning)]
-        if self._label is None:
+        if label is None:
             return [Note(text)]
-        if best == self._label:
+        if best == label:
             return [Note(text, colors.good)]
         # Before the end, a wrong answer may only mean that the evidence is still to come.
         is_last = step + self._run.outputs.span >= self._run.outputs.stop
-        color = colors.danger if is_last else colors.text
-        return [Note(text, color), Note(f"≠ {self._name(self._label)}")]
+        color = colors.danger if is_last or self._each_step else colors.text
+        return [Note(text, color), Note(f"≠ {self._name(label)}")]
 
     def marked_row(self) -> float | None:
         return self.row_of(self._label) if self._label is not None and self._run else None
@@ -132,27 +156,34 @@ class PredictionMap(MapLane):
         output = self.unit_at(y)
         if self._run is None or self._outputs is None or output is None:
             return ""
-        timing, label = self._run.timing, " (the label)" if output == self._label else ""
+        timing, label = self._run.timing, " (the label)" if output == self._label_at(step) else ""
         when = "" if timing == "final" else f", {steps_text(self._outputs, step)}"
         value = number(float(_column(self._outputs, step)[output]), 4)
         return f"prediction, {self._name(output)}{label}{when}: {value}{_TIMINGS[timing]}"
 
     def _name(self, output: int) -> str:
-        classes = self._source.state.preview.session.sources.classes
+        classes = self._source.state.preview.session.data.classes
         return classes[output] if len(classes) == len(self.order) > output else f"output {output}"
 
 
 class PredictionCurves(CurveLane):
-    """The model's last output value, in each run. Of two scores, that is the positive class's."""
+    """The model's last output value, in each run. Of two scores, that is the positive class's.
+
+    With regression targets it is the first value, in their units, beside the target.
+    """
 
     def __init__(self, source: PredictionSource, weight: float) -> None:
         super().__init__("prediction", weight)
         self._source = source
         self._subject: Prediction | None = None
+        self._target: Pooled | None = None
+        self._output = -1
 
     def pull(self, window: Window) -> None:
         source, colors, found = self._source, self.look.colors, self._source.predictions()
         self.message, self._subject = source.runs.failure, found.get("subject")
+        self._target = source.targets()
+        self._output = -1 if self._target is None else 0
         looks = {
             "reference": ("reference", colors.reference),
             "unedited": ("unedited", colors.warning),
@@ -160,10 +191,12 @@ class PredictionCurves(CurveLane):
             "subject": (source.state.subject_name, colors.quantized),
         }
         whole = {
-            side: replace(found[side].outputs, values=found[side].outputs.values[:, -1])
+            side: replace(found[side].outputs, values=found[side].outputs.values[:, self._output])
             for side in looks
             if side in found
         }
+        if whole and self._target and np.isfinite(self._target.values).all():
+            looks["target"], whole = ("target", colors.good), {"target": self._target} | whole
         curves = [
             Curve(*looks[side], _within(data, window), is_backdrop=side == "reference")
             for side, data in whole.items()
@@ -174,10 +207,13 @@ class PredictionCurves(CurveLane):
     def notes(self, step: int) -> list[Note]:
         if self._subject is None:
             return []
-        value = float(_column(self._subject.outputs, step)[-1])
+        value = float(_column(self._subject.outputs, step)[self._output])
+        classes, name = self._source.state.preview.session.data.classes, ""
+        if self._target:
+            name = f"target {number(float(_column(self._target, step)), 4)}"
         return [
             Note(("final: " if self._subject.timing == "final" else "") + number(value, 4)),
-            Note(f"output {self._source.outputs - 1}"),
+            Note(name or (classes[-1] if classes else f"output {self._source.outputs - 1}")),
         ]
 
     def readout(self, step: int, y: float) -> str:

@@ -1,6 +1,7 @@
 """Naming the causes of a model's error."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,17 @@ from gatescope.api.result import Account, JobResult, TextGrid, TextLine, heading
 from gatescope.api.session import Session
 from gatescope.diagnosis import Cause, Diagnosis, summary
 from gatescope.diagnosis.report import as_data, html_report
-from gatescope.diagnosis.wording import as_options, simulation_sentence
+from gatescope.diagnosis.wording import as_options, change_table, simulation_sentence
 from gatescope.errors import EditError
 from gatescope.findings import Finding
 from gatescope.layers.metrics import format_db
+from gatescope.run.metric import figures
 from gatescope.util.files import write_atomically
 from gatescope.util.progress import Progress, portion
+from gatescope.util.text import counted
 
 _LISTED_CAUSES = 10
+_LISTED_CHANGES = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +31,7 @@ class DiagnoseResult(JobResult):
     _session: Session
     _diagnosis: Diagnosis
     _min_sqnr: float | None
+    _max_drop: float | None
     html: Path | None
 
     @property
@@ -35,7 +40,11 @@ class DiagnoseResult(JobResult):
 
     @property
     def accuracy(self) -> float | None:
-        return self._diagnosis.ranking.score.accuracy
+        return figures(self._diagnosis.ranking.score.metric)["accuracy"]
+
+    @property
+    def rmse(self) -> float | None:
+        return figures(self._diagnosis.ranking.score.metric)["rmse"]
 
     @property
     def causes(self) -> tuple[Cause, ...]:
@@ -47,11 +56,19 @@ class DiagnoseResult(JobResult):
 
     @property
     def passed(self) -> bool:
-        is_comparable = not self._session.experiment.conversion.changes_sizes
-        return self._min_sqnr is None or (is_comparable and self.sqnr_db >= self._min_sqnr)
+        return not any(self._failures())
+
+    def _failures(self) -> Iterator[str]:
+        if self._min_sqnr is not None and self._session.experiment.conversion.changes_sizes:
+            yield "the outputs have other sizes than the source's"
+        elif self._min_sqnr is not None and not self.sqnr_db >= self._min_sqnr:
+            yield f"{self.sqnr_db:.2f} dB is below the limit of {self._min_sqnr:g} dB"
+        metric = self._diagnosis.verdict.total.metric  # an edit's cost counts too
+        if self._max_drop is not None and metric and not metric.drop <= self._max_drop:
+            yield metric.past_limit(self._max_drop)
 
     def _data(self) -> dict[str, Any]:
-        return as_data(self._diagnosis) | {
+        return as_data(self._diagnosis, self._session.data) | {
             "input": self._session.data.name,
             "generated": self._session.data.generated,
             "state": self._session.state,
@@ -67,6 +84,11 @@ class DiagnoseResult(JobResult):
         first, *others = summary(diagnosis)
         yield from (heading(self._session, diagnosis.label), TextLine(), TextLine(first, "strong"))
         yield from (*map(TextLine, others), TextLine())
+        if table := change_table(diagnosis.ranking.score.answers, self._session.data.class_name):
+            yield TextGrid(tuple(map(str, table[0])), table[1 : _LISTED_CHANGES + 1])
+            if (more := len(table) - 1 - _LISTED_CHANGES) > 0:
+                yield TextLine(f"and {counted(more, 'rarer change')} of class")
+            yield TextLine()
         if diagnosis.causes:
             yield from _causes(diagnosis)
         if len(diagnosis.layers) > 1:
@@ -80,22 +102,27 @@ class DiagnoseResult(JobResult):
         yield from note_lines(diagnosis.notes)
         if self.html is not None:
             yield TextLine(f"Wrote {self.html}")
-        if not self.passed:
-            shortfall = f"{self.sqnr_db:.2f} dB is below the limit of {self._min_sqnr:g} dB"
-            if self._session.experiment.conversion.changes_sizes:
-                shortfall = "the outputs have other sizes than the source's"
-            yield TextLine(f"Failed: {shortfall}.", "error")
+        yield from (TextLine(f"Failed: {failure}.", "error") for failure in self._failures())
 
 
 def diagnose(
-    session: Session, html: Path | None, min_sqnr: float | None, progress: Progress
+    session: Session,
+    html: Path | None,
+    min_sqnr: float | None,
+    max_drop: float | None,
+    progress: Progress,
 ) -> DiagnoseResult:
-    if min_sqnr is not None and not math.isfinite(min_sqnr):
-        raise EditError("--min-sqnr", "must be a finite number")
+    for name, limit in (("--min-sqnr", min_sqnr), ("--max-drop", max_drop)):
+        if limit is not None and not math.isfinite(limit):
+            raise EditError(name, "must be a finite number")
+    data = session.experiment.data
+    if max_drop is not None and data.truth is None:
+        why = [note.rstrip(".") for note in data.notes if " left out: " in note]
+        raise EditError("--max-drop", ". ".join(("needs --labels or --targets", *why)))
     found = diagnosing.diagnose(session.experiment, session.settings, portion(progress, 0, 0.95))
     if html is not None:
         write_report(session, found, html, portion(progress, 0.95, 1))
-    return DiagnoseResult(session, found, min_sqnr, html)
+    return DiagnoseResult(session, found, min_sqnr, max_drop, html)
 
 
 def write_report(session: Session, diagnosis: Diagnosis, path: Path, progress: Progress) -> None:
@@ -104,15 +131,18 @@ def write_report(session: Session, diagnosis: Diagnosis, path: Path, progress: P
 
 
 def _causes(diagnosis: Diagnosis) -> Account:
+    metric = diagnosis.ranking.score.metric
     rows = [
         (
             cause.title + cause.caveat,
             format_db(cause.alone_db),
             format_db(cause.without_db),
+            *([metric.text(cause.without_metric or 0.0)] if metric else []),
         )
         for cause in diagnosis.causes[:_LISTED_CAUSES]
     ]
-    yield TextGrid(("simulated cause", "SQNR with it alone", "without it"), rows)
+    task = [f"{metric.name} without it"] if metric else []
+    yield TextGrid(("simulated cause", "SQNR with it alone", "without it", *task), rows)
     yield TextLine(simulation_sentence(diagnosis))
     yield TextLine()
 

@@ -8,6 +8,7 @@ from gatescope import export as exporting
 from gatescope.api.result import Account, JobResult, TextLine, note_lines
 from gatescope.api.session import Session
 from gatescope.export import ExportOptions, ExportReport
+from gatescope.run.metric import figures
 from gatescope.util.progress import Progress
 
 
@@ -26,7 +27,11 @@ class ExportResult(JobResult):
         return self.report.io_changes
 
     def _data(self) -> dict[str, Any]:
-        return asdict(self.report)
+        data = asdict(self.report)
+        if loss := self.report.loss:
+            del data["loss"]["metric"]
+            data["loss"] |= figures(loss.metric)
+        return data
 
     def _headline(self) -> str:
         return f"Wrote {self.path} ({self.report.size:,} bytes): {self.report.summary}"

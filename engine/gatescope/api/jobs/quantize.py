@@ -17,6 +17,7 @@ from gatescope.export.quantized.request import (
     WholePrecision,
 )
 from gatescope.layers.metrics import format_db
+from gatescope.run.metric import figures
 from gatescope.util.progress import Progress
 
 
@@ -49,8 +50,7 @@ class QuantizeResult(JobResult):
             "edits": dict(report.edits),
             "sqnr_db": score.sqnr_db,
             "agreement": score.agreement,
-            "accuracy": score.accuracy,
-            "reference_accuracy": score.reference_accuracy,
+            **figures(score.metric),
             "held_out": report.is_held_out,
             "sequences": len(score.error_energy),
             "min_sqnr": report.request.min_sqnr,
@@ -77,8 +77,8 @@ class QuantizeResult(JobResult):
     def account(self) -> Account:
         report, score = self.report, self.report.score
         yield TextLine(f"{self._headline()}.", "strong")
-        if score.accuracy is not None:
-            yield TextLine(f"Accuracy: {score.accuracy:.1%} (float {score.reference_accuracy:.1%})")
+        if score.metric:
+            yield TextLine(score.metric.line("float"), "strong")
         elif score.agreement is not None:
             yield TextLine(f"Top class as in float: {score.agreement:.1%}")
         if not self.passed:

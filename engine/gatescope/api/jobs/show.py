@@ -66,6 +66,8 @@ def _saved(loaded: Loaded, settings: Settings, view: dict[str, Any], folder: Pat
             sources = replace(sources, data=write_arrays(held.data, folder / "input"))
         if held.labels is not None:
             sources = replace(sources, labels=write_arrays(held.labels, folder / "labels"))
+        if held.targets is not None:
+            sources = replace(sources, targets=write_arrays(held.targets, folder / "targets"))
     except OSError as error:
         raise WriteError(f"{folder}: cannot be written: {error.strerror or error}") from error
     path = folder / f"session{SUFFIX}"

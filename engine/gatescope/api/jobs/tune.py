@@ -14,6 +14,7 @@ from gatescope.errors import WriteError
 from gatescope.export.locking import locked_port_type
 from gatescope.export.one_layer import first_fusable
 from gatescope.export.writing import is_written_whole
+from gatescope.run.metric import figures
 from gatescope.run.scoring import Score
 from gatescope.tuning import Trial, Tuning, starting_points
 from gatescope.util.progress import Progress, portion
@@ -68,13 +69,11 @@ class TuneResult(JobResult):
             yield TextGrid(("edit", "before", "after", "worth"), rows)
             if tuning.caveat:
                 yield TextLine(tuning.caveat)
-        if self.accepted and after.accuracy is not None:
-            yield TextLine(
-                f"Held-out accuracy: {before.accuracy:.1%} to {after.accuracy:.1%} "
-                f"(reference {after.reference_accuracy:.1%})"
-            )
-        if tuning.advice:
-            yield TextLine(tuning.advice)
+        if self.accepted and before.metric and after.metric:
+            change, reference = after.metric.change(before.metric.value), after.metric.reference
+            yield TextLine(f"Held out, that {change} (reference {after.metric.text(reference)}).")
+        elif before.metric:
+            yield TextLine(f"Held out: {before.metric.beside()}.")
         if self.export:
             yield from self.export.account()
         else:
@@ -148,4 +147,4 @@ def _start(session: Session) -> Settings:
 
 
 def _figures(score: Score) -> dict[str, float | None]:
-    return {"sqnr_db": score.sqnr_db, "agreement": score.agreement, "accuracy": score.accuracy}
+    return {"sqnr_db": score.sqnr_db, "agreement": score.agreement, **figures(score.metric)}

@@ -106,7 +106,7 @@ def survey(experiment: Experiment, variant: Variant, progress: Progress) -> dict
         shape = tuple(values.shape[1:] for values in group.values())
         if shape not in seen:
             call = {name: values[:1] for name, values in group.items()}
-            single = experiment.on(replace(experiment.data, groups=[call], labels=None))
+            single = experiment.on(replace(experiment.data, groups=[call], truth=None))
             seen[shape] = {
                 p.owner: _first_line(p) for p in signal_blocks(single, variant, 0, progress)
             }

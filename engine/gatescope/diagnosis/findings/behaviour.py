@@ -106,7 +106,7 @@ def state_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
     if model.graph.streaming or calls_in(group) < 2 or not (experiment.carry or keeps_state):
         return
     calls = {name: values[:_CARRIED_CALLS] for name, values in group.items()}
-    data = replace(experiment.data, groups=[calls], labels=None)
+    data = replace(experiment.data, groups=[calls], truth=None)
     reset, carried = (experiment.on(data, state) for state in ("reset", "carry"))
     with_reset = without = ErrorStats()
     passes = (

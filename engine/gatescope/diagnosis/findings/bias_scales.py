@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gatescope.diagnosis.findings.evidence import Evidence
 from gatescope.diagnosis.results import finite_db
-from gatescope.diagnosis.wording import price_sentence
+from gatescope.diagnosis.wording import gain_sentence, price_sentence
 from gatescope.edits.settings import StateMode
 from gatescope.findings import Finding, Place
 from gatescope.formats.tflite.biases import misread_biases, with_biases_rescaled
@@ -48,7 +48,8 @@ def bias_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
         f"the kernel adds as much as {worst.factor:.2g} times the true bias: {listed}. "
         + price_sentence(cost),
         "Steps with different input scales cannot share a bias. Convert the layer without "
-        "unrolling it, or quantize its float source again.",
+        "unrolling it, or quantize its float source again."
+        + gain_sentence("Putting each bias right", evidence.ranking.score, score),
         cost,
         Place("error", int(evidence.ranking.order[0])),
     )

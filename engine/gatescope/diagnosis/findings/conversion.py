@@ -11,6 +11,7 @@ from gatescope.findings import Finding, Place, Severity
 from gatescope.layers import Layer
 from gatescope.layers.metrics import absolute_error, format_db
 from gatescope.run.mistakes import with_mistakes
+from gatescope.run.scoring import Score
 from gatescope.run.stream import Replay, stream
 from gatescope.run.variant import Variant
 from gatescope.run.verdict import DEGRADED_DB
@@ -35,9 +36,9 @@ def conversion_findings(evidence: Evidence, progress: Progress) -> Iterator[Find
         ]
         return experiment.compose(parts, "float" if own_graph else None)
 
-    def measured(variant: Variant, against: Variant = reference) -> tuple[float, int]:
+    def measured(variant: Variant, against: Variant = reference) -> tuple[Score, int]:
         (score,) = evidence.scorer.against(against).scores([variant], progress, _ACTIVITY)
-        return score.sqnr_db, int(score.error_energy.argmax())
+        return score, int(score.error_energy.argmax())
 
     converted = list(map(conversion.converted, reference.layers))
     found: list[tuple[float, Finding]] = []  # with its position among the layers
@@ -46,20 +47,21 @@ def conversion_findings(evidence: Evidence, progress: Progress) -> Iterator[Find
             layers = list(reference.layers)
             layers[k] = with_mistakes(layers[k], [mistake])
             alone = composed(layers)
-            alone_db, worst = measured(alone)
+            score, worst = measured(alone)
             place = _place(evidence, alone, worst, k, mistake.signal)
-            message = f"{mistake.problem}. {_effect(alone_db)}"
-            severity = _severity(alone_db)
+            message = f"{mistake.problem}. {_effect(score)}"
+            severity = _severity(score.sqnr_db)
             found.append(
                 (k, Finding(mistake.code, severity, k, message, mistake.remedy, None, place))
             )
     if parting := conversion.parting:
         alone, at = composed(converted, own_graph=True), parting.layer
-        alone_db, worst = measured(alone, composed(converted))
+        score, worst = measured(alone, composed(converted))
+        alone_db = score.sqnr_db
         place = Place("gates", worst, signal="output")
         if at is not None:
             place = _place(evidence, alone, worst, at, parting.signal)
-        message, severity = f"{parting.problem}. {_effect(alone_db)}", _severity(alone_db)
+        message, severity = f"{parting.problem}. {_effect(score)}", _severity(alone_db)
         if conversion.changes_sizes:
             message, severity = f"{parting.problem}, so that their outputs differ in size.", "error"
         if conversion.changes_sizes or evidence.sqnr_db < alone_db + _DISPROVED_DB:
@@ -72,10 +74,11 @@ def _severity(alone_db: float) -> Severity:
     return "error" if alone_db < DEGRADED_DB else "warning" if alone_db < FLOAT_DB else "info"
 
 
-def _effect(alone_db: float) -> str:
-    if alone_db >= FLOAT_DB:
+def _effect(alone: Score) -> str:
+    if alone.sqnr_db >= FLOAT_DB:
         return "On this data that does no harm."
-    return f"In float, that alone leaves {format_db(alone_db)}."
+    task = f", and {alone.metric.change(alone.metric.reference)}" if alone.metric else ""
+    return f"In float, that alone leaves {format_db(alone.sqnr_db)}{task}."
 
 
 def _place(evidence: Evidence, alone: Variant, sequence: int, k: int, signal: str) -> Place:

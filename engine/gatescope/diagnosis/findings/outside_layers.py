@@ -32,7 +32,7 @@ def input_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
         data = Sample.of(experiment, INPUT_SAMPLE).experiment.data
         groups = data.groups
         rounded = [{**g, name: rounding.dequantize(rounding.quantize(g[name]))} for g in groups]
-        samples = (replace(data, groups=g, labels=None) for g in (groups, rounded))
+        samples = (replace(data, groups=g, truth=None) for g in (groups, rounded))
         scorers = (Scorer(experiment.on(part), evidence.simulation.reference) for part in samples)
         before, after = (finite_db(scorer.score(variant, progress).sqnr_db) for scorer in scorers)
         if (severity := evidence.severity(cost := after - before)) != "info":

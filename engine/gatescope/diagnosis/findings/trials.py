@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from gatescope.diagnosis.findings.evidence import NOTABLE_DB, Evidence, Fix, Suspect
 from gatescope.diagnosis.results import Cause, finite_db
 from gatescope.diagnosis.sequences import divergence_of
-from gatescope.diagnosis.wording import FLOAT_DB, HEALTHY_DB, price_sentence
+from gatescope.diagnosis.wording import FLOAT_DB, HEALTHY_DB, gain_sentence, price_sentence
 from gatescope.errors import EditError, UnsupportedError
 from gatescope.findings import Finding, Place
+from gatescope.run.scoring import Score
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress, portion
 
@@ -19,11 +20,15 @@ _ACTIVITY = "Trying repairs"
 
 @dataclass(frozen=True, eq=False)
 class TriedFix:
-    """A fix, and the output SQNR that it gave."""
+    """A fix, and the score that it gave."""
 
     fix: Fix
-    sqnr_db: float
+    score: Score
     joint: bool = False  # it also repairs other suspects
+
+    @property
+    def sqnr_db(self) -> float:
+        return finite_db(self.score.sqnr_db)
 
 
 def try_suspects(
@@ -47,7 +52,7 @@ def try_suspects(
             together = {key: value for other in others for key, value in other.fixes[0].items()}
             joint = best_fix(evidence, [{**together, **best.fix}], portion(within, 0.7, 0.9))
             if joint and joint.sqnr_db > best.sqnr_db + NOTABLE_DB:
-                best = TriedFix(joint.fix, joint.sqnr_db, joint=True)
+                best = TriedFix(joint.fix, joint.score, joint=True)
         if finding := _finding(evidence, suspect, cause, best, portion(within, 0.9, 1)):
             findings.append(finding)
     return findings
@@ -66,7 +71,7 @@ def best_fix(evidence: Evidence, fixes: Sequence[Fix], progress: Progress) -> Tr
     if not runnable:
         return None
     scores = evidence.scorer.scores([variant for _, variant in runnable], progress, _ACTIVITY)
-    trials = (TriedFix(f, finite_db(s.sqnr_db)) for (f, _), s in zip(runnable, scores, strict=True))
+    trials = (TriedFix(f, s) for (f, _), s in zip(runnable, scores, strict=True))
     return max(trials, key=lambda trial: trial.sqnr_db)
 
 
@@ -78,6 +83,7 @@ def _finding(
     if best and best.sqnr_db >= evidence.sqnr_db + NOTABLE_DB:
         before, after, fix = evidence.sqnr_db, best.sqnr_db, dict(best.fix)
         remedy += " The fix also corrects the other ranges that do not fit." * best.joint
+        remedy += gain_sentence("The fix", evidence.ranking.score, best.score)
     else:
         before, after = map(finite_db, (evidence.attribution.simulated_db, cause.without_db))
         if evidence.attribution.is_incomplete:
@@ -97,6 +103,9 @@ def _finding(
         price = "That is all of the error." if fix else "In simulation, that is all of the error."
     else:
         price = price_sentence(cost, simulated=not fix)
+    metric = evidence.ranking.score.metric
+    if not fix and cost >= NOTABLE_DB and metric and cause.without_metric is not None:
+        remedy += f" Simulated without it, {metric.name} is {metric.text(cause.without_metric)}."
     return Finding(
         suspect.code,
         evidence.severity(cost, cause.layer),

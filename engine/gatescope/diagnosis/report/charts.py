@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatescope.layers import Array
-from gatescope.util.axis import Axis
+from gatescope.util.axis import Axis, thinned
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 14, 18, 24  # margins, in the picture's units
 _MOST_POINTS = 800
@@ -43,28 +43,24 @@ def _path(xs: Array, ys: Array) -> str:
     return "M" + "L".join(f"{x:.1f} {y:.1f}" for x, y in zip(xs, ys, strict=True))
 
 
-def _thinned(xs: Array, ys: Array) -> tuple[Array, Array]:
-    """Each column's lowest and highest value, so that no spike is lost."""
-    if len(xs) <= _MOST_POINTS:
-        return xs, ys
-    starts = np.linspace(0, len(xs), _MOST_POINTS // 2, endpoint=False).astype(int)
-    ends = np.minimum.reduceat(ys, starts), np.maximum.reduceat(ys, starts)
-    return xs[starts].repeat(2), np.stack(ends, axis=1).ravel()
-
-
 def _placed(marks: Sequence[Mark], x: Axis) -> list[Mark]:
     return [Mark(round(float(x.at(mark.x)), 1), mark.label, mark.style) for mark in marks]
 
 
-def line_chart(xs: Array, lines: Mapping[str, Array], marks: Sequence[Mark] = ()) -> Chart:
+def line_chart(
+    xs: Array, lines: Mapping[str, Array], marks: Sequence[Mark] = (), width: int = 460
+) -> Chart:
     """Curves over one axis.
 
     `xs` are whole numbers. Infinite values lie on the plot's edge.
     """
-    width, height = 460, 210
+    height = 210
     x = Axis.around(xs, _LEFT, width - _RIGHT)
     y = Axis.around(np.concatenate(list(lines.values())), height - _BOTTOM, _TOP, 0.06)
-    paths = {style: _path(*_thinned(x.at(xs), y.at(ys))) + "h0" for style, ys in lines.items()}
+    paths = {
+        style: _path(*thinned(x.at(xs), y.at(ys), _MOST_POINTS)) + "h0"
+        for style, ys in lines.items()
+    }
     return Chart(width, height, x, y, _ticks(x, 6, 1), _ticks(y, 5), paths, _placed(marks, x))
 
 

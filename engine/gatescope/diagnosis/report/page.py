@@ -9,10 +9,11 @@ from gatescope.diagnosis.report.charts import Chart, Mark, histogram_chart, line
 from gatescope.diagnosis.results import Diagnosis, Onset, finite_db, shares_of
 from gatescope.diagnosis.sequences import side_by_side
 from gatescope.diagnosis.weights import WeightStats, weight_stats
-from gatescope.diagnosis.wording import as_options, simulation_sentence, summary
+from gatescope.diagnosis.wording import as_options, change_table, simulation_sentence, summary
 from gatescope.layers import Layer
 from gatescope.layers.metrics import format_db
 from gatescope.run.experiment import Experiment
+from gatescope.run.scoring import Score
 from gatescope.util.files import bundled
 from gatescope.util.progress import Progress, silent
 from gatescope.util.text import percent, span, words
@@ -54,11 +55,22 @@ def html_report(experiment: Experiment, diagnosis: Diagnosis, progress: Progress
         span=span,
         as_options=as_options,
         cause_shares=shares_of(noise),
+        changes=change_table(ranking.score.answers, experiment.data.class_name),
+        forecast=_forecast(ranking.score),
         worst=ranking.order[:_LISTED_SEQUENCES].tolist(),
         concentration=line_chart(np.arange(len(carried)), {"quantized": carried}),
         parting=start and _parting(experiment, diagnosis, start, progress),
         sections=[_section(experiment, diagnosis, layer, progress) for layer in layers],
     )
+
+
+def _forecast(score: Score) -> tuple[str, Chart] | None:
+    """What time is counted in, and the targets beside both predictions."""
+    if score.answers is None or (course := score.answers.over_time()) is None:
+        return None
+    unit, _, curves = course
+    lines = dict(zip(("target", "quantized", "reference"), curves[[0, 2, 1]], strict=True))
+    return unit, line_chart(np.arange(curves.shape[1]), lines, width=950)
 
 
 def _parting(

@@ -75,7 +75,7 @@ class QuantizedFile:
         main, results = self.file.main, self.run(self.trip(experiment, calls))
         outputs = [results[tensor] for tensor in self.outputs]
         if self.one_step:
-            alone = experiment.on_part(replace(experiment.data, groups=[calls], labels=None))
+            alone = experiment.on_part(replace(experiment.data, groups=[calls], truth=None))
             whole = next(alone.chunks(self.variant)).outputs
             outputs = [_over_time(y, like.shape) for y, like in zip(outputs, whole, strict=True)]
         pairs = zip(outputs, self.outputs, strict=True)

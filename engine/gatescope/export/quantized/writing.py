@@ -129,7 +129,7 @@ def _made(
     progress(0.7, "Writing the file")
     chosen = candidates.make(choice)
     groups = experiment.data.groups if candidates.one_step else candidates.calls
-    fitting = experiment.on_part(replace(experiment.data, groups=groups, labels=None))
+    fitting = experiment.on_part(replace(experiment.data, groups=groups, truth=None))
     checks, notes = _checked(candidates, chosen, fitting, portion(progress, 0.75, 0.95))
     progress(0.95, "Measuring the arena")
     runs_in_micro = any(check.runtime == "tflm" for check in checks)

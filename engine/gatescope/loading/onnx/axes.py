@@ -162,7 +162,22 @@ class AxisFinder:
                 batch = _first_axis(array.shape, 1, None)
             if main.time_axis is not None and array.ndim > 2:
                 time = _first_axis(array.shape[:-1], given[main.time_axis], batch)
-        return replace(port, shape=shape, dtype=array.dtype, batch_axis=batch, time_axis=time)
+        port = replace(port, shape=shape, dtype=array.dtype, batch_axis=batch, time_axis=time)
+        return replace(port, seen_shape=self._steady_sizes(port, main))
+
+    def _steady_sizes(self, port: Port, main: Port | None) -> tuple[int | None, ...]:
+        """An output's sizes, but for those that change when the input is twice as long."""
+        sizes = self.base.outputs[port.name].shape
+        if None not in port.shape[1:] or main is None or main.time_axis is None:
+            return ()
+        if main.shape[main.time_axis] is not None:
+            return sizes
+        longer = self.inputs[main.name].repeat(2, main.time_axis)
+        try:
+            others = self._observe(self.inputs | {main.name: longer}).outputs[port.name].shape
+        except (HostError, DataError):
+            return ()
+        return tuple(a if a == b else None for a, b in zip(sizes, others, strict=False))
 
 
 def _first_axis(shape: Sequence[int], size: int, taken: int | None) -> int | None:

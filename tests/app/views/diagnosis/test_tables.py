@@ -45,7 +45,7 @@ def test_sequences_sort_filter_and_open(window, tmp_path):
     score, view = ranking.score, view_of(window, "sequences")
     assert cells(view.table, "Sequence") == [str(k) for k in ranking.order]
     assert view.sqnr.value.text() == format_db(score.sqnr_db)
-    assert view.accuracy.value.text() == f"{score.accuracy:.1%}"
+    assert view.task.value.text() == f"{score.metric.value:.1%}"
     view.table.setFocus()
     press(window, Qt.Key.Key_Left)
     assert list(view.table.order) == list(np.argsort(score.sequence_sqnr_db))

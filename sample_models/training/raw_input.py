@@ -1,4 +1,4 @@
-"""The two models that the manual runs on raw files: `python -m sample_models.training.raw_input`.
+"""The manual's keyword and text models: `python -m sample_models.training.raw_input`.
 
 Their features come from librosa and from plain Python, never from Gatescope.
 """

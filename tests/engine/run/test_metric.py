@@ -11,6 +11,7 @@ from gatescope.api.samples import sample
 from gatescope.edits.settings import Settings
 from gatescope.run.sampling import Budget, Sample
 from gatescope.run.scoring import Score, Scorer
+from gatescope.util.files import bundled
 from tests.engine.formats.pytorch.test_ends import LSTM, hidden, through
 from tests.support.cli import run_cli
 from tests.support.torch_files import save
@@ -215,3 +216,13 @@ def test_max_drop_and_the_costs_in_accuracy(tmp_path):
     page = (tmp_path / "r.html").read_text()
     assert "&lt;i&gt;" in page
     assert "<i>" not in page
+
+
+def test_the_sample_forecaster_has_the_rmse_that_pytorch_gave():
+    model, log, scaler = (
+        bundled("sample_models") / f"weather{end}" for end in ("_lstm.onnx", ".csv", "_scaler.json")
+    )
+    options = {"scaler": scaler, "hop": 1, "target_column": "temperature", "horizon": 3}
+    experiment = gatescope.Session(model, log, **options).experiment
+    metric = Scorer(experiment).score(experiment.reference()).metric
+    assert (metric.text(metric.value), metric.text(metric.mae)) == ("0.4868", "0.3983")

@@ -29,6 +29,7 @@ from gatescope.api.samples import samples
 from gatescope.api.sources import LayerSpec, Sources
 from gatescope.data import Signal
 from gatescope_app.controllers import output_scores
+from gatescope_app.views.repair.writing_dialog import Destination
 from gatescope_app.views.settings.fields import OPTIONS
 from gatescope_app.views.settings.rows import ChoiceRow
 from tests.support.freshness import assert_fresh
@@ -180,6 +181,9 @@ class Monkey:
     def answer_dialog(self):
         dialog = self._dialog()
         self._note(dialog.windowTitle())
+        for destination in dialog.findChildren(Destination):  # never outside the test's folder
+            name = f"written {next(self._names)}"
+            destination.entry.setText(str(self._folder / name))
         if self._random.random() < 0.2:
             dialog.reject()
         elif isinstance(dialog, QFileDialog):

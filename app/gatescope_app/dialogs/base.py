@@ -25,7 +25,8 @@ class Dialog(QDialog):
         self.setMinimumWidth(theme.current().scaled(400))
         self.confirm = button(verb or "Close", self.accept)
         self.confirm.setDefault(True)
-        self.buttons = row(None, *([button("Cancel", self.reject)] if verb else []), self.confirm)
+        self._cancel = [button("Cancel", self.reject)] if verb else []
+        self.buttons = row(None, *self._cancel, self.confirm)
         self.content = column()
         heading = column(label(title, "title", wrap=True), spacing=GAP)
         if sentence:
@@ -33,6 +34,14 @@ class Dialog(QDialog):
         frame = column(heading, self.content, self.buttons, margin=2 * SPACE, spacing=2 * SPACE)
         frame.setStretchFactor(self.content, 1)
         self._frame = frame
+
+    def end_choosing(self) -> None:
+        """The deed is done, so only Close is left."""
+        for cancel in self._cancel:
+            cancel.hide()
+        self.confirm.setText("Close")
+        self.confirm.setEnabled(True)
+        self.confirm.setFocus()
 
     def setVisible(self, visible: bool) -> None:
         if visible and self.layout() is None:

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Literal, TypeVar
 
 from PySide6.QtCore import QObject, QSize, Qt, Signal
-from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QMainWindow, QMenu, QTabWidget, QToolBar
+from PySide6.QtGui import QAction, QKeySequence, QResizeEvent
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QMenu, QTabWidget, QToolBar, QToolButton
 
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.shell.keys import key_sequence
@@ -29,6 +29,8 @@ MENUS = {
     "Help": ("help",),
 }
 DOCK_WIDTHS = {"left": 252, "right": 290}
+#: In a larger window, the right column takes this share of the width.
+_RIGHT_SHARE = 0.22
 
 #: Says why an action cannot be used now, or returns None.
 Obstacle = Callable[[], str | None]
@@ -163,6 +165,16 @@ class Shell(QMainWindow):
             self.set_icon(action, icon)
         return action
 
+    def add_tool(self, action: QAction, text: str, icon: str) -> None:
+        """Put an action in the toolbar, with a word beside its icon."""
+        action.setIconText(text)
+        self.set_icon(action, icon)
+        self.toolbar.addAction(action)
+        if isinstance(tool := self.toolbar.widgetForAction(action), QToolButton):
+            tool.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+            if QMenu.menuInAction(action):
+                tool.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+
     def add_menu(self, place: str, text: str) -> QMenu:
         menu = QMenu(text, self, toolTipsVisible=True)
         self._place(place, menu.menuAction())
@@ -186,6 +198,26 @@ class Shell(QMainWindow):
         if not self.controller.is_dragging:
             for action in self._obstacles:
                 self._update_action(action)
+
+    def fit_right_column(self) -> None:
+        docks = self._right_docks()
+        self.resizeDocks(
+            docks, [_right_width(self.width())] * len(docks), Qt.Orientation.Horizontal
+        )
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        """The right column follows the window, unless the user has given it another width."""
+        super().resizeEvent(event)
+        fitted = _right_width(event.oldSize().width())
+        if any(abs(dock.width() - fitted) <= theme.SPACE for dock in self._right_docks()):
+            self.fit_right_column()
+
+    def _right_docks(self) -> list[QDockWidget]:
+        right = Qt.DockWidgetArea.RightDockWidgetArea
+        docks = self.docks.values()
+        return [
+            dock for dock in docks if not dock.isHidden() and self.dockWidgetArea(dock) == right
+        ]
 
     def without_model(self) -> str | None:
         return None if self.controller.session else "Open a model first."
@@ -233,6 +265,10 @@ class Shell(QMainWindow):
 
 def always() -> None:
     """The obstacle of an action that can always be used."""
+
+
+def _right_width(window_width: int) -> int:
+    return max(DOCK_WIDTHS["right"], round(_RIGHT_SHARE * window_width))
 
 
 def _plain(text: str) -> str:

@@ -9,7 +9,7 @@ from PySide6.QtGui import QAction, QActionGroup
 from PySide6.QtWidgets import QSizePolicy, QSlider, QSpinBox, QWidget
 
 from gatescope_app.shell.frame import Shell, always
-from gatescope_app.widgets.basic import label, named, row
+from gatescope_app.widgets.basic import label, named, row, tooltip
 from gatescope_app.widgets.theme import GAP, SPACE
 
 T = TypeVar("T")
@@ -19,6 +19,12 @@ FRAME_MILLISECONDS = 33
 CROSSING_SECONDS, SLOWEST_STEPS_PER_SECOND = 10.0, 5.0
 SPEEDS = {"Quarter Speed": 0.25, "Half Speed": 0.5, "Normal Speed": 1.0, "Double Speed": 2.0}
 STRIDE = 10
+_MEANINGS = {
+    "Step": "The time step at the cursor.",
+    "Unit": "The selected unit of this layer.",
+    "Row": "This layer runs several times over for one sequence, say once for each frequency band.",
+    "Sequence": "The example from the input that is on show.",
+}
 
 
 class Picker(QWidget):
@@ -26,6 +32,7 @@ class Picker(QWidget):
 
     def __init__(self, name: str, pick: Callable[[int], None]) -> None:
         super().__init__()
+        self._meaning = _MEANINGS[name]
         self.box = named(QSpinBox(), name)
         self.box.setKeyboardTracking(False)
         self.box.setAlignment(Qt.AlignmentFlag.AlignRight)
@@ -49,7 +56,7 @@ class Picker(QWidget):
                 self.box.setValue(index)
         self.setEnabled(count > 1)
         reason = "There is only one." if count else "Nothing has run."
-        self.setToolTip("Counted from 0." if count > 1 else reason)
+        self.setToolTip(tooltip(f"{self._meaning}\n{'Counted from 0.' if count > 1 else reason}"))
 
 
 class Transport(QObject):

@@ -24,6 +24,7 @@ Role = Literal[
     "muted",
     "caption",
     "error",
+    "refusal",
     "good",
     "warning",
     "danger",

@@ -4,9 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QMenu, QToolButton
 
 from gatescope.api.samples import SampleModel, samples
 from gatescope.api.sources import LayerSpec, Sources
@@ -114,10 +112,7 @@ class FileCommands:
         opening = partial(shell.add_action, "File/open", obstacle=always)
         opening("&New Layer…", self._build_layer, "Ctrl+N")
         tip = "A model or a workspace. You can also drop files on the window."
-        action = self.open_action = opening(
-            "&Open…", self._choose_model, "Ctrl+O", icon="folder-open-outline", tip=tip
-        )
-        action.setIconText("Open")
+        action = self.open_action = opening("&Open…", self._choose_model, "Ctrl+O", tip=tip)
         self._recent = shell.add_menu("File/open", "Open &Recent")
         self._recent.aboutToShow.connect(self._list_recent)
         menu = shell.add_menu("File/open", "Sampl&es")
@@ -128,17 +123,8 @@ class FileCommands:
             self.sample_actions[sample.key] = shell.add_action(
                 menu, title, run, keys, tip=sample.description, obstacle=always
             )
-        shell.set_icon(menu.menuAction(), "flask-outline")
-        self._add_tool(action, None)
-        self._add_tool(menu.menuAction(), menu)
-
-    def _add_tool(self, action: QAction, menu: QMenu | None) -> None:
-        self._shell.toolbar.addAction(action)
-        tool = self._shell.toolbar.widgetForAction(action)
-        if isinstance(tool, QToolButton):
-            tool.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-            if menu is not None:
-                tool.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        shell.add_tool(action, "Open", "folder-open-outline")
+        shell.add_tool(menu.menuAction(), "Samples", "flask-outline")
 
     def _choose_model(self) -> None:
         recent = self._preferences.recent

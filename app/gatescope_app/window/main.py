@@ -33,6 +33,7 @@ from gatescope_app.window.files import FileCommands
 from gatescope_app.window.status import StatusBar
 
 DEFAULT_SIZE = (1440, 860)
+_SCREEN_SHARE = 0.9  # on a screen where that is more
 #: Room for the title bar and borders, whose true size is unknown until the window shows.
 _FRAME_SIZE = (8, 40)
 
@@ -87,15 +88,16 @@ class MainWindow(Shell):
         self.setAcceptDrops(True)
         if not self.restoreGeometry(self.preferences.geometry):
             room = self.screen().availableSize() - QSize(*_FRAME_SIZE)
-            self.resize(room.boundedTo(QSize(*DEFAULT_SIZE)))
+            self.resize(room.boundedTo(QSize(*DEFAULT_SIZE).expandedTo(room * _SCREEN_SHARE)))
         self.stage.setFocus()
         self.document.path_changed.connect(self._save_preferences)
         theme.manager().changed.connect(self._save_preferences)
 
     def install_features(self) -> None:
-        self.draw_icons()
         add_model_panel(self, self.scores, self.files.inputs.menus)
         _install_features(self)
+        self.draw_icons()
+        self.fit_right_column()
         original = self.saveState()
         self.add_action(
             "View/look",

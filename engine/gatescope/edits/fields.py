@@ -118,7 +118,7 @@ def _obstacle(
 ) -> str | None:
     cell, name = layer.cells[0], key.name
     if name not in keys_of(layer.kind):
-        return f"Only an LSTM has this option; this layer is a {layer.kind.upper()}."
+        return f"Only an LSTM has this option; this layer is {layer.title}."
     if not has_effect(name, layer.precision):
         if name == "second_products":
             return "Only the portable precision has second products."

@@ -38,8 +38,11 @@ class Outline:
     operators: dict[OutlineNode, Counter[str]]  # how many of each kind a node folds
 
 
-def outline_of(whole: CutGraph) -> Outline:
-    """Operators are folded by the rounds in which `schedule` runs them."""
+def outline_of(whole: CutGraph, carry: bool = False) -> Outline:
+    """Operators are folded by the rounds in which `schedule` runs them.
+
+    With `carry`, a layer whose state the graph does not pass on keeps its own.
+    """
     graph, cuts = whole.main, whole.cuts
     states = {pair.target for pair in whole.pairs}
     inputs = [tensor for tensor in graph.inputs if tensor not in states]
@@ -84,14 +87,18 @@ def outline_of(whole: CutGraph) -> Outline:
 
     needs = {node: set(behind(tensors)) for node, tensors in taken.items()}
     edges = {(makers[t], node) for node, tensors in needs.items() for t in tensors if t in makers}
-    loops = (
+    loops = [
         StateLoop(
             graph.operands[pair.target].name,
             frozenset(makers[tensor] for tensor in behind([pair.source]) if tensor in makers),
             frozenset(node for node, tensors in needs.items() if pair.target in tensors),
         )
         for pair in whole.pairs
-    )
+    ]
+    for cut in cuts:
+        alone = frozenset({OutlineNode("layer", cut.layer.index)})
+        if carry and cut.continues and not any(alone <= loop.targets for loop in loops):
+            loops.append(StateLoop(f"{cut.layer.id}'s own state", alone, alone))
     starts = tuple(OutlineNode("input", tensor) for tensor in inputs)
     return Outline(
         (starts, *(tuple(ranks[rank]) for rank in sorted(ranks)), ends),

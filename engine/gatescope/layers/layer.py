@@ -100,3 +100,9 @@ class Layer:
     def title(self) -> str:
         """A short label, as in "BiLSTM 40→128"."""
         return f"{'Bi' if self.bidirectional else ''}{self.kind.upper()} {self.inputs}→{self.units}"
+
+    @property
+    def full_title(self) -> str:
+        """With the width of any projection, as in "LSTM 6→32→16"."""
+        cell = self.cells[0]
+        return self.title if cell.projection is None else f"{self.title}→{cell.outputs}"

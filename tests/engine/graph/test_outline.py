@@ -1,5 +1,7 @@
 import gatescope
+from gatescope.graph.chain import Chain
 from gatescope.graph.outline import OutlineNode, outline_of
+from gatescope.layers.build import build_layer
 from tests.support.shared import SHARED, needs_shared
 from tests.support.stacked import forked_model
 
@@ -14,6 +16,12 @@ def test_operators_are_folded_between_layers_with_shortcuts_and_feedback(tmp_pat
     fork = {(between, left), (between, right), (left, after), (right, after)}
     assert outline.edges == chain | fork | {(between, after)}
     assert outline.loops == (("state", {gru}, {gru}),)
+
+
+def test_carried_layers_without_state_ports_loop_on_themselves():
+    graph, layer = Chain([build_layer("lstm", 3, 4)]), OutlineNode("layer", 0)
+    assert outline_of(graph).loops == ()
+    assert outline_of(graph, carry=True).loops == (("layer0's own state", {layer}, {layer}),)
 
 
 @needs_shared

@@ -3,7 +3,7 @@
 from PySide6.QtCore import QObject, Qt
 
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.shell.frame import DOCK_WIDTHS, Shell
+from gatescope_app.shell.frame import Shell
 from gatescope_app.shell.transport import Transport
 from gatescope_app.views.cell.diagram import CellView, Diagram
 from gatescope_app.views.cell.inspector import Inspector
@@ -31,7 +31,6 @@ def install(shell: Shell) -> None:
         shell.add_dock("cell", "Cell", diagram),
         shell.add_dock("arithmetic", "Arithmetic", inspector),
     ]
-    shell.resizeDocks(docks, [DOCK_WIDTHS["right"]] * 2, Qt.Orientation.Horizontal)
     shell.resizeDocks(docks, _HEIGHTS, Qt.Orientation.Vertical)
     _StandIn(shell, docks[0])
 

@@ -141,5 +141,5 @@ def draw_heading(painter: QPainter, page: Page, snapshot: Snapshot) -> None:
         if words == _CUT:
             draw_warning(painter, QPointF(free.right(), free.center().y()), size - 2, color)
             free.setRight(free.right() - 1.6 * size)
-    title = f"{snapshot.layer.title}, {snapshot.place}" if sizes.is_full else snapshot.place
+    title = f"{snapshot.layer.full_title}, {snapshot.place}" if sizes.is_full else snapshot.place
     plain(title, bold=True).draw(painter, free, sizes.type_size, colors.text, LEFT)

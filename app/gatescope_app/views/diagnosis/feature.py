@@ -3,11 +3,8 @@
 from functools import partial
 from importlib import import_module
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QToolButton
-
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.shell.frame import DOCK_WIDTHS, Shell, always
+from gatescope_app.shell.frame import Shell, always
 from gatescope_app.shell.view import View
 from gatescope_app.views.diagnosis.findings import FindingsView
 from gatescope_app.views.diagnosis.jumps import show_worst_sequence
@@ -28,7 +25,6 @@ def install_panels(shell: Shell) -> None:
     findings = shell.add_dock("findings", "Findings", FindingsView, behind="arithmetic")
     shell.add_dock("support", "Will it run there?", SupportView, behind="findings")
     findings.raise_()
-    shell.resizeDocks([findings], [DOCK_WIDTHS["right"]], Qt.Orientation.Horizontal)
 
 
 def _make_view(name: str, controller: Controller) -> View:
@@ -42,12 +38,7 @@ def _add_worst(shell: Shell) -> None:
     tip = "Open the sequence with the most error, where it starts to diverge."
     run = partial(show_worst_sequence, shell.controller)
     worst = shell.add_action("Run/sequences", "&Worst Sequence", run, "W", tip=tip)
-    worst.setIconText("Worst")
-    shell.set_icon(worst, "target")
-    shell.draw_icons()
-    shell.toolbar.addAction(worst)
-    if isinstance(button := shell.toolbar.widgetForAction(worst), QToolButton):
-        button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+    shell.add_tool(worst, "Worst", "target")
 
 
 def _add_tools(shell: Shell) -> None:

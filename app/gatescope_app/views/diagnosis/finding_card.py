@@ -4,12 +4,22 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QPushButton, QWidget
 
+from gatescope.diagnosis.headings import cost_of, heading_of
 from gatescope.diagnosis.wording import price_sentence
 from gatescope.findings import Finding
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.diagnosis.base_view import mark_stale
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import ElidedLabel, button, column, label, named, row, tooltip
+from gatescope_app.widgets.basic import (
+    ElidedLabel,
+    button,
+    column,
+    label,
+    named,
+    row,
+    set_role,
+    tooltip,
+)
 from gatescope_app.widgets.theme import GAP, SPACE
 
 #: Each severity's name and icon.
@@ -18,7 +28,7 @@ _LOOKS = {
     "warning": ("Warning", "alert"),
     "info": ("Note", "information-outline"),
 }
-_LEAST_COST_DB = 0.05
+_COST_TIP = "How much of the output's SQNR it takes away. Each 6 dB doubles the error."
 _RESET_STATE = "state-not-reset"  # its fix is a choice of the sources, not an edit
 
 
@@ -28,25 +38,34 @@ class FindingCard(QWidget):
         self._controller, self.finding = controller, finding
         # A simulated price stays in the message, where it says that it is one.
         problem = finding.message.removesuffix(f" {price_sentence(finding.cost_db or 0.0)}")
-        title = self._title(with_cost=" dB" not in problem)
-        self.setAccessibleName(f"{title}: {problem}")
+        severity, title = _LOOKS[finding.severity][0], heading_of(finding)
+        self.setAccessibleName(f"{severity}: {title}. {finding.message}")
         self.setAccessibleDescription(finding.remedy)
-        self._icon, self.title = label(), ElidedLabel(title, "strong")
+        self._icon, self.title = label(), label(title, "strong", wrap=True)
+        self._icon.setToolTip(severity)
+        self.title.setToolTip(tooltip(f"{severity}: {finding.code}"))
+        self.cost = ElidedLabel(self._facts(), "strong")
+        self.cost.setToolTip(tooltip(_COST_TIP if cost_of(finding) else ""))
         self.message = label(problem, wrap=True)
         self.remedy = label(finding.remedy, "caption", wrap=True)
         for text in (self.message, self.remedy):
             text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.show_button = named(button("Show", self._show, "link"), f"Show: {finding.message}")
+        self.show_button = named(button("Show", self._show), f"Show: {finding.message}")
         self.show_button.setToolTip(tooltip("Move the views to where this is best seen."))
-        self.fix_button = named(button("Fix", self._fix, "link"), f"Fix: {finding.remedy}")
+        self.fix_button = named(button("Fix", self._fix), f"Fix: {finding.remedy}")
+        set_role(self.fix_button, "" if finding.severity == "info" else "primary")
         self.buttons: list[QPushButton] = []
         if finding.place or (finding.layer is not None and self._is_stacked):
             self.buttons.append(self.show_button)
         if finding.fix or finding.code == _RESET_STATE:
             self.buttons.append(self.fix_button)
-        heading = row(self._icon, self.title, *self.buttons, spacing=GAP)
+        heading = row(self._icon, self.title, spacing=GAP)
         heading.setStretch(1, 1)
-        layout = column(heading, self.message, self.remedy, spacing=GAP - 1)
+        actions = row(self.cost, *self.buttons, spacing=GAP)
+        actions.setStretch(0, 1)
+        if not (self.cost.text() or self.buttons):
+            self.cost.hide()
+        layout = column(heading, actions, self.message, self.remedy, spacing=GAP - 1)
         layout.setContentsMargins(SPACE + 2, GAP + 1, GAP + 2, SPACE - 1)
         self.setLayout(layout)
         self.restyle()
@@ -81,15 +100,11 @@ class FindingCard(QWidget):
         session = self._controller.session
         return session is not None and len(session.model.layers) > 1
 
-    def _title(self, with_cost: bool) -> str:
+    def _facts(self) -> str:
+        """Its cost, and its layer where there are several."""
         finding = self.finding
-        parts = [_LOOKS[finding.severity][0]]
-        layer = f"layer{finding.layer}"
-        if finding.layer is not None and self._is_stacked and layer not in finding.message:
-            parts.append(layer)
-        if with_cost and finding.cost_db is not None and finding.cost_db >= _LEAST_COST_DB:
-            parts.append(f"costs {finding.cost_db:.1f} dB")
-        return " · ".join(parts)
+        is_placed = finding.layer is not None and self._is_stacked
+        return " · ".join(filter(None, (cost_of(finding), f"layer{finding.layer}" * is_placed)))
 
     def _edits(self) -> str:
         lines = [

@@ -19,15 +19,12 @@ from gatescope_app.views.diagnosis.base_view import ResultView
 from gatescope_app.views.diagnosis.finding_card import FindingCard
 from gatescope_app.views.diagnosis.service import DiagnosisService, has_answer
 from gatescope_app.views.diagnosis.status_line import StatusLine
-from gatescope_app.widgets.basic import HEALTH_ROLES, Row, column, label, named, set_role
+from gatescope_app.widgets.basic import HEALTH_ROLES, Row, column, label, named, row, set_role
 from gatescope_app.widgets.controls import Section
 from gatescope_app.widgets.theme import GAP, SPACE
 
 _SEVERITIES = ("error", "warning", "info")
-_REPAIRED = (
-    "✓ With your edits, nothing needs repair on this data. "
-    "They reach a file only through File > Export Model."
-)
+_REPAIRED = "✓ With your edits, nothing needs repair on this data."
 
 
 class FindingsView(ResultView):
@@ -56,7 +53,15 @@ class FindingsView(ResultView):
         self.area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.area.setFrameShape(QFrame.Shape.NoFrame)
         self.area.setWidget(holder)
-        self.setLayout(column(self.status_line, self.area, spacing=0))
+        self._footer = QWidget()
+        self._footer.hide()
+        #: For what follows an edit. It shows while there are edits.
+        self.next_steps = row(
+            label("Edits leave the model's file alone.", "muted", wrap=True), margin=GAP + 2
+        )
+        self.next_steps.setStretch(0, 1)
+        self._footer.setLayout(self.next_steps)
+        self.setLayout(column(self.status_line, self.area, self._footer, spacing=0))
         self.watch(self.service.changed, self.refresh)
 
     def plotted_rows(self) -> Iterable[Row]:
@@ -74,6 +79,7 @@ class FindingsView(ResultView):
         if service.is_quick:
             service.want()
         self.status_line.present(results)
+        self._footer.setVisible(bool(self.controller.settings.edits))
         static, is_static_current = self._static_findings()
         is_current = service.is_current(results)
         has_run = not self.controller.failure

@@ -130,7 +130,10 @@ class Histogram(SmallChart):
         xs, ys = self.axis.at(edges).repeat(2), area.bottom() - np.pad(heights.repeat(2), 1)
         kept = area
         for span in filter(None, (picture.holds, picture.clip)):
-            kept = kept.intersected(self._between(span).adjusted(-1, 0, 1, 0))
+            # A bin may straddle a limit that none of its values passes.
+            slack, found = 1e-6 * (span[1] - span[0]), picture.distribution
+            if found.low < span[0] - slack or found.high > span[1] + slack:
+                kept = kept.intersected(self._between(span).adjusted(-1, 0, 1, 0))
         before, after = QRectF(area), QRectF(area)
         before.setRight(kept.left())
         after.setLeft(kept.right())

@@ -98,7 +98,13 @@ class WeightsView(FigureView):
             return "Rounding is measured against the reference's weights."
         if all(stats.tensor.data.dtype == np.float32 for stats in self._stats):
             return "These weights are not rounded. Choose int8 to see what rounding would do."
-        return f"{_NO_SOURCE}."
+        return f"{_NO_SOURCE}." if self._lacks_source else "Rounding changes none of these weights."
+
+    @property
+    def _lacks_source(self) -> bool:
+        session = self.preview.session
+        shipped = session.model.layers[self.preview.layer.index]
+        return session.reference is None and shipped.precision != "float32"
 
     def _show_detail(self, stats: WeightStats) -> None:
         title = f"{self._gate(stats)}, {signal_title(stats.role)}"
@@ -108,7 +114,7 @@ class WeightsView(FigureView):
         if detail is None:
             return
         across, look = _ACROSS.get(stats.role, "column"), self._look
-        is_unknown = stats.tensor.quantization and self.preview.session.reference is None
+        is_unknown = stats.tensor.quantization and self._lacks_source
         why = f"{_NO_SOURCE}." if is_unknown else "Every value equals the reference's."
         self.values.present(detail.values, across, look)
         self.error.present(detail.error, across, look, "" if detail.error else why)

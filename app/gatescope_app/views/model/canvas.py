@@ -28,7 +28,7 @@ from gatescope_app.widgets.theme import GAP, SPACE
 _MOVES: dict[int, int] = {Qt.Key.Key_Up: -1, Qt.Key.Key_Down: 1}
 _FEEDBACK = "state for the next call"
 _ARROW, _RADIUS, _STALE_OPACITY = 5, 5, 0.45
-#: A card of this height has a line for its name alone.
+#: A card of this height has a line for its finding alone.
 _THREE_LINES = 56
 _EMPTY = Placement({}, [], [], [], [], [])
 _Align = Qt.AlignmentFlag
@@ -168,7 +168,7 @@ class OutlineCanvas(QWidget):
         if harm:
             painter.fillRect(QRectF(box.left() + 3, box.top() + 5, 3, box.height() - 10), harm)
 
-        count = 3 if box.height() >= colors.scaled(_THREE_LINES) else 2
+        count = 3 if card.problem and box.height() >= colors.scaled(_THREE_LINES) else 2
         pitch = min((box.height() - GAP) / count, colors.scaled(20))
         top, inset = box.center().y() - count * pitch / 2, SPACE + GAP
         lines = [

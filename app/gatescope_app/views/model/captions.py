@@ -44,7 +44,7 @@ class LayerCard:
 
     @property
     def shape(self) -> str:
-        return f"{self.layer.title}, {self.layer.precision}"
+        return f"{self.layer.full_title}, {self.layer.precision}"
 
     @property
     def total(self) -> str:

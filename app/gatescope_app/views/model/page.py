@@ -65,7 +65,7 @@ class ModelView(FigureView):
             return
         if preview.session is not self._outlined:
             self._outlined, graph = preview.session, preview.session.model.graph
-            outline = outline_of(graph)
+            outline = outline_of(graph, preview.experiment.carry)
             self.canvas.show_outline(outline, node_captions(outline, graph.main))
         errors, is_current = self._layer_errors(preview)
         diagnosis = controller.examination.diagnosis if controller.examination else None

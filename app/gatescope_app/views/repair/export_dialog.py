@@ -10,12 +10,14 @@ from gatescope.api.jobs.export import ExportResult
 from gatescope.api.session import Session
 from gatescope.errors import GatescopeError
 from gatescope.export import KINDS, ExportKind, io_changes
+from gatescope.export.quantized.c_array import file_constants
 from gatescope.export.writing import is_written_whole
 from gatescope.layers import Layer
 from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.tasks import Task
 from gatescope_app.dialogs.base import Dialog, FieldForm, switch
-from gatescope_app.dialogs.prompts import ask, choose_path
-from gatescope_app.views.repair.written_dialog import WrittenDialog, suggested_path
+from gatescope_app.dialogs.prompts import ask
+from gatescope_app.views.repair.writing_dialog import WritingDialog
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import Role, label, set_role
 
@@ -23,18 +25,18 @@ _CHANGES, _WRITE = "export/changes", "export"
 _VECTORS: tuple[ExportKind, ...] = ("npz", "csv", "header")
 
 
-class ExportDialog(Dialog):
+class ExportDialog(WritingDialog):
     """Chooses and runs an export. It stays open until then, so that a refusal can be put right."""
 
     def __init__(self, parent: QWidget, controller: Controller, session: Session) -> None:
         about = "A .tflite file is run in the real runtime first, and written only if it agrees."
-        super().__init__(parent, "Export", about, "Choose File…")
-        self.setMinimumWidth(theme.current().scaled(520))
-        self._parent, self._controller = parent, controller
+        super().__init__(parent, "Export", about, session.model)
+        self.setMinimumWidth(theme.current().scaled(560))
+        self._controller = controller
         self._session = session.with_settings(controller.settings)
         self._selection = controller.selection
         self._changes: tuple[str, ...] = ()
-        form = FieldForm(self.content)
+        form = FieldForm(self.choices)
         self.shown = form.add("Model", label(session.name, wrap=True))
         self.kind = form.add("Write", QComboBox())
         for kind, (suffix, description) in KINDS.items():
@@ -43,11 +45,13 @@ class ExportDialog(Dialog):
         self.layer = form.add("Layer", QComboBox())
         self.layer.addItems([_described(layer) for layer in session.model.layers])
         self.layer.setCurrentIndex(self._selection.layer)
+        form.add("File", self.destination)
         self.lock = form.add("", switch("Keep the input and output quantization", False))
         self.notice = _selectable(label(wrap=True))
-        self.content.addWidget(self.notice)
-        self.content.addStretch(1)
+        self.choices.addWidget(self.notice)
+        self.choices.addStretch(1)
         self.kind.currentIndexChanged.connect(self._offer)
+        self.layer.currentIndexChanged.connect(self._offer)
         self.lock.toggled.connect(self._offer)
         self.finished.connect(self._stop)
         controller.session_changed.connect(self.reject)
@@ -59,12 +63,6 @@ class ExportDialog(Dialog):
             self._learn,
             failed=self._fail,
         )
-
-    def accept(self) -> None:
-        suffix, description = KINDS[self.kind.currentData()]
-        part = "edited" if self._is_whole else f"layer{self.layer.currentIndex()}"
-        start = suggested_path(self._session.model, part, suffix)
-        choose_path(self, "Export", self.write, {description: (suffix,)}, mode="save", start=start)
 
     def write(self, path: Path) -> None:
         if path == self._session.model.path:
@@ -86,11 +84,16 @@ class ExportDialog(Dialog):
             lock_io=self.lock.isEnabled() and self.lock.isChecked(),
             overwrite_source=overwrite,
         )
+
+        def work(task: Task) -> tuple[ExportResult, str]:
+            result = export(path, progress=task)
+            return result, file_constants(path) if path.suffix.lower() == ".tflite" else ""
+
         self._say(f"Checking and writing {path.name}…", "muted")
         self._controller.jobs.submit(
             _WRITE,
-            lambda task: export(path, progress=task),
-            self._finish,
+            work,
+            lambda done: self.report(*done),
             failed=self._fail,
             title="Exporting",
         )
@@ -102,6 +105,8 @@ class ExportDialog(Dialog):
 
     def _offer(self) -> None:
         changes = self._changes if self._is_whole else ()
+        part = "edited" if self._is_whole else f"layer{self.layer.currentIndex()}"
+        self.destination.suggest(part, *KINDS[self.kind.currentData()])
         self.layer.setEnabled(not self._is_whole)
         self.layer.setToolTip("The whole model has every layer." if self._is_whole else "")
         self.lock.setEnabled(bool(changes))
@@ -111,7 +116,12 @@ class ExportDialog(Dialog):
         elif changes and self.lock.isChecked():
             self._say("The file keeps them, even where that leaves out an edit.", "muted")
         elif changes:
-            self._say("\n".join((*changes, "Firmware must use the new values.")), "warning")
+            self._say(
+                "\n".join(
+                    (*changes, "Firmware must use the new values, which follow as constants.")
+                ),
+                "warning",
+            )
         else:
             self._say("", "muted")
 
@@ -121,12 +131,8 @@ class ExportDialog(Dialog):
     def _say(self, text: str, role: Role) -> None:
         self.notice.setText(text)
         set_role(self.notice, role)
-        if self.isVisible():
+        if self.isVisible() and not self.written:
             _fit_height(self)
-
-    def _finish(self, result: ExportResult) -> None:
-        super().accept()
-        WrittenDialog(self._parent, "Exported", result).open()
 
     def _stop(self) -> None:
         for key in (_CHANGES, _WRITE):

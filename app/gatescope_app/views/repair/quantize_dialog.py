@@ -9,15 +9,15 @@ from PySide6.QtWidgets import QComboBox, QProgressBar, QWidget
 from gatescope.api.jobs.quantize import QuantizeResult, size_points, suggested_precision
 from gatescope.api.session import Session
 from gatescope.errors import GatescopeError
+from gatescope.export.quantized.c_array import port_constants
 from gatescope.export.quantized.request import QuantizeRequest, SizePoint
 from gatescope.layers.metrics import format_db
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
-from gatescope_app.dialogs.base import Dialog, FieldForm, switch
-from gatescope_app.dialogs.prompts import choose_path
+from gatescope_app.dialogs.base import FieldForm, switch
 from gatescope_app.views.repair.size_plot import SizePlot
-from gatescope_app.views.repair.written_dialog import WrittenDialog, suggested_path
+from gatescope_app.views.repair.writing_dialog import WritingDialog
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import Role, label, named, set_role
 
@@ -35,17 +35,17 @@ _FILES = {".tflite": "TFLite model", ".cc": "C array, with its header"}
 _WRITE = "quantize"
 
 
-class QuantizeDialog(Dialog):
+class QuantizeDialog(WritingDialog):
     def __init__(self, parent: QWidget, controller: Controller, session: Session) -> None:
-        super().__init__(parent, "Quantize the whole model", _ABOUT, "Choose File…")
-        self._parent, self._controller = parent, controller
+        super().__init__(parent, "Quantize the whole model", _ABOUT, session.model)
+        self._controller = controller
         self._session = session.with_settings(controller.settings)
         self._points: AsyncValue[tuple[SizePoint, ...]] = AsyncValue(
             controller.jobs, "quantize/sizes"
         )
         self._is_writing = False
 
-        form = FieldForm(self.content)
+        form = FieldForm(self.choices)
         self.precision = form.add("Precision", _choices(_PRECISIONS))
         self.precision.setCurrentIndex(self.precision.findData(suggested_precision(self._session)))
         self.form = form.add("Each call takes", _choices(_FORMS))
@@ -54,6 +54,7 @@ class QuantizeDialog(Dialog):
         self.suffix = form.add(
             "Write", _choices({k: f"{text} ({k})" for k, text in _FILES.items()})
         )
+        form.add("File", self.destination)
         self.keep_float = form.add("", switch("Leave other operators in float", False))
         form.setRowVisible(self.keep_float, session.model.format == "tflite")
         self.plot, self.status = SizePlot(), label(role="strong", wrap=True)
@@ -63,17 +64,20 @@ class QuantizeDialog(Dialog):
         self.progress.setSizePolicy(room)
         self.status.setMinimumHeight(2 * self.status.fontMetrics().lineSpacing())
         for widget in (self.plot, self.status, self.progress):
-            self.content.addWidget(widget, int(widget is self.plot))
-        self.resize((QSize(680, 590) * theme.current().font_scale).boundedTo(parent.size() * 0.9))
+            self.choices.addWidget(widget, int(widget is self.plot))
+        self.resize((QSize(680, 620) * theme.current().font_scale).boundedTo(parent.size() * 0.9))
 
         for choice in (self.precision, self.form, self.ports):
             choice.currentIndexChanged.connect(self._measure)
         self.keep_float.toggled.connect(self._measure)
+        for choice in (self.precision, self.suffix):
+            choice.currentIndexChanged.connect(self._suggest)
         self.plot.picked.connect(self._describe)
         self._points.changed.connect(self._present)
         self._points.progressed.connect(self._advance)
         self.finished.connect(self._stop)
         controller.session_changed.connect(self.reject)
+        self._suggest()
         self._measure()
 
     @property
@@ -83,13 +87,6 @@ class QuantizeDialog(Dialog):
             streaming=self.form.currentData(),
             io=self.ports.currentData(),
             keep_float=self.keep_float.isChecked(),
-        )
-
-    def accept(self) -> None:
-        suffix = self.suffix.currentData()
-        start = suggested_path(self._session.model, self.request.precision, suffix)
-        choose_path(
-            self, "Quantize", self.write, {_FILES[suffix]: (suffix,)}, mode="save", start=start
         )
 
     def write(self, path: Path) -> None:
@@ -109,6 +106,10 @@ class QuantizeDialog(Dialog):
             cancelled=lambda: self._fail(GatescopeError("it was cancelled.")),
             title="Quantizing",
         )
+
+    def _suggest(self) -> None:
+        suffix = self.suffix.currentData()
+        self.destination.suggest(self.request.precision, suffix, _FILES[suffix])
 
     def _measure(self) -> None:
         session, request = self._session, self.request
@@ -153,6 +154,7 @@ class QuantizeDialog(Dialog):
             self.form,
             self.ports,
             self.suffix,
+            self.destination,
             self.keep_float,
             self.plot,
         ):
@@ -168,8 +170,9 @@ class QuantizeDialog(Dialog):
         self._say(f"Nothing was written: {error}", "error")
 
     def _finish(self, result: QuantizeResult) -> None:
-        super().accept()
-        WrittenDialog(self._parent, "Quantized", result).open()
+        self._points.clear()
+        report = result.report
+        self.report(result, port_constants(result.path.stem, report.inputs, report.outputs))
 
     def _stop(self) -> None:
         self._points.clear()

@@ -12,21 +12,27 @@ from gatescope.edits.options import defaults
 from gatescope.edits.settings import PRECISION_CHOICES, EditValue, Settings, StateMode
 from gatescope.layers import RUNTIMES, TARGETS, Layer, Quantization, Runtime
 from gatescope.layers.runtime import Device
+from gatescope.run.experiment import opening_settings
+from gatescope_app.views.settings.slider_scales import is_scale
 
 OWN_RUNTIME = "own"
 OPTIONS = ("cifg", "peephole", "projection", "layer_norm")
 
-#: A section for each group of fields: its title, and whether it starts open.
+#: A section for each group of fields: its title, whether it starts open, and its tooltip.
 SECTIONS = {
-    "options": ("Cell options", True),
-    "arithmetic": ("Arithmetic", True),
-    "signals": ("Scales", True),
-    "clips": ("Clips", True),
-    "bits": ("Bit widths", True),
-    "calibration": ("Calibration", False),
-    "sums": ("Gate sum scales", False),
-    "weights": ("Weight ranges", False),
-    "outputs": ("Rest of the model", False),
+    "options": ("Cell options", True, "Rewire this LSTM, without training it again."),
+    "arithmetic": ("Arithmetic", True, "The number format, and whose integer arithmetic runs it."),
+    "signals": (
+        "Scales",
+        True,
+        "real = scale × (code − zero point). Without a projection, hidden is the output.",
+    ),
+    "clips": ("Clips", True, "Limits that the model applies on purpose."),
+    "bits": ("Bit widths", True, "How many bits the simulation gives each signal."),
+    "calibration": ("Calibration", False, "How ranges are measured, and how weights are rounded."),
+    "sums": ("Gate sum scales", False, "The formats of the gates' sums, before layer norm."),
+    "weights": ("Weight ranges", False, "W weighs the input, and R the last output."),
+    "outputs": ("Rest of the model", False, "Formats outside the recurrent layers."),
 }
 _DEVICES = (OWN_RUNTIME, *get_args(Device))
 
@@ -52,6 +58,10 @@ def form_fields(
     groups["outputs"] = [_after_owner(field) for field in format_fields(formats, settings)]
     if all(field.disabled and not field.edited for field in groups["bits"]):
         del groups["bits"]
+    if layer.kind != "lstm":
+        del groups["options"]
+    else:  # the switches first, so that a row which one of them adds moves none of the others
+        groups["options"].sort(key=lambda field: field.key.type is not bool)
     return groups
 
 
@@ -73,6 +83,11 @@ def undoable_fields(session: Session, settings: Settings, layer: int) -> dict[st
         ]
         for group, fields in groups.items()
     }
+
+
+def without_scales(settings: Settings) -> Settings:
+    """The settings under which each scale and range has the value that its slider centres on."""
+    return settings.edited(dict.fromkeys(filter(is_scale, settings.edits)))
 
 
 def has_option(layer: Layer, option: str) -> bool:
@@ -126,7 +141,7 @@ def _arithmetic_fields(session: Session, settings: Settings, runtime: Runtime) -
             "The number format that every recurrent layer runs in",
             PRECISION_CHOICES,
             settings.precision,
-            settings.precision != "shipped",
+            settings.precision not in ("shipped", opening_settings(session.model).precision),
         ),
         choice(
             "target",

@@ -4,17 +4,17 @@ import html
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
+from PySide6.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
 
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.models.preview import Preview
 from gatescope_app.shell.view import View
-from gatescope_app.widgets.basic import column, label, named, set_role
+from gatescope_app.widgets.basic import ElidedLabel, column, label, named, set_role, tooltip
 from gatescope_app.widgets.controls import Section
 from gatescope_app.widgets.theme import GAP
 
 #: The most of the window's height that notes take; the rest of them scrolls.
-MAX_SHARE = 0.13
+MAX_SHARE = 0.3
 
 
 class NotesView(View):
@@ -32,7 +32,13 @@ class NotesView(View):
         self._area = named(QScrollArea(widgetResizable=True), "Notes")
         self._area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._area.setWidget(self.text)
-        self._section = Section("Notes")
+        self._section = Section("Notes", is_open=False)
+        self._section.header.setToolTip(tooltip("What was assumed to get the numbers on show."))
+        self._section.header.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        self.gist = ElidedLabel(role="caption")
+        self._section.heading.addSpacing(GAP)
+        self._section.heading.addWidget(self.gist, 1)
+        self._section.header.toggled.connect(self._show_gist)
         self._section.content.addWidget(self._area)
         rule = QFrame()
         rule.setFixedHeight(1)
@@ -54,7 +60,14 @@ class NotesView(View):
         self.text.setText(f"<table cellspacing=1>{''.join(rows)}</table>")
         self._section.header.setText(f"Notes · {len(notes)}")
         self._box.setVisible(bool(notes))
+        self._show_gist()
         self._fit()
+
+    def _show_gist(self) -> None:
+        """While they are folded, the start of the first note, and all of them as its tooltip."""
+        notes = [] if self._section.header.isChecked() else self._notes or []
+        self.gist.setText("".join(notes[:1]))
+        self.gist.setToolTip(tooltip("\n".join(notes)))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._fit()

@@ -15,6 +15,7 @@ from gatescope_app.controllers.output_scores import OutputScores
 from gatescope_app.shell.frame import DOCK_WIDTHS, Shell
 from gatescope_app.shell.view import View
 from gatescope_app.views.settings import fields
+from gatescope_app.views.settings.layer_list import LayerList
 from gatescope_app.views.settings.notes import NotesView
 from gatescope_app.views.settings.settings_form import SettingsForm
 from gatescope_app.views.settings.sources import SourcesView
@@ -39,6 +40,7 @@ class ModelPanel(View):
     ) -> None:
         super().__init__(controller)
         self.options = options  # the actions that switch the four options of an LSTM
+        self.layers = LayerList(controller)
         self.sources = SourcesView(controller, menus)
         self.form = SettingsForm(controller, scores)
         self.notes = NotesView(controller)
@@ -57,7 +59,7 @@ class ModelPanel(View):
         area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         area.setWidget(content)
         self.form.wants_visible.connect(area.ensureWidgetVisible)
-        layout = column(area, self.notes, spacing=0)
+        layout = column(self.layers, area, self.notes, spacing=0)
         layout.setStretchFactor(area, 1)
         self.setLayout(layout)
 

@@ -1,5 +1,7 @@
 """One row of a form for each kind of field: a switch, a choice or a number."""
 
+import re
+
 from PySide6.QtCore import QSignalBlocker, QSize, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QWheelEvent
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QSlider, QToolButton, QWidget
@@ -31,7 +33,7 @@ from gatescope_app.widgets.theme import GAP
 CHOICE_NAMES = {
     **{str(runtime): build.label or build.name for runtime, build in RUNTIMES.items()},
     OWN_RUNTIME: "The file's own",
-    "shipped": "As shipped",
+    "shipped": "The file's own",
     "minmax": "Min/max",
     "percentile": "Percentile",
     "requantized": "Rounded afresh",
@@ -73,15 +75,13 @@ class FieldRow(QWidget):
         policy = self.reset.sizePolicy()
         policy.setRetainSizeWhenHidden(True)
         self.reset.setSizePolicy(policy)
-        self.problem = label(role="error", wrap=True)
-        self.problem.hide()
         self.cost = named(label(), f"Cost of {field.key.label}")
         self.cost.setToolTip(tooltip(_COST_TIP))
         self.cost.hide()
         parts = (caption, self.cost, editor) if caption else (editor, self.cost)
         first = row(*parts, self.reset, spacing=GAP)
         first.setStretch(0, 1)
-        self.box = column(first, self.problem, spacing=1)
+        self.box = column(first, spacing=1)
         self.setLayout(self.box)
         self.restyle()
 
@@ -96,7 +96,6 @@ class FieldRow(QWidget):
             return
         has_icon = self._is_current and self.field.edited
         self.field, self._is_current = field, True
-        self.problem.hide()
         self.reset.setVisible(field.edited)
         if field.edited and not has_icon:
             self.reset.setIcon(theme.icon("restore", theme.current().warning))
@@ -114,19 +113,16 @@ class FieldRow(QWidget):
             self.cost.setVisible(bool(text))
             set_role(self.cost, role)
 
-    def refuse(self, reason: str) -> None:
-        """Go back to the value in force, and say why."""
+    def revert(self) -> None:
+        """Go back to the value in force."""
         self._is_current = False
         self.present(self.field)
-        self.problem.setText(reason[:1].upper() + reason[1:])
-        self.problem.show()
 
     def show_value(self) -> None:
         raise NotImplementedError
 
     def request(self, value: object) -> None:
         self._is_current = False
-        self.problem.hide()
         self.requested.emit(self.field.name, value)
 
 
@@ -187,6 +183,7 @@ class NumberRow(FieldRow):
         self.range = label(role="caption")
         super().__init__(field, self.entry, ElidedLabel(field.key.label))
         self._track: Track | None = None
+        self._unedited: float | None = None
         self._was_dragged = False
         self.slider.setAccessibleName(field.key.label)
         set_role(self.slider, "inline")
@@ -221,7 +218,18 @@ class NumberRow(FieldRow):
         if self.slider.isSliderDown():
             return
         self.entry.setText("" if field.value is None else _value_text(field, float(field.value)))
-        self._track = track_for(field, self._track)
+        self._place_handle()
+
+    def centre_on(self, unedited: float) -> None:
+        if unedited != self._unedited and not self.slider.isSliderDown():
+            self._unedited = unedited
+            self._place_handle()
+
+    def _place_handle(self) -> None:
+        field = self.field
+        if field.value is not None and not (field.edited and self._unedited):
+            self._unedited = float(field.value)
+        self._track = track_for(field, self._unedited)
         self._second_line.setVisible(self._track is not None and field.disabled is None)
         if self._track is not None and field.value is not None:
             with QSignalBlocker(self.slider):
@@ -232,12 +240,17 @@ class NumberRow(FieldRow):
     def _enter(self) -> None:
         if self.entry.isModified():  # else a rounded display would become an edit
             self.entry.setModified(False)
-            self.request(self.entry.text().strip().replace("−", "-") or None)
+            text = self.entry.text().strip().replace("−", "-")
+            self.request(text.replace(",", ".") if _has_decimal_comma(text) else text or None)
 
     def _nudge(self, by: int) -> None:
         if self._track is not None:
             stride = TICKS_PER_OCTAVE // 8 if isinstance(self._track, OctaveTrack) else 1
-            self.slider.setValue(self.slider.value() + by * stride)
+            position = self._track.position(float(self.field.value or 0))
+            if 0 <= position <= self._track.ticks:
+                self.slider.setValue(self.slider.value() + by * stride)
+            else:  # typed beyond the slider's end
+                self.request(self._track.value(position + by * stride))
         elif self.field.value is not None:
             step = 1 if self.field.key.type is int else 0.01
             self.request(round(float(self.field.value) + by * step, 6))
@@ -257,6 +270,11 @@ def row_for(field: Field) -> FieldRow:
     if field.key.type is bool:
         return SwitchRow(field)
     return ChoiceRow(field) if field.key.choices else NumberRow(field)
+
+
+def _has_decimal_comma(text: str) -> bool:
+    """Not so "1,000", which may be a thousand."""
+    return text.count(",") == 1 and not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text)
 
 
 def _value_text(field: Field, value: float) -> str:

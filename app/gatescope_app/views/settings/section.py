@@ -6,19 +6,24 @@ from PySide6.QtWidgets import QWidget
 
 from gatescope.edits.fields import Field
 from gatescope_app.views.settings.rows import FieldRow, row_for
-from gatescope_app.widgets.basic import label
+from gatescope_app.widgets.basic import label, tooltip
 from gatescope_app.widgets.controls import Section
-from gatescope_app.widgets.theme import GAP
+
+#: In these groups a field waits for a part that the layer lacks, such as a projection.
+_HIDDEN_WHILE_IDLE = ("options", "signals", "clips", "weights")
 
 
 class FieldSection(Section):
     """A section of fields. Its rows are built when it is first opened, and for other fields."""
 
-    def __init__(self, title: str, is_open: bool, adopt: Callable[[FieldRow], None]) -> None:
+    def __init__(
+        self, title: str, is_open: bool, tip: str, adopt: Callable[[FieldRow], None]
+    ) -> None:
         super().__init__(title, is_open)
         self.rows: dict[str, FieldRow] = {}
         self.fields: Sequence[Field] = ()
         self.hide()
+        self.header.setToolTip(tooltip(tip))
         self._adopt = adopt
         self._reason = label(role="caption", wrap=True)
         self.content.addWidget(self._reason)
@@ -53,9 +58,9 @@ class FieldSection(Section):
         self._reason.setVisible(bool(shared))
         for field in self.fields:
             line = self.rows[field.name]
-            is_option = field.key.group == "options"
-            is_switch = is_option and field.key.type is bool
-            is_idle = field.disabled and (shared or is_option) and not (field.edited or is_switch)
+            is_switch = field.key.group == "options" and field.key.type is bool
+            gives_way = shared or field.key.group in _HIDDEN_WHILE_IDLE
+            is_idle = field.disabled and gives_way and not (field.edited or is_switch)
             line.present(field)
             line.setVisible(not is_idle)
 
@@ -64,8 +69,6 @@ class FieldSection(Section):
         for index, field in enumerate(self.fields):
             line = self.rows[field.name] = row_for(field)
             self.content.insertWidget(index, line)
-            if field.key.group == "options" and field.key.type is not bool:
-                line.setContentsMargins(5 * GAP + 1, 0, 0, 0)  # under the switch it belongs to
             self._adopt(line)
             for control in (line.editor, line.reset):
                 self.setTabOrder(previous, control)

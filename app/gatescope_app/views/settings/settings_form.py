@@ -1,13 +1,14 @@
 """The cell options and quantization of the selected layer."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtWidgets import QWidget
 
 from gatescope.api.session import Session
-from gatescope.edits.fields import Field
+from gatescope.edits.fields import Field, format_fields, layer_fields
 from gatescope.edits.keys import changes_model
 from gatescope.edits.settings import Settings
 from gatescope.errors import GatescopeError
@@ -17,12 +18,16 @@ from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.output_scores import OutputScores
 from gatescope_app.controllers.tasks import Task
+from gatescope_app.models.preview import Preview
 from gatescope_app.shell.view import View
 from gatescope_app.views.settings import fields
-from gatescope_app.views.settings.rows import FieldRow
+from gatescope_app.views.settings.rows import FieldRow, NumberRow
 from gatescope_app.views.settings.section import FieldSection
-from gatescope_app.widgets.basic import HEALTH_ROLES, column
+from gatescope_app.views.settings.slider_scales import is_scale
+from gatescope_app.widgets.basic import HEALTH_ROLES, column, label
 from gatescope_app.widgets.theme import GAP
+
+_REFUSAL_MILLISECONDS = 8000
 
 
 class SettingsForm(View):
@@ -33,8 +38,7 @@ class SettingsForm(View):
         super().__init__(controller)
         self._scores = scores
         self.sections = {
-            group: FieldSection(title, is_open, self._adopt)
-            for group, (title, is_open) in fields.SECTIONS.items()
+            group: FieldSection(*facts, self._adopt) for group, facts in fields.SECTIONS.items()
         }
         self.setLayout(column(*self.sections.values(), spacing=GAP))
         self._asked = ""  # the field whose request is under way
@@ -43,7 +47,21 @@ class SettingsForm(View):
         )
         self._refused.failed.connect(controller.report)
         self._refused.arrived.connect(lambda: self._present(self._refused.value or {}))
-        controller.settings_changed.connect(self._clear_problems)
+        self._unedited: AsyncValue[dict[str, float]] = AsyncValue(
+            controller.previews, "unedited scales"
+        )
+        self._unedited.arrived.connect(self._centre_sliders)
+        for section in self.sections.values():
+            section.header.toggled.connect(self._centre_sliders)
+        controller.session_changed.connect(self._unedited.clear)
+        # It floats and lets clicks through, so that no control moves or is blocked.
+        self.problem = label(role="refusal", wrap=True)
+        self.problem.setParent(self)
+        self.problem.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        self.problem.hide()
+        self._fading = controller.scheduler.timer(self, _REFUSAL_MILLISECONDS, self.problem.hide)
+        controller.settings_changed.connect(self.problem.hide)
+        controller.selection_changed.connect(self.problem.hide)
         controller.edit_refused.connect(self._refuse)
         self.watch(controller.previews.drag_ended, self.refresh)
         controller.opened.connect(self._empty)
@@ -79,6 +97,21 @@ class SettingsForm(View):
                     preview.session, preview.settings, preview.layer, formats, runtime
                 )
             )
+            self._ask_for_unedited(preview)
+
+    def _ask_for_unedited(self, preview: Preview) -> None:
+        session, layer = preview.session, preview.layer.index
+        plain = fields.without_scales(preview.settings)
+        work = partial(_unedited_values, session, plain, layer)
+        self._unedited.request((session, plain, layer), work, start=plain != preview.settings)
+        self._centre_sliders()
+
+    def _centre_sliders(self) -> None:
+        values = self._unedited.value or {}
+        for section in self.sections.values():
+            for name, row in section.rows.items():
+                if name in values and isinstance(row, NumberRow):
+                    row.centre_on(values[name])
 
     def _show_refused(self, session: Session, settings: Settings, layer: int) -> None:
         """A layer that its runtime refuses still has scales, and editing them may be the cure."""
@@ -135,6 +168,7 @@ class SettingsForm(View):
         if session is None:
             return
         self._asked, settings = name, controller.settings
+        self.problem.hide()
         if name == "precision":
             controller.set_settings(replace(settings, precision=value or "shipped"), "Precision")
         elif name == "target":
@@ -152,11 +186,6 @@ class SettingsForm(View):
             if controller.settings == settings:
                 self.refresh()  # no run will follow to put what was typed in order
 
-    def _clear_problems(self) -> None:
-        for section in self.sections.values():
-            for row in section.rows.values():
-                row.problem.hide()
-
     def _refuse(self, name: str, reason: str) -> None:
         """Beside the field that was changed, even if the objection is another field's."""
         asked, self._asked = self._asked, ""
@@ -164,8 +193,28 @@ class SettingsForm(View):
         if row is None:
             self.controller.failed.emit(f"{name}: {reason}")
         else:
-            row.refuse(reason if row.field.name == name else f"{name} {reason}")
+            row.revert()
+            self._show_problem(row, reason if row.field.name == name else f"{name} {reason}")
             self.wants_visible.emit(row)
+
+    def _show_problem(self, row: FieldRow, reason: str) -> None:
+        """Above the row, where it hides nothing that is likely to be wanted next."""
+        self.problem.setText(reason[:1].upper() + reason[1:])
+        corner, height = row.mapTo(self, QPoint()), self.problem.heightForWidth(row.width())
+        top = corner.y() - height if corner.y() >= height else corner.y() + row.height()
+        self.problem.setGeometry(corner.x(), top, row.width(), height)
+        self.problem.raise_()
+        self.problem.show()
+        self._fading.start()
+
+
+def _unedited_values(session: Session, plain: Settings, layer: int, _: Task) -> dict[str, float]:
+    variant = session.experiment.variant(plain)
+    found = layer_fields(session.model.layers[layer], variant.layers[layer], plain)
+    found += format_fields(variant.program.formats, plain)
+    return {
+        field.name: float(field.value) for field in found if is_scale(field.name) and field.value
+    }
 
 
 def _cost(edit: Score) -> str:

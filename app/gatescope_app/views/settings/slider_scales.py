@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gatescope.edits.fields import Field
 
 TICKS_PER_OCTAVE = 24
-#: A scale's slider reaches this many doublings to either side of where it started.
+#: A scale's slider reaches this many doublings to either side of its unedited value.
 SCALE_OCTAVES = 4
 _CLIP_CENTRE, _CLIP_OCTAVES = 4.0, 5
 
@@ -48,8 +48,8 @@ class OctaveTrack:
 Track = LinearTrack | OctaveTrack
 
 
-def track_for(field: Field, earlier: Track | None = None) -> Track | None:
-    """None for a field that is only typed. A scale keeps its track while its edit lies on it."""
+def track_for(field: Field, unedited: float | None = None) -> Track | None:
+    """None for a field that is only typed. A scale's is centred on its `unedited` value."""
     key = field.key
     if key.group == "clips":
         return OctaveTrack(_CLIP_CENTRE, _CLIP_OCTAVES, ends_in_none=True)
@@ -57,9 +57,10 @@ def track_for(field: Field, earlier: Track | None = None) -> Track | None:
         return LinearTrack(key.low, (key.high - key.low) / 200, 200)
     if key.name == "cell_exponent" or (key.group == "bits" and key.type is int):
         return LinearTrack(key.low, 1, int(key.high - key.low))
-    if not key.name.endswith(("scale", "_range")) or not field.value:
+    if not is_scale(key.name) or not field.value:
         return None
-    value = float(field.value)
-    if earlier and field.edited and 0 <= earlier.position(value) <= earlier.ticks:
-        return earlier
-    return OctaveTrack(value, SCALE_OCTAVES)
+    return OctaveTrack(unedited if field.edited and unedited else float(field.value), SCALE_OCTAVES)
+
+
+def is_scale(name: str) -> bool:
+    return name.endswith(("scale", "_range"))

@@ -1,22 +1,17 @@
-"""The model's layers as a tree, and the files that go with it."""
+"""The files that go with the model."""
 
 from pathlib import Path
 
-from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtGui import QColor
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
-    QHeaderView,
     QMenu,
     QSizePolicy,
     QToolButton,
-    QTreeWidget,
-    QTreeWidgetItem,
     QWidget,
 )
 
 from gatescope.api.session import Session
 from gatescope.data import Dataset
-from gatescope.layers import Layer
 from gatescope.util.text import counted
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.shell.view import View
@@ -32,8 +27,6 @@ from gatescope_app.widgets.basic import (
     tooltip,
 )
 from gatescope_app.widgets.theme import GAP
-
-MAX_VISIBLE_ROWS = 5
 
 
 class SourceRow(QWidget):
@@ -70,27 +63,10 @@ class SourcesView(View):
 
     def __init__(self, controller: Controller, menus: dict[str, QMenu]) -> None:
         super().__init__(controller)
-        self.tree = named(QTreeWidget(columnCount=2), "Layers")
-        self.tree.setHeaderHidden(True)
-        self.tree.setRootIsDecorated(False)
-        self.tree.setItemsExpandable(False)
-        self.tree.setIndentation(0)
-        self.tree.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.tree.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        set_role(self.tree, "flat")
-        header = self.tree.header()
-        header.setStretchLastSection(False)
-        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        header.setSectionResizeMode(1, QHeaderView.ResizeMode.ResizeToContents)
-        self.tree.currentItemChanged.connect(self._select)
-        self._items: dict[Layer, QTreeWidgetItem] = {}
         self.rows = {name: SourceRow(name.capitalize(), menu) for name, menu in menus.items()}
-        self.setLayout(column(self.tree, *self.rows.values(), spacing=0))
+        self.setLayout(column(*self.rows.values(), spacing=0))
         self.watch(theme.manager().changed, self._show_session)
         self.watch(controller.session_changed, self._show_session)
-        self.watch(controller.settings_changed, self._show_layers)
-        self.watch(controller.selection_changed, self._show_layers)
 
     def restyle(self) -> None:
         for source in self.rows.values():
@@ -98,33 +74,10 @@ class SourcesView(View):
 
     def _show_session(self) -> None:
         session = self.controller.session
-        with QSignalBlocker(self.tree):
-            self._items.clear()
-            self.tree.clear()
-            self._fill_tree(session)
         for source in self.rows.values():
             source.setVisible(session is not None)
         if session is not None:
             self._show_sources(session)
-            self._show_layers()
-
-    def _fill_tree(self, session: Session | None) -> None:
-        root = QTreeWidgetItem(self.tree, [_name(session)])
-        root.setFlags(Qt.ItemFlag.ItemIsEnabled)
-        root.setFirstColumnSpanned(True)
-        layers = session.model.layers if session else ()
-        if session is not None:
-            root.setFont(0, theme.font(bold=True))
-            root.setToolTip(0, tooltip(str(session.model.path or "Seeded, untrained weights")))
-        for layer in layers:
-            number = f"{layer.index}  " if len(layers) > 1 else ""
-            item = self._items[layer] = QTreeWidgetItem(root, [number + layer.title])
-            item.setIcon(0, theme.icon("layers-outline", theme.current().muted))
-            item.setToolTip(0, tooltip(_describe(layer)))
-            item.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        root.setExpanded(True)
-        height = self.tree.sizeHintForIndex(self.tree.indexFromItem(root.child(0) or root)).height()
-        self.tree.setFixedHeight(height * min(len(layers) + 1, MAX_VISIBLE_ROWS) + GAP)
 
     def _show_sources(self, session: Session) -> None:
         data, sources, rows = session.experiment.data, session.sources, self.rows
@@ -142,7 +95,9 @@ class SourcesView(View):
         assumptions = session.model.assumptions
         rows["assumed"].setVisible(bool(assumptions))
         rows["assumed"].present(
-            ", ".join(f"{item.key} = {item.value}" for item in assumptions),
+            counted(len(assumptions), "answer")
+            if len(assumptions) != 1
+            else f"{assumptions[0].question}: {assumptions[0].value}",
             "\n".join(f"{item.question}: {item.value}" for item in assumptions),
         )
 
@@ -161,30 +116,3 @@ class SourcesView(View):
             source.present("left out", why[0], "warning")
         else:
             source.present("none", "Labels give the accuracy, and targets the RMSE.", "muted")
-
-    def _show_layers(self) -> None:
-        controller, colors = self.controller, theme.current()
-        for layer, item in self._items.items():
-            is_edited = bool(controller.settings.edits_of(layer.id))
-            item.setText(1, f"{layer.precision}, edited" if is_edited else layer.precision)
-            item.setForeground(1, QColor(colors.warning if is_edited else colors.muted))
-            if layer.index == controller.selection.layer:
-                with QSignalBlocker(self.tree):
-                    self.tree.setCurrentItem(item)
-
-    def _select(self, item: QTreeWidgetItem | None) -> None:
-        if item is not None and (root := item.parent()) is not None:
-            self.controller.select(layer=root.indexOfChild(item))
-        else:
-            self._show_layers()
-
-
-def _name(session: Session | None) -> str:
-    if session is None:
-        return "No model is open"
-    return session.name if session.model.path else "Built layer"
-
-
-def _describe(layer: Layer) -> str:
-    lines = (f"{layer.id}: {layer.name}", layer.origin.operator, *layer.origin.notes)
-    return "\n".join(filter(None, lines))

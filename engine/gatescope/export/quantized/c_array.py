@@ -1,7 +1,8 @@
 """A quantized model as C++ source, with a header that has all that its firmware needs."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from gatescope.export.c_text import array_lines, comment_text
 from gatescope.export.quantized.c_front_end import front_end_lines
 from gatescope.export.quantized.request import PortFormat, QuantizeReport
+from gatescope.formats.tflite.parse import parse
 from gatescope.layers import Array
 
 #: TFLite Micro's names for operators, where they are not the schema's in title case.
@@ -66,10 +68,7 @@ def c_files(
     """The source and its header. `arrays` are golden values and initial states, by name."""
     name = c_name(header_name.removesuffix(".h"))
     macro = name.upper()
-    lines = [*_interpreter(macro, report)]
-    for side, ports in (("INPUT", report.inputs), ("OUTPUT", report.outputs)):
-        for number, port in enumerate(ports):
-            lines += _port(f"{macro}_{side}{number}", port, report)
+    lines = [*_interpreter(macro, report), *_ports(macro, report.inputs, report.outputs)]
     declared, defined = front_end_lines(name, front_end)
     lines += [*declared, "", f"#define {macro}_GOLDEN_CALLS {calls}"]
     definitions = [
@@ -89,6 +88,23 @@ def c_files(
     return source.encode(), header.encode()
 
 
+def port_constants(stem: str, inputs: Sequence[PortFormat], outputs: Sequence[PortFormat]) -> str:
+    """The ports' part of a header, to paste into firmware. It is empty if none holds codes."""
+    if all(port.scale is None for port in (*inputs, *outputs)):
+        return ""
+    lines = _ports(c_name(stem).upper(), inputs, outputs)
+    return "\n".join(("/* real = SCALE * (code - ZERO_POINT) */", *lines, ""))
+
+
+def file_constants(path: Path) -> str:
+    """The `port_constants` of a .tflite file, as it lies on disk."""
+    main = parse(path.read_bytes()).main
+    inputs, outputs = (
+        [PortFormat.of(main, t) for t in side] for side in (main.inputs, main.outputs)
+    )
+    return port_constants(path.stem, inputs, outputs)
+
+
 def _interpreter(macro: str, report: QuantizeReport) -> Iterator[str]:
     if report.arena_bytes is not None:
         yield "/* The smallest arena that worked on a 64-bit host, with the reference kernels. */"
@@ -105,7 +121,15 @@ def _interpreter(macro: str, report: QuantizeReport) -> Iterator[str]:
     yield "    } while (0)"
 
 
-def _port(macro: str, port: PortFormat, report: QuantizeReport) -> Iterator[str]:
+def _ports(
+    macro: str, inputs: Sequence[PortFormat], outputs: Sequence[PortFormat]
+) -> Iterator[str]:
+    for side, ports in (("INPUT", inputs), ("OUTPUT", outputs)):
+        for number, port in enumerate(ports):
+            yield from _port(f"{macro}_{side}{number}", port, outputs)
+
+
+def _port(macro: str, port: PortFormat, outputs: Sequence[PortFormat]) -> Iterator[str]:
     yield ""
     yield f"/* {comment_text(port.name)}: {port.dtype} {list(port.shape)} */"
     yield f"#define {macro}_SIZE {int(np.prod(port.shape))}"
@@ -113,6 +137,6 @@ def _port(macro: str, port: PortFormat, report: QuantizeReport) -> Iterator[str]
         yield f"#define {macro}_SCALE {np.float32(port.scale):.9e}f"
         yield f"#define {macro}_ZERO_POINT ({port.zero_point})"
     if port.fed_from is not None:
-        source = [output.name for output in report.outputs].index(port.fed_from)
+        source = [output.name for output in outputs].index(port.fed_from)
         yield "/* A state: first its initial array, then this output after each call. */"
         yield f"#define {macro}_FED_FROM_OUTPUT {source}"

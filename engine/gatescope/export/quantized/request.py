@@ -7,6 +7,7 @@ from typing import Literal
 
 from gatescope.checking.results import Check
 from gatescope.edits.settings import EditValue
+from gatescope.graph.structure import Graph
 from gatescope.run.scoring import Score
 
 WholePrecision = Literal["portable", "int8"]
@@ -44,6 +45,18 @@ class PortFormat:
     scale: float | None
     zero_point: int | None
     fed_from: str | None = None  # for a state input: the output to copy into it after each call
+
+    @classmethod
+    def of(cls, graph: Graph, tensor: int, source: int | None = None) -> "PortFormat":
+        operand, format = graph.operands[tensor], graph.operands[tensor].format
+        return cls(
+            operand.name,
+            operand.type.lower(),
+            operand.shape,
+            format.scale if format else None,
+            format.zero_point if format else None,
+            None if source is None else graph.operands[source].name,
+        )
 
 
 @dataclass(frozen=True, eq=False)

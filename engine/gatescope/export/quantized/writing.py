@@ -34,7 +34,6 @@ from gatescope.export.quantized.request import (
     QuantizeRequest,
     SizePoint,
 )
-from gatescope.graph.structure import Graph
 from gatescope.host.installed_build import installed_build
 from gatescope.host.litert_interpreters import Target, installed
 from gatescope.layers import RUNTIME_NAMES, Array, Runtime
@@ -266,20 +265,8 @@ def _formats(chosen: UncheckedFile) -> tuple[tuple[PortFormat, ...], tuple[PortF
         ]
         for pair in chosen.outline.pairs
     }
-    inputs = tuple(_format(main, tensor, sources.get(tensor)) for tensor in main.inputs)
-    return inputs, tuple(_format(main, tensor, None) for tensor in main.outputs)
-
-
-def _format(graph: Graph, tensor: int, source: int | None) -> PortFormat:
-    operand, format = graph.operands[tensor], graph.operands[tensor].format
-    return PortFormat(
-        operand.name,
-        operand.type.lower(),
-        operand.shape,
-        format.scale if format else None,
-        format.zero_point if format else None,
-        None if source is None else graph.operands[source].name,
-    )
+    inputs = tuple(PortFormat.of(main, tensor, sources.get(tensor)) for tensor in main.inputs)
+    return inputs, tuple(PortFormat.of(main, tensor) for tensor in main.outputs)
 
 
 def _golden(file: QuantizedFile, experiment: Experiment) -> tuple[int, dict[str, Array]]:

@@ -130,7 +130,8 @@ def test_a_finding_is_shown_fixed_and_undone(window, tmp_path):
     assert note.isVisible()
     assert card.isVisible()
     assert card.finding.code == "converter-cell-clip"
-    assert f"{card.finding.cost_db:.1f} dB" in card.title.text()
+    assert f"{card.finding.cost_db:.1f} dB" in card.cost.text()
+    assert card.title.text() == "The converter's clip cuts the cell"
     assert "dB" not in card.message.text()
     card.show_button.click()
     controller.wait_until_idle()

@@ -1,17 +1,26 @@
+import re
+
 import numpy as np
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QPushButton
 
 import gatescope
 from gatescope.api.samples import sample
 from gatescope.api.sources import Sources
+from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.views.lessons.presentation import Presentation
 from gatescope_app.views.repair.export_dialog import ExportDialog
 from gatescope_app.views.repair.tune_dialog import TuneDialog
-from gatescope_app.views.repair.written_dialog import WrittenDialog
 from tests.support.diagnosis_views import cells
-from tests.support.window import answer, dialog, open_layer, opened, recorded
+from tests.support.window import (
+    answer,
+    dialog,
+    open_layer,
+    opened,
+    recorded,
+)
 
 
 @pytest.fixture
@@ -82,10 +91,45 @@ def test_export_warns_of_a_changed_input_and_can_lock_it(window, controller, tmp
     exporter.lock.setChecked(lock)
     exporter.write(tmp_path / "out.tflite")
     controller.wait_until_idle()
-    assert dialog(window, WrittenDialog).result_shown.report.checks
+    assert exporter.written.report.checks
     written = gatescope.load(tmp_path / "out.tflite")
     assert written.layers[0].cells[0].cell_clip == 5
     assert (written.graph.inputs[0].quantization == shipped) == lock
+
+
+def test_a_finding_reaches_a_file_and_its_constants_in_one_dialog(window, controller, tmp_path):
+    findings = window.dock_view("findings")
+    (write,) = (b for b in findings.findChildren(QPushButton) if b.text() == "Write File…")
+    assert not write.isVisible()
+    DiagnosisService.of(controller).run()
+    controller.wait_until_idle()
+    findings.cards[0].fix_button.click()
+    controller.wait_until_idle()
+    assert write.isVisible()
+    write.click()
+    exporter = dialog(window, ExportDialog)
+    exporter.confirm.click()
+    controller.wait_until_idle()
+    exporter.copy_constants.click()
+    defined = dict(re.findall(r"#define MODEL_EDITED_(\w+) (.*)", QApplication.clipboard().text()))
+    graph = gatescope.load(tmp_path / "model_edited.tflite").graph
+    for name, port in (("INPUT0", graph.inputs[0]), ("OUTPUT0", graph.outputs[0])):
+        assert np.float32(defined[f"{name}_SCALE"][:-1]) == np.float32(port.quantization.scale)
+        assert defined[f"{name}_ZERO_POINT"] == f"({port.quantization.zero_point})"
+
+
+def test_a_typed_name_goes_beside_the_model_and_replaces_nothing_unasked(
+    window, controller, tmp_path
+):
+    (tmp_path / "taken.tflite").write_bytes(b"mine")
+    exporter = start(window, "Export Model", ExportDialog)
+    exporter.destination.entry.setText("taken")
+    exporter.confirm.click()
+    answer(window, "Cancel")
+    assert (tmp_path / "taken.tflite").read_bytes() == b"mine"
+    exporter.confirm.click()
+    answer(window, "Replace")
+    assert gatescope.load(tmp_path / "taken.tflite").layers
 
 
 def test_the_source_is_overwritten_only_after_asking(window, controller, tmp_path):

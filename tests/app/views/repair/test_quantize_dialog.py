@@ -7,7 +7,6 @@ from PySide6.QtWidgets import QApplication
 from gatescope.api.samples import sample
 from gatescope.api.sources import Sources
 from gatescope_app.views.repair.quantize_dialog import QuantizeDialog
-from gatescope_app.views.repair.written_dialog import WrittenDialog
 from tests.support.window import dialog, open_layer, opened
 
 
@@ -31,8 +30,10 @@ def test_the_picked_point_is_the_file_that_is_written(window, quantizer, tmp_pat
     quantizer.write(out)
     window.controller.wait_until_idle()
     assert out.stat().st_size == picked.size == plot.points[-2].size > plot.points[0].size
-    dialog(window, WrittenDialog).copy.click()
+    quantizer.copy.click()
     assert "zero point" in QApplication.clipboard().text()
+    quantizer.copy_constants.click()
+    assert "#define MODEL_INPUT0_SCALE" in QApplication.clipboard().text()
 
 
 def test_an_option_measures_the_sizes_again(window, quantizer):

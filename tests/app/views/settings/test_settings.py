@@ -82,24 +82,67 @@ def test_dragging_a_scale_runs_before_release_and_reset_removes_it(window, qtbot
     [
         ("layer0.input_scale", "-1", "Must be from"),
         ("layer0.input_scale", "<b>x", "Must be a number, not '<b>x'"),
+        ("layer0.input_scale", "1,000", "Must be a number"),
         ("layer0.input_zero_point", "300", "Must be from -128 to 127"),
     ],
 )
 def test_an_invalid_value_is_refused_beside_its_field(window, qtbot, name, text, reason):
     controller = open_layer(window)
     row = field(window, name)
-    before = row.entry.text()
+    form, below = window.part(ModelPanel).form, field(window, "layer0.hidden_scale")
+    before, place = row.entry.text(), below.mapTo(window, QPoint())
     type_into(window, qtbot, name, text)
-    assert row.problem.isVisible()
-    assert row.problem.text().startswith(reason)
+    assert form.problem.isVisible()
+    assert form.problem.text().startswith(reason)
+    assert below.mapTo(window, QPoint()) == place
     assert (controller.settings.edits, row.entry.text()) == ({}, before)
+
+
+def test_a_decimal_comma_is_read(window, qtbot):
+    controller = open_layer(window)
+    type_into(window, qtbot, "layer0.input_scale", "0,05")
+    assert controller.settings.edits == {"layer0.input_scale": 0.05}
+
+
+def test_a_handle_stands_for_its_value_however_that_came_about(window, qtbot):
+    controller = open_layer(window)
+    slider = field(window, "layer0.input_scale").slider
+    type_into(window, qtbot, "layer0.input_scale", "999")
+    assert slider.value() == slider.maximum()
+    type_into(window, qtbot, "layer0.input_scale", "0.1")
+    typed = slider.value()
+    assert typed > slider.maximum() / 2
+    controller.open(controller.workspace.sources, controller.settings)
+    controller.wait_until_idle()
+    assert field(window, "layer0.input_scale").slider.value() == typed
+
+
+def test_no_switch_moves_another_and_the_list_follows_them(window):
+    controller = open_layer(window, inputs=4, units=8)
+
+    def places():
+        return [field(window, f"layer0.{name}").mapTo(window, QPoint()) for name in OPTIONS]
+
+    before = places()
+    controller.edit({"layer0.peephole": True, "layer0.projection": True})
+    controller.wait_until_idle()
+    assert places() == before
+    assert window.part(ModelPanel).layers.tree.currentItem().text(0) == "LSTM 4→8→4"
+
+
+def test_a_new_model_has_nothing_marked_as_edited_and_every_term_has_a_tooltip(window):
+    open_layer(window)
+    for section in window.part(ModelPanel).form.sections.values():
+        section.header.setChecked(True)
+        assert "edited" not in section.header.text()
+        assert all(part.toolTip() for part in (section.header, *section.rows.values()))
+    assert not field(window, "layer0.output_scale").isVisible()
 
 
 def test_a_gru_says_why_it_has_no_toggles_and_offers_bit_widths(window, qtbot):
     controller = open_layer(window, kind="gru")
-    row = field(window, "layer0.cifg")
-    assert not row.switch.isEnabled()
-    assert "Only an LSTM" in row.toolTip()
+    assert field(window, "layer0.cifg") is None
+    assert "Only an LSTM" in window.commands["CIFG"].toolTip()
     type_into(window, qtbot, "layer0.output_bits", "3")
     assert len(np.unique(recorded(controller))) <= 8
 

@@ -5,11 +5,11 @@ import pytest
 from tests.support.faults import check_case
 from tests.support.shared import shared_paths
 
-FOLDERS = [
-    "readers",
-    "data",
+CASES = [
+    case
+    for folder in ("readers", "verdicts", "data")
+    for case in shared_paths(f"faults/{folder}/*/")
 ]
-CASES = [case for folder in FOLDERS for case in shared_paths(f"faults/{folder}/*/")]
 
 
 @pytest.mark.parametrize("folder", CASES)

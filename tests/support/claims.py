@@ -122,7 +122,9 @@ class Gauge:
     def _field(self):
         preview = self._preview
         formats = preview.variant.program.formats
-        groups = form_fields(preview.session, preview.settings, preview.layer, formats)
+        groups = form_fields(
+            preview.session, preview.settings, preview.layer, formats, preview.resolved.runtime
+        )
         (found,) = (f for group in groups.values() for f in group if f.name == self._claim.name)
         return found
 

@@ -14,7 +14,7 @@ from gatescope.layers import Layer, Quantization, Tensor
 from gatescope.lowering.layers import LAYER
 from gatescope.lowering.measurement import Measurement
 from gatescope.lowering.operations import Join, Measured, Range, Reshape, Writing
-from gatescope.lowering.translation import Outline
+from gatescope.lowering.translation import CutOutline
 
 #: A 16-bit format covers this many times the calibrated peak. It costs one bit of sixteen.
 _HEADROOM = 2
@@ -30,8 +30,8 @@ class Widths:
 
 
 def integer_graph(
-    outline: Outline, measurement: Measurement, layers: Sequence[Layer], widths: Widths
-) -> Outline:
+    outline: CutOutline, measurement: Measurement, layers: Sequence[Layer], widths: Widths
+) -> CutOutline:
     """The outline in .tflite operators, with one that stands for each of these `layers`."""
     written = _Writer(outline, measurement, layers, widths, {}).write()
     if not outline.pairs:
@@ -53,7 +53,7 @@ def edge_format(layer: Layer, link: Link) -> Quantization | None:
 class _Writer:
     def __init__(
         self,
-        outline: Outline,
+        outline: CutOutline,
         measurement: Measurement,
         layers: Sequence[Layer],
         widths: Widths,
@@ -69,7 +69,7 @@ class _Writer:
         self._tensors: dict[int, int] = {}  # the sketch's, as the draft numbers them
         self._wishes = self._wished_formats()
 
-    def write(self) -> Outline:
+    def write(self) -> CutOutline:
         graph, cuts = self._graph, []
         inputs = {tensor: self._input(tensor) for tensor in graph.inputs}
         for position, operator in enumerate(graph.operators):
@@ -81,7 +81,7 @@ class _Writer:
         pairs = (
             StatePair(outputs[p.source], inputs[p.target], p.initial) for p in self._outline.pairs
         )
-        return Outline(
+        return CutOutline(
             self._draft.finish(inputs.values(), outputs.values()),
             tuple(sorted(cuts, key=lambda cut: cut.layer.index)),
             tuple(pairs),

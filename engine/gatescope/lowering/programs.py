@@ -15,7 +15,7 @@ from gatescope.layers import Array, Layer
 from gatescope.lowering.integer_graph import Widths, edge_format, integer_graph
 from gatescope.lowering.measurement import MeasuredPart, Measurement
 from gatescope.lowering.source import FloatSource
-from gatescope.lowering.translation import Outline, Shaping, translate
+from gatescope.lowering.translation import CutOutline, Shaping, translate
 from gatescope.util.memo import Memo
 
 #: One call of the data, as `Program.resize` takes it.
@@ -31,7 +31,7 @@ class Lowering:
         self.source, self.shaping, self._ports = source, shaping, ports
         self._outlines, self._programs = Memo(_SHAPES_KEPT), Memo(_SHAPES_KEPT)
 
-    def outline(self, call: Call, shaping: Shaping | None = None) -> Outline:
+    def outline(self, call: Call, shaping: Shaping | None = None) -> CutOutline:
         shaping = shaping or self.shaping
         pairs = zip(self.source.program.inputs, self._ports, call, strict=True)
         inputs = {port.name: port.encoded(np.asarray(x), own) for port, own, x in pairs}
@@ -71,7 +71,7 @@ class Lowering:
         )
 
     def _program(
-        self, outline: Outline, part: Callable[[Graph, Sequence[int], Sequence[int]], Runnable]
+        self, outline: CutOutline, part: Callable[[Graph, Sequence[int], Sequence[int]], Runnable]
     ) -> Program:
         graph, source = outline.graph, self.source.program
         operands = {graph.key(t): graph.operands[t] for t in (*graph.inputs, *graph.outputs)}

@@ -38,7 +38,7 @@ class Shaping:
 
 
 @dataclass(frozen=True, eq=False)
-class Outline:
+class CutOutline:
     """A finished sketch. Its ports are the source's, then those of any further states."""
 
     graph: Graph
@@ -53,7 +53,7 @@ class _Failure:
     message: str
 
 
-def translate(source: FloatSource, inputs: Mapping[str, Array], shaping: Shaping) -> Outline:
+def translate(source: FloatSource, inputs: Mapping[str, Array], shaping: Shaping) -> CutOutline:
     """The sketch for the shapes of these inputs, which hold one call."""
     translator = _Translator(source, source.example(inputs), shaping)
     try:
@@ -75,7 +75,7 @@ class _Translator:
         #: For tensors that may lie within a spelled-out layer norm: its root operator.
         self._roots: dict[int, Operator] = {}
 
-    def outline(self) -> Outline:
+    def outline(self) -> CutOutline:
         source, sketch = self._source, self._sketch
         ports = {source.tensor_of(port): port for port in source.program.inputs}
         inputs = {tensor: self._input(tensor, ports.get(tensor)) for tensor in source.given}
@@ -99,7 +99,7 @@ class _Translator:
             [*outputs.values(), *(pair.source for pair in placer.pairs)],
         )
         graph, cuts = folded(graph, placer.cuts)
-        return Outline(graph, cuts, (*pairs, *placer.pairs))
+        return CutOutline(graph, cuts, (*pairs, *placer.pairs))
 
     def _step_count(self) -> int:
         port = next((p for p in self._source.program.inputs if p.time_axis is not None), None)

@@ -188,7 +188,7 @@ def test_a_users_text_stays_text_in_a_notebook(tmp_path):
         ({"labels": Y}, "labels need the input"),
         ({"input": X, "generate": "sine"}, "cannot be combined"),
         ({"steps": 0}, "at least one"),
-        ({"runtime": "tflite"}, "runtime: must be one of litert, tflm"),
+        ({"runtime": "tflite"}, "runtime: must be one of litert, .* tflm"),
         ({"precision": 8}, "precision: must be one of shipped"),
         ({"state": True}, "state: must be one of reset, carry"),
         ({"edits": ["layer0.cifg=true"]}, "edits: .* is not valid"),

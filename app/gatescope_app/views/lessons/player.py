@@ -75,9 +75,12 @@ class Player(QObject):
         self._shell.update_actions()
 
     def _neighbour(self, by: int) -> _Place | None:
-        """The lessons follow one another like chapters."""
-        course = [(lesson, index) for lesson in lessons() for index in range(len(lesson.steps))]
-        number = course.index(self.place) + by if self.place else -1
+        """The lessons follow one another like chapters. One from elsewhere stands alone."""
+        if self.place is None:
+            return None
+        chapters = lessons() if self.place[0] in lessons() else [self.place[0]]
+        course = [(lesson, index) for lesson in chapters for index in range(len(lesson.steps))]
+        number = course.index(self.place) + by
         return course[number] if 0 <= number < len(course) else None
 
     def _turn(self, by: int) -> None:

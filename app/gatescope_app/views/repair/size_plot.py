@@ -78,7 +78,8 @@ class SizePlot(SmallChart):
         if self.hasFocus():
             painter.setPen(QPen(QColor(colors.accent), 1.5))
             painter.drawEllipse(chosen, 10, 10)
-        box = QRectF(chosen.x() - 50, chosen.y() - 12 - look.line, 100, look.line)
+        # Below and to the right, where the rising curve never passes.
+        box = QRectF(chosen.x() - 26, chosen.y() + 11, 100, look.line)
         look.text(
             painter, box, format_db(self.points[self._index].sqnr_db), colors.text, align=CENTER
         )

@@ -17,7 +17,7 @@ from gatescope.graph.program import Port, Values, calls_in
 from gatescope.graph.structure import Graph
 from gatescope.lowering.integer_graph import Widths, integer_graph
 from gatescope.lowering.operations import Convolution, Lookup
-from gatescope.lowering.translation import Outline
+from gatescope.lowering.translation import CutOutline
 from gatescope.quantize.recipes import integer_obstacle
 from gatescope.run.experiment import Experiment
 from gatescope.run.sampling import Budget, Sample
@@ -50,7 +50,7 @@ class UncheckedFile:
 
     choice: Choice
     variant: Variant  # what should reproduce it
-    outline: Outline
+    outline: CutOutline
     file: TfliteFile
 
     @cached_property

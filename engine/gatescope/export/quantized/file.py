@@ -15,12 +15,12 @@ from gatescope.formats.tflite.write_portable import write_direction
 from gatescope.graph.cut import Cut
 from gatescope.graph.program import Port
 from gatescope.graph.structure import Graph, Operator
-from gatescope.lowering.translation import Outline
+from gatescope.lowering.translation import CutOutline
 
 _PRODUCTS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 
 
-def integer_file(outline: Outline, shipped: Mapping[Port, Port]) -> TfliteFile:
+def integer_file(outline: CutOutline, shipped: Mapping[Port, Port]) -> TfliteFile:
     """`shipped` has for each port of the float source the model's own, whose names it takes."""
     graph, called = outline.graph, list[Graph]()
     for cut in outline.cuts:

@@ -24,7 +24,7 @@ _CALLS_A_TRIP = 256
 
 
 @dataclass(frozen=True, eq=False)
-class NativeRun:
+class TfliteRun:
     """Consecutive calls. Layers are keyed by index, and left out where the file hides the values.
 
     Layer tensors are [batch, time, features]: carried calls join along time, others along batch.
@@ -43,7 +43,7 @@ def run_native(
     ports: Sequence[Port] | None = None,
     assume: Mapping[str, str] | None = None,
     progress: Progress = silent,
-) -> Iterator[NativeRun]:
+) -> Iterator[TfliteRun]:
     """A run for each group of the data, or with state reset for each few hundred calls.
 
     `ports` are the inputs that the data was fitted to, if not this file's; they pair with the
@@ -117,7 +117,7 @@ def _readable(cut: Cut) -> tuple[Sequence[Link], Sequence[Link]]:
     return inputs, [whole[k] for k in wanted] if all(k in whole for k in wanted) else ()
 
 
-def _named(graph: TfliteGraph, fetched: Mapping[int, Array], carry: bool) -> NativeRun:
+def _named(graph: TfliteGraph, fetched: Mapping[int, Array], carry: bool) -> TfliteRun:
     operands: Sequence[Operand] = graph.file.main.operands
     calls = len(next(iter(fetched.values())))
 
@@ -134,7 +134,7 @@ def _named(graph: TfliteGraph, fetched: Mapping[int, Array], carry: bool) -> Nat
         return by_row.reshaped(-1, calls * steps, width)
 
     readable = [(cut, *_readable(cut)) for cut in graph.cuts]
-    return NativeRun(
+    return TfliteRun(
         tuple(
             Tensor(fetched[t], operands[t].format, graph.main.key(t))
             for t in graph.file.main.outputs

@@ -11,6 +11,8 @@ from gatescope_app.dialogs.crash import versions
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import label, named
 
+_MOST_USED = ("&View", "&Run")
+
 
 class ShortcutsDialog(Dialog):
     """Lists the shortcuts. It reads them from the menus, so it is always complete."""
@@ -21,7 +23,8 @@ class ShortcutsDialog(Dialog):
         self.tree = named(QTreeWidget(columnCount=2), "Shortcuts")
         self.tree.setHeaderHidden(True)
         self.tree.setRootIsDecorated(False)
-        for menu in window.menuBar().findChildren(QMenu):
+        menus = window.menuBar().findChildren(QMenu)
+        for menu in sorted(menus, key=lambda menu: menu.title() not in _MOST_USED):
             if actions := list(_with_shortcuts(menu)):
                 heading = QTreeWidgetItem(self.tree, [menu.title().replace("&", "")])
                 heading.setFont(0, theme.font(bold=True))

@@ -26,6 +26,7 @@ class Preferences(msgspec.Struct):
     geometry: bytes = b""
     layout: bytes = b""
     recent: tuple[Recent, ...] = ()
+    introduces: bool = True  # each model that is opened, with a sentence
 
     def remember(self, entry: Recent) -> None:
         others = (other for other in self.recent if other.path != entry.path)

@@ -26,7 +26,7 @@ MENUS = {
     "Run": ("transport", "units", "sequences", "debug", "probes", "work"),
     "Tools": ("analyse", "repair"),
     "Learn": ("lessons", "steps", "present"),
-    "Help": ("help",),
+    "Help": ("help", "introduction", "about"),
 }
 DOCK_WIDTHS = {"left": 252, "right": 290}
 #: In a larger window, the right column takes this share of the width.

@@ -1,10 +1,12 @@
 """The Edit, View and Help menus' own actions."""
 
 from dataclasses import replace
+from functools import partial
 
 from PySide6.QtGui import QAction, QActionGroup
 
 from gatescope_app.dialogs.help import AboutDialog, ShortcutsDialog
+from gatescope_app.dialogs.manual import ManualDialog
 from gatescope_app.shell.frame import Shell, always
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import menu_text
@@ -72,9 +74,20 @@ def add_help_actions(shell: Shell) -> None:
     def show_shortcuts() -> None:
         ShortcutsDialog(shell).open()
 
+    def read(page: str) -> None:
+        manual = shell.findChild(ManualDialog) or ManualDialog(shell)
+        manual.turn_to(page)
+        manual.show()
+        manual.raise_()
+
+    for text, page, keys in (
+        ("&Manual", "tutorial", "Ctrl+F1"),
+        ("&Glossary", "glossary", "Ctrl+F2"),
+    ):
+        shell.add_action("Help/help", text, partial(read, f"{page}.md"), keys, obstacle=always)
     shell.add_action("Help/help", "&Keyboard Shortcuts", show_shortcuts, "F1", obstacle=always)
     shell.add_action(
-        "Help/help",
+        "Help/about",
         "&About Gatescope",
         lambda: AboutDialog(shell).open(),
         "F12",

@@ -23,6 +23,7 @@ from gatescope_app.shell.frame import Shell, always
 from gatescope_app.widgets.basic import menu_text, tooltip
 from gatescope_app.window.classify_files import sort_files
 from gatescope_app.window.inputs import MODEL_FILTER, Inputs
+from gatescope_app.window.welcome import BROKEN_SAMPLE, Welcome
 
 
 class FileCommands:
@@ -35,6 +36,12 @@ class FileCommands:
             "File/open", "Reloa&d", self._reload, "Ctrl+F5", tip=tip, obstacle=shell.without_model
         )
         self.inputs = Inputs(shell)
+        ways_on = {
+            "Open Your Model…": self.open_action.trigger,
+            "See a Broken One Repaired": self._open_broken_sample,
+            "Learn How Gates Work": self._start_first_lesson,
+        }
+        self.welcome = Welcome(shell, preferences, ways_on)
         saving = partial(shell.add_action, "File/save", obstacle=shell.without_model)
         saving("&Save Workspace", document.save, "Ctrl+S")
         saving("Save Workspace &As…", document.save_as, "Ctrl+Shift+S")
@@ -91,6 +98,7 @@ class FileCommands:
 
         def begin() -> None:
             self._choose_view()
+            self.welcome.greet()
             if then:
                 then()
 
@@ -98,6 +106,17 @@ class FileCommands:
 
     def open_sample(self, sample: SampleModel) -> None:
         self._document.after_asking(lambda: self.open_sources(Sources.of_sample(sample)))
+
+    def _open_broken_sample(self) -> None:
+        self.sample_actions[BROKEN_SAMPLE].trigger()
+        self._shell.docks["findings"].show()
+        self._shell.docks["findings"].raise_()
+
+    def _start_first_lesson(self) -> None:
+        from gatescope_app.views.lessons.library import lessons
+        from gatescope_app.views.lessons.player import Player
+
+        self._shell.part(Player).go_to(lessons()[0])
 
     def _choose_view(self) -> None:
         """Several layers open on the graph, which says little about a single one."""

@@ -12,7 +12,7 @@ from typing import IO, Literal
 from gatescope.errors import WriteError
 
 
-def bundled(name: Literal["resources", "sample_models"]) -> Path:
+def bundled(name: Literal["docs", "resources", "sample_models"]) -> Path:
     """A shipped folder: inside the package when installed, else at the checkout's root."""
     package = Path(__file__).parents[1]
     return package / name if (package / name).is_dir() else package.parents[1] / name

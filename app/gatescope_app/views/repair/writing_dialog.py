@@ -127,14 +127,14 @@ class WritingDialog(Dialog):
         self.end_choosing()
         scaled = theme.current().scaled
         width = min(scaled(680), self._room.width())
-        height = parts.heightForWidth(width - 6 * SPACE) + scaled(380 if constants else 160)
+        height = parts.heightForWidth(width - 6 * SPACE) + scaled(410 if constants else 160)
         self.resize(QSize(width, height).boundedTo(self._room))
 
     def _offer_constants(self, constants: str) -> None:
         shown = named(QPlainTextEdit(constants, readOnly=True), "Constants for the firmware")
         shown.setFont(theme.font(mono=True))
         shown.setTabChangesFocus(True)
-        shown.setFixedHeight(theme.current().scaled(180))
+        shown.setFixedHeight(theme.current().scaled(210))
         self.copy_constants = button("Copy Constants", _copier(constants))
         self.content.addLayout(
             row(label(shown.accessibleName(), "strong"), None, self.copy_constants)

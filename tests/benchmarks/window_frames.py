@@ -47,14 +47,20 @@ def drag(window):
 
 
 def pan(window):
-    controller, view = finish_run(window, 100_000, 256), window.view("gates")
+    controller = finish_run(window, 100_000, 256)
+    for name in ("gates", "traces"):
+        controller.show_view(name)
+        pan_view(controller, window.view(name), name.capitalize())
+
+
+def pan_view(controller, view, name):
     plots, grip = view.figure.viewport(), QPoint(700, 300)
     for span in (80_000, 20_000, 500):
         controller.set_time_range(1000, 1000 + span)
         rest(controller)
         QTest.mousePress(plots, LEFT, pos=grip)
         time_frames(
-            f"Pan {span:,} steps of 100,000 x 256",
+            f"{name}: pan {span:,} steps of 100,000 x 256",
             16,
             lambda k: QTest.mouseMove(plots, grip - QPoint(8 + 3 * k, 0)),
         )
@@ -62,7 +68,7 @@ def pan(window):
     controller.zoom_to_fit()
     rest(controller)
     time_frames(
-        "Zoom in and out of 100,000 x 256",
+        f"{name}: zoom in and out of 100,000 x 256",
         16,
         lambda k: scroll(view, grip, 1 if k < ROUNDS // 2 else -1),
     )

@@ -112,6 +112,7 @@ def shown_data(root):
 def _data_of(widget):
     if isinstance(widget, PlotStack):
         widget.settle()
+        yield widget.timeline.marked_steps, widget.time_axis.name_of(1)
         for lane in widget.lanes:
             yield lane.title, lane.message, lane.notes(widget.timeline.cursor), _plotted(lane)
     elif isinstance(widget, WeightMapPlot):
@@ -144,7 +145,8 @@ def _data_of(widget):
 def _plotted(lane):
     if isinstance(lane, MapLane):
         return _digest(lane.picture.values), _digest(lane.order), lane.marked_row()
-    return [(curve.name, _digest(curve.data.values)) for curve in lane.curves]
+    curves = [(curve.name, _digest(curve.data.values)) for curve in lane.series()]
+    return curves, getattr(lane, "guides", ())
 
 
 def _digest(array):
@@ -276,6 +278,9 @@ def _open_like(old, new):
         place = Selection(*pinned.place)
         new.pin(run_preview(new.session, pinned.settings, place, None, silent, lambda _: None))
     PlotState.of(new).set(**asdict(PlotState.of(old).options))
+    new.set_markers(old.markers)
+    new.keep_units(old.kept_units)
+    new.set_arrangements(old.arrangements)
     new.set_cursor(old.cursor)
     new.set_second_cursor(old.second_cursor)
     new.set_time_range(*old.time_range)

@@ -316,7 +316,7 @@ class Controller(Timeline):
             self.unit_order = None
         is_same_place = earlier is not None and earlier.place == preview.place
         self._set_steps(max(recording.steps, self.steps if is_same_place else 0))
-        self.preview = preview
+        self.preview, self.sequence = preview, preview.sequence
         self.workspace = replace(self.workspace, selection=_within_preview(wanted, preview))
         self.preview_changed.emit()
         if self.selection != before:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from gatescope.api.session import Session
+from gatescope.data.layout import Layout
 from gatescope.edits.settings import Settings
-from gatescope.layers import Layer
+from gatescope.layers import Layer, Quantization, Tensor
 from gatescope.layers.trace import Feed
 from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
@@ -18,6 +21,18 @@ from gatescope_app.models.workspace import Selection
 
 if TYPE_CHECKING:
     from gatescope.recording import Recording, Track
+
+_COMPARED_STEPS = 256
+
+
+@dataclass(frozen=True)
+class AxisNames:
+    """What the data calls a sequence's steps and the layer's input features, if anything."""
+
+    steps: int = 0  # of the model's input. The next two hold only for a layer with as many.
+    tokens: tuple[str, ...] = ()
+    step_seconds: float | None = None
+    features: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +47,8 @@ class Preview:
     row: int
     rows: int  # how many rows the layer sees for each sequence; nearly always 1
     recording: Recording  # still filling, unless `complete`
-    tokens: tuple[str, ...] = ()  # of the model's input, if that is text
+    names: AxisNames
+    formats: tuple[Mapping[str, Quantization], ...]  # of the rounded signals, in each direction
 
     @property
     def experiment(self) -> Experiment:
@@ -63,6 +79,7 @@ def run_preview(
     """Runs on a worker. The reference's run is taken from `earlier` if it is the same."""
     progress(0.0, "Preparing the kernels. The very first start compiles them, which takes longer.")
     from gatescope.recording import Recording, Track  # imports Numba
+    from gatescope.run.signal_formats import signal_formats
 
     progress(0.0, "Preparing the layers, and calibrating them if they need it.")
     experiment, layer = session.experiment, selection.layer
@@ -74,9 +91,10 @@ def run_preview(
         return experiment.feeds(of, layer, episode, lambda _, activity: progress(done, activity))
 
     if earlier and earlier.session is session and earlier.place[:2] == selection.place[:2]:
-        rows = earlier.rows
+        rows, names = earlier.rows, earlier.names
     else:
         rows = max(next(feeds(variant)).batch // session.data.rows, 1)
+        names = _axis_names(experiment, selection.sequence, lambda: next(feeds(reference)))
     row = min(selection.row, rows - 1)
 
     def track(of: Variant) -> Track:
@@ -84,13 +102,10 @@ def run_preview(
 
     kept = _same_track(earlier, session, reference, (layer, selection.sequence, row))
     recording = Recording(track(variant), kept or track(reference))
-    if earlier and earlier.session is session and earlier.place[:2] == selection.place[:2]:
-        tokens = earlier.tokens
-    else:
-        tokens = session.data.tokens(selection.sequence, experiment.carry)
-    preview = Preview(
-        session, settings, variant, reference, selection.sequence, row, rows, recording, tokens
-    )
+    ran = recording.layer
+    formats = tuple(signal_formats(ran, direction) for direction in range(len(ran.cells)))
+    place = selection.sequence, row, rows
+    preview = Preview(session, settings, variant, reference, *place, recording, names, formats)
 
     def report(share: float, activity: str) -> None:
         nonlocal done
@@ -111,6 +126,23 @@ def unedited_recording(preview: Preview) -> Recording:
     unedited = experiment.reference()
     feeds = partial(experiment.feeds, unedited, k, preview.episode)
     return Recording(edited, Track(unedited.runners[k], feeds, edited.row))
+
+
+def _axis_names(experiment: Experiment, sequence: int, first_feed: Callable[[], Feed]) -> AxisNames:
+    """Features keep their names only in a layer that is seen to get the model's input as it is."""
+    data, axes = experiment.data, experiment.data.axes
+    tokens = data.tokens(sequence, experiment.carry)
+    if not (axes.step_seconds or axes.feature_names):
+        return AxisNames(len(tokens), tokens)
+    layout, (episode, row) = Layout.of(experiment.model), divmod(sequence, data.rows)
+    given = layout.steps_of(next(data.calls_of([episode], experiment.carry))[layout.port.name], row)
+    codes = layout.port.quantization if given.dtype.kind in "iu" else None
+    is_direct = False
+    if len(axes.feature_names) == given.shape[1] and (feed := first_feed()).batch > row:
+        got = feed.input[row, :_COMPARED_STEPS].real
+        sent = Tensor(given[: len(got)], codes).real
+        is_direct = got.shape == sent.shape and np.allclose(got, sent, 0, 0.02 * np.abs(sent).max())
+    return AxisNames(len(given), tokens, axes.step_seconds, axes.feature_names * is_direct)
 
 
 def _same_track(

@@ -1,11 +1,16 @@
 """What the user has open, as a small immutable value. Change one with `replace`."""
 
-from msgspec import Struct
+from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from gatescope.api.sources import Setup
 
-__all__ = ["Selection", "Workspace", "replace"]
+__all__ = ["Arrangement", "Marker", "Selection", "Workspace", "replace"]
+
+_Index = Annotated[int, Meta(ge=0)]
 
 
 class Selection(Struct, frozen=True):
@@ -19,6 +24,31 @@ class Selection(Struct, frozen=True):
     def place(self) -> tuple[int, int, int]:
         """The part whose change takes a new run."""
         return self.layer, self.sequence, self.row
+
+
+class Marker(Struct, frozen=True, order=True):
+    """A step that the user has named."""
+
+    sequence: _Index
+    step: _Index
+    name: str
+
+
+class Arrangement(Struct, frozen=True, omit_defaults=True):
+    """What the user has done to one view's lanes, by their names. Other lanes are as they come."""
+
+    order: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()
+    weights: dict[str, Annotated[float, Meta(gt=0, le=1e6)]] = field(default_factory=dict)
+
+    def ordered(self, names: Sequence[str]) -> list[str]:
+        moved = iter(name for name in dict.fromkeys(self.order) if name in names)
+        return [next(moved) if name in self.order else name for name in names]
+
+    def shown(self, names: Sequence[str]) -> list[str]:
+        """From top to bottom. If none would be left, all are."""
+        ordered = self.ordered(names)
+        return [name for name in ordered if name not in self.hidden] or ordered
 
 
 class Workspace(Setup, frozen=True):

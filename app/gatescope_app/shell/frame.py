@@ -73,6 +73,7 @@ class Shell(QMainWindow):
         controller.workspace_changed.connect(self.update_actions)
         controller.preview_changed.connect(self.update_actions)
         controller.pinned_changed.connect(self.update_actions)
+        controller.markup_changed.connect(self.update_actions)
         theme.manager().changed.connect(self.draw_icons)
 
     @property
@@ -218,6 +219,12 @@ class Shell(QMainWindow):
         return [
             dock for dock in docks if not dock.isHidden() and self.dockWidgetArea(dock) == right
         ]
+
+    def explain_key(self, keys: QKeySequence) -> None:
+        """Say why a key did nothing, if it is that of a disabled action."""
+        for action, (obstacle, _) in self._obstacles.items():
+            if keys in action.shortcuts() and (reason := obstacle()):
+                self.stage.banner.tell(f"{_plain(action.text())}: {reason}")
 
     def without_model(self) -> str | None:
         return None if self.controller.session else "Open a model first."

@@ -1,6 +1,6 @@
 """The measurements, type and text drawing that all plots share."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -50,14 +50,17 @@ class Style:
         x, y = area.x() + align * (area.width() - width), area.y() + (area.height() - height) / 2
         painter.drawStaticText(round(x), round(y), prepared)
 
-    def figure(self, painter: QPainter, area: QRectF, text: str, color: str = "") -> None:
+    def figure(
+        self, painter: QPainter, area: QRectF, text: str, color: str = "", align: float = LEFT
+    ) -> None:
         """As `text`, for what differs in every frame and so is not worth preparing."""
         metrics = self._small_metrics
         painter.setFont(self.small_font)
         painter.setPen(color or self.colors.muted)
         baseline = round(area.y() + (area.height() - metrics.height()) / 2) + metrics.ascent()
         fitted = metrics.elidedText(text, Qt.TextElideMode.ElideRight, area.width())
-        painter.drawText(QPointF(area.x(), baseline), fitted)
+        spare = area.width() - metrics.horizontalAdvance(fitted) if align else 0
+        painter.drawText(QPointF(round(area.x() + align * spare), baseline), fitted)
 
     def width_of(self, text: str) -> float:
         return self._small_metrics.horizontalAdvance(text)
@@ -98,6 +101,7 @@ def draw_legend(
     style: Style,
     entries: Sequence[tuple[str, str]],
     thickness: int = 2,
+    dashed: Collection[str] = (),
 ) -> None:
     """Names beside swatches of their colours: as many as fit, in the middle of `area`."""
     entries = entries[: int(area.height() + 4) // (style.line - 1)]
@@ -109,4 +113,6 @@ def draw_legend(
             line.left(), round(line.center().y() - thickness / 2), SWATCH_WIDTH, thickness
         )
         painter.fillRect(swatch, QColor(color))
+        if name in dashed:
+            painter.fillRect(swatch.adjusted(3, 0, -3, 0), style.colors.surface)
         style.text(painter, line.adjusted(SWATCH_WIDTH + 5, -1, 0, 1), name)

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from gatescope.diagnosis.sources import signal_formats
 from gatescope.edits.settings import Settings
 from gatescope.layers import GATES, Array, Quantization, raw_sum_of, sum_of
 from gatescope.layers.metrics import sqnr_db
 from gatescope.run.experiment import CALIBRATION_VALUES, Experiment
 from gatescope.run.sampling import Budget, Sample
+from gatescope.run.signal_formats import signal_formats
 from gatescope.util.progress import checkpoint
 from gatescope.util.text import words
 

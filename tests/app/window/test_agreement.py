@@ -109,10 +109,10 @@ def test_the_readout_follows_an_edit_under_a_resting_pointer(window):
     lane = next(lane for lane in figure.lanes if lane.signal == "forget_gate")
     centre = lane.area.center()
     QTest.mouseMove(figure.viewport(), QPoint(int(centre.x()), int(lane.y() + centre.y())))
-    assert "reference 0," not in window.status.readout.text()
+    assert "reference 0" not in figure.crosshair[1]
     controller.edit({"layer0.force_forget_gate": 0.0})
     shown(window, "gates", GatesView)
-    assert "reference 0," in window.status.readout.text()
+    assert "reference 0" in figure.crosshair[1]
 
 
 def test_the_last_models_fields_go_while_the_next_one_loads(window):

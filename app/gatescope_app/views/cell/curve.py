@@ -3,8 +3,8 @@
 from PySide6.QtWidgets import QFrame, QToolButton
 
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.signals.series import UnitCurves
 from gatescope_app.views.signals.time_view import TimeView
+from gatescope_app.views.signals.unit_lanes import UnitCurves
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import column, named, row, set_role
 from gatescope_app.widgets.plot_stack import Lane

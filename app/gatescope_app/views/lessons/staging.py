@@ -63,6 +63,8 @@ class Staging(QObject):
             return
         self._wanted = None
         PlotState.of(controller).set(**asdict(PlotOptions()) | scene.plots)
+        controller.set_arrangements({})
+        controller.keep_units(())
         first, last = scene.zoom or (0, controller.steps - 1)
         controller.select(signal=scene.signal, unit=scene.unit, step=scene.step)
         controller.set_second_cursor(scene.second_step)

@@ -35,12 +35,17 @@ class ErrorView(TimeView):
         state, signal = self.state, self.controller.selection.signal
         accumulated = ErrorMap(state, signal, self._accumulated)
         own = ErrorMap(state, signal, self._own)
-        accumulated.title, own.title = "accumulated", "one step"
+        accumulated.title = accumulated.name = "accumulated"
+        own.title = own.name = "one step"
+        by_signal = ErrorCurves(
+            "by signal", lambda: "by signal", self._measure, self._by_signal, 1.5
+        )
+        by_signal.foremost = lambda: signal
         return [
             accumulated,
             own,
-            ErrorCurves(lambda: signal_title(signal), self._measure, self._by_run, 1.15),
-            ErrorCurves(lambda: "by signal", self._measure, self._by_signal, 1.5),
+            ErrorCurves("by run", lambda: signal_title(signal), self._measure, self._by_run, 1.15),
+            by_signal,
         ]
 
     def refresh(self) -> None:

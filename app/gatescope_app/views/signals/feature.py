@@ -1,4 +1,4 @@
-"""Adds the three views, and the menu entries that go with plots."""
+"""Adds the views against time, and the menu entries that go with plots."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -11,14 +11,14 @@ from gatescope_app.controllers.controller import Controller
 from gatescope_app.shell import export
 from gatescope_app.shell.frame import Shell
 from gatescope_app.shell.view import View
-from gatescope_app.views.signals import probes, wording
+from gatescope_app.views.signals import lane_commands, markers, probes, wording
 from gatescope_app.views.signals.run_until import Debugger
 from gatescope_app.views.signals.state import PlotState
 
 if TYPE_CHECKING:
     from gatescope_app.views.signals.time_view import TimeView
 
-_VIEWS = ("gates", "saturation", "error")
+_VIEWS = ("gates", "traces", "saturation", "error")
 _SHOWING_KEYS = {"reference": "R", "subject": "Q", "error": "D", "pinned": "A", "change": "B"}
 _ZOOM = 0.5
 
@@ -29,7 +29,10 @@ def install(shell: Shell) -> None:
         shell.add_view(name, name.capitalize(), partial(_make_view, name))
     _add_zoom(shell, state)
     _add_options(shell, state)
+    _add_lanes(shell)
+    _add_traces(shell, state)
     _add_debugger(shell)
+    markers.install(shell)
     _add_pin(shell)
     _add_probes(shell)
     _add_export(shell)
@@ -42,6 +45,55 @@ def _make_view(name: str, controller: Controller) -> View:
     return view
 
 
+def _time_view(shell: Shell) -> "TimeView":
+    return cast("TimeView", shell.view(shell.controller.workspace.view))
+
+
+def _without_lanes(shell: Shell) -> str | None:
+    has_lanes = shell.controller.workspace.view in _VIEWS
+    return shell.without_preview() or (None if has_lanes else "This view has no time axis.")
+
+
+def _add_lanes(shell: Shell) -> None:
+    menu = shell.add_menu("View/plots", "L&anes")
+    add = partial(shell.add_action, menu, obstacle=partial(_without_lanes, shell))
+
+    def run(command: lane_commands.LaneCommand) -> None:
+        view = _time_view(shell)
+        if lane := view.selected_lane():
+            command.run(view.figure, lane)
+        else:
+            shell.stage.banner.tell("The selected signal has no lane on show. Select another.")
+
+    for command in lane_commands.COMMANDS:
+        add(command.text, partial(run, command), command.shortcut, tip="The selected signal's lane")
+    add("Reset Lanes", lambda: _time_view(shell).figure.reset_lanes(), "Shift+H")
+
+
+def _add_traces(shell: Shell, state: PlotState) -> None:
+    controller, add = shell.controller, partial(shell.add_action, "View/plots")
+
+    def fit_values() -> None:
+        state.set(fits_values=not state.options.fits_values)
+
+    add(
+        "Keep or Release Unit",
+        state.toggle_kept,
+        "K",
+        tip=wording.KEEP_TIP,
+        obstacle=lambda: shell.without_preview() or state.keep_obstacle(),
+    )
+    add(
+        "Release All Units",
+        lambda: controller.keep_units(()),
+        "Shift+K",
+        obstacle=lambda: None if controller.kept_units else "No unit is kept.",
+    )
+    fit = add("Fit Values", fit_values, "V", tip=wording.FIT_TIP, checkable=True)
+    fit.setChecked(state.options.fits_values)
+    state.options_changed.connect(lambda: fit.setChecked(state.options.fits_values))
+
+
 def _add_zoom(shell: Shell, state: PlotState) -> None:
     controller, add = shell.controller, partial(shell.add_action, "View/zoom")
 
@@ -52,17 +104,13 @@ def _add_zoom(shell: Shell, state: PlotState) -> None:
         state.zoom_units(factor, (place + 0.5) / len(order))
 
     def enlarge() -> None:
-        cast("TimeView", shell.view(controller.workspace.view)).toggle_enlarged()
-
-    def without_lanes() -> str | None:
-        has_lanes = controller.workspace.view in _VIEWS
-        return shell.without_preview() or (None if has_lanes else "This view has no time axis.")
+        _time_view(shell).toggle_enlarged()
 
     add("Zoom &In", lambda: controller.zoom(_ZOOM), ("+", "=", "Ctrl++"))
     add("Zoom &Out", lambda: controller.zoom(1 / _ZOOM), ("-", "Ctrl+-"))
     add("Zoom In on Units", lambda: zoom_units(_ZOOM), "]")
     add("Zoom Out on Units", lambda: zoom_units(1 / _ZOOM), "[")
-    add("&Enlarge Selected Signal", enlarge, "Z", obstacle=without_lanes)
+    add("&Enlarge Selected Signal", enlarge, "Z", obstacle=partial(_without_lanes, shell))
     add("Zoom to &Fit", state.zoom_to_fit, ("F", "Ctrl+0"))
 
 
@@ -142,7 +190,7 @@ def _add_pin(shell: Shell) -> None:
         "Pin Run as &A",
         lambda: controller.pin(controller.preview),
         "P",
-        tip="Keep this run, to compare later edits with it",
+        tip=wording.PIN_TIP,
         obstacle=unfinished,
     )
     shell.add_action(

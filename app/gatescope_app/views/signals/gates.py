@@ -9,8 +9,9 @@ from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.signals.input_lanes import InputPicture, InputSource, InputWaveform
 from gatescope_app.views.signals.maps import MapSource, SignalMap
 from gatescope_app.views.signals.prediction_lanes import PredictionSource
-from gatescope_app.views.signals.series import ErrorCurves, ErrorOf, SaturationBars, UnitCurves
+from gatescope_app.views.signals.series import ErrorCurves, ErrorOf, SaturationBars
 from gatescope_app.views.signals.time_view import TimeView
+from gatescope_app.views.signals.unit_lanes import UnitCurves
 from gatescope_app.views.signals.wording import INPUT_STYLES, SHOWINGS, signal_title
 from gatescope_app.widgets.basic import tooltip
 from gatescope_app.widgets.controls import Chooser, Segments
@@ -47,7 +48,8 @@ class GatesView(TimeView):
         if prediction := self.prediction.lane_kind():
             yield "prediction", partial(prediction, self.prediction, 1.0)
         yield "unit", partial(UnitCurves, state, 1.7)
-        yield "error", partial(ErrorCurves, self._selected_title, lambda: "max", self._errors, 1.0)
+        errors = partial(ErrorCurves, "error", self._selected_title, lambda: "max", self._errors)
+        yield "error", partial(errors, 1.0)
         yield "saturation", partial(SaturationBars, state, "saturation", self.signals, EVENTS, 0.9)
 
     def recordings(self) -> Sequence[Recording | None]:

@@ -78,7 +78,7 @@ class InputWaveform(CurveLane):
         self.show_curves(curves, covering(*(channel.values for channel in channels)))
 
     def notes(self, step: int) -> list[Note]:
-        return [Note("waveform")]
+        return [Note("waveform", is_caption=True)]
 
 
 class InputPicture(MapLane):
@@ -99,7 +99,7 @@ class InputPicture(MapLane):
         self.show_map(picture, np.arange(picture.values.shape[1])[::-1], scale)
 
     def notes(self, step: int) -> list[Note]:
-        return [Note(self._what)]
+        return [Note(self._what, is_caption=True)]
 
     def readout(self, step: int, y: float) -> str:
         column, row = self.column_at(step), self.unit_at(y)

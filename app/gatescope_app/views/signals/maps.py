@@ -10,6 +10,7 @@ from PySide6.QtGui import QPainter
 from gatescope.layers import Array, Saturation
 from gatescope.recording import Pooled, Quantity, Reading, Recording, Window
 from gatescope.run.saturation import EVENTS, describe
+from gatescope_app.views.signals.probes import forced_values
 from gatescope_app.views.signals.state import PlotState
 from gatescope_app.views.signals.wording import signal_title, unit_name
 from gatescope_app.widgets.numbers import number, round_up
@@ -99,6 +100,7 @@ class SignalMap(MapLane):
         self.state, self.signal, self.axis_name = state, signal, unit_name(signal)
         self._source = source
         self._name = ""
+        self.forced: Mapping[int, float] = {}
 
     def restyle(self, look: Style) -> None:
         super().restyle(look)
@@ -108,6 +110,8 @@ class SignalMap(MapLane):
         source, order = self._source(), self.state.order_of(self.signal)
         self._name, self.message = source.name, source.failure
         self.is_selected = self.signal == self.state.controller.selection.signal
+        self.row_names = self.state.preview.names.features if self.signal == "input" else ()
+        self.forced = forced_values(source.recording.layer, self.signal) if source.recording else {}
         if source.recording is None:
             self.show_nothing()
             return
@@ -137,7 +141,7 @@ class SignalMap(MapLane):
 
     def tick_text(self, unit: int) -> str:
         direction = self._direction(unit)
-        return {"forward": "→ ", "backward": "← "}.get(direction, "") + str(unit)
+        return {"forward": "→ ", "backward": "← "}.get(direction, "") + super().tick_text(unit)
 
     def marked_row(self) -> float | None:
         return None if (unit := self.selected_unit()) is None else self.row_of(unit)
@@ -147,6 +151,11 @@ class SignalMap(MapLane):
 
     def draw_plot(self, painter: QPainter) -> None:
         super().draw_plot(painter)
+        pitch = self.area.height() / len(self.order)
+        for row in np.flatnonzero(np.isin(self.order, list(self.forced))) if self.forced else ():
+            mark = QRectF(self.area.right() - 14, row * pitch, 14, max(pitch, 3))
+            painter.fillRect(mark.adjusted(-2, 0, 0, 0), self.look.colors.surface)
+            painter.fillRect(mark, self.look.colors.warning)
         width = self.state.preview.recording.widths[self.signal]
         forward = np.count_nonzero(self.order < width // 2)
         if self._direction(0) and 0 < forward < len(self.order):
@@ -160,7 +169,11 @@ class SignalMap(MapLane):
         if source.recording is None or unit is None:
             return []
         reading = source.recording.reading(self.signal, step, unit)
-        return [] if reading is None else [self.note(reading, source.quantity)]
+        notes = [] if reading is None else [self.note(reading, source.quantity)]
+        if notes and unit in self.forced and source.quantity in ("subject", "reference"):
+            return [Note(f"forced to {notes[0].text}", self.look.colors.warning)]
+        forced = Note(f"{len(self.forced)} forced", self.look.colors.warning, is_caption=True)
+        return [*notes, forced] if self.forced else notes
 
     @property
     def is_harmful(self) -> bool:
@@ -180,8 +193,8 @@ class SignalMap(MapLane):
         source, unit, picture = self._source(), self.unit_at(y), self.picture
         if source.recording is None or unit is None or not picture.start <= step < picture.stop:
             return ""
-        direction = self._direction(unit)
-        who = f"{self.title}, {self.axis_name} {unit}" + (f" ({direction})" if direction else "")
+        detail = self.row_names[unit] if self.row_names else self._direction(unit)
+        who = f"{self.title}, {self.axis_name} {unit}" + (f" ({detail})" if detail else "")
         if reading := source.recording.reading(self.signal, step, unit):
             return f"{who}, step {step:,}: {reading_text(reading, *source.sides)}"
         summary = source.recording.summary(Window(step, step + 1, 1))

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from PySide6.QtWidgets import QMenu
 
 from gatescope.edits.keys import group_of
 from gatescope.edits.settings import EditValue
+from gatescope.layers import Layer
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.signals.wording import signal_title
 
@@ -66,6 +68,18 @@ PROBES = (
 def placed(controller: Controller) -> list[str]:
     """The keys of all probes, in any layer."""
     return [key for key in controller.settings.edits if group_of(key.partition(".")[2]) == "probes"]
+
+
+def forced_values(layer: Layer, signal: str) -> dict[int, float]:
+    """By unit, what the probes put in a signal's place."""
+    is_hidden_too = signal == "output" and layer.cells[0].projection is None
+    return {
+        direction * len(values) + int(unit): float(values[unit])
+        for direction, cell in enumerate(layer.cells)
+        for name, values in cell.forced.items()
+        if name == signal or (is_hidden_too and name == "hidden")
+        for unit in np.flatnonzero(~np.isnan(values))
+    }
 
 
 def remove_all(controller: Controller) -> None:

@@ -40,7 +40,7 @@ class Debugger:
         def search() -> None:
             cursor = self._controller.cursor
             nothing = f"{dialog.sentence()} at no step after {cursor:,}."
-            self.run_until(dialog.condition(), cursor + 1 if cursor else 0, nothing)
+            self.run_until(dialog.condition(), cursor + 1, nothing)
 
         dialog.accepted.connect(search)
         dialog.open()

@@ -49,6 +49,7 @@ class SaturationView(TimeView):
             share = SaturationBars(state, "how many", self._selected, _ALL_KINDS, 1.6)
             return [*maps, share]
         where = SaturationMap(state, self.controller.selection.signal, self._source, 1.6)
+        where.name = "where"
         return [*map(self._bars, self.signals()), where]
 
     def refresh(self) -> None:

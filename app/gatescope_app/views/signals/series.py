@@ -8,11 +8,11 @@ import numpy as np
 from gatescope.layers import Saturation
 from gatescope.recording import Measure, Recording, Window
 from gatescope.util.text import percent
-from gatescope_app.views.signals.maps import KIND_WORDS, kind_colors, reading_text
+from gatescope_app.views.signals.maps import KIND_WORDS, kind_colors
 from gatescope_app.views.signals.state import PlotState
-from gatescope_app.views.signals.wording import signal_title, unit_name
+from gatescope_app.views.signals.wording import short_name, signal_title
 from gatescope_app.widgets.numbers import number, round_up
-from gatescope_app.widgets.plot_stack import BarLane, Curve, CurveLane, Note, coarser, covering
+from gatescope_app.widgets.plot_stack import BarLane, Curve, CurveLane, Note, coarser
 from gatescope_app.widgets.plot_style import Style
 
 MEASURE_NAMES: dict[Measure, str] = {"sqnr": "SQNR", "rms": "RMS error", "max": "max error"}
@@ -21,88 +21,39 @@ MEASURE_NAMES: dict[Measure, str] = {"sqnr": "SQNR", "rms": "RMS error", "max": 
 ErrorOf = tuple[str, str, Recording | None, str]
 
 
-class UnitCurves(CurveLane):
-    """The selected unit of the selected signal, in each run."""
-
-    def __init__(self, state: PlotState, weight: float) -> None:
-        super().__init__("", weight)
-        self.state = state
-
-    def pull(self, window: Window) -> None:
-        state, colors = self.state, self.look.colors
-        recording, selection = state.preview.recording, state.controller.selection
-        signal, unit = selection.signal, selection.unit
-        self.title, self.color = f"{unit_name(signal)} {unit}", colors.signal_color(signal)
-        summary, pinned = recording.summary(window), state.pinned()
-        reference = summary.curve(signal, "reference", window, unit)
-        curves = [
-            Curve("reference", colors.reference, reference, is_backdrop=True),
-            Curve(
-                state.subject_name, colors.quantized, summary.curve(signal, "subject", window, unit)
-            ),
-        ]
-        sides = [recording.extremes(signal), recording.extremes(signal, reference=True)]
-        if pinned is not None:
-            earlier = pinned.summary(window).curve(signal, "subject", window, unit)
-            curves.insert(1, Curve("run A", colors.pinned, earlier))
-            sides.append(pinned.extremes(signal))
-        if unedited := state.unedited():
-            before = unedited.summary(window).curve(signal, "reference", window, unit)
-            curves.insert(0, Curve("unedited", colors.warning, before))
-            sides.append(unedited.extremes(signal, reference=True))
-        # The whole run's range holds still during a pan, but means would be lost in it.
-        ends = [end[unit : unit + 1] for side in sides for end in side]
-        if reference.span > 1:
-            ends = [curve.data.values for curve in curves]
-        if signal.endswith("_gate"):
-            ends.append(np.array([0, 1]))
-        self.show_curves(curves, covering(*ends))
-
-    def notes(self, step: int) -> list[Note]:
-        selection, colors = self.state.controller.selection, self.look.colors
-        notes = [Note(signal_title(selection.signal))]
-        if reading := self.state.preview.recording.reading(selection.signal, step, selection.unit):
-            notes.append(Note(number(reading.reference, 4), colors.reference))
-            notes.append(Note(number(reading.variant, 4), colors.quantized))
-        pinned = self.state.pinned()
-        if pinned and (earlier := pinned.reading(selection.signal, step, selection.unit)):
-            notes.append(Note(number(earlier.variant, 4), colors.pinned))
-        unedited = self.state.unedited()
-        if unedited and (before := unedited.reading(selection.signal, step, selection.unit)):
-            notes.append(Note(number(before.reference, 4), colors.warning))
-        span = self.curves[0].data.span if self.curves else 1
-        return [*notes, Note(f"means of {span:g}")] if span > 1 else notes
-
-    def readout(self, step: int, y: float) -> str:
-        selection = self.state.controller.selection
-        reading = self.state.preview.recording.reading(selection.signal, step, selection.unit)
-        if reading is None:
-            return super().readout(step, y)
-        values = reading_text(reading, self.state.subject_name, "reference")
-        return f"{signal_title(selection.signal)}, {self.title}, step {step:,}: {values}"
-
-
 class ErrorCurves(CurveLane):
     """One measure of error, over all the units of each step."""
 
     def __init__(
         self,
+        name: str,
         subtitle: Callable[[], str],
         measure: Callable[[], Measure],
         wanted: Callable[[], Sequence[ErrorOf]],
         weight: float,
     ) -> None:
-        super().__init__("", weight)
+        super().__init__(name, weight)
+        #: The signal whose curve stands out, where there is one for each.
+        self.foremost: Callable[[], str] | None = None
         self._subtitle, self._measure, self._wanted = subtitle, measure, wanted
 
     def pull(self, window: Window) -> None:
         measure = self._measure()
         self.title = MEASURE_NAMES[measure] + (", dB" if measure == "sqnr" else "")
+        wanted, foremost = self._wanted(), self.foremost() if self.foremost else None
+        has_foremost = any(signal == foremost for *_, signal in wanted)
         curves = [
-            Curve(name, color, recording.summary(window).error_series(signal, measure, window))
-            for name, color, recording, signal in self._wanted()
+            Curve(
+                name,
+                color,
+                recording.summary(window).error_series(signal, measure, window),
+                is_dashed=name == "run A",
+                is_faint=has_foremost and signal != foremost,
+            )
+            for name, color, recording, signal in wanted
             if recording is not None
         ]
+        curves.sort(key=lambda curve: not curve.is_faint)
         values = np.concatenate([curve.data.values for curve in curves])
         finite = values[np.isfinite(values)]
         is_exact = len(values) > 0 and (values == (np.inf if measure == "sqnr" else 0)).all()
@@ -115,6 +66,9 @@ class ErrorCurves(CurveLane):
         else:
             self.show_curves(curves, (0.0, 100.0))
 
+    def listed(self) -> Sequence[Curve]:
+        return [*self.curves[-1:], *self.curves[:-1]]
+
     def value_text(self, value: float) -> str:
         if self._measure() != "sqnr":
             return number(value)
@@ -122,9 +76,13 @@ class ErrorCurves(CurveLane):
 
     def notes(self, step: int) -> list[Note]:
         """Values only where a column is one step: a pooled one is not the cursor's."""
-        exact = [(c.at(step), c.color) for c in self.curves if c.data.span == 1]
-        values = [Note(self.value_text(at), color) for at, color in exact if at is not None]
-        return [Note(self._subtitle()), *values]
+        exact = [(c, c.at(step)) for c in self.listed() if c.data.span == 1 and not c.is_faint]
+        values = [
+            Note(self.value_text(at), curve.color, short_name(curve.name) * (len(self.curves) > 1))
+            for curve, at in exact
+            if at is not None
+        ]
+        return [Note(self._subtitle(), is_caption=True), *values]
 
 
 class SaturationBars(BarLane):
@@ -179,4 +137,4 @@ class SaturationBars(BarLane):
         whose = signal_title(signals[0]) if len(signals) == 1 else "worst signal"
         exact = [(curve, curve.at(step)) for curve in self.curves if curve.data.span == 1]
         values = [Note(f"{curve.name} {percent(at)}") for curve, at in exact if at]
-        return values if self.signal else [Note(whose), *values]
+        return values if self.signal else [Note(whose, is_caption=True), *values]

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 #: What the Gates view shows. The last two need a pinned run.
 Showing = Literal["reference", "subject", "error", "pinned", "change"]
+#: Units whose curves stay beside the selected one's; more could not be told apart.
+MOST_KEPT = 4
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class PlotOptions:
     measure: Measure = "rms"
     saturation: Literal["where", "share"] = "where"
     unit_range: tuple[float, float] = (0.0, 1.0)  # the visible part of each map's units
+    fits_values: bool = True  # a zoomed unit's curves fill their lanes
     #: The Gates view's lanes: signals, "prediction", "unit", "error", "saturation". Empty is all.
     lanes: tuple[str, ...] = ()
 
@@ -122,6 +125,28 @@ class PlotState(QObject):
         apart = {"input"} | ({"output"} if layer.cells[0].projection is not None else set())
         is_shared = signal == selection.signal or not apart & {signal, selection.signal}
         return selection.unit if is_shared else None
+
+    def kept_units(self) -> list[int]:
+        """Those of this layer."""
+        layer = self.preview.layer.index
+        return [unit for of, unit in self.controller.kept_units if of == layer]
+
+    def keep_obstacle(self) -> str | None:
+        """Why the selected unit cannot be kept."""
+        selection, kept = self.controller.selection, self.kept_units()
+        if selection.signal == "input":
+            return "Select a unit, not a feature of the input."
+        is_full = len(kept) >= MOST_KEPT and selection.unit not in kept
+        return f"At most {MOST_KEPT} units can be kept." if is_full else None
+
+    def toggle_kept(self) -> None:
+        kept, ours = (
+            self.controller.kept_units,
+            (self.preview.layer.index, self.controller.selection.unit),
+        )
+        self.controller.keep_units(
+            [one for one in kept if one != ours] + [ours] * (ours not in kept)
+        )
 
     def one_step(self) -> Recording | None:
         """The error that each step makes by itself."""

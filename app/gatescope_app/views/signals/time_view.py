@@ -3,20 +3,21 @@
 from collections.abc import Sequence
 from functools import partial
 
-from PySide6.QtCore import QPoint
-from PySide6.QtWidgets import QBoxLayout, QFrame, QMenu, QWidget
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtWidgets import QBoxLayout, QFrame, QMenu, QToolButton, QWidget
 
-from gatescope.recording import Recording
+from gatescope.recording import Pooled, Recording, Window
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
+from gatescope_app.models.workspace import Selection
 from gatescope_app.shell import export
 from gatescope_app.shell.view import View
-from gatescope_app.views.signals import probes
+from gatescope_app.views.signals import lane_commands, markers, probes
 from gatescope_app.views.signals.signal_table import SignalTable, TableFigure
 from gatescope_app.views.signals.state import PlotState
 from gatescope_app.views.signals.wording import ORDERINGS, main_signals, unit_name
-from gatescope_app.widgets.basic import column, row, set_role
+from gatescope_app.widgets.basic import column, named, row, set_role, tooltip
 from gatescope_app.widgets.controls import Chooser
 from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack import Lane, PlotStack, Pointer
@@ -36,13 +37,16 @@ class TimeView(View):
         super().__init__(controller)
         self.setAccessibleName(name)
         self.state = state = PlotState.of(controller)
-        self.figure = PlotStack(controller)
+        self.figure = PlotStack(controller, name.lower())
+        self.figure.whole_run = self._whole_run
         self.figure.setAccessibleName(f"{name} plots")
         self.cursor_table = SignalTable("Values at the two cursors")
         self.cursor_table.hide()
         self.cursor_table.signal_clicked.connect(self.select_signal)
         self.ordering = Chooser("Order of the units", lambda value: state.set(ordering=value))
+        self.lane_button = self._make_lane_button()
         self._layout_key: object = None
+        self._selected_before = Selection()  # the last click
         # Each leaves its result in the recordings, which may later let go of it again.
         self._detail: AsyncValue[None] = AsyncValue(
             controller.previews, f"{name} detail", debounce=_REST_MILLISECONDS, drag_interval=0
@@ -56,8 +60,9 @@ class TimeView(View):
         self.figure.pulled.connect(self._check_detail)
 
         self.pointer = pointer = Pointer(self.figure)
-        pointer.selected.connect(self._select)
-        pointer.read_out.connect(controller.show_readout)
+        pointer.selected.connect(self._click)
+        pointer.click_withdrawn.connect(self._withdraw_click)
+        pointer.hinted.connect(controller.show_readout)
         pointer.menu_wanted.connect(self._show_menu)
         pointer.units_zoomed.connect(state.zoom_units)
         pointer.units_panned.connect(state.pan_units)
@@ -70,6 +75,8 @@ class TimeView(View):
             state.arrived,
         ):
             self.watch(signal, self.refresh)
+        self.watch(controller.markup_changed, self.figure.arrange)
+        self.watch(controller.markup_changed, self.refresh)
         self.watch(controller.time_range_changed, self.figure.invalidate)
         self.watch(controller.cursor_changed, self._move_cursors)
         controller.preview_changed.connect(self._empty_if_gone)
@@ -78,7 +85,7 @@ class TimeView(View):
         """Lay out the view; None in `controls` is the space between left and right."""
         page = QFrame()
         set_role(page, "page")
-        bar = row(*controls, self.ordering)
+        bar = row(*controls, self.ordering, self.lane_button)
         bar.setContentsMargins(GAP + 2, GAP, SPACE, 0)
         box: QBoxLayout = column(bar, self.figure, *below, self.cursor_table, spacing=GAP)
         box.setStretchFactor(self.figure, 1)
@@ -104,10 +111,17 @@ class TimeView(View):
 
     def toggle_enlarged(self) -> None:
         """Give the selected signal's lane most of the height, or share it out again."""
-        selected = self.controller.selection.signal
-        lanes = (lane for lane in self.figure.lanes if lane.signal == selected)
-        if lane := self.figure.enlarged or next(lanes, None):
+        if lane := self.figure.enlarged or self.selected_lane():
             self.figure.toggle_enlarged(lane)
+
+    def selected_lane(self) -> Lane | None:
+        selected = self.controller.selection.signal
+        return next((lane for lane in self.figure.lanes if lane.signal == selected), None)
+
+    def select_in(self, lane: Lane, unit: int | None) -> None:
+        if lane.signal is not None:
+            chosen = self.controller.selection.unit if unit is None else unit
+            self.controller.select(signal=lane.signal, unit=chosen)
 
     def restyle(self) -> None:
         self.figure.restyle()
@@ -117,9 +131,13 @@ class TimeView(View):
         if key != self._layout_key:
             self._layout_key = key
             self.figure.set_lanes(self.make_lanes())
-        preview = self.state.preview
-        has_tokens = len(preview.tokens) == preview.recording.steps  # pooling leaves fewer steps
-        self.figure.set_tokens(preview.tokens if has_tokens else ())
+        figure, preview = self.figure, self.state.preview
+        if preview.names.steps == preview.recording.steps:  # pooling leaves fewer steps
+            figure.name_steps(preview.names.tokens, preview.names.step_seconds)
+        else:
+            figure.name_steps((), None)
+        shown, known = len(figure.lanes), len(figure.all_lanes)
+        self.lane_button.setText("Lanes" if shown == known else f"{shown} of {known}")
         self.ordering.show_value(self.state.options.ordering, ORDERINGS)
         self.figure.invalidate()
         self._fill_cursor_table()
@@ -142,22 +160,22 @@ class TimeView(View):
         self.cursor_table.setVisible(second is not None)
         if second is None:
             return
-        signals, use_reference = self.signals(), self.state.options.showing == "reference"
+        signals = [name for name in self.signals() if self.state.unit_in(name) is not None]
+        use_reference = self.state.options.showing == "reference"
 
         def value(signal: str, step: int) -> float | None:
-            unit = self.state.unit_in(signal)
-            reading = None if unit is None else recording.reading(signal, step, unit)
+            reading = recording.reading(signal, step, controller.selection.unit)
             if reading is None:
                 return None
             return reading.reference if use_reference else reading.variant
 
         here, there = ([value(signal, step) for signal in signals] for step in (first, second))
-        changes = [
-            None if a is None or b is None else b - a for a, b in zip(here, there, strict=True)
-        ]
-        names = f"cursor: {first:,}", f"second: {second:,}", f"change: {second - first:+,}"
+        in_time = zip(*((here, there) if first <= second else (there, here)), strict=True)
+        changes = [None if a is None or b is None else b - a for a, b in in_time]
+        earlier, later = sorted((first, second))
+        names = f"cursor: {first:,}", f"second: {second:,}", f"change: {earlier:,} → {later:,}"
         rows = {
-            name.replace("-", "−"): [TableFigure("" if v is None else number(v, 4)) for v in values]
+            name: [TableFigure("" if v is None else number(v, 4)) for v in values]
             for name, values in zip(names, (here, there, changes), strict=True)
         }
         whose = "reference" if use_reference else self.state.subject_name
@@ -206,24 +224,48 @@ class TimeView(View):
         if missing:
             self._cursor_steps.request(missing, load, subject=self.state.preview.recording)
 
-    def _select(self, lane: Lane, unit: int | None) -> None:
-        if lane.signal is not None:
-            chosen = self.controller.selection.unit if unit is None else unit
-            self.controller.select(signal=lane.signal, unit=chosen)
+    def _whole_run(self, window: Window) -> Pooled:
+        selection, overview = self.controller.selection, self.state.preview.recording.overview
+        return overview.curve(selection.signal, "subject", window, selection.unit)
+
+    def _make_lane_button(self) -> QToolButton:
+        button, menu = named(QToolButton(), "Lanes"), QMenu(self)
+
+        def fill() -> None:
+            menu.clear()
+            lane_commands.add_switches(menu, self.figure)
+
+        menu.aboutToShow.connect(fill)
+        button.setMenu(menu)
+        button.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        tip = "Choose the lanes on show. Drag a lane's name to move it, or its edge to resize it."
+        button.setToolTip(tooltip(tip))
+        return button
+
+    def _click(self, lane: Lane, unit: int | None) -> None:
+        self._selected_before = self.controller.selection
+        self.select_in(lane, unit)
+
+    def _withdraw_click(self) -> None:
+        self.controller.select(signal=self._selected_before.signal, unit=self._selected_before.unit)
 
     def _show_menu(self, lane: Lane | None, unit: int | None, at: QPoint) -> None:
+        step = self.pointer.step_near(at)
         if lane is not None:
-            self._select(lane, unit)
+            self.select_in(lane, unit)
         menu = QMenu(self)
         menu.aboutToHide.connect(menu.deleteLater)
         probes.fill_menu(menu, self.controller)
         menu.addSeparator()
-        if lane is not None:
-            text = "Restore Height" if lane is self.figure.enlarged else "Enlarge This Plot"
-            menu.addAction(text, lambda: self.figure.toggle_enlarged(lane))
-        menu.addAction("Zoom to Fit", self.state.zoom_to_fit)
+        markers.fill_menu(menu, self, self.controller, step)
         if self.controller.second_cursor is not None:
             menu.addAction("Remove Second Cursor", lambda: self.controller.set_second_cursor(None))
+        menu.addAction("Zoom to Fit", self.state.zoom_to_fit)
+        menu.addSeparator()
+        if lane is not None:
+            lane_commands.add_for_lane(menu, self.figure, lane)
+        lane_commands.add_switches(menu.addMenu("Lanes"), self.figure)
         menu.addSeparator()
         export.fill_menu(menu, self)
         menu.popup(at)

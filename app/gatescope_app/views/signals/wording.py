@@ -34,6 +34,23 @@ SATURATION_FORMS = {
 }
 
 
+KEEP_TIP = "Leave this unit's curves in place while you select others"
+PIN_TIP = "Keep this run, to compare later edits with it"
+FIT_TIP = "When zoomed in, scale each of a unit's curves to the steps in sight"
+_SHORT_NAMES = {
+    "reference": "ref.",
+    "quantized": "quant.",
+    "unedited": "was",
+    "accumulated": "total",
+    "one step": "1 step",
+}
+
+
+def short_name(curve: str) -> str:
+    """A curve's name where it shares a narrow line with its value."""
+    return _SHORT_NAMES.get(curve, curve.removesuffix(" gate").replace("float", "f"))
+
+
 def signal_title(signal: str) -> str:
     return signal.replace("_", " ")
 

@@ -1,7 +1,14 @@
 """Lanes of maps and curves on one time axis. Nothing here knows what is being plotted."""
 
 from gatescope_app.widgets.plot_stack.colors import ColorScale, FlagColors
-from gatescope_app.widgets.plot_stack.curves import BarLane, Curve, CurveLane, covering, steps_text
+from gatescope_app.widgets.plot_stack.curves import (
+    BarLane,
+    Curve,
+    CurveLane,
+    Guide,
+    covering,
+    steps_text,
+)
 from gatescope_app.widgets.plot_stack.heat_map import MapLane, coarser
 from gatescope_app.widgets.plot_stack.lane import Lane, Note, PlottedValue
 from gatescope_app.widgets.plot_stack.pointer import Pointer
@@ -13,6 +20,7 @@ __all__ = [
     "Curve",
     "CurveLane",
     "FlagColors",
+    "Guide",
     "Lane",
     "MapLane",
     "Note",

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyqtgraph as pg
@@ -23,6 +24,10 @@ ValueRange = tuple[float, float]
 _WIDE_UP_TO = 250
 #: The strength of a backdrop's colour.
 _PALE = 0.45
+#: That of a curve that only gives context, and of the ground behind a marked step.
+_FAINT, _TINT = 0.4, 0.12
+#: From so many pixels on, a step is drawn as a stair and a format's levels as lines.
+_STAIR_WIDTH, _LEVEL_GAP = 4, 5
 #: No bar is lower than this many pixels, so that a single unit's event shows.
 _LOWEST_BAR = 4
 
@@ -33,11 +38,22 @@ class Curve:
     color: str
     data: Pooled
     is_backdrop: bool = False  # drawn broad and pale, so that it shows behind an equal curve
+    is_dashed: bool = False
+    is_faint: bool = False
+    unit: int | None = None
 
     def at(self, step: int) -> float | None:
         data = self.data
         is_inside = data.start <= step < data.stop
         return float(data.values[int((step - data.start) // data.span)]) if is_inside else None
+
+
+class Guide(NamedTuple):
+    """A level that a lane's curves are to be read against, such as a clip."""
+
+    name: str
+    value: float
+    color: str
 
 
 class AxisLane(Lane):
@@ -84,10 +100,20 @@ class AxisLane(Lane):
         return self.area.adjusted(0, inset, 0, -inset)
 
     def draw_plot(self, painter: QPainter) -> None:
+        for at in self.grid_values():
+            line = QRectF(self.area.left(), self.y_of(at), self.area.width(), 1)
+            painter.fillRect(line, self.look.colors.grid)
+
+    def grid_values(self) -> Sequence[float]:
+        return self._ticks
+
+    def y_of(self, value: float) -> int:
         (low, high), plot = self.value_range, self.value_area()
-        for at in self._ticks:
-            y = round(plot.bottom() - (at - low) / (high - low) * plot.height())
-            painter.fillRect(QRectF(plot.left(), y, plot.width(), 1), self.look.colors.grid)
+        return round(plot.bottom() - (value - low) / (high - low) * plot.height())
+
+    def series(self) -> Sequence[Curve]:
+        """All that is plotted."""
+        return self.curves
 
     def value_text(self, value: float) -> str:
         return number(value)
@@ -100,11 +126,11 @@ class AxisLane(Lane):
         return f"{self.title}, {steps_text(found[0][0].data, step)}: {values}"
 
     def samples(self) -> Iterator[PlottedValue]:
-        curves = self.curves
+        curves = self.series()
         return (
-            PlottedValue(curve.name, step, stop - step, None, None, value)
+            PlottedValue(curve.name, step, stop - step, curve.unit, units, value)
             for curve in curves
-            for edges in [curve.data.edges.tolist()]
+            for edges, units in [(curve.data.edges.tolist(), None if curve.unit is None else 1)]
             for step, stop, value in zip(edges, edges[1:], curve.data.values, strict=False)
         )
 
@@ -118,7 +144,9 @@ class _CurveItem(pg.PlotCurveItem):  # type: ignore[misc]
     def paint(self, painter: QPainter, *rest: object) -> None:
         """On screen, a wide line is drawn ten times sooner as separate segments than as a path."""
         is_raster = painter.paintEngine().type() == QPaintEngine.Type.Raster
-        self.setSegmentedLineMode("on" if is_raster and self.opts["pen"].widthF() > 1 else "off")
+        pen = self.opts["pen"]
+        is_wide = pen.widthF() > 1 and pen.style() == Qt.PenStyle.SolidLine
+        self.setSegmentedLineMode("on" if is_raster and is_wide else "off")
         super().paint(painter, *rest)
 
 
@@ -131,6 +159,11 @@ class CurveLane(AxisLane):
         self.box.disableAutoRange()
         self.box.setZValue(1)
         self.items: list[_CurveItem] = []
+        self.guides: Sequence[Guide] = ()
+        #: Steps to mark, where a curve is not zero. They share their columns; the last is on top.
+        self.marks: Sequence[Curve] = ()
+        #: The distance between the values that the curves can take, if they are rounded.
+        self.level_gap = 0.0
 
     def place(self, top: int, width: int, height: int) -> None:
         super().place(top, width, height)
@@ -148,21 +181,66 @@ class CurveLane(AxisLane):
             self.box.addItem(self.items[-1], ignoreBounds=True)
         for place, item in enumerate(self.items):
             item.setVisible(place < len(curves))
+        has_stairs = self.level_gap > 0 and self.x_of(1) - self.x_of(0) >= _STAIR_WIDTH
         for item, curve in zip(self.items, curves, strict=False):
             y = np.fmax(np.fmin(curve.data.values, high + margin / 2), low - margin / 2)
-            x, y = _points(curve.data.edges, y, *self.time_range)
+            is_stairs = has_stairs and curve.data.span == 1
+            x, y = (_stairs if is_stairs else _points)(curve.data.edges, y, *self.time_range)
             item.setData(x, y, pen=self._pen(curve), antialias=True, skipFiniteCheck=True)
 
+    def series(self) -> Sequence[Curve]:
+        return *self.curves, *self.marks
+
+    def grid_values(self) -> Sequence[float]:
+        """Each level of the format, once they lie far enough apart."""
+        (low, high), gap = self.value_range, self.level_gap
+        if gap * self.value_area().height() < _LEVEL_GAP * (high - low):
+            return super().grid_values()
+        return [k * gap for k in range(math.ceil(low / gap), math.floor(high / gap) + 1)]
+
+    def draw_plot(self, painter: QPainter) -> None:
+        if self.marks:
+            self._draw_marks(painter, _TINT, self.area.height())
+            self._draw_marks(painter, 1.0, 3)
+        super().draw_plot(painter)
+        for _, value, color in self._guides_in_sight():
+            painter.setPen(QPen(QColor(color), 1, Qt.PenStyle.DashLine))
+            y = self.y_of(value)
+            painter.drawLine(int(self.area.left()), y, int(self.area.right()), y)
+
+    def _guides_in_sight(self) -> list[Guide]:
+        low, high = self.value_range
+        return [guide for guide in self.guides if low <= guide.value <= high]
+
+    def _draw_marks(self, painter: QPainter, strength: float, height: float) -> None:
+        ground = QColor(self.look.colors.surface)
+        pixels = np.full((1, len(self.marks[0].data.values)), ground.rgb(), np.uint32)
+        for mark in self.marks:
+            pixels[0, mark.data.values > 0] = _paled(QColor(mark.color), ground, strength).rgb()
+        self.draw_picture(painter, pixels, self.marks[0].data, height)
+
     def draw_key(self, painter: QPainter, area: QRectF) -> None:
-        entries = [(curve.name, self._pen(curve).color().name()) for curve in self.curves]
-        draw_legend(painter, area, self.look, entries)
+        pens = {curve.name: self._pen(curve) for curve in self.listed()}
+        guides = _guide_entries(self._guides_in_sight())
+        entries = [(name, pen.color().name()) for name, pen in pens.items()]
+        entries += [*guides.items(), *((mark.name, mark.color) for mark in self.marks)]
+        dashed = [name for name, pen in pens.items() if pen.style() != Qt.PenStyle.SolidLine]
+        draw_legend(painter, area, self.look, entries, dashed=[*dashed, *guides])
+
+    def listed(self) -> Sequence[Curve]:
+        """The curves in the legend's order. A low lane has no room for the last."""
+        return self.curves
 
     def _pen(self, curve: Curve) -> QPen:
-        color, width = QColor(curve.color), 1.0
+        color, ground, width = QColor(curve.color), QColor(self.look.colors.surface), 1.0
+        if curve.is_faint:
+            color = _paled(color, ground, _FAINT)
         if len(curve.data.values) <= _WIDE_UP_TO:
             width = (4 if curve.is_backdrop else 1.5) * self.density * self.look.colors.font_scale
-            color = _paled(color, QColor(self.look.colors.surface)) if curve.is_backdrop else color
+            color = _paled(color, ground, _PALE) if curve.is_backdrop else color
         pen: QPen = pg.mkPen(color, width=width)
+        if curve.is_dashed and len(curve.data.values) <= _WIDE_UP_TO:
+            pen.setDashPattern([3, 2])
         if not curve.is_backdrop:
             pen.setCapStyle(Qt.PenCapStyle.FlatCap)  # overlapping ends would look like beads
         return pen
@@ -226,10 +304,10 @@ def steps_text(data: Pooled, step: int) -> str:
     return f"steps {first:,} to {int(min(first + data.span, data.stop)) - 1:,}"
 
 
-def _paled(color: QColor, ground: QColor) -> QColor:
+def _paled(color: QColor, ground: QColor, strength: float) -> QColor:
     """Opaque, so that the segments of a line do not show where they overlap."""
     ours, theirs = (np.array([c.red(), c.green(), c.blue()]) for c in (color, ground))
-    return QColor(*(round(part) for part in _PALE * ours + (1 - _PALE) * theirs))
+    return QColor(*(round(part) for part in strength * ours + (1 - strength) * theirs))
 
 
 def _points(edges: Array, values: Array, start: float, stop: float) -> tuple[Array, Array]:
@@ -240,6 +318,21 @@ def _points(edges: Array, values: Array, start: float, stop: float) -> tuple[Arr
     middles = (edges[:-1] + edges[1:]) / 2
     x = np.concatenate([[start], middles[(middles > start) & (middles < stop)], [stop]])
     return x, np.interp(x, middles, values)
+
+
+def _guide_entries(guides: Sequence[Guide]) -> dict[str, str]:
+    """A text and a colour for the guides of each name, as in "clip ±10"."""
+    entries = {}
+    for name, color in {guide.name: guide.color for guide in guides}.items():
+        first, *others = (guide.value for guide in guides if guide.name == name)
+        text = f"{name}s" if others else f"{name} {number(first)}"
+        entries[f"{name} ±{number(abs(first))}" if others == [-first] else text] = color
+    return entries
+
+
+def _stairs(edges: Array, values: Array, start: float, stop: float) -> tuple[Array, Array]:
+    """Each column in view as a level line."""
+    return np.clip(np.repeat(edges, 2)[1:-1], start, stop), np.repeat(values, 2)
 
 
 def _ticks(low: float, high: float, most_gaps: int) -> list[float]:

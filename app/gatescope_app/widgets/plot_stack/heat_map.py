@@ -1,6 +1,6 @@
 """A unit-by-time map, never larger than the screen that shows it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from PySide6.QtCore import QRectF
@@ -25,6 +25,7 @@ class MapLane(Lane):
         super().__init__(title, weight)
         self.picture = _NOTHING
         self.order: Array = np.arange(1)  # the units from top to bottom
+        self.row_names: Sequence[str] = ()  # by unit, where they have names
         self.colors: ColorScale | FlagColors = ColorScale("sequential", 0, 1)
         self.pixels: Array = np.zeros((0, 0), np.uint32)
 
@@ -41,7 +42,7 @@ class MapLane(Lane):
         self.show_map(_NOTHING, self.order, self.colors)
 
     def tick_text(self, unit: int) -> str:
-        return str(unit)
+        return self.row_names[unit] if unit < len(self.row_names) else str(unit)
 
     def unit_at(self, y: float) -> int | None:
         place = int(y / self.area.height() * len(self.order))
@@ -67,9 +68,13 @@ class MapLane(Lane):
         labels = {0.5: self.axis_name}
         if height >= 3 * look.line - 6 and len(self.order) > 1:
             labels |= {0.0: self.tick_text(self.order[0]), 1.0: self.tick_text(self.order[-1])}
-        for place, text in labels.items():
-            top = place * (height + 2 - look.line) - 1
-            area = QRectF(look.names, top, look.left - look.names - 7, look.line)
+        tops = {place * (height + 2 - look.line) - 1: text for place, text in labels.items()}
+        pitch = height / len(self.order)
+        if self.row_names and pitch >= look.line - 3:
+            rows = enumerate(self.order)
+            tops = {(k + 0.5) * pitch - look.line / 2: self.tick_text(unit) for k, unit in rows}
+        for top, text in tops.items():
+            area = QRectF(look.names + 1, top, look.left - look.names - 7, look.line)
             look.text(painter, area, text, align=RIGHT)
 
     def draw_key(self, painter: QPainter, area: QRectF) -> None:

@@ -21,6 +21,8 @@ class Note(NamedTuple):
 
     text: str
     color: str = ""
+    label: str = ""  # whose value it is
+    is_caption: bool = False  # it says what is plotted, wherever the cursor is
 
 
 class PlottedValue(NamedTuple):
@@ -44,7 +46,8 @@ class Lane(QGraphicsWidget):
     def __init__(self, title: str, weight: float = 1.0) -> None:
         super().__init__()
         self.title = title
-        self.weight = weight  # its share of the stack's height
+        self.name = title  # unique in its stack, and the same whatever is selected
+        self.weight = weight  # its share of the stack's height, until the user gives it another
         self.color = ""  # of the mark beside its name
         self.is_selected = False
         self.message = ""  # written in the plot, to say why it is empty

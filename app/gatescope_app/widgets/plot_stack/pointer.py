@@ -1,5 +1,6 @@
 """What the mouse does in a plot stack."""
 
+from itertools import pairwise
 from typing import Literal
 
 from PySide6.QtCore import QEvent, QObject, QPoint, QPointF, Qt, Signal
@@ -9,16 +10,26 @@ from PySide6.QtWidgets import QApplication
 from gatescope_app.widgets.plot_stack.lane import Lane
 from gatescope_app.widgets.plot_stack.stack import PlotStack
 
-Drag = Literal["cursor", "second cursor", "pan"]
+Drag = Literal["cursor", "second cursor", "pan", "overview", "edge", "name"]
+Zone = Literal["plot", "name", "axis", "edge", "overview", ""]
 
 #: How near to a cursor, in pixels, a press takes hold of it.
-_REACH = 4
+_REACH = 8
 _ZOOM_PER_NOTCH = 0.8
 _PAN_PER_NOTCH = 0.1
 _HINTS = {
     "plot": "Click to select, drag to pan, scroll to zoom. Shift+click sets a second cursor.",
-    "name": "Click to select this signal; double-click to enlarge it.",
+    "name": "Click to select this signal, drag to move it, double-click to enlarge it.",
+    "edge": "Drag to resize the lanes.",
+    "overview": "Drag to move through the run; double-click to fit all of it.",
     "axis": "Drag to move the cursor; double-click to fit the whole sequence.",
+}
+
+
+_SHAPES = {
+    "plot": Qt.CursorShape.CrossCursor,
+    "edge": Qt.CursorShape.SplitVCursor,
+    "overview": Qt.CursorShape.OpenHandCursor,
 }
 
 
@@ -26,7 +37,8 @@ class Pointer(QObject):
     """Moves the stack's timeline, and announces everything else."""
 
     selected = Signal(object, object)  # a lane, and a unit or None
-    read_out = Signal(str)
+    click_withdrawn = Signal()  # the last click was only the first half of a double click
+    hinted = Signal(str)  # what the mouse can do where it is
     menu_wanted = Signal(object, object, QPoint)  # a lane or None, a unit or None, and where
     units_zoomed = Signal(float, float)  # a factor, and the share of the height to hold still
     units_panned = Signal(float)  # a share of the visible units
@@ -37,6 +49,9 @@ class Pointer(QObject):
         self._drag: Drag | None = None
         self._pressed = self._last = QPointF()
         self._has_moved = False
+        self._held: str | None = None  # the name of the lane that is being moved or resized
+        self._grip = 0.0  # how many steps from its middle the overview's frame is held
+        self._cursor_before: int | None = None  # while the last press was a click
         self._hovered: QPointF | None = None
         stack.pulled.connect(self._read_out)  # the value under a resting pointer changes too
         stack.viewport().setMouseTracking(True)
@@ -46,7 +61,8 @@ class Pointer(QObject):
         kind = event.type()
         if kind == QEvent.Type.Leave:
             self._hovered = None
-            self.read_out.emit("")
+            self._stack.show_crosshair(None)
+            self.hinted.emit("")
         if not isinstance(event, QMouseEvent | QWheelEvent | QContextMenuEvent):
             return False
         if not self._stack.lanes:
@@ -69,12 +85,20 @@ class Pointer(QObject):
         event.accept()
         return True
 
-    def _zone(self, at: QPointF) -> str:
+    def _zone(self, at: QPointF) -> Zone:
         stack = self._stack
+        if stack.overview.area.contains(at):
+            return "overview"
+        if self._lane_above_gap(at.y()):
+            return "edge"
         if stack.lane_at(at.y()) is None:
             return "axis" if at.y() > stack.time_axis.y() else ""
         area = stack.lanes[0].area
         return "name" if at.x() < area.left() else "plot" if at.x() <= area.right() else ""
+
+    def _lane_above_gap(self, y: float) -> Lane | None:
+        pairs = pairwise(self._stack.lanes)
+        return next((one for one, below in pairs if one.geometry().bottom() <= y < below.y()), None)
 
     def _target(self, at: QPointF) -> tuple[Lane | None, int | None]:
         lane = self._stack.lane_at(at.y())
@@ -85,11 +109,17 @@ class Pointer(QObject):
         start, stop = self._timeline.time_range
         return int(min(max(self._stack.time_at(x), start), stop - 1e-6))
 
+    def step_near(self, on_screen: QPoint) -> int:
+        """The step at a point, or that of a marker within reach of it."""
+        x, lane = self._stack.viewport().mapFromGlobal(on_screen).x(), self._stack.lanes[0]
+        near = (s for s in self._timeline.marked_steps if abs(lane.x_of(s + 0.5) - x) <= _REACH)
+        return next(near, self._step_at(x))
+
     def _cursor_near(self, at: QPointF) -> Drag | None:
         timeline, lane = self._timeline, self._stack.lanes[0]
         cursors: dict[Drag, int | None]
         cursors = {"cursor": timeline.cursor, "second cursor": timeline.second_cursor}
-        reach = 3 * _REACH if self._zone(at) == "axis" else _REACH
+        reach = 2 * _REACH if self._zone(at) == "axis" else _REACH
         for name, step in cursors.items():
             if step is not None and abs(lane.x_of(step + 0.5) - at.x()) <= reach:
                 return name
@@ -97,14 +127,32 @@ class Pointer(QObject):
 
     def _press(self, event: QMouseEvent) -> None:
         at = self._pressed = self._last = event.position()
-        self._has_moved, zone = False, self._zone(at)
-        if zone not in ("plot", "axis"):
-            self._drag = None
-        elif event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+        stack, timeline, zone = self._stack, self._timeline, self._zone(at)
+        self._has_moved, self._drag, self._cursor_before = False, None, timeline.cursor
+        stack.show_crosshair(None)
+        if zone == "overview":
+            self._drag, is_on_frame = zone, stack.overview.in_sight().contains(at)
+            middle = sum(timeline.time_range) / 2
+            self._grip = stack.overview.time_at(at.x()) - middle if is_on_frame else 0.0
+        elif zone in ("edge", "name"):
+            lane = self._lane_above_gap(at.y()) or stack.lane_at(at.y())
+            self._drag = "edge" if zone == "edge" else "name"
+            self._held = lane.name if lane else None
+        elif (far := self._cursor_out_of_sight(at)) is not None:
+            timeline.centre_on(far + 0.5)
+        elif zone and event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
             self._drag = "second cursor"
-        else:
+        elif zone:
             self._drag = self._cursor_near(at) or ("cursor" if zone == "axis" else "pan")
-        self._move_cursor(at)
+        self._move_in_time(at)
+
+    def _cursor_out_of_sight(self, at: QPointF) -> int | None:
+        """The step of a cursor whose flag is here, beside the axis."""
+        timeline, overlay = self._timeline, self._stack.overlay()
+        steps = (step for step in (timeline.cursor, timeline.second_cursor) if step is not None)
+        return next(
+            (s for s in steps if not timeline.shows(s) and overlay.flag(s).contains(at)), None
+        )
 
     def _move(self, at: QPointF) -> None:
         if self._drag is None:
@@ -112,8 +160,10 @@ class Pointer(QObject):
             return
         distance = (at - self._pressed).manhattanLength()
         self._has_moved |= distance >= QApplication.startDragDistance() / 2
-        self._move_cursor(at)
-        if self._drag == "pan" and self._has_moved:
+        self._move_in_time(at)
+        if self._drag in ("edge", "name") and self._has_moved:
+            self._move_lane(at.y())
+        elif self._drag == "pan" and self._has_moved:
             self._stack.viewport().setCursor(Qt.CursorShape.ClosedHandCursor)
             self._pan(self._stack.time_at(self._last.x()) - self._stack.time_at(at.x()))
             lane, unit = self._target(self._pressed)
@@ -121,46 +171,73 @@ class Pointer(QObject):
                 self.units_panned.emit((self._last.y() - at.y()) / lane.area.height())
             self._last = at
 
-    def _move_cursor(self, at: QPointF) -> None:
+    def _move_in_time(self, at: QPointF) -> None:
         if self._drag == "cursor":
             self._timeline.set_cursor(self._step_at(at.x()))
         elif self._drag == "second cursor":
             self._timeline.set_second_cursor(self._step_at(at.x()))
+        elif self._drag == "overview" and self._timeline.is_zoomed:
+            self._timeline.centre_on(self._stack.overview.time_at(at.x()) - self._grip)
+
+    def _move_lane(self, y: float) -> None:
+        stack = self._stack
+        held = next((lane for lane in stack.lanes if lane.name == self._held), None)
+        if held is None:
+            return
+        if self._drag == "edge":
+            if held is not stack.lanes[-1]:
+                stack.move_edge(held, y)
+            return
+        stack.viewport().setCursor(Qt.CursorShape.ClosedHandCursor)
+        low, high = sorted((held.geometry().center().y(), y))
+        others = (lane for lane in stack.lanes if lane is not held)
+        if passed := [lane for lane in others if low <= lane.geometry().center().y() <= high]:
+            stack.move_lane(held, passed[-1] if y == high else passed[0])
 
     def _release(self, at: QPointF) -> None:
         drag, self._drag = self._drag, None
         lane, unit = self._target(self._pressed)
-        if not self._has_moved and drag != "second cursor":
+        if self._has_moved or drag not in ("pan", "cursor", "name") or lane is None:
+            self._cursor_before = None
+        else:
             if drag == "pan":
                 self._timeline.set_cursor(self._step_at(self._pressed.x()))
-            if lane is not None:
-                self.selected.emit(lane, unit)
+            self.selected.emit(lane, unit)
         self._hover(at)
 
     def _double_click(self, at: QPointF) -> None:
-        lane, self._has_moved = self._stack.lane_at(at.y()), True
-        if lane is None:
+        self._has_moved = True
+        if self._cursor_before is not None:
+            self._timeline.set_cursor(self._cursor_before)
+            self.click_withdrawn.emit()
+            self._stack.place()
+        if self._zone(at) in ("axis", "overview"):
             self._timeline.zoom_to_fit()
-        else:
+        elif lane := self._stack.lane_at(at.y()):
             self._stack.toggle_enlarged(lane)
 
     def _hover(self, at: QPointF) -> None:
         self._stack.settle()
         zone, self._hovered = self._zone(at), at
         self._read_out()
-        shape = Qt.CursorShape.CrossCursor if zone == "plot" else Qt.CursorShape.ArrowCursor
+        shape = _SHAPES.get(zone, Qt.CursorShape.ArrowCursor)
         is_near = zone in ("plot", "axis") and self._cursor_near(at)
         self._stack.viewport().setCursor(Qt.CursorShape.SizeHorCursor if is_near else shape)
 
     def _read_out(self) -> None:
-        at = self._hovered
-        if at is None or self._drag or not self._stack.lanes or not self._stack.isVisible():
+        """A readout is "where: value, value", and each part gets a line beside the pointer."""
+        stack, at = self._stack, self._hovered
+        if at is None or self._drag or not stack.lanes or not stack.isVisible():
+            stack.show_crosshair(None)
             return
-        zone, lane = self._zone(at), self._stack.lane_at(at.y())
-        text = ""
-        if lane is not None and zone == "plot":
-            text = lane.readout(self._step_at(at.x()), at.y() - lane.y())
-        self.read_out.emit(text or _HINTS.get(zone, ""))
+        zone, lane, lines = self._zone(at), stack.lane_at(at.y()), []
+        step = self._step_at(at.x())
+        if lane is not None and zone == "plot" and (text := lane.readout(step, at.y() - lane.y())):
+            where, _, values = text.rpartition(": ")
+            name = stack.time_axis.name_of(step)
+            lines = [f"{where} ({name})" if name else where, *values.split(", ")]
+        stack.show_crosshair((at, lines) if zone == "plot" else None)
+        self.hinted.emit("" if lines else _HINTS.get(zone, ""))
 
     def _scroll(self, event: QWheelEvent) -> None:
         at, keys = event.position(), event.modifiers()

@@ -1,23 +1,32 @@
 """Lanes above one time axis."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QRectF, QSize, Qt, Signal
+from PySide6.QtCore import QPointF, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QPainter, QPaintEvent, QPixmap, QRegion, QResizeEvent
 from PySide6.QtWidgets import QFrame, QGraphicsScene, QGraphicsView
 
-from gatescope.recording import Window
+from gatescope.recording import Pooled, Window
 from gatescope_app.models.timeline import Timeline
+from gatescope_app.models.workspace import Arrangement, replace
 from gatescope_app.widgets.plot_stack.lane import Lane, PlottedValue
-from gatescope_app.widgets.plot_stack.overlay import Overlay, draw_unit_mark
+from gatescope_app.widgets.plot_stack.overlay import (
+    Overlay,
+    draw_crosshair,
+    draw_markers,
+    draw_unit_mark,
+)
+from gatescope_app.widgets.plot_stack.overview import Overview
 from gatescope_app.widgets.plot_stack.time_axis import TimeAxis
 from gatescope_app.widgets.plot_style import RIGHT, current_style
 
-_TOP = 4
+_TOP = 5
+#: The user cannot make a lane lower than this many pixels.
+_LOWEST = 24
 #: An enlarged lane takes this share of the height.
 _ENLARGED = 0.6
 
@@ -25,18 +34,24 @@ _ENLARGED = 0.6
 class PlotStack(pg.GraphicsView):  # type: ignore[misc]
     """Paints its lanes into a cached picture, so that moving a cursor repaints only thin strips.
 
-    The owner calls `invalidate` when the lanes' data or the time range changes, and `move_cursors`
-    when a cursor does.
+    The owner calls `invalidate` when the lanes' data or the time range changes, `move_cursors`
+    when a cursor does, and `arrange` when the timeline's markup does.
     """
 
     pulled = Signal()  # the lanes have fetched new data
 
-    def __init__(self, timeline: Timeline) -> None:
-        self.lanes: list[Lane] = []
+    def __init__(self, timeline: Timeline, name: str) -> None:
+        """The timeline keeps the lanes' arrangement under `name`."""
+        self.lanes: list[Lane] = []  # those on show, from top to bottom
         self._is_placed = self._is_pulled = False
         self._picture: QPixmap | None = None
         super().__init__()
-        self.timeline = timeline
+        self.timeline, self._name = timeline, name
+        self.all_lanes: dict[str, Lane] = {}
+        self.overview = Overview(timeline)
+        #: Gives the overview its curve.
+        self.whole_run: Callable[[Window], Pooled] | None = None
+        self.crosshair: tuple[QPointF, Sequence[str]] | None = None  # where, and its readout
         self.enlarged: Lane | None = None
         self._cursor_region = QRegion()
         self.time_axis = TimeAxis()
@@ -53,25 +68,81 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         return QSize(self.look.left + self.look.key + 60, 120)
 
     def set_lanes(self, lanes: Sequence[Lane]) -> None:
-        for lane in self.lanes:
+        for lane in self.all_lanes.values():
             self.removeItem(lane)
             lane.deleteLater()
-        self.lanes, self.enlarged = list(lanes), None
+        self.all_lanes, self.enlarged = {lane.name: lane for lane in lanes}, None
         for lane in lanes:
             self.addItem(lane)
+        self.arrange()
         self.restyle()
 
-    def set_tokens(self, tokens: Sequence[str]) -> None:
-        """Write each step's token below its number."""
-        if bool(tokens) != bool(self.time_axis.tokens):
-            self._is_placed = False
-        self.time_axis.tokens = tokens
+    @property
+    def arrangement(self) -> Arrangement:
+        return self.timeline.arrangements.get(self._name, Arrangement())
+
+    def arrange(self) -> None:
+        names = self.arrangement.shown(list(self.all_lanes))
+        self.lanes = [self.all_lanes[name] for name in names]
+        for name, lane in self.all_lanes.items():
+            lane.setVisible(name in names)
+        self.enlarged = self.enlarged if self.enlarged in self.lanes else None
+        self._is_placed = False
         self.invalidate()
+
+    def set_shown(self, lane: Lane, is_shown: bool) -> None:
+        others = [name for name in self.arrangement.hidden if name != lane.name]
+        self._rearrange(hidden=tuple(others if is_shown else [*others, lane.name]))
+
+    def move_lane(self, lane: Lane, to: Lane) -> None:
+        """Put a lane where another is now."""
+        order = self.arrangement.ordered(list(self.all_lanes))
+        place = order.index(to.name)
+        order.remove(lane.name)
+        self._rearrange(order=(*order[:place], lane.name, *order[place:]))
+
+    def move_edge(self, above: Lane, y: float) -> None:
+        """Share the height of a lane and the next anew, with the edge between them at `y`."""
+        self.place()
+        below, weights = self.lanes[self.lanes.index(above) + 1], self._weights()
+        both, height = (
+            weights[above.name] + weights[below.name],
+            below.geometry().bottom() - above.y(),
+        )
+        least = min(_LOWEST / height, 0.5)
+        share = min(max((y - above.y()) / height, least), 1 - least)
+        self._reweigh(weights | {above.name: both * share, below.name: both * (1 - share)})
+
+    def scale_lane(self, lane: Lane, factor: float) -> None:
+        """Give a lane more or less of the height, as far as every lane keeps some."""
+        self.place()
+        weights = self._weights()
+        weights[lane.name] *= factor
+        room = self.lanes[-1].geometry().bottom() - self.lanes[0].y()
+        shrunk = [w for name, w in weights.items() if (name == lane.name) == (factor < 1)]
+        if shrunk and min(shrunk) / sum(weights.values()) * room >= _LOWEST:
+            self._reweigh(weights)
+
+    def reset_lanes(self) -> None:
+        self.enlarged = None
+        self._rearrange(order=(), hidden=(), weights={})
+
+    def name_steps(self, tokens: Sequence[str], step_seconds: float | None) -> None:
+        """Write each step's token or time below its number."""
+        before = self.time_axis.second_line
+        self.time_axis.tokens, self.time_axis.step_seconds = tokens, step_seconds
+        self._is_placed &= before == self.time_axis.second_line
+        self.invalidate()
+
+    def show_crosshair(self, crosshair: tuple[QPointF, Sequence[str]] | None) -> None:
+        if crosshair != self.crosshair:
+            self.crosshair = crosshair
+            self.viewport().update()
 
     def restyle(self) -> None:
         self.look = current_style()
         self.time_axis.restyle(self.look)
-        for lane in self.lanes:
+        for lane in self.all_lanes.values():
             lane.restyle(self.look)
         self._is_placed = False
         self.invalidate()
@@ -88,7 +159,7 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
 
     def move_cursors(self) -> None:
         if self.lanes and self._is_pulled:
-            self.viewport().update(self._cursor_region + self._overlay().region())
+            self.viewport().update(self._cursor_region + self.overlay().region())
 
     @property
     def window_shown(self) -> Window:
@@ -117,14 +188,20 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         for lane in self.lanes:
             lane.time_range, lane.density = self.timeline.time_range, self.devicePixelRatioF()
             lane.pull(window)
+        if self.lanes and self.whole_run and self.timeline.is_zoomed:
+            self.overview.curve = self.whole_run(
+                Window(0, self.timeline.steps, window.columns // 2)
+            )
         self.pulled.emit()
 
     def draw(self, painter: QPainter) -> None:
-        """Everything, uncached, as for a file."""
+        """The picture for a file. It has cursors only while two of them measure something."""
         self.settle()
         self._draw_lanes(painter)
-        if self.lanes:
-            self._overlay().draw(painter)
+        if self.lanes and self.timeline.second_cursor is None:
+            self.overlay().draw_notes(painter, with_values=False)
+        elif self.lanes:
+            self.overlay().draw(painter)
 
     def plotted_rows(self) -> Iterator[tuple[object, ...]]:
         """A header, then every value on show. Another thread may read them."""
@@ -146,16 +223,36 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
             painter.drawPixmap(0, 0, self._picture)
             painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_SourceOver)
             if self.lanes:
-                overlay = self._overlay()
+                overlay = self.overlay()
                 overlay.draw(painter)
                 self._cursor_region = overlay.region()
+                if self.crosshair:
+                    first, last = self.lanes[0], self.lanes[-1]
+                    plots = first.area.translated(first.pos()) | last.area.translated(last.pos())
+                    draw_crosshair(painter, *self.crosshair, plots, self.look)
 
     def resizeEvent(self, event: QResizeEvent | None) -> None:
         super().resizeEvent(event)
         self._is_placed = self._is_pulled = False
 
-    def _overlay(self) -> Overlay:
-        return Overlay(self.timeline, self.lanes, self.look, self.time_axis.labelled)
+    def overlay(self) -> Overlay:
+        return Overlay(self.timeline, self.lanes, self.look, self.time_axis.labelled, self.overview)
+
+    def _rearrange(self, **changes: object) -> None:
+        changed = {self._name: replace(self.arrangement, **changes)}
+        self.timeline.set_arrangements({**self.timeline.arrangements, **changed})
+
+    def _reweigh(self, weights: dict[str, float]) -> None:
+        self.enlarged = None  # its height is in the weights now
+        self._rearrange(weights=self.arrangement.weights | weights)
+
+    def _weights(self) -> dict[str, float]:
+        chosen = self.arrangement.weights
+        weights = {lane.name: chosen.get(lane.name, lane.weight) for lane in self.lanes}
+        if self.enlarged is not None and len(weights) > 1:
+            others = sum(weights.values()) - weights[self.enlarged.name]
+            weights[self.enlarged.name] = others * _ENLARGED / (1 - _ENLARGED)
+        return weights
 
     def _draw_lanes(self, painter: QPainter) -> None:
         look, whole = self.look, QRectF(self.viewport().rect())
@@ -164,27 +261,35 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         self.scene().render(painter, whole, whole)
         name = QRectF(0, self.time_axis.y() + 5, look.names + 8, look.line + 2)
         look.text(painter, name, "step", align=RIGHT)
-        if self.time_axis.tokens and self.lanes:
+        if not self.lanes:
+            return
+        if self.time_axis.second_line:
             line = name.translated(0, look.line + 5)
-            look.text(painter, line, "token", align=RIGHT)
-            self.time_axis.draw_tokens(painter, line.top(), *self.timeline.time_range)
+            look.text(painter, line, self.time_axis.second_line, align=RIGHT)
+            self.time_axis.draw_second_line(painter, line.top(), *self.timeline.time_range)
         for lane in self.lanes:
             draw_unit_mark(painter, lane, look)
+        draw_markers(painter, self.timeline, self.lanes, look)
+        self.overview.draw(painter, look)
 
     def place(self) -> None:
-        """Lay out the lanes, if they or the size have changed."""
-        if self._is_placed:
+        """Lay out the lanes, if they or the size have changed, or the overview comes or goes."""
+        if self._is_placed and self.timeline.is_zoomed != self.overview.area.isEmpty():
             return
-        self._is_placed = True
+        self._is_placed, self._is_pulled = True, False
         look, width = self.look, self.viewport().width()
         bottom = self.viewport().height() - look.line - 12
-        bottom -= look.line + 5 if self.time_axis.tokens else 0
-        weights = np.array([lane.weight for lane in self.lanes], float)
-        if self.enlarged is not None and len(weights) > 1:
-            others = weights.sum() - self.enlarged.weight
-            weights[self.lanes.index(self.enlarged)] = others * _ENLARGED / (1 - _ENLARGED)
+        bottom -= look.line + 5 if self.time_axis.second_line else 0
+        plot_width, first = max(width - look.left - look.key, 8), _TOP
+        self.overview.area = QRectF()
+        if self.timeline.is_zoomed:
+            self.overview.area = QRectF(look.left, 2, plot_width, look.line + 5)
+            first += look.line + 8
+        weights = np.array(list(self._weights().values()), float)
         gap = 5 if bottom < 60 * len(weights) else 8
-        edges = _TOP + (bottom + gap - _TOP) * np.cumsum([0, *weights]) // max(weights.sum(), 1e-9)
+        edges = first + (bottom + gap - first) * np.cumsum([0, *weights]) // max(
+            weights.sum(), 1e-9
+        )
         for lane, top, end in zip(self.lanes, edges, edges[1:], strict=False):
             lane.place(int(top), width, max(int(end - top) - gap, 4))
-        self.time_axis.setGeometry(look.left, bottom, width - look.left - look.key, look.line + 12)
+        self.time_axis.setGeometry(look.left, bottom, plot_width, look.line + 12)

@@ -29,11 +29,12 @@ def test_a_click_selects_and_hovering_reads_out(view, qtbot):
     qtbot.mouseClick(view.figure.viewport(), LEFT, pos=at)
     selection = controller.selection
     assert (selection.signal, selection.unit, controller.cursor) == ("forget_gate", 5, 57)
-    with qtbot.waitSignal(controller.readout_changed) as said:
-        qtbot.mouseMove(view.figure.viewport(), point(lane(view, "output"), 20, 2))
+    qtbot.mouseMove(view.figure.viewport(), point(lane(view, "output"), 20, 2))
+    where, value, *_ = view.figure.crosshair[1]
     code = str(traces(controller)[0]["output"][0, 20, 2]).replace("-", "−")
-    assert said.args[0].startswith("output, unit 2, step 20: quantized")
-    assert f"(code {code})" in said.args[0]
+    assert where == "output, unit 2, step 20"
+    assert value.startswith("quantized")
+    assert value.endswith(f"(code {code})")
     qtbot.mouseClick(view.figure.viewport(), LEFT, SHIFT, point(lane(view, "cell"), 80, 1))
     assert (controller.cursor, controller.second_cursor, controller.selection.unit) == (57, 80, 5)
 
@@ -93,7 +94,7 @@ def test_run_until_a_gate_passes_a_value(window, view):
         asking.accept()
         controller.wait_until_idle()
         if value < 2:
-            assert controller.cursor == np.flatnonzero((gate > value).any(axis=1))[0]
+            assert controller.cursor == 1 + np.flatnonzero((gate[1:] > value).any(axis=1))[0]
     assert "is above 2 at no step" in window.stage.banner.message.text()
 
 

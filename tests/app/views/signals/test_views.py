@@ -33,8 +33,8 @@ def test_gates_plots_the_traces(window, recipe):
             assert np.array_equal(lane(view, name.replace("_", " ")).picture.values, expected)
     for item, trace in zip(lane(view, "unit 2").items, (reference, subject), strict=True):
         x, y = item.getData()
-        assert np.array_equal(x[1:-1], np.arange(30) + 0.5)
-        np.testing.assert_allclose(y[1:-1], trace.real("output")[0, :, 2])
+        assert np.array_equal([x[::2], x[1::2]], [np.arange(30), np.arange(1, 31)])  # stairs
+        np.testing.assert_allclose(y[::2], trace.real("output")[0, :, 2])
     error = np.abs(subject.real("output") - reference.real("output"))[0].max(axis=1)
     assert np.array_equal(lane(view, "max error").curves[0].data.values, error)
 
@@ -151,8 +151,9 @@ def test_the_second_cursor_tabulates_changes(window):
     view = shown(window, "gates")
     window.commands["Second Cursor"].trigger()
     controller.set_cursor(20)
-    cell, column = traces(controller)[0].real("cell")[0, :, 3], 1 + view.signals().index("cell")
-    expected = [number(float(x), 4) for x in (cell[20], cell[4], cell[4] - cell[20])]
+    cell, column = traces(controller)[0].real("cell")[0, :, 3], view.signals().index("cell")
+    assert view.cursor_table.model().index(2, 0).data() == "change: 4 → 20"
+    expected = [number(float(x), 4) for x in (cell[20], cell[4], cell[20] - cell[4])]
     assert [view.cursor_table.model().index(row, column).data() for row in range(3)] == expected
     window.commands["Second Cursor"].trigger()
     assert not view.cursor_table.isVisible()

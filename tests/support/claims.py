@@ -123,7 +123,11 @@ class Gauge:
         preview = self._preview
         formats = preview.variant.program.formats
         groups = form_fields(
-            preview.session, preview.settings, preview.layer, formats, preview.resolved.runtime
+            preview.session,
+            preview.settings,
+            preview.layer,
+            formats,
+            preview.variant.resolved[preview.layer.index].runtime,
         )
         (found,) = (f for group in groups.values() for f in group if f.name == self._claim.name)
         return found

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from PySide6.QtCore import QEvent
 
@@ -35,6 +37,7 @@ def make_window(qapp, qtbot):
         return window
 
     theme.manager().set_mode("light")
+    gc.freeze()  # as at launch: a window's full collections skip what earlier tests compiled
     with collect_garbage_on_ui_thread():
         yield make
         for window in windows:
@@ -42,6 +45,8 @@ def make_window(qapp, qtbot):
             window.controller.wait_until_idle()
             window.deleteLater()
         qapp.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        gc.collect()
+    gc.unfreeze()
     theme.manager().set_font_scale(1.0)
 
 

@@ -148,6 +148,12 @@ def with_gates(layer, change):
     return with_cell(layer, gates={name: replace(g, **change(name, g)) for name, g in gates})
 
 
+def with_coarse_peepholes(layer):
+    """Any peepholes get weights whose products often lie on a tie."""
+    coarse = Tensor(np.arange(layer.units, dtype=np.int16) % 5 - 2, Quantization(0.125, bits=16))
+    return with_gates(layer, lambda name, gate: {"peephole": gate.peephole and coarse})
+
+
 def with_activation(layer, activation):
     def change(name, gate):
         return {"activation": activation} if name == "candidate" else {}

@@ -157,13 +157,14 @@ class _Judge:
         failing = [(x, s) for x, s in zip(self._layers, supports, strict=True) if not s.runs]
         for layer, support in failing:
             if not support.is_wrong:
-                return "refused", f"{_operator(layer)}: {support.reason}"
+                where = _operator(layer) if target.takes_tflite else layer.id
+                return "refused", f"{where}: {support.reason}"
         if target.takes_tflite and target.runtime:
             refusal = refused_operator(self._graphs, target.runtime)
             if refusal and not (failing and self._layers[0].precision == "hybrid"):
                 return "refused", refusal
         for layer, support in failing:
-            return "wrong", f"{_operator(layer)}: {support.reason}{self._harm(target)}"
+            return "wrong", f"{layer.id}: {support.reason}{self._harm(target)}"
         return None
 
     def _harm(self, target: Destination) -> str:
@@ -198,8 +199,10 @@ class _Judge:
         answer, reason = self._difference(runtime)
         if runtime == OVERFLOWING:
             for each in norm_overflows(self.sample.experiment, self._variant(runtime)):
-                where = _operator(self._layers[each.layer or 0])
-                return "wrong", f"{where}: Its layer norm overflows on this data. {reason}".strip()
+                return (
+                    "wrong",
+                    f"layer{each.layer}: Its layer norm overflows on this data. {reason}".strip(),
+                )
         return answer, reason
 
     def _difference(self, runtime: Runtime) -> tuple[Answer, str]:

@@ -74,8 +74,7 @@ def forgotten_state(carried: Sequence[Layer], runtime: Runtime) -> Finding | Non
         f"{RUNTIME_NAMES[runtime]} forgets the state of a fused integer LSTM: every call starts "
         f"{' and '.join(layer.id for layer in layers)} from zero, and this model needs the state "
         "carried from call to call.",
-        "Write the streaming portable form, whose states are inputs and outputs: "
-        "quantize --streaming.",
+        "Use quantize --streaming: its portable form has the states as inputs and outputs.",
         fix={f"{layer.id}.precision": "portable" for layer in layers},
     )
 

@@ -69,7 +69,7 @@ def _build(runtime: Runtime) -> Destination:
 
     def was_run(layer: Layer) -> bool:
         is_unseen = layer.precision == "portable" and runtime == "cmsis-nn-single-rounding"
-        return build.was_run and _was_run_in_tflite(layer) and not is_unseen
+        return _was_run_in_tflite(layer) and not is_unseen
 
     return Destination(build.name, runtime, _TFLITE_RULES[build.family], runtime, was_run)
 

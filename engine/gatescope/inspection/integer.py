@@ -194,8 +194,10 @@ class IntegerWalk:
         gained = fixed.wrap(exact, fine.bits)
         chain = self._chain(f"{name}.gained", signal)
         chain.note("multiply", f"× the gain, {norm.gain[unit]}", gained, fine, gained != exact)
-        chain, affine = self._chain(signal), gained + int(norm.bias[unit])
-        chain.note("add", f"+ the bias, {norm.bias[unit]}", affine, replace(fine, bits=64))
+        chain, exact = self._chain(signal), gained + int(norm.bias[unit])
+        fine = replace(fine, bits=32 if self._recipe.narrow_norm_bias else 64)
+        affine = fixed.wrap(exact, fine.bits)
+        chain.note("add", f"+ the bias, {norm.bias[unit]}", affine, fine, affine != exact)
         affine = fixed.shift_ties_away(affine, NORM_BITS, away)
         ties = "away from zero" if away else "up"
         chain.note("shift", f"÷ 2^{NORM_BITS}, ties {ties}", affine, _int32(scale))

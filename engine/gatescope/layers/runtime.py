@@ -28,7 +28,6 @@ class Build:
     device: Device | None = None  # the user's word for the target; None if it cannot be chosen
     label: str = ""  # tells it from the device's other builds
     platform: tuple[str, str] | None = None  # the system and machine on which pip installs it
-    was_run: bool = True  # Gatescope's arithmetic has been held against the real build's
     forgets_state: bool = False  # its fused integer LSTM starts every call from zero
 
 
@@ -51,12 +50,7 @@ RUNTIMES: dict[Runtime, Build] = {
     ),
     "litert": Build("LiteRT", "litert", "Desktop", "LiteRT, Linux x86-64", ("Linux", "x86_64")),
     "litert-windows": Build(
-        "LiteRT on Windows",
-        "litert",
-        "Desktop",
-        "LiteRT, Windows x86-64",
-        ("Windows", "AMD64"),
-        was_run=False,
+        "LiteRT on Windows", "litert", "Desktop", "LiteRT, Windows", ("Windows", "AMD64")
     ),
     "onnxruntime": Build("ONNX Runtime", "onnxruntime"),
     "textbook": Build("textbook", "textbook"),

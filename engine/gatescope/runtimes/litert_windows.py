@@ -14,4 +14,4 @@ def plan(layer: Layer, cell: Cell) -> Plan:
 def _differences(layer: Layer, cell: Cell, recipe: Recipe) -> Recipe:
     if layer.precision == "uint8":
         return recipe.rounding_once()
-    return replace(recipe, peephole_simd_width=0)
+    return replace(recipe, peephole_simd_width=0, narrow_norm_bias=True)

@@ -10,7 +10,7 @@ import pytest
 import gatescope
 from gatescope.inspection import inspect_step
 from gatescope.kernels.integer.fixed_point import rescale
-from gatescope.layers import Quantization, Saturation, Tensor
+from gatescope.layers import Saturation
 from gatescope.recording.states import single_steps
 from gatescope.runtimes.blocks import Walk
 from gatescope.runtimes.integer.multipliers import multiplier, ratio_of, rounded_once
@@ -23,7 +23,7 @@ from tests.support.integer_layers import (
     traced,
     uint8_layer,
     with_cell,
-    with_gates,
+    with_coarse_peepholes,
 )
 from tests.support.layers import noise
 
@@ -41,18 +41,10 @@ def test_one_rounding_is_the_exact_product_with_ties_up():
         assert rescale(x, rounded_once(by))[0].tolist() == exact
 
 
-def coarse(units):
-    """Peephole weights whose products often lie on a tie."""
-    return Tensor(np.arange(units, dtype=np.int16) % 5 - 2, Quantization(0.125, bits=16))
-
-
 def test_windows_differs_only_where_sixteen_peepholes_go_together():
     def layers(units, peephole):
         for seed in range(3):
-            layer = integer_layer(seed, peephole=peephole, units=units)
-            yield with_gates(
-                layer, lambda name, gate: {"peephole": gate.peephole and coarse(units)}
-            )
+            yield with_coarse_peepholes(integer_layer(seed, peephole=peephole, units=units))
 
     assert any(differs(layer, "litert-windows") for layer in layers(32, True))
     assert not any(differs(x, "litert-windows") for x in (*layers(15, True), *layers(32, False)))

@@ -35,7 +35,7 @@ def priced(evidence: Evidence, finding: Finding, build: Runtime, progress: Progr
     scores = evidence.scorer.scores(variants, progress, "Running another build")
     here, usual = (min(finite_db(score.sqnr_db), FLOAT_DB) for score in scores)
     cost = max(usual - here, 0.0)
-    price = f"The output has {here:.1f} dB there, and {usual:.1f} dB in {RUNTIMES[family].label}."
+    price = f"That takes the output from {usual:.1f} dB to {here:.1f} dB."
     if cost < NOTABLE_DB:
         price = f"On this data that costs less than {NOTABLE_DB:g} dB."
     return replace(finding, message=f"{finding.message} {price}", cost_db=cost)

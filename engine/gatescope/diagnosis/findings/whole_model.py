@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from gatescope.compatibility.findings import STATE_FORGOTTEN
 from gatescope.diagnosis.findings.evidence import Evidence
 from gatescope.diagnosis.results import SOURCE_TITLES, finite_db
 from gatescope.diagnosis.wording import FLOAT_DB, edit_sentence
@@ -65,6 +66,8 @@ def scale_findings(evidence: Evidence) -> Iterator[Finding]:
 def layer_findings(evidence: Evidence, known: Sequence[Finding]) -> Iterator[Finding]:
     """One for each ruined layer that no `known` warning or error accounts for."""
     blamed = {finding.layer for finding in known if finding.severity != "info"}
+    if any(f.code == STATE_FORGOTTEN and f.severity != "info" for f in known):
+        blamed.update(evidence.experiment.carried_layers)  # that one finding speaks for them all
     for k in evidence.verdict.ruined_layers:
         error = evidence.survey.layers[k].error
         is_inherited = error.inherited_db < error.own_db

@@ -91,6 +91,7 @@ class IntegerOptions(NamedTuple):
     state_ties_away: Any
     wraps_cell_terms: Any  # to int16; otherwise `cell_term_bounds` apply
     neon_norm: Any  # layer norm as ARM64's vector code has it
+    narrow_norm_bias: Any  # layer norm adds its bias in 32 bits
     input_gate_for_cell: Any  # the hidden product takes i in place of tanh(c)
     hidden_zero_point: Any
     output_zero_point: Any

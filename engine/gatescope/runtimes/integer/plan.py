@@ -70,6 +70,7 @@ def _options(cell: Cell, recipe: Recipe) -> layout.IntegerOptions:
         state_ties_away=0 if recipe.recurrent_ties_up else -1,
         wraps_cell_terms=recipe.cell_term_bounds is None,
         neon_norm=recipe.neon_norm,
+        narrow_norm_bias=recipe.narrow_norm_bias,
         input_gate_for_cell=recipe.input_gate_for_cell,
         hidden_zero_point=recipe.hidden_format.zero_point,
         output_zero_point=recipe.formats.state.zero_point,

@@ -84,6 +84,8 @@ class Recipe:
     projection_simd_width: int = 0
     #: Layer norm runs ARM64's vector code, whose sum of squares can wrap.
     neon_norm: bool = False
+    #: Layer norm adds its bias in 32 bits, where the sum can wrap.
+    narrow_norm_bias: bool = False
 
     def __post_init__(self) -> None:
         if self.admit.left or self.hidden.left:

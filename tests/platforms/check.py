@@ -1,7 +1,8 @@
-"""Gatescope against the real LiteRT on ARM64: `python -m tests.platforms.arm64 FOLDER`.
+"""Gatescope against LiteRT on another platform: `python -m tests.platforms.check RUNTIME FOLDER`.
 
-FOLDER is what `arm64.sh` set up. Random layers are computed here and only run there, in one
-process. Then `tune`, `export` and `quantize` run there, whole. Exits with 1 on any failure.
+FOLDER is what `arm64.sh` or `windows.sh` set up. Random layers are computed here and only run
+there, in one process. On ARM64, `tune`, `export` and `quantize` then run there, whole. Exits with 1
+on any failure.
 """
 
 import argparse
@@ -31,6 +32,7 @@ def random_cases(count, rng):
         if k < count:
             options, origin = layers.COMBINATIONS[k % 16], layers.LAYOUTS[k % 3]
             layer = layers.integer_layer(seed, extreme=k // 16 % 2, origin=origin, **options)
+            layer = layers.with_coarse_peepholes(layer) if k // 32 % 2 else layer
         else:
             layer = layers.uint8_layer(seed)
         batch = int(rng.integers(1, 5))
@@ -44,7 +46,7 @@ def run_there(cases_path):
     cases_path.write_bytes(pickle.dumps(results))
 
 
-def check_layers(python, count, seed, folder):
+def check_layers(python, runtime, count, seed, folder):
     cases, path = list(random_cases(count, np.random.default_rng(seed))), folder / "cases"
     path.write_bytes(pickle.dumps([(write_layer(layer, *x.shape[:2]), x) for layer, x in cases]))
     program = f"import sys, pathlib, {__spec__.name} as m; m.run_there(pathlib.Path(sys.argv[1]))"
@@ -59,7 +61,7 @@ def check_layers(python, count, seed, folder):
     passed = True
     for precision in ("int8", "uint8"):
         own = [(layer, x, real) for (layer, x), real in runs if layer.precision == precision]
-        wrong = [run[0].name for run in own if not is_equal(*run, "litert-arm64")]
+        wrong = [run[0].name for run in own if not is_equal(*run, runtime)]
         unlike_x86 = sum(not is_equal(*run, "litert") for run in own)
         print(f"{precision}: {len(own) - len(wrong)} of {len(own)} layers are equal", *wrong)
         print(f"  {unlike_x86} of them differ from Linux x86-64")
@@ -93,6 +95,7 @@ def check_commands(python, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runtime", choices=["litert-arm64", "litert-windows"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--layers", type=int, default=300)
     parser.add_argument("--seed", type=int, default=int(np.random.default_rng().integers(1 << 31)))
@@ -101,8 +104,9 @@ def main():
     python = given.folder / "python"
     print(f"seed {given.seed}")
     with tempfile.TemporaryDirectory() as folder:
-        passed = check_layers(python, given.layers, given.seed, Path(folder))
-        passed &= given.no_commands or check_commands(python, Path(folder))
+        passed = check_layers(python, given.runtime, given.layers, given.seed, Path(folder))
+        if given.runtime == "litert-arm64" and not given.no_commands:
+            passed &= check_commands(python, Path(folder))
     return int(not passed)
 
 

@@ -19,6 +19,7 @@ import numpy as np
 import gatescope
 from gatescope.formats.tflite.write_layer import write_layer
 from tests.support import integer_layers as layers
+from tests.support import portable
 from tests.support.layers import noise
 from tests.support.litert import as_operator, run_bytes
 
@@ -40,26 +41,45 @@ def random_cases(count, rng):
         yield layer, layers.random_codes(layer, batch, 12, seed)
 
 
+def portable_cases(rng):
+    """Every kind of portable cell with its input, which is wide enough to clamp."""
+    for name, (layer, edits) in portable.float_cases(seed=int(rng.integers(1 << 31))).items():
+        x = rng.standard_normal((2, 9, layer.inputs), np.float32)
+        layer = replace(portable.resolved_portable(layer, x, edits).layer, name=name)
+        yield layer, layer.cells[0].formats.input.quantize(2 * x)
+
+
+def written(layer, x):
+    """The function that runs the layer's file, with its arguments."""
+    if layer.precision == "portable":
+        return portable.run_file, portable.portable_file(layer, *x.shape[:2]), [x]
+    return run_bytes, write_layer(layer, *x.shape[:2]), x
+
+
 def run_there(cases_path):
     """The part that is emulated: replace each file and input by LiteRT's results."""
-    results = [run_bytes(*case) for case in pickle.loads(cases_path.read_bytes())]
+    results = [run(*given) for run, *given in pickle.loads(cases_path.read_bytes())]
     cases_path.write_bytes(pickle.dumps(results))
 
 
 def check_layers(python, runtime, count, seed, folder):
-    cases, path = list(random_cases(count, np.random.default_rng(seed))), folder / "cases"
-    path.write_bytes(pickle.dumps([(write_layer(layer, *x.shape[:2]), x) for layer, x in cases]))
+    rng, path = np.random.default_rng(seed), folder / "cases"
+    cases = [*random_cases(count, rng), *portable_cases(rng)]
+    path.write_bytes(pickle.dumps([written(*case) for case in cases]))
     program = f"import sys, pathlib, {__spec__.name} as m; m.run_there(pathlib.Path(sys.argv[1]))"
     subprocess.run([python, "-c", program, path], check=True)
 
     def is_equal(layer, x, real, runtime):
         trace = layers.traced(layer, x, runtime)
+        if layer.precision == "portable":  # each direction's results begin with its sequence
+            sequences = real[:: len(real) // len(layer.cells)]
+            return np.array_equal(trace["output"], np.concatenate(sequences, 2))
         same_cell = np.array_equal(trace["cell"][:, -1], real.cell)
         return same_cell and np.array_equal(trace["output"], real.output)
 
     runs = list(zip(cases, pickle.loads(path.read_bytes()), strict=True))
     passed = True
-    for precision in ("int8", "uint8"):
+    for precision in ("int8", "uint8", "portable"):
         own = [(layer, x, real) for (layer, x), real in runs if layer.precision == precision]
         wrong = [run[0].name for run in own if not is_equal(*run, runtime)]
         unlike_x86 = sum(not is_equal(*run, "litert") for run in own)

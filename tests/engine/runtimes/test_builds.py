@@ -24,6 +24,7 @@ from tests.support.integer_layers import (
     uint8_layer,
     with_cell,
     with_coarse_peepholes,
+    with_gates,
 )
 from tests.support.layers import noise
 
@@ -48,6 +49,18 @@ def test_windows_differs_only_where_sixteen_peepholes_go_together():
 
     assert any(differs(layer, "litert-windows") for layer in layers(32, True))
     assert not any(differs(x, "litert-windows") for x in (*layers(15, True), *layers(32, False)))
+
+
+def test_windows_wraps_layer_norm_s_bias():
+    def highest(name, gate):
+        return {"bias": replace(gate.bias, data=np.full_like(gate.bias.data, 2**31 - 1))}
+
+    layer = with_gates(integer_layer(0, layer_norm=True), highest)
+    linux, windows = (traced(layer, random_codes(layer), r) for r in ("litert", "litert-windows"))
+    wrapped = (windows.events("forget_gate_sum") & Saturation.WRAP) != 0
+    assert (linux["forget_gate_sum"] > 0).all()
+    np.testing.assert_array_equal(windows["forget_gate_sum"] < 0, wrapped)
+    assert wrapped.any()
 
 
 def test_the_uint8_lstm_rounds_once_on_windows_and_in_batches_on_arm64():

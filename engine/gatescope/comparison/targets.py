@@ -11,6 +11,7 @@ from gatescope.checking.lines import signal_chunks
 from gatescope.checking.native import tally_model
 from gatescope.checking.overflow import OVERFLOWING, norm_overflows
 from gatescope.checking.tally import Tally, Theirs
+from gatescope.compatibility.findings import is_one_operator
 from gatescope.compatibility.operators import overflow_risk, refused_operator
 from gatescope.compatibility.support import DESTINATIONS, Destination, Support, support_of
 from gatescope.edits.settings import Settings
@@ -34,7 +35,7 @@ _LAYERS_ONLY = (
     "Only the recurrent layers follow each target's arithmetic; the other operators ran in the "
     "installed LiteRT, and can round otherwise there."
 )
-_NO_FILE = "It needs a .tflite file. The portable precision shows the one that quantize writes."
+_NO_FILE = "It needs a .tflite file. Choose the portable precision to judge what quantize writes."
 
 
 @dataclass(frozen=True)
@@ -178,9 +179,10 @@ class _Judge:
         return ""
 
     def _accepted(self, target: Destination, supports: Sequence[Support]) -> tuple[Answer, str]:
-        caveats = " ".join(dict.fromkeys(filter(None, (each.reason for each in supports))))
         answer, reason = self._measured(target)
-        return answer, f"{reason} {caveats}".strip()
+        pairs = zip(self._layers, supports, strict=True)
+        caveats = [s.reason for layer, s in pairs if is_one_operator(layer) and answer != "refused"]
+        return answer, " ".join(dict.fromkeys(filter(None, (reason, *caveats))))
 
     def _measured(self, target: Destination) -> tuple[Answer, str]:
         runtime = target.runtime

@@ -1,6 +1,10 @@
 """LiteRT's and TFLite Micro's interpreters behind one interface. They can crash the process."""
 
-from collections.abc import Mapping, Sequence
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Literal, Protocol
 
@@ -69,11 +73,12 @@ class Micro:
     def __init__(self, content: bytes, inputs: Sequence[int], arena_bytes: int) -> None:
         from tflite_micro.python.tflite_micro import runtime
 
-        self._native = runtime.Interpreter.from_bytes(
-            content,
-            arena_size=arena_bytes,
-            intrepreter_config=runtime.InterpreterConfig.kPreserveAllTensors,
-        )
+        with _naming_the_operator():
+            self._native = runtime.Interpreter.from_bytes(
+                content,
+                arena_size=arena_bytes,
+                intrepreter_config=runtime.InterpreterConfig.kPreserveAllTensors,
+            )
         self._inputs = list(inputs)
         self.reset = self._native.reset
         self.invoke = self._native.invoke
@@ -89,6 +94,26 @@ class Micro:
 
     def read(self, tensor: int) -> Array:
         return np.array(self._native.GetTensor(tensor, 0)["tensor_data"])
+
+
+@contextmanager
+def _naming_the_operator() -> Iterator[None]:
+    """Add to TFLite Micro's error which operator it failed at. It says that only on stderr."""
+    with tempfile.TemporaryFile() as said:
+        stderr = os.dup(2)
+        os.dup2(said.fileno(), 2)
+        try:
+            yield
+        except RuntimeError as error:
+            said.seek(0)
+            if node := re.search(
+                r"Node (\w+) \(number \w+\) failed", said.read().decode("latin-1")
+            ):
+                raise RuntimeError(f"it cannot prepare this {node[1]} operator") from error
+            raise
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
 
 
 def open_interpreter(content: bytes, graphs: Sequence[Graph], target: Target) -> Interpreter:

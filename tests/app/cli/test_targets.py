@@ -6,15 +6,16 @@ import pytest
 import gatescope
 from gatescope.api.samples import sample
 from gatescope.compatibility.operators import overflow_risk, refused_operator
+from gatescope.formats.tflite.file import options
 from gatescope.formats.tflite.write_layer import write_layer
 from gatescope.graph.structure import Graph, Operand, Operator
 from gatescope.host.installed_build import installed_build
 from gatescope.layers import VaryingQuantization
 from tests.support.cli import run_cli
 from tests.support.layers import noise
-from tests.support.litert import as_operator
+from tests.support.litert import as_operator, needs_tflm
 from tests.support.shared import SHARED, needs_shared
-from tests.support.tflite_graphs import Builder, saved
+from tests.support.tflite_graphs import Builder, saved, sequences
 
 ARM64, CMSIS_NN = ("--runtime", "litert-arm64"), ("--runtime", "cmsis-nn")
 x86_linux = pytest.mark.skipif(
@@ -76,13 +77,11 @@ def test_the_noise_suppressor_forgets_its_state_with_cmsis_nn():
 def test_no_file_is_written_whose_state_the_target_forgets(streaming, tmp_path):
     out = tmp_path / "out.tflite"
     edit = "--set", "layer0.cell_exponent=-10"
-    for command, *options in ["tune"], ["export", *edit]:
-        outcome = run_cli(command, *streaming, *CMSIS_NN, *options, "--out", out)
+    for command, *more in ["tune"], ["export", *edit]:
+        outcome = run_cli(command, *streaming, *CMSIS_NN, *more, "--out", out)
         assert (outcome.status, "forgets" in outcome.stderr, out.exists()) == (2, True, False)
-    options = "--precision", "int8", "--streaming", "--out", out, "--json"
-    assert (
-        run_cli("quantize", *streaming, *CMSIS_NN, *options).json["layers"][0].endswith("portable")
-    )
+    more = "--precision", "int8", "--streaming", "--out", out, "--json"
+    assert run_cli("quantize", *streaming, *CMSIS_NN, *more).json["layers"][0].endswith("portable")
 
 
 def test_an_overflow_is_found_with_its_cost_and_cured_by_its_fix(overflowing):
@@ -137,6 +136,21 @@ def test_the_operator_that_stops_a_model_is_named(tmp_path):
         "It has no SIGN operator.",
     )
     assert rows["LiteRT, ARM64"]["answer"] == "not checked"  # there is no input
+
+
+@needs_tflm
+def test_the_installed_micro_names_the_operator_that_it_cannot_prepare(tmp_path):
+    """Its FILL needs a constant shape, which no table of operators says."""
+    builder = Builder()
+    y = builder.layer(gatescope.build_layer(), builder.input())
+    like = builder.operands[y]
+    as_int32 = options("ShapeOptions", outType=2)
+    shape = builder.apply("SHAPE", [y], builder.add(Operand("shape", "INT32", (3,))), as_int32)
+    ones = builder.apply("FILL", [shape, builder.constant(1)], builder.result(like.shape))
+    np.save(tmp_path / "x.npy", sequences())
+    rows = answers(saved(builder.file(y, ones), tmp_path), "--input", tmp_path / "x.npy")
+    assert rows["CMSIS-NN"]["answer"] == "refused"
+    assert "FILL" in rows["CMSIS-NN"]["reason"]
 
 
 def test_a_float_gru_is_not_checked_until_it_has_a_file():

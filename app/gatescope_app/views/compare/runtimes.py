@@ -26,6 +26,9 @@ class RuntimesDialog(ComparisonDialog):
         for runtime in TARGETS:
             if {runtime} != own:
                 self.runtime.addItem(RUNTIME_NAMES[runtime], runtime)
+        self.runtime.setCurrentIndex(
+            self.runtime.findData("tflm" if own == {"litert"} else "litert")
+        )
         self.runtime.currentIndexChanged.connect(self._start)
         self._start()
 

@@ -241,9 +241,9 @@ class Assembly:
             a.register,
             b.register,
             option=1 if operator.name == "ADD" else -1,
-            by=self._shifts(common / (result * 2**ADD_SHIFT)),
-            by_first=self._shifts(first / common),
-            by_second=self._shifts(second / common),
+            by=self._shifts(operator, common / (result * 2**ADD_SHIFT)),
+            by_first=self._shifts(operator, first / common),
+            by_second=self._shifts(operator, second / common),
         )
         # 1 - gate reaches 1 itself, one code past Q0.15. That is no saturation worth a mark.
         is_complement = (
@@ -251,9 +251,9 @@ class Assembly:
         )
         return self._quietly(is_complement, lambda: self._emit(op, columns, operator, (a, b)))
 
-    def _shifts(self, ratio: float) -> Rescale:
+    def _shifts(self, operator: Operator, ratio: float) -> Rescale:
         """The multiplier for a power of two below 1, whose Q0.31 mantissa is one half."""
-        by = self._rules.elementwise(ratio)
+        by = (self._rules.elementwise if operator.name == "ADD" else multiplier)(ratio)
         if not by.mantissa:
             raise UnsupportedError("an ADD has scales that lie too far apart")
         return power_of_two(by.right, by.product_shift - 30)

@@ -107,7 +107,8 @@ def _open(controller: Controller, arguments: Arguments, view: str | None, out: P
     workspace, settings = opening(arguments)
     errors: list[GatescopeError] = []
     controller.show_view(view or workspace.view)
-    controller.open(workspace.sources, settings, workspace.selection, failed=errors.append)
+    place = workspace.selection, workspace.viewpoint
+    controller.open(workspace.sources, settings, *place, failed=errors.append)
     controller.wait_until_idle()
     if controller.session is None:
         raise errors[0]

@@ -37,7 +37,7 @@ def command(
     def open_first(window: "MainWindow") -> None:
         if announce:
             print("The window is open.", flush=True)
-        then = window.document.offer_recovery
+        then = partial(window.offer_earlier_work, with_last=arguments.model is None)
         if path := arguments.workspace_path:
             window.document.open(path, arguments.applied_to, then)
         else:

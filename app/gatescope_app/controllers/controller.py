@@ -22,9 +22,9 @@ from gatescope_app.controllers.tasks import Task, TaskQueue
 from gatescope_app.models.history import History
 from gatescope_app.models.preview import Preview, run_preview
 from gatescope_app.models.timeline import Timeline
-from gatescope_app.models.workspace import Selection, Workspace, replace
+from gatescope_app.models.workspace import PinnedRun, Selection, Viewpoint, Workspace, replace
 
-_OPEN, _RUN = "open", "run"
+_OPEN, _RUN, _PIN = "open", "run", "pin"
 Failed = Callable[[GatescopeError], None]
 
 
@@ -64,6 +64,8 @@ class Controller(Timeline):
         self.previews = TaskQueue(self.scheduler, self, "previews")
         self.jobs = TaskQueue(self.scheduler, self)
         self._target: tuple[Selection, int | None] | None = None  # to select once it has run
+        self._due_viewpoint: Viewpoint | None = None  # to turn to once its steps have run
+        self._due_pin: PinnedRun | None = None
         for queue in (self.previews, self.jobs):
             queue.failed.connect(self.report)
         self._run: AsyncValue[Preview] = AsyncValue(self.previews, _RUN, drag_interval=0)
@@ -82,6 +84,21 @@ class Controller(Timeline):
     @property
     def settings(self) -> Settings:
         return self.workspace.settings
+
+    @property
+    def viewpoint(self) -> Viewpoint:
+        """A pinned run of a model that has since been reloaded cannot be made again."""
+        pinned, pin = self.pinned, self._due_pin
+        if pinned is not None and pinned.session is self.session:
+            pin = PinnedRun(pinned.settings, Selection(*pinned.place))
+        zoom = self.time_range if self.is_zoomed else None
+        return replace(
+            self._due_viewpoint or Viewpoint(self.cursor, self.second_cursor, zoom),
+            markers=self.markers,
+            kept_units=self.kept_units,
+            arrangements=dict(self.arrangements),
+            pin=pin,
+        )
 
     @property
     def main_task(self) -> Task | None:
@@ -107,6 +124,7 @@ class Controller(Timeline):
         sources: Sources,
         settings: Settings | Callable[[Model], Settings] = opening_settings,
         selection: Selection | None = None,
+        viewpoint: Viewpoint | None = None,
         *,
         then: Callable[[], object] | None = None,
         failed: Failed | None = None,
@@ -123,6 +141,12 @@ class Controller(Timeline):
             self._rewind()
             self.workspace = replace(self.workspace, selection=selection or Selection())
             self._restore(*opened)
+            if viewpoint is not None:
+                self._due_viewpoint = viewpoint
+                self.set_markers(viewpoint.markers)
+                self.keep_units(viewpoint.kept_units)
+                self.set_arrangements(viewpoint.arrangements)
+                self.pin_run(viewpoint.pin)
             self.opened.emit()
             if then:
                 then()
@@ -222,8 +246,27 @@ class Controller(Timeline):
 
     def pin(self, preview: Preview | None) -> None:
         """Keep a run to compare later ones with, or None to let it go."""
+        self.pin_run(None)
         self.pinned = preview
         self.pinned_changed.emit()
+
+    def pin_run(self, run: PinnedRun | None) -> None:
+        """Make a run and pin it. None only stops one that is being made."""
+        session, self._due_pin = self.session, run
+        if session is None or run is None:
+            self.previews.cancel(_PIN)
+            return
+
+        def work(task: Task) -> Preview:
+            settings = session.experiment.checked(run.settings)
+            selection = _within_session(run.selection, session)
+            return run_preview(session, settings, selection, None, task, lambda _: None)
+
+        def fail(error: GatescopeError) -> None:
+            self._due_pin = None
+            self.failed.emit(f"The pinned run cannot be made again. {error}")
+
+        self.previews.submit(_PIN, work, self.pin, failed=fail)
 
     def show_examination(self, examination: Examination | None) -> None:
         if examination is not self.examination:
@@ -288,7 +331,7 @@ class Controller(Timeline):
         self.session = session
         self.workspace = Workspace(session.sources, settings, selection, self.workspace.view)
         if is_new:
-            self._target = None
+            self._target = self._due_viewpoint = None
             self._clear_preview("")
             self._set_dragging(False)
             self.jobs.cancel()
@@ -324,6 +367,18 @@ class Controller(Timeline):
             self.workspace_changed.emit()
         if step is not None:
             self.set_cursor(step)
+        self._turn_to_viewpoint(recording.complete)
+
+    def _turn_to_viewpoint(self, is_complete: bool) -> None:
+        """The axis grows as a long run fills in, so it may not reach that far yet."""
+        if (due := self._due_viewpoint) is None:
+            return
+        start, stop = due.zoom or (0, 0)
+        if is_complete or max(due.cursor, due.second_cursor or 0, stop) < self.steps:
+            self._due_viewpoint = None
+            self.set_cursor(due.cursor)
+            self.set_second_cursor(due.second_cursor)
+            self.set_time_range(start, stop or self.steps)
 
     def _refuse(self, error: GatescopeError) -> None:
         preview = self.preview

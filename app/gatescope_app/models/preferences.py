@@ -1,4 +1,4 @@
-"""What is remembered between runs: theme, layout and recent files."""
+"""What is remembered between runs: theme, layout, recent files and the last work."""
 
 import os
 from pathlib import Path
@@ -26,6 +26,7 @@ class Preferences(msgspec.Struct):
     geometry: bytes = b""
     layout: bytes = b""
     recent: tuple[Recent, ...] = ()
+    last_work: str = ""  # the workspace file that the next start offers
     introduces: bool = True  # each model that is opened, with a sentence
 
     def remember(self, entry: Recent) -> None:

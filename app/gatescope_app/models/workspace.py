@@ -7,10 +7,12 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from gatescope.api.sources import Setup
+from gatescope.edits.settings import Settings
 
-__all__ = ["Arrangement", "Marker", "Selection", "Workspace", "replace"]
+__all__ = ["Arrangement", "Marker", "PinnedRun", "Selection", "Viewpoint", "Workspace", "replace"]
 
 _Index = Annotated[int, Meta(ge=0)]
+_Time = Annotated[float, Meta(ge=0, le=1e15)]
 
 
 class Selection(Struct, frozen=True):
@@ -51,8 +53,29 @@ class Arrangement(Struct, frozen=True, omit_defaults=True):
         return [name for name in ordered if name not in self.hidden] or ordered
 
 
+class PinnedRun(Struct, frozen=True):
+    """How to make run A again."""
+
+    settings: Settings
+    selection: Selection
+
+
+class Viewpoint(Struct, frozen=True, omit_defaults=True):
+    """Where the user is looking, and what they have laid out there."""
+
+    cursor: _Index = 0
+    second_cursor: _Index | None = None
+    zoom: tuple[_Time, _Time] | None = None
+    markers: tuple[Marker, ...] = ()
+    kept_units: tuple[tuple[_Index, _Index], ...] = ()
+    arrangements: dict[str, Arrangement] = field(default_factory=dict)
+    pin: PinnedRun | None = None
+
+
 class Workspace(Setup, frozen=True):
     """A session's sources and settings, and what the window shows of it."""
 
     selection: Selection = Selection()
     view: str = "gates"
+    #: Only in a saved workspace. An open one's changes with every frame, and is the controller's.
+    viewpoint: Viewpoint | None = None

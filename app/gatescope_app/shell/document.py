@@ -1,5 +1,6 @@
 """The workspace as a document: saving, reopening, and never losing edits."""
 
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from gatescope.api.workspace_file import (
     SUFFIX,
     StaleFileError,
     WorkspaceError,
+    is_sample,
     read_workspace,
     verify_files,
     with_sources,
@@ -19,12 +21,15 @@ from gatescope.edits.settings import Settings
 from gatescope.errors import GatescopeError, WriteError
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.dialogs.prompts import ask, choose_path
-from gatescope_app.models.workspace import Workspace, replace
+from gatescope_app.models.preferences import config_folder, make_config_folder
+from gatescope_app.models.workspace import Marker, Viewpoint, Workspace, replace
 from gatescope_app.shell import recovery
 from gatescope_app.shell.frame import Shell
 
 WORKSPACE_FILTER = {"Gatescope workspaces": (SUFFIX,)}
 AUTOSAVE_MILLISECONDS = 700
+#: In the configuration folder: what was open at closing, if it had no workspace file.
+_LAST_WORK = f"last{SUFFIX}"
 
 Adjustment = Callable[[Workspace], Workspace]
 Then = Callable[[], object] | None
@@ -34,6 +39,11 @@ def _as_saved(workspace: Workspace) -> Workspace:
     return workspace
 
 
+def _work_in(workspace: Workspace) -> tuple[Sources, Settings, tuple[Marker, ...]]:
+    """What the user would not want to lose. Looking around is no work, but naming a step is."""
+    return workspace.sources, workspace.settings, (workspace.viewpoint or Viewpoint()).markers
+
+
 class Document(QObject):
     path_changed = Signal()
 
@@ -41,23 +51,29 @@ class Document(QObject):
         super().__init__(shell)
         self._shell, self._controller = shell, shell.controller
         self.path: Path | None = None
-        self._saved: tuple[Sources, Settings] | None = None
+        self._saved: object = None  # the work in what was last opened or saved
         self._recovery = recovery.Recovery()
         self._has_warned = False
         self._autosave = shell.controller.scheduler.timer(
             self, AUTOSAVE_MILLISECONDS, self.keep_recovery_copy
         )
         self._controller.opened.connect(self.start_afresh)
-        self._controller.settings_changed.connect(self._autosave.start)
-        self._controller.settings_changed.connect(self._show_title)
+        for signal in (self._controller.settings_changed, self._controller.markup_changed):
+            signal.connect(self._autosave.start)
+            signal.connect(self._show_title)
         self._show_title()
 
     @property
+    def workspace(self) -> Workspace:
+        """As it would be saved."""
+        return replace(self._controller.workspace, viewpoint=self._controller.viewpoint)
+
+    @property
     def is_modified(self) -> bool:
-        """Whether closing would lose work. Without a workspace file, only edits count as work."""
-        workspace = self._controller.workspace
-        has_work = self.path is not None or bool(workspace.settings.edits)
-        return has_work and (workspace.sources, workspace.settings) != self._saved
+        """Whether closing would lose work. Without a file, only edits and markers count."""
+        controller = self._controller
+        has_work = self.path is not None or bool(controller.settings.edits or controller.markers)
+        return has_work and _work_in(self.workspace) != self._saved
 
     def after_asking(self, proceed: Callable[[], object]) -> None:
         """Proceed at once, or when the user has saved or discarded their edits."""
@@ -70,7 +86,7 @@ class Document(QObject):
 
     def start_afresh(self) -> None:
         """The workspace has no file, and what it holds now is not the user's work."""
-        self._adopt(None, self._controller.workspace)
+        self._adopt(None, self.workspace)
 
     def save(self, then: Then = None) -> None:
         if self.path is None:
@@ -92,11 +108,13 @@ class Document(QObject):
 
     def write(self, path: Path, then: Then = None) -> None:
         try:
-            write_workspace(self._controller.workspace, path)
+            write_workspace(self.workspace, path)
         except WriteError as error:
             self._controller.report(error)
             return
-        self._adopt(path, self._controller.workspace)
+        self._adopt(path, self.workspace)
+        if self._controller.pinned and self._controller.viewpoint.pin is None:
+            self._shell.stage.banner.tell("Run A was not saved: its model file has been replaced.")
         if then:
             then()
 
@@ -133,12 +151,44 @@ class Document(QObject):
         detail = f"Gatescope closed unexpectedly before your edits to {name} were saved."
         ask(self._shell, "Restore your last edits?", detail, answers)
 
+    def keep_last_work(self) -> Path | None:
+        """At closing: a workspace to come back to, without the edits that the user discarded."""
+        workspace, viewpoint = self.workspace, self._controller.viewpoint
+        files = workspace.sources.files().values()
+        if self.path is not None or all(map(is_sample, files)):
+            return self.path
+        if self.is_modified:
+            settings = dataclasses.replace(workspace.settings, edits={})
+            workspace = replace(
+                workspace, settings=settings, viewpoint=replace(viewpoint, markers=())
+            )
+        try:
+            write_workspace(workspace, make_config_folder() / _LAST_WORK)
+        except WriteError:
+            return None  # saving the preferences reports the folder
+        return config_folder() / _LAST_WORK
+
+    def offer_last_work(self, path: Path) -> None:
+        """In a banner, and only if it can still be read."""
+        try:
+            sources = read_workspace(path, Workspace).sources
+        except WorkspaceError:
+            return
+        is_ours = path == config_folder() / _LAST_WORK
+        named = next(iter(sources.files().values()), path) if is_ours else path
+
+        def resume() -> None:
+            self._open(path, lambda saved: self._adopt(None if is_ours else path, saved))
+
+        offer = "Continue", lambda: self.after_asking(resume)
+        self._shell.stage.banner.tell(f"Last time, you were working on {named.name}.", offer)
+
     def keep_recovery_copy(self) -> None:
         if not self.is_modified:
             self._recovery.clear()
             return
         try:
-            self._recovery.keep(self._controller.workspace)
+            self._recovery.keep(self.workspace)
         except WriteError as error:
             if not self._has_warned:
                 self._has_warned = True
@@ -169,7 +219,8 @@ class Document(QObject):
                 controller.show_view(workspace.view)
                 adopt(saved)
 
-            controller.open(workspace.sources, workspace.settings, workspace.selection, then=finish)
+            place = workspace.selection, workspace.viewpoint
+            controller.open(workspace.sources, workspace.settings, *place, then=finish)
 
         def read(_: Task) -> tuple[Workspace, Workspace]:
             saved = read_workspace(path, Workspace)
@@ -196,7 +247,7 @@ class Document(QObject):
         ask(self._shell, f"The workspace's {field} {problem}.", str(error), answers)
 
     def _adopt(self, path: Path | None, saved: Workspace) -> None:
-        self.path, self._saved = path, (saved.sources, saved.settings)
+        self.path, self._saved = path, _work_in(saved)
         self._recovery.clear()
         self._show_title()
         self.path_changed.emit()

@@ -108,7 +108,24 @@ def ask_and_save_picture(view: View, suffix: str) -> None:
         except WriteError as error:
             view.controller.report(error)
 
-    _ask(view, f"{suffix.upper()} picture", suffix, save)
+    _ask(view, f"{suffix.upper()} picture", (suffix,), save)
+
+
+def ask_and_save_for_print(view: View) -> None:
+    """In the light theme, whichever the window has."""
+
+    def save(path: Path) -> None:
+        themes = theme.manager()
+        mode = themes.mode
+        themes.set_mode("light")
+        try:
+            save_picture(view, path)
+        except WriteError as error:
+            view.controller.report(error)
+        finally:
+            themes.set_mode(mode)
+
+    _ask(view, "picture for print", ("png", "svg"), save)
 
 
 def ask_and_save_data(view: View) -> None:
@@ -121,7 +138,7 @@ def ask_and_save_data(view: View) -> None:
         write = partial(write_csv, rows, path)
         jobs.submit(f"save {path}", write, lambda _: None, title="Saving the plotted data")
 
-    _ask(view, "CSV table", "csv", save)
+    _ask(view, "CSV table", ("csv",), save)
 
 
 #: Each command's text, its shortcut, and what it does to a view.
@@ -129,6 +146,7 @@ COMMANDS: tuple[tuple[str, str, Callable[[View], None]], ...] = (
     ("Copy &Picture", "Ctrl+Shift+C", copy_picture),
     ("Save Picture as P&NG…", "Ctrl+Shift+P", lambda view: ask_and_save_picture(view, "png")),
     ("Save Picture as S&VG…", "", lambda view: ask_and_save_picture(view, "svg")),
+    ("Save Light Picture for Print…", "", ask_and_save_for_print),
     ("Save Plotted Data as &CSV…", "", ask_and_save_data),
 )
 
@@ -160,11 +178,13 @@ def _draw(view: QWidget, painter: QPainter) -> None:
         QWidget.render(figure, painter, QPoint())
 
 
-def _ask(view: View, kind: str, suffix: str, then: Callable[[Path], None]) -> None:
+def _ask(view: View, kind: str, suffixes: tuple[str, ...], then: Callable[[Path], None]) -> None:
     session = view.controller.session
     stem = session.model.path.stem if session and session.model.path else "gatescope"
-    name = f"{stem}-{(view.accessibleName() or view.controller.workspace.view).lower()}.{suffix}"
-    choose_path(view, f"Save {kind}", then, {kind: (f".{suffix}",)}, mode="save", start=Path(name))
+    name = f"{stem}-{(view.accessibleName() or view.controller.workspace.view).lower()}"
+    endings = tuple(f".{suffix}" for suffix in suffixes)
+    start = Path(name + endings[0])
+    choose_path(view, f"Save {kind}", then, {kind: endings}, mode="save", start=start)
 
 
 def _curve_rows(view: QWidget) -> Iterator[Row]:

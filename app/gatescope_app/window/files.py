@@ -25,6 +25,9 @@ from gatescope_app.window.classify_files import sort_files
 from gatescope_app.window.inputs import MODEL_FILTER, Inputs
 from gatescope_app.window.welcome import BROKEN_SAMPLE, Welcome
 
+#: A map of fewer units is only a few stripes.
+_FEWEST_MAPPED = 5
+
 
 class FileCommands:
     def __init__(self, shell: Shell, document: Document, preferences: Preferences) -> None:
@@ -119,10 +122,12 @@ class FileCommands:
         self._shell.part(Player).go_to(lessons()[0])
 
     def _choose_view(self) -> None:
-        """Several layers open on the graph, which says little about a single one."""
+        """Several layers open on the graph, and a layer too small for maps on its curves."""
         controller, session = self._controller, self._controller.session
         if session and len(session.model.layers) > 1:
             controller.show_view("model")
+        elif session and session.model.layers[0].units < _FEWEST_MAPPED:
+            controller.show_view("traces")
         elif controller.workspace.view == "model":
             controller.show_view("gates")
 

@@ -25,6 +25,7 @@ from gatescope_app.controllers.scheduler import Scheduler
 from gatescope_app.models.preferences import Preferences, write_preferences
 from gatescope_app.shell.document import Document
 from gatescope_app.shell.frame import Shell, always
+from gatescope_app.shell.model_watcher import ModelWatcher
 from gatescope_app.shell.transport import Transport
 from gatescope_app.views.settings.panel import add_model_panel
 from gatescope_app.widgets import theme
@@ -76,6 +77,7 @@ class MainWindow(Shell):
         self._is_closing = self._is_painted = False
         self.preferences = preferences or Preferences()
         self.document = Document(self)
+        self.model_watcher = ModelWatcher(self)
         self.files = FileCommands(self, self.document, self.preferences)
         self.toolbar.addSeparator()
         undo = commands.add_history_actions(self)
@@ -148,10 +150,18 @@ class MainWindow(Shell):
         self.transport.pause()
         self.controller.previews.close()
         self.controller.jobs.close()
+        if self._is_remembered and (last := self.document.keep_last_work()):
+            self.preferences.last_work = str(last.absolute())
         self.document.close()
         self.preferences.geometry = bytes(self.saveGeometry().data())
         self.preferences.layout = bytes(self.saveState().data())
         self._save_preferences()
+
+    def offer_earlier_work(self, with_last: bool) -> None:
+        """Edits that a crash left behind and, if the user named nothing to open, the last work."""
+        if with_last and self.preferences.last_work:
+            self.document.offer_last_work(Path(self.preferences.last_work))
+        self.document.offer_recovery()
 
     def close_without_asking(self) -> None:
         self._is_closing = True

@@ -6,13 +6,9 @@ from PySide6.QtCore import QObject, Signal
 
 from gatescope.api.sources import Sources
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.controllers.tasks import Task
-from gatescope_app.models.preview import Preview, run_preview
-from gatescope_app.models.workspace import Selection, replace
-from gatescope_app.views.lessons.library import Scene, SceneRun
+from gatescope_app.models.workspace import PinnedRun, Selection, replace
+from gatescope_app.views.lessons.library import Scene
 from gatescope_app.views.signals.state import PlotOptions, PlotState
-
-_PIN = "lesson pin"
 
 
 class Staging(QObject):
@@ -48,7 +44,7 @@ class Staging(QObject):
 
     def stop(self) -> None:
         self._wanted = None
-        self._controller.previews.cancel(_PIN)
+        self._controller.pin_run(None)
 
     def _adopt(self) -> None:
         self._is_opening = False
@@ -70,19 +66,7 @@ class Staging(QObject):
         controller.set_second_cursor(scene.second_step)
         controller.set_time_range(first, last + 1)
         if scene.pin is not None:
-            self._pin(scene.pin, preview)
-
-    def _pin(self, run: SceneRun, beside: Preview) -> None:
-        controller, selection = self._controller, self._controller.selection
-
-        def work(task: Task) -> Preview:
-            return run_preview(beside.session, run.settings, selection, None, task, lambda _: None)
-
-        def pin(preview: Preview) -> None:
-            if preview.session is controller.session:
-                controller.pin(preview)
-
-        controller.previews.submit(_PIN, work, pin)
+            controller.pin_run(PinnedRun(scene.pin.settings, controller.selection))
 
 
 def _as_asked(sources: Sources) -> Sources:

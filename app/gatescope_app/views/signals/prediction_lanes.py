@@ -57,6 +57,12 @@ class PredictionSource:
         is_few = self.outputs <= MOST_CURVES
         return PredictionCurves if is_few or self.targets() else PredictionMap
 
+    @property
+    def message(self) -> str:
+        """Why there is nothing to draw, if there is not."""
+        is_awaited = self.runs.value is None and not self.runs.is_stopped
+        return "computing…" if is_awaited else self.runs.failure
+
     def targets(self) -> Pooled | None:
         """The first of the sequence's regression targets, without any padding."""
         found = self._truth()
@@ -86,8 +92,11 @@ def _predict(preview: Preview, pinned: Preview | None, task: Task) -> Prediction
     variants = {"subject": preview.variant, "reference": preview.reference}
     variants |= {"pinned": pinned.variant} if pinned else {}
     variants |= {"unedited": preview.experiment.reference()} if preview.reference.what_if else {}
+    # Run A may be of a model that has been reloaded since.
+    experiments = dict.fromkeys(variants, preview.experiment)
+    experiments |= {"pinned": pinned.experiment} if pinned else {}
     found = {
-        side: predict(preview.experiment, variant, preview.sequence, preview.recording.steps, task)
+        side: predict(experiments[side], variant, preview.sequence, preview.recording.steps, task)
         for side, variant in variants.items()
     }
     shape = found["subject"].outputs.values.shape
@@ -97,7 +106,7 @@ def _predict(preview: Preview, pinned: Preview | None, task: Task) -> Prediction
 class PredictionMap(MapLane):
     """The model's outputs, such as a classifier's scores, in the run that the view shows."""
 
-    axis_name = "output"
+    axis_name = "class"
 
     def __init__(self, source: PredictionSource, weight: float) -> None:
         super().__init__("prediction", weight)
@@ -115,7 +124,7 @@ class PredictionMap(MapLane):
         showing, truth = state.options.showing, state.preview.experiment.data.truth
         self._each_step = bool(truth and truth.each_step)
         self._label = None if self._each_step else self._source.label_at(0)
-        self.message = self._source.runs.failure
+        self.message = self._source.message
         less = {"error": "reference", "change": "pinned"}.get(showing)
         self._run = run = found.get("subject" if less else showing)
         if run is None or (less and less not in found):
@@ -124,6 +133,9 @@ class PredictionMap(MapLane):
             return
         values = run.outputs.values - (found[less].outputs.values if less else 0)
         self._outputs = replace(run.outputs, values=values)
+        data = state.preview.session.data
+        self.row_names = data.classes if len(data.classes) == values.shape[1] else ()
+        self.axis_name = "index" if data.truth is None and not self.row_names else "class"
         peak = round_up(float(np.abs(values).max()))
         scale = ColorScale("sequential", 0, peak)
         if less or values.min() < 0:
@@ -162,8 +174,9 @@ class PredictionMap(MapLane):
         return f"prediction, {self._name(output)}{label}{when}: {value}{_TIMINGS[timing]}"
 
     def _name(self, output: int) -> str:
-        classes = self._source.state.preview.session.data.classes
-        return classes[output] if len(classes) == len(self.order) > output else f"output {output}"
+        """Never "output", which is the layer's own signal in the lane above."""
+        is_named = output < len(self.row_names)
+        return self.row_names[output] if is_named else f"{self.axis_name} {output}"
 
 
 class PredictionCurves(CurveLane):
@@ -181,7 +194,7 @@ class PredictionCurves(CurveLane):
 
     def pull(self, window: Window) -> None:
         source, colors, found = self._source, self.look.colors, self._source.predictions()
-        self.message, self._subject = source.runs.failure, found.get("subject")
+        self.message, self._subject = source.message, found.get("subject")
         self._target = source.targets()
         self._output = -1 if self._target is None else 0
         looks = {
@@ -198,7 +211,7 @@ class PredictionCurves(CurveLane):
         if whole and self._target and np.isfinite(self._target.values).all():
             looks["target"], whole = ("target", colors.good), {"target": self._target} | whole
         curves = [
-            Curve(*looks[side], _within(data, window), is_backdrop=side == "reference")
+            Curve(*looks[side], _within(data, window), side == "reference", side == "pinned")
             for side, data in whole.items()
         ]
         extent = covering(*(data.values for data in whole.values())) if whole else self.value_range
@@ -213,7 +226,7 @@ class PredictionCurves(CurveLane):
             name = f"target {number(float(_column(self._target, step)), 4)}"
         return [
             Note(("final: " if self._subject.timing == "final" else "") + number(value, 4)),
-            Note(name or (classes[-1] if classes else f"output {self._source.outputs - 1}")),
+            Note(name or (classes[-1] if classes else f"index {self._source.outputs - 1}")),
         ]
 
     def readout(self, step: int, y: float) -> str:

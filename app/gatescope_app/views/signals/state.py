@@ -174,6 +174,8 @@ class PlotState(QObject):
             return f"Run A is of layer {pinned.layer.index} on sequence {pinned.sequence}."
         if pinned.recording.widths != preview.recording.widths:
             return "Run A's signals have other sizes."
+        if preview.recording.complete and pinned.recording.steps != preview.recording.steps:
+            return "Run A has another number of steps."
         return None
 
     def pinned(self) -> Recording | None:

@@ -167,5 +167,6 @@ def test_the_input_and_the_prediction_share_the_time_axis(window):
     assert np.array_equal([curve.data.values for curve in lane(view, "model input").curves], x.T)
     final = preview.experiment.run(preview.variant, [0]).outputs[0].real.ravel()
     np.testing.assert_allclose(lane(view, "prediction").column_at(len(x) - 1), final, atol=1e-5)
+    assert lane(view, "prediction").tick_text(1) == preview.session.data.classes[1]
     window.commands["Input as image rows"].trigger()
     assert np.array_equal(lane(shown(window, "gates"), "model input").picture.values, x[:, ::-1])

@@ -53,7 +53,7 @@ RUNTIMES: dict[Runtime, Build] = {
         "LiteRT on Windows", "litert", "Desktop", "LiteRT, Windows", ("Windows", "AMD64")
     ),
     "onnxruntime": Build("ONNX Runtime", "onnxruntime"),
-    "textbook": Build("textbook", "textbook"),
+    "textbook": Build("textbook", "textbook", label="Textbook float"),
 }
 RUNTIME_NAMES = {runtime: build.name for runtime, build in RUNTIMES.items()}
 #: The runtimes that can be chosen. Each device's usual build comes first.

@@ -141,7 +141,9 @@ class ChoiceRow(FieldRow):
     def __init__(self, field: Field) -> None:
         self.choices = SteadyComboBox()
         self.choices.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        super().__init__(field, self.choices, ElidedLabel(field.key.label))
+        # A build's name needs the whole row, and its place beneath the target says what it is.
+        caption = "" if field.name == "runtime" else field.key.label
+        super().__init__(field, self.choices, ElidedLabel(caption))
         self.choices.currentIndexChanged.connect(lambda: self.request(self.choices.currentData()))
 
     def restyle(self) -> None:

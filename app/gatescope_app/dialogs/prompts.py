@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Literal
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QWidget
+from PySide6.QtWidgets import QFileDialog, QHeaderView, QTreeView, QWidget
 
 from gatescope_app.dialogs.base import Dialog
 from gatescope_app.widgets.basic import button
 
 Answers = Mapping[str, Callable[[], object]]
 
+_SIZE_COLUMN = 1
 _MODES = {
     "open": QFileDialog.FileMode.ExistingFile,
     "save": QFileDialog.FileMode.AnyFile,
@@ -64,3 +65,5 @@ def choose_path(
     dialog.accepted.connect(lambda: then(Path(dialog.selectedFiles()[0])))
     dialog.resize(820, 520)
     dialog.open()
+    if files := dialog.findChild(QTreeView, "treeView"):  # only Qt's own chooser has it
+        files.header().setSectionResizeMode(_SIZE_COLUMN, QHeaderView.ResizeMode.ResizeToContents)

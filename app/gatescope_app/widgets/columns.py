@@ -97,7 +97,7 @@ class ColumnModel(QAbstractTableModel):
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
         if orientation == Qt.Orientation.Vertical:
-            return section + 1 if role == _Role.DisplayRole else None
+            return section if role == _Role.DisplayRole else None
         if section >= len(self.columns):
             return None
         column = self.columns[section]

@@ -1,6 +1,7 @@
 """How the window writes and rounds numbers."""
 
 import math
+import re
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -15,6 +16,12 @@ def number(value: float, digits: int = 3) -> str:
         mantissa, exponent = f"{value:.{max(digits - 2, 1)}e}".split("e")
         text = f"{float(mantissa):g}e{int(exponent)}"
     return text.replace("-", "−")
+
+
+def with_true_signs(text: str) -> str:
+    """The engine's plain text, with its numbers' signs and exponents as `number` writes them."""
+    text = re.sub(r"(?<![\w.-])-(?=\d)", "−", text)
+    return re.sub(r"(?<=\d)e([-+])0?(?=\d)", lambda found: "e−" if found[1] == "-" else "e", text)
 
 
 def round_up(value: float) -> float:

@@ -70,6 +70,8 @@ def preview(
     try:
         dataset = load_data(given, model, options, labels, inputs, targets, classes)
     except DataError as error:
+        if not isinstance(given, TypedText) and "arrays" in result.groups:
+            result = _with_own_array(result, Path(given), reader.options.array)
         if isinstance(given, TypedText) or "audio" not in result.groups:
             return replace(result, error=str(error))
         return replace(_with_first_recording(result, Path(given), reader), error=str(error))
@@ -88,7 +90,7 @@ def _with_steps(result: ImportPreview, signal: Array, names: tuple[str, ...]) ->
         return replace(result, signal=signal)
     corner = signal[:PREVIEW_ROWS, :PREVIEW_COLUMNS]
     rows = tuple(tuple(f"{value:.5g}" for value in step) for step in corner)
-    columns = _titles(list(names[:PREVIEW_COLUMNS]) or [""] * corner.shape[1])
+    columns = _titles(list(names[:PREVIEW_COLUMNS]) or [""] * corner.shape[1], first=0)
     return replace(result, columns=columns, rows=rows, signal=signal)
 
 
@@ -105,8 +107,21 @@ def _with_first_recording(result: ImportPreview, path: Path, reader: FileReader)
     )
 
 
-def _titles(names: list[str]) -> tuple[str, ...]:
-    return tuple(name or str(number) for number, name in enumerate(names, 1))
+def _with_own_array(result: ImportPreview, path: Path, chosen: str | None) -> ImportPreview:
+    """With the start of the chosen or the largest array as the file has it, last axis across."""
+    with suppress(DataError), reading(path):
+        arrays = {n: a for n, a in read_arrays(path).items() if a.size and a.dtype.kind in "biuf"}
+        if arrays:
+            array = arrays.get(chosen or "", max(arrays.values(), key=np.size))
+            width = array.shape[-1] if array.ndim > 1 else 1
+            start = array.flat[: PREVIEW_ROWS * width].reshape(-1, width)
+            return replace(_with_steps(result, start.astype(np.float64), ()), signal=None)
+    return result
+
+
+def _titles(names: list[str], first: int) -> tuple[str, ...]:
+    """Features count from 0, as in the plots; a table's columns from 1, as its options do."""
+    return tuple(name or str(number) for number, name in enumerate(names, first))
 
 
 def _described(blank: ImportPreview, path: Path, reader: FileReader) -> ImportPreview:
@@ -149,7 +164,7 @@ def _described(blank: ImportPreview, path: Path, reader: FileReader) -> ImportPr
             return replace(
                 result,
                 found=f"{counted(len(table.rows), 'row')} of {counted(len(table.names), 'column')}",
-                columns=_titles(list(table.names)),
+                columns=_titles(list(table.names), first=1),
                 rows=tuple(tuple(row.cells) for row in table.rows[:PREVIEW_ROWS]),
             )
     return result

@@ -46,7 +46,9 @@ def heading_of(finding: Finding) -> str:
 
 
 def cost_of(finding: Finding) -> str:
-    """As in "costs 19.2 dB"; empty where nothing was measured."""
+    """As in "costs 19.2 dB"; empty where none was measured, or the message has other figures."""
     if finding.cost_db is None or finding.cost_db < _LEAST_COST_DB:
+        return ""
+    if " dB" in finding.message.replace(f"costs {finding.cost_db:.1f} dB", ""):
         return ""
     return f"costs {finding.cost_db:.1f} dB" + ", simulated" * ("simulation" in finding.message)

@@ -43,6 +43,13 @@ def test_a_large_file_is_mapped_and_checked_to_its_end(saved):
         load_data(saved(x, "bad.npy"), FREE)
 
 
+def test_an_array_that_does_not_fit_is_previewed_as_the_file_has_it(saved):
+    shown = preview(saved(np.arange(105.0).reshape(3, 5, 7)), FOUR_STEPS)
+    assert shown.error
+    assert shown.columns == tuple("0123456")
+    assert shown.rows[1] == tuple(map(str, range(7, 14)))
+
+
 def test_an_archive_may_bring_labels_and_other_arrays(tmp_path):
     path = tmp_path / "set.npz"
     np.savez(path, train=ramp(5, 4, 2), test=-ramp(3, 4, 2), y=[2, 0, 1])

@@ -20,6 +20,7 @@ from gatescope_app.widgets.basic import (
     set_role,
     tooltip,
 )
+from gatescope_app.widgets.numbers import with_true_signs
 from gatescope_app.widgets.theme import GAP, SPACE
 
 #: Each severity's name and icon.
@@ -46,8 +47,8 @@ class FindingCard(QWidget):
         self.title.setToolTip(tooltip(f"{severity}: {finding.code}"))
         self.cost = ElidedLabel(self._facts(), "strong")
         self.cost.setToolTip(tooltip(_COST_TIP if cost_of(finding) else ""))
-        self.message = label(problem, wrap=True)
-        self.remedy = label(finding.remedy, "caption", wrap=True)
+        self.message = label(with_true_signs(problem), wrap=True)
+        self.remedy = label(with_true_signs(finding.remedy), "caption", wrap=True)
         for text in (self.message, self.remedy):
             text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.show_button = named(button("Show", self._show), f"Show: {finding.message}")

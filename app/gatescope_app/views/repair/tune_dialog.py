@@ -18,6 +18,7 @@ from gatescope_app.views.repair.trial_plot import TrialPlot
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import button, label, named, set_role, tooltip
 from gatescope_app.widgets.columns import Column
+from gatescope_app.widgets.numbers import with_true_signs
 from gatescope_app.widgets.table import Table
 
 _SEARCH, _RESCORE = "tune", "tune/chosen"
@@ -102,11 +103,13 @@ class TuneDialog(Dialog):
         self.edits.present(
             [
                 Column("Edit", titles, is_words=True, stretches=True, ticks=self._ticks),
-                Column("Before", np.array([r.before for r in repairs]), is_words=True),
-                Column("After", np.array([r.after for r in repairs]), is_words=True),
                 Column(
-                    "Worth", np.array(worths), "{:+.1f} dB".format, _WORTH, row_tip=lambda _: _WORTH
+                    "Before", np.array([with_true_signs(r.before) for r in repairs]), is_words=True
                 ),
+                Column(
+                    "After", np.array([with_true_signs(r.after) for r in repairs]), is_words=True
+                ),
+                Column("Worth", np.array(worths), _worth, _WORTH, row_tip=lambda _: _WORTH),
             ]
         )
 
@@ -147,6 +150,10 @@ class TuneDialog(Dialog):
     def _stop(self) -> None:
         for key in (_SEARCH, _RESCORE):
             self._controller.jobs.withdraw(key)
+
+
+def _worth(decibels: float) -> str:
+    return with_true_signs(f"{decibels:+.1f} dB")
 
 
 def _comparison(before: Score, after: Score) -> str:

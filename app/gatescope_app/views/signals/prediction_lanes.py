@@ -158,8 +158,9 @@ class PredictionMap(MapLane):
             return [Note(text, colors.good)]
         # Before the end, a wrong answer may only mean that the evidence is still to come.
         is_last = step + self._run.outputs.span >= self._run.outputs.stop
-        color = colors.danger if is_last or self._each_step else colors.text
-        return [Note(text, color), Note(f"≠ {self._name(label)}")]
+        if is_last or self._each_step:
+            return [Note(text, colors.danger), Note(f"≠ {self._name(label)}")]
+        return [Note(text), Note(f"end: {self._name(label)}")]
 
     def marked_row(self) -> float | None:
         return self.row_of(self._label) if self._label is not None and self._run else None

@@ -29,7 +29,7 @@ def write_operator(
     name, origin = layer.origin.operator, layer.origin
     form = FORMS[name]
     if form.kind != layer.kind or len(form.directions) != len(layer.cells):
-        raise UnsupportedError(f"{name} cannot hold a {layer.title} layer")
+        raise UnsupportedError(f"{name} cannot hold this {layer.title} layer")
     batch = draft.operands[x].shape[1 if origin.time_major and not form.single_step else 0]
     inputs = [x] + [ABSENT] * (form.operand_counts[-1] - 1)
     if form.aux is not None:

@@ -7,14 +7,17 @@ from PySide6.QtCore import QRectF
 from PySide6.QtGui import QPainter
 
 from gatescope.diagnosis import LayerError
+from gatescope.util.text import counted
 from gatescope_app.widgets.basic import Row
 from gatescope_app.widgets.plot_style import CENTER, RIGHT, current_style
 from gatescope_app.widgets.small_chart import Margins, SmallChart
 from gatescope_app.widgets.theme import GAP, SPACE
 
+_NAMED_WORST = 2
+
 
 class SqnrByStepPlot(SmallChart):
-    """A curve for each layer. The selected one stands out from the others."""
+    """The selected layer's curve, among those of the layers that take the same steps."""
 
     def __init__(self) -> None:
         super().__init__("SQNR of each layer's output by step")
@@ -44,18 +47,31 @@ class SqnrByStepPlot(SmallChart):
         if not self._layers:
             return
         look, area = self.look, self.area
-        steps = np.concatenate([error.steps for error in self._layers])
-        decibels = np.concatenate([error.by_step_db for error in self._layers])
+        selected = self._layers[min(self._selected, len(self._layers) - 1)]
+        steps = selected.steps
+        alike = [error for error in self._layers if np.array_equal(error.steps, steps)]
+        decibels = np.concatenate([error.by_step_db for error in alike])
+        worst = sorted(alike, key=lambda error: error.total_db)[:_NAMED_WORST]
+        colors = dict(
+            zip((e.layer for e in worst), (look.colors.pinned, look.colors.text), strict=False)
+        )
+        colors[selected.layer] = look.colors.quantized
         if np.isfinite(decibels).any():
             x, y = self.axes_around(steps, decibels)
             self.draw_y_axis(painter, y, "dB")
             self.draw_count_axis(painter, x, "step")
-            for error in sorted(self._layers, key=lambda error: error.layer == self._selected):
-                is_selected = error.layer == self._selected
-                pen = (look.colors.quantized, 1.6) if is_selected else (look.colors.disabled, 1.0)
+            for error in sorted(
+                alike, key=lambda error: (error is selected, error.layer in colors)
+            ):
+                pen = colors.get(error.layer, look.colors.disabled), 1.6 if error is selected else 1
                 self.draw_curve(painter, x.at(error.steps), y.at(error.by_step_db), *pen)
             name = QRectF(area.left(), area.top() + GAP, area.width() - SPACE, look.line)
-            look.text(painter, name, f"layer{self._selected}", look.colors.quantized, RIGHT)
+            keys = {f"layer{layer}": color for layer, color in colors.items()}
+            if others := len(self._layers) - len(alike):
+                keys[f"not shown: {counted(others, 'layer')} with other steps"] = look.colors.muted
+            for text, color in keys.items():
+                look.text(painter, name, text, color, RIGHT)
+                name.setRight(name.right() - look.width_of(text) - SPACE)
         else:
             look.text(painter, area, "No step has an error that can be plotted.", align=CENTER)
         self.draw_frame(painter)

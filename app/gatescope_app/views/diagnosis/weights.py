@@ -108,8 +108,8 @@ class WeightsView(FigureView):
 
     def _show_detail(self, stats: WeightStats) -> None:
         title = f"{self._gate(stats)}, {signal_title(stats.role)}"
-        self.name.setText(f"{title}: {stats.tensor.name}" if stats.tensor.name else title)
-        self.name.setToolTip(tooltip(self.name.text()))
+        self.name.setText(title)
+        self.name.setToolTip(tooltip(stats.tensor.name and f"In the file: {stats.tensor.name}"))
         detail = self._detail.request(stats, partial(_look_into, stats))
         if detail is None:
             return

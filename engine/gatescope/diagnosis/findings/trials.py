@@ -126,4 +126,6 @@ def _place(evidence: Evidence, suspect: Suspect, cause: Cause, progress: Progres
     if start is None or start.layer != cause.layer:
         return Place(suspect.view, sequence, signal=suspect.signal)
     unit = start.unit if start.signal == suspect.signal else None
-    return Place(suspect.view, sequence, start.step, unit, suspect.signal)
+    # A cut is plainest on the curve of the unit that it spoils.
+    view = "traces" if suspect.view == "saturation" and unit is not None else suspect.view
+    return Place(view, sequence, start.step, unit, suspect.signal)

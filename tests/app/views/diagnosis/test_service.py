@@ -136,6 +136,7 @@ def test_a_finding_is_shown_fixed_and_undone(window, tmp_path):
     card.show_button.click()
     controller.wait_until_idle()
     place = card.finding.place
+    assert (place.view, place.signal) == ("traces", "cell")
     assert (controller.workspace.view, controller.cursor) == (place.view, place.step)
     card.fix_button.click()
     assert not card.fix_button.isEnabled()

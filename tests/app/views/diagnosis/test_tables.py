@@ -111,7 +111,6 @@ def test_a_name_stays_text(window, tmp_path):
     view = view_of(window, "weights")
     tip = QTextDocument()
     tip.setHtml(view.name.toolTip())
-    assert markup in view.name.text()
     assert markup in tip.toPlainText()
     assert {label.textFormat() for label in view.findChildren(QLabel)} == {Qt.TextFormat.PlainText}
 

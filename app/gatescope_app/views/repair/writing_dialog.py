@@ -41,7 +41,7 @@ class Destination(QWidget):
         source = (model.path or Path("model")).absolute()
         is_sample = source.is_relative_to(bundled("sample_models"))
         self._folder, self._stem = Path.home() if is_sample else source.parent, source.stem
-        self._suffix = self._description = ""
+        self._suggested, self._description = Path(), ""
         self.browsed: Path | None = None  # the file chooser has already asked about replacing it
         self.entry = named(QLineEdit(), "File")
         self.setLayout(row(self.entry, button("Browse…", self._browse), spacing=GAP))
@@ -53,15 +53,18 @@ class Destination(QWidget):
         if not Path(text).name:
             return None
         path = self._folder / os.path.expanduser(text)  # noqa: PTH111 (pathlib raises for "~x")
-        return path if path.suffix else path.with_name(path.name + self._suffix)
+        if os.path.isdir(path):  # noqa: PTH112 (pathlib raises for a name that is too long)
+            return path / self._suggested.name
+        return path if path.suffix else path.with_name(path.name + self._suggested.suffix)
 
     def suggest(self, part: str, suffix: str, description: str) -> None:
         own = self.path if self.entry.isModified() else None
-        self._suffix, self._description = suffix, description
+        self._suggested = self._folder / f"{self._stem}_{part}{suffix}"
+        self._description = description
         if own:
             self.choose(own.with_suffix(suffix))
         else:
-            self.entry.setText(str(self._folder / f"{self._stem}_{part}{suffix}"))
+            self.entry.setText(str(self._suggested))
 
     def choose(self, path: Path) -> None:
         self.entry.setText(str(path))
@@ -72,7 +75,7 @@ class Destination(QWidget):
             self.browsed = path
             self.choose(path)
 
-        filters = {self._description: (self._suffix,)}
+        filters = {self._description: (self._suggested.suffix,)}
         choose_path(self, "Choose the file", take, filters, mode="save", start=self.path)
 
 

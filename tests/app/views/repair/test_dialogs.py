@@ -123,6 +123,8 @@ def test_a_typed_name_goes_beside_the_model_and_replaces_nothing_unasked(
 ):
     (tmp_path / "taken.tflite").write_bytes(b"mine")
     exporter = start(window, "Export Model", ExportDialog)
+    exporter.destination.entry.setText(str(tmp_path))
+    assert exporter.destination.path == tmp_path / "model_edited.tflite"
     exporter.destination.entry.setText("taken")
     exporter.confirm.click()
     answer(window, "Cancel")

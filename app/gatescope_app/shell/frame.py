@@ -55,6 +55,7 @@ class Shell(QMainWindow):
         self._obstacles: dict[QAction, tuple[Obstacle, str]] = {}
         self._described: dict[QAction, tuple[str, str | None]] = {}
         self._icons: dict[QAction, str] = {}
+        self._minor_tools: list[QToolButton] = []
         self._section_ends: dict[str, tuple[QMenu, QAction]] = {}
         self._build_menus()
 
@@ -166,13 +167,15 @@ class Shell(QMainWindow):
             self.set_icon(action, icon)
         return action
 
-    def add_tool(self, action: QAction, text: str, icon: str) -> None:
-        """Put an action in the toolbar, with a word beside its icon."""
+    def add_tool(self, action: QAction, text: str, icon: str, *, is_minor: bool = False) -> None:
+        """Put an action in the toolbar, with a word that a minor one gives up in large type."""
         action.setIconText(text)
         self.set_icon(action, icon)
         self.toolbar.addAction(action)
         if isinstance(tool := self.toolbar.widgetForAction(action), QToolButton):
             tool.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+            if is_minor:
+                self._minor_tools.append(tool)
             if QMenu.menuInAction(action):
                 tool.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
 
@@ -191,6 +194,11 @@ class Shell(QMainWindow):
     def draw_icons(self) -> None:
         size = theme.current().scaled(18)
         self.toolbar.setIconSize(QSize(size, size))
+        styles, is_large = Qt.ToolButtonStyle, theme.current().font_scale > 1
+        for tool in self._minor_tools:
+            tool.setToolButtonStyle(
+                styles.ToolButtonIconOnly if is_large else styles.ToolButtonTextBesideIcon
+            )
         for action, name in self._icons.items():
             action.setIcon(theme.icon(name))
 

@@ -65,7 +65,7 @@ def test_tab_goes_down_the_form_in_order(window):
         "Layer norm",
         "Arithmetic",
         "Precision",
-        "Reset Precision",
+        "Target",
     ]
 
 

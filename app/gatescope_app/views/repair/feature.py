@@ -53,7 +53,7 @@ def install(shell: Shell) -> None:
         obstacle=without_real_input,
     )
     shell.toolbar.addSeparator()
-    shell.add_tool(quantize, "Quantize…", "chip")
+    shell.add_tool(quantize, "Quantize…", "chip", is_minor=True)
     tip = "Search for scales, clips and weight rounding that bring the output nearer the reference."
     tune = shell.add_action(
         "Tools/repair", "&Tune…", open_tune, "Ctrl+T", tip=tip, obstacle=without_real_input

@@ -130,7 +130,7 @@ def input_ranges(experiment: Experiment, settings: Settings) -> dict[int, Signal
     own = {signal_formats(layer, 0).get("input") for layer in variant.layers}
 
     def distribution(name: str) -> Distribution:
-        groups = Sample.of(experiment, INPUT_SAMPLE).experiment.data.groups
+        groups = Sample.of(experiment.calibrated_on, INPUT_SAMPLE).experiment.data.groups
         return Distribution.of(np.concatenate([group[name].ravel() for group in groups]))
 
     ports = zip(variant.program.inputs, experiment.model.graph.inputs, strict=True)
@@ -150,7 +150,7 @@ def output_ranges(experiment: Experiment, settings: Settings) -> dict[int, Signa
 
     def distributions() -> dict[int, Distribution]:
         kept = {j: np.zeros(0, np.float32) for j in program.results}
-        sample = Sample.of(experiment, Budget(CALIBRATION_VALUES)).experiment
+        sample = Sample.of(experiment.calibrated_on, Budget(CALIBRATION_VALUES)).experiment
         for run in sample.chunks(reference, progress=checkpoint):
             kept = {j: _thinned(np.append(x, run.outputs[j].real)) for j, x in kept.items()}
         return {j: Distribution.of(values) for j, values in kept.items()}

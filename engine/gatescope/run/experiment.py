@@ -134,7 +134,7 @@ class Experiment:
     @property
     def split(self) -> tuple["Experiment", "Experiment | None"]:
         """The data that a whole integer model is calibrated on, and any that it never sees."""
-        return self._split.get(None, lambda: hold_out(self._calibrated_on))
+        return self._split.get(None, lambda: hold_out(self.calibrated_on))
 
     def in_integers(self, settings: Settings, keep_float: bool = False) -> "IntegerModel":
         """The whole model in integers, for the toggles of these settings."""
@@ -272,7 +272,7 @@ class Experiment:
         self._variants, self._references, self._resolved = Memo(6), Memo(3), Memo(6)
         self._calibration_feeds, self._conversion = Memo(1), Memo(1)
         self._split, self._integer_models = Memo(1), Memo(3)
-        self._calibrated_on = self  # which its parts keep
+        self.calibrated_on = self  # which its parts keep
 
     def _make_variant(self, settings: Settings) -> Variant:
         if settings.precision == "portable":

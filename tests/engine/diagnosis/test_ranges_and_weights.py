@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+import gatescope
+from gatescope.api.samples import sample
 from gatescope.diagnosis import signal_ranges, weight_stats
+from gatescope.diagnosis.ranges import output_ranges
 from gatescope.edits.settings import Settings
 from gatescope.layers.metrics import measure
 from tests.support.diagnosis import INT8, X, converted, edits, in_int8, lstm
@@ -19,6 +22,13 @@ def test_a_histogram_counts_the_reference_and_outlasts_an_edit_of_the_range():
     assert (wide.outside, narrow.used) == (0, 1)
     assert narrow.outside == pytest.approx(np.mean(abs(X) > 1), abs=0.005)
     assert narrow.sqnr_db < wide.sqnr_db - 20
+
+
+def test_an_output_s_histogram_is_of_all_the_data_even_if_a_sample_asks_first():
+    files = sample("clipped")
+    whole = gatescope.Session(files.model, input=np.load(files.input)[:10]).experiment
+    output_ranges(whole.subset([0]), Settings())
+    assert output_ranges(whole, Settings())[0].distribution.counts.sum() == 10 * len(files.classes)
 
 
 def test_the_signals_follow_the_options():

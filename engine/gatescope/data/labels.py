@@ -23,6 +23,7 @@ LABEL_ARRAYS = ("labels", "label", "y")
 MAX_CLASSES_BYTES = 2**24
 _IGNORED = (-1, -100)  # what marks a step without a label; the second is PyTorch's
 _NAMES_HEADER = re.compile(r"(class|label|category|display)?[ _]?names?|class(es)?|labels?", re.I)
+_WHOLE = re.compile(r"[0-9]{1,9}(\.0*)?")
 _LISTED = 12
 
 
@@ -128,17 +129,32 @@ def read_class_names(path: Path, encoding: str = "utf-8") -> tuple[str, ...]:
         numbered = [re.fullmatch(r"(\d+)[\s,;:]+(.+)", line) for line in lines]
         rows = [[*found.groups()] for found in numbered if found]
         rows = rows if len(rows) == len(lines) else [[line] for line in lines]
-    rows = [[cell for cell in row if cell] for row in rows if any(row)]
+    rows = [row for row in rows if any(row)]
     if len(rows) == 1:
-        return parse_class_names(rows[0][0]) if len(rows[0]) == 1 else tuple(rows[0])
-    headers = [k for k, row in enumerate(rows[:8]) if _NAMES_HEADER.fullmatch(row[-1])]
-    rows = rows[headers[0] + 1 :] if headers else rows
-    if all(len(row) == 1 for row in rows):
-        return tuple(row[0] for row in rows)
-    for number, name in ((0, -1), (-1, 0)):
-        if all(len(row) > 1 and row[number].isdecimal() for row in rows):
-            return _in_order([(int(row[number][:12]), row[name]) for row in rows])
-    raise DataError("give one class name on each line, or each with its number")
+        cells = [cell for cell in rows[0] if cell]
+        return parse_class_names(cells[0]) if len(cells) == 1 else tuple(cells)
+    return _names_in_rows(rows)
+
+
+def _names_in_rows(rows: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    """From the column with a header for names, or the only one that is not their numbers."""
+    width = max(map(len, rows), default=0)
+    rows = [[*row, *[""] * (width - len(row))] for row in rows]
+    headers = (k for k, row in enumerate(rows[:8]) if any(map(_NAMES_HEADER.fullmatch, row)))
+    start = next(headers, -1) + 1
+    titles = rows[start - 1] if start else [""] * width
+    columns = {k: cells for k, cells in enumerate(zip(*rows[start:], strict=True)) if all(cells)}
+    numbers = [k for k, cells in columns.items() if all(map(_WHOLE.fullmatch, cells))]
+    texts = [k for k in columns if k not in numbers] or numbers[1:]
+    named = [k for k in texts if _NAMES_HEADER.fullmatch(titles[k])] or texts
+    if width == 1 and columns:
+        return columns[0]
+    if len(named) != 1:
+        raise DataError("give one class name on each line, or a column 'name' with one in each row")
+    if not numbers:
+        return columns[named[0]]
+    order = (int(float(cell)) for cell in columns[numbers[0]])
+    return _in_order(list(zip(order, columns[named[0]], strict=True)))
 
 
 def parse_class_names(text: str) -> tuple[str, ...]:

@@ -124,6 +124,7 @@ def test_labels_are_the_models_classes_or_say_why_not(net, labels, classes, outc
         ("c.txt", "2 walk\n0 sit down\n1 run\n"),
         ("c.txt", "sit down, run, walk\n"),
         ("c.csv", "Classes of May\n\nid;name\n1;sit down\n2;run\n3;walk\n"),
+        ("c.csv", "display_name,mid,index\nrun,/m/1,1.0\nsit down,/m/2,0.0\nwalk,/m/3,2.0\n"),
         ("c.json", '{"run": 1, "walk": 2, "sit down": 0}'),
         ("c.json", '["sit down", "run", "walk"]'),
     ],

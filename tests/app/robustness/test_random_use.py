@@ -23,11 +23,13 @@ def test_2000_random_actions_leave_no_exception_hang_or_stale_view(make_window, 
     assert len(commands & monkey.triggered) > 0.9 * len(commands)
 
 
-def test_a_seed_replays(make_window, tmp_path):
+def test_a_seed_replays(make_window, tmp_path, monkeypatch):
     runs = []
     for name in "ab":
-        (tmp_path / name).mkdir()
-        monkey = Monkey(make_window, tmp_path / name, seed=1)
+        folder = tmp_path / name / "files"  # the log may hold its name
+        folder.mkdir(parents=True)
+        monkeypatch.setenv("GATESCOPE_CONFIG", str(tmp_path / name / "config"))
+        monkey = Monkey(make_window, folder, seed=1)
         monkey.run(120)
         window = monkey.window
         runs.append((monkey.log, window.controller.scheduler.now(), shown_data(window.tabs)))

@@ -3,7 +3,7 @@
 from gatescope.findings import Finding
 from gatescope.util.text import words
 
-#: The other codes, which are the runtimes' defects, read as headings themselves.
+#: The other codes, all of the runtimes' defects, read as headings themselves.
 _HEADINGS = {
     "8-bit-cell-state": "The cell has only 8 bits",
     "bias-scale-mismatch": "A bias has the wrong scale",
@@ -36,6 +36,17 @@ _HEADINGS = {
     "stuck-units": "Some gates are stuck",
     "unexplained-error": "Much of the error is unexplained",
     "weights-too-coarse": "The weights are too coarse",
+    # Defects whose codes do not:
+    "activation-none-stale": "The runtime reads stale memory",
+    "activation-none-uses-candidate": "The output comes from the candidate",
+    "candidate-sigmoid": "The candidate gets a sigmoid",
+    "cell-scale-constant-output": "This cell scale gives a constant",
+    "cifg-needs-aux-weights": "CIFG needs auxiliary weights",
+    "hybrid-in-micro": "TFLite Micro cannot run hybrid layers",
+    "hybrid-weight-minus-128": "A weight of −128 is misread",
+    "peephole-wrong-units": "Peepholes reach the wrong units",
+    "rnn-relu1-aborts": "The runtime aborts on this RNN",
+    "weight-zero-point": "The weights' zero points are ignored",
 }
 #: A smaller cost would read as 0.0 dB.
 _LEAST_COST_DB = 0.05

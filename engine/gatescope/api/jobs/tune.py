@@ -74,6 +74,8 @@ class TuneResult(JobResult):
             yield TextLine(f"Held out, that {change} (reference {after.metric.text(reference)}).")
         elif before.metric:
             yield TextLine(f"Held out: {before.metric.beside()}.")
+        if tuning.advice:
+            yield TextLine(tuning.advice)
         if self.export:
             yield from self.export.account()
         else:

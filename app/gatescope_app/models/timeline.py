@@ -65,7 +65,8 @@ class Timeline(QObject):
     def set_time_range(self, start: float, stop: float) -> None:
         """Show this range, moved or shortened to lie within the sequence."""
         whole = float(max(self.steps, 1))
-        span = min(max(stop - start, MIN_VISIBLE_STEPS), whole)
+        span = max(stop - start, MIN_VISIBLE_STEPS)
+        span = whole if span > whole - 0.01 else span  # zooming in and out again is not exact
         start = min(max(start, 0.0), whole - span)
         if (start, start + span) != self.time_range:
             self.time_range = (start, start + span)

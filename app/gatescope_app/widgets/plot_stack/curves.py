@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QRectF, Qt
+from PySide6.QtCore import QLineF, QRectF, Qt
 from PySide6.QtGui import QColor, QPaintEngine, QPainter, QPen
 
 from gatescope.layers import Array
@@ -16,7 +17,7 @@ from gatescope.util.axis import round_values
 from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack.colors import pixel
 from gatescope_app.widgets.plot_stack.lane import Lane, PlottedValue
-from gatescope_app.widgets.plot_style import Style, draw_legend
+from gatescope_app.widgets.plot_style import RIGHT, draw_legend
 
 ValueRange = tuple[float, float]
 
@@ -66,19 +67,8 @@ class AxisLane(Lane):
         super().__init__(title, weight)
         self.curves: Sequence[Curve] = ()
         self.value_range: ValueRange = (0.0, 1.0)
-        self.axis = pg.AxisItem("left", parent=self, maxTickLength=0, showValues=True)
-        self._ticks: list[float] = []
+        self._ticks: dict[float, str] = {}
         self._shown: object = None
-
-    def restyle(self, look: Style) -> None:
-        super().restyle(look)
-        self.axis.setPen(pg.mkPen(None))
-        self.axis.setTickPen(look.colors.grid)
-        self.axis.setTextPen(look.colors.muted)
-        self.axis.setStyle(
-            tickFont=look.small_font, tickTextOffset=6, hideOverlappingLabels=False, tickLength=0
-        )
-        self.axis.setWidth(look.left - look.names)
 
     def show_range(self, value_range: ValueRange, scale: float = 1.0) -> None:
         """Ticks show the values times `scale`."""
@@ -87,12 +77,10 @@ class AxisLane(Lane):
         if self._shown == (value_range, plot, self.look):
             return
         self._shown = (value_range, plot, self.look)
-        self._ticks = _ticks(low, high, int(plot.height() // (2 * self.look.line)))
-        if plot.height() < self.look.line - 2:
-            self._ticks = self._ticks[-1:]
-        self.axis.setGeometry(self.look.names, plot.top(), plot.left(), plot.height())
-        self.axis.setRange(low, high)
-        self.axis.setTicks([[(at, number(at * scale) + self.suffix) for at in self._ticks]])
+        ticks = _ticks(low, high, int(plot.height() // (2 * self.look.line)))
+        ticks = ticks[-1:] if plot.height() < self.look.line - 2 else ticks
+        digits = 3 + max(math.floor(math.log10(max(-low, high) / (high - low))), 0)
+        self._ticks = {at: number(at * scale, digits) + self.suffix for at in ticks}
 
     def value_area(self) -> QRectF:
         """The part of the plot that the value range spans."""
@@ -103,9 +91,18 @@ class AxisLane(Lane):
         for at in self.grid_values():
             line = QRectF(self.area.left(), self.y_of(at), self.area.width(), 1)
             painter.fillRect(line, self.look.colors.grid)
+        self.draw_ticks(painter)
+
+    def draw_ticks(self, painter: QPainter) -> None:
+        look = self.look
+        for at, text in self._ticks.items():
+            area = QRectF(
+                look.names - 4, self.y_of(at) - look.line / 2, look.left - look.names - 2, look.line
+            )
+            look.text(painter, area, text, align=RIGHT)
 
     def grid_values(self) -> Sequence[float]:
-        return self._ticks
+        return list(self._ticks)
 
     def y_of(self, value: float) -> int:
         (low, high), plot = self.value_range, self.value_area()
@@ -135,39 +132,17 @@ class AxisLane(Lane):
         )
 
 
-class _CurveItem(pg.PlotCurveItem):  # type: ignore[misc]
-    def boundingRect(self) -> QRectF:
-        """It is drawn whenever its lane is, so its own extent is not worth measuring."""
-        box: QRectF = self.getViewBox().viewRect() if self.getViewBox() else QRectF()
-        return box
-
-    def paint(self, painter: QPainter, *rest: object) -> None:
-        """On screen, a wide line is drawn ten times sooner as separate segments than as a path."""
-        is_raster = painter.paintEngine().type() == QPaintEngine.Type.Raster
-        pen = self.opts["pen"]
-        is_wide = pen.widthF() > 1 and pen.style() == Qt.PenStyle.SolidLine
-        self.setSegmentedLineMode("on" if is_raster and is_wide else "off")
-        super().paint(painter, *rest)
-
-
 class CurveLane(AxisLane):
     """A lane of curves, the later ones on top. A subclass's `pull` calls `show_curves`."""
 
     def __init__(self, title: str, weight: float = 1.0) -> None:
         super().__init__(title, weight)
-        self.box = pg.ViewBox(self, enableMouse=False, enableMenu=False, defaultPadding=0)
-        self.box.disableAutoRange()
-        self.box.setZValue(1)
-        self.items: list[_CurveItem] = []
+        self.lines: list[tuple[Array, Array]] = []  # each curve's corners, as times and values
         self.guides: Sequence[Guide] = ()
         #: Steps to mark, where a curve is not zero. They share their columns; the last is on top.
         self.marks: Sequence[Curve] = ()
         #: The distance between the values that the curves can take, if they are rounded.
         self.level_gap = 0.0
-
-    def place(self, top: int, width: int, height: int) -> None:
-        super().place(top, width, height)
-        self.box.setGeometry(self.area)
 
     def show_curves(self, curves: Sequence[Curve], value_range: ValueRange) -> None:
         """Infinite values are drawn at the ends of the range."""
@@ -175,18 +150,12 @@ class CurveLane(AxisLane):
         self.show_range(value_range)
         low, high = value_range
         margin = (high - low) * self.value_area().top() / max(self.value_area().height(), 1)
-        self.box.setRange(xRange=self.time_range, yRange=(low - margin, high + margin), padding=0)
-        while len(self.items) < len(curves):
-            self.items.append(_CurveItem(antialias=True, skipFiniteCheck=True))
-            self.box.addItem(self.items[-1], ignoreBounds=True)
-        for place, item in enumerate(self.items):
-            item.setVisible(place < len(curves))
         has_stairs = self.level_gap > 0 and self.x_of(1) - self.x_of(0) >= _STAIR_WIDTH
-        for item, curve in zip(self.items, curves, strict=False):
+        self.lines = []
+        for curve in curves:
             y = np.fmax(np.fmin(curve.data.values, high + margin / 2), low - margin / 2)
-            is_stairs = has_stairs and curve.data.span == 1
-            x, y = (_stairs if is_stairs else _points)(curve.data.edges, y, *self.time_range)
-            item.setData(x, y, pen=self._pen(curve), antialias=True, skipFiniteCheck=True)
+            corners = _stairs if has_stairs and curve.data.span == 1 else _points
+            self.lines.append(corners(curve.data.edges, y.astype(float), *self.time_range))
 
     def series(self) -> Sequence[Curve]:
         return *self.curves, *self.marks
@@ -207,6 +176,18 @@ class CurveLane(AxisLane):
             painter.setPen(QPen(QColor(color), 1, Qt.PenStyle.DashLine))
             y = self.y_of(value)
             painter.drawLine(int(self.area.left()), y, int(self.area.right()), y)
+        self._draw_curves(painter)
+
+    def _draw_curves(self, painter: QPainter) -> None:
+        (low, high), (start, stop), plot = self.value_range, self.time_range, self.value_area()
+        across, up = plot.width() / (stop - start), plot.height() / (high - low)
+        left, bottom = plot.left() - start * across, plot.bottom() + 0.5 + low * up
+        painter.save()
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for curve, (times, values) in zip(self.curves, self.lines, strict=True):
+            if len(times):
+                _draw_line(painter, self._pen(curve), left + times * across, bottom - values * up)
+        painter.restore()
 
     def _guides_in_sight(self) -> list[Guide]:
         low, high = self.value_range
@@ -232,18 +213,12 @@ class CurveLane(AxisLane):
         return self.curves
 
     def _pen(self, curve: Curve) -> QPen:
-        color, ground, width = QColor(curve.color), QColor(self.look.colors.surface), 1.0
-        if curve.is_faint:
-            color = _paled(color, ground, _FAINT)
-        if len(curve.data.values) <= _WIDE_UP_TO:
-            width = (4 if curve.is_backdrop else 1.5) * self.density * self.look.colors.font_scale
-            color = _paled(color, ground, _PALE) if curve.is_backdrop else color
-        pen: QPen = pg.mkPen(color, width=width)
-        if curve.is_dashed and len(curve.data.values) <= _WIDE_UP_TO:
-            pen.setDashPattern([3, 2])
-        if not curve.is_backdrop:
-            pen.setCapStyle(Qt.PenCapStyle.FlatCap)  # overlapping ends would look like beads
-        return pen
+        colors, strength = self.look.colors, _FAINT if curve.is_faint else 1.0
+        if len(curve.data.values) > _WIDE_UP_TO:
+            return _make_pen(curve.color, colors.surface, strength, 1.0, False)
+        width = (4 if curve.is_backdrop else 1.5) * self.density * colors.font_scale
+        strength = _PALE if curve.is_backdrop else strength
+        return _make_pen(curve.color, colors.surface, strength, width, curve.is_dashed)
 
 
 class BarLane(AxisLane):
@@ -279,6 +254,7 @@ class BarLane(AxisLane):
             self.draw_picture(painter, self.pixels, self.curves[0].data, len(self.pixels))
         floor = QRectF(self.area.left(), len(self.pixels), self.area.width(), 1)
         painter.fillRect(floor, self.look.colors.grid)
+        self.draw_ticks(painter)
 
     def draw_key(self, painter: QPainter, area: QRectF) -> None:
         entries = [(curve.name, curve.color) for curve in self.curves]
@@ -318,6 +294,30 @@ def _points(edges: Array, values: Array, start: float, stop: float) -> tuple[Arr
     middles = (edges[:-1] + edges[1:]) / 2
     x = np.concatenate([[start], middles[(middles > start) & (middles < stop)], [stop]])
     return x, np.interp(x, middles, values)
+
+
+@lru_cache(maxsize=256)
+def _make_pen(color: str, ground: str, strength: float, width: float, is_dashed: bool) -> QPen:
+    pen = QPen(_paled(QColor(color), QColor(ground), strength), width)
+    pen.setCosmetic(True)
+    if is_dashed:
+        pen.setDashPattern([3, 2])
+    if strength == 1:
+        pen.setCapStyle(Qt.PenCapStyle.FlatCap)  # overlapping ends would look like beads
+    return pen
+
+
+def _draw_line(painter: QPainter, pen: QPen, x: Array, y: Array) -> None:
+    """On screen, a wide line is drawn ten times sooner as separate segments than whole."""
+    painter.setPen(pen)
+    is_raster = painter.paintEngine().type() == QPaintEngine.Type.Raster
+    if is_raster and pen.widthF() > 1 and pen.style() == Qt.PenStyle.SolidLine:
+        segments = pg.Qt.internals.PrimitiveArray(QLineF, 4)
+        segments.resize(len(x) - 1)
+        segments.ndarray()[:] = np.stack([x[:-1], y[:-1], x[1:], y[1:]], axis=1)
+        painter.drawLines(*segments.drawargs())
+    else:
+        painter.drawPolyline(pg.functions.arrayToQPolygonF(x, y))
 
 
 def _guide_entries(guides: Sequence[Guide]) -> dict[str, str]:

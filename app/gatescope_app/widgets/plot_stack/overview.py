@@ -34,7 +34,7 @@ class Overview:
         look.text(
             painter, QRectF(0, area.top(), area.left() - 7, area.height()), "whole run", "", RIGHT
         )
-        share = f"{round(stop - start):,} in sight"
+        share = f"{round(stop - start):,} steps"
         look.text(painter, QRectF(area.right() + 8, area.top(), look.key - 8, area.height()), share)
         painter.fillRect(area, colors.window)
         painter.fillRect(self.in_sight(), colors.selection)

@@ -3,16 +3,14 @@
 import math
 from collections.abc import Sequence
 
-import pyqtgraph as pg
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QPainter
+from PySide6.QtWidgets import QGraphicsWidget, QStyleOptionGraphicsItem, QWidget
 
 from gatescope.util.axis import round_step
 from gatescope.util.text import visible
 from gatescope_app.widgets.plot_style import CENTER, Style
 
-#: How far, in pixels, a label at either end may reach past the axis.
-_MARGIN = 50
 _TIME_UNITS = {"d": 86400, "h": 3600, "min": 60}
 
 
@@ -24,24 +22,18 @@ def time_text(step: int, step_seconds: float) -> str:
     return f"{digits} {unit}"
 
 
-class TimeAxis(pg.AxisItem):  # type: ignore[misc]
+class TimeAxis(QGraphicsWidget):
     """The axis below the lanes. Step k fills k to k + 1, and its tick stands in the middle."""
 
     def __init__(self) -> None:
-        super().__init__("bottom")
+        super().__init__()
         self.labelled = range(0)  # the steps that have a tick
         self.tokens: Sequence[str] = ()  # one for each step, if the input is text
         self.step_seconds: float | None = None  # if the input has a rate
-        self._shown: object = None
+        self._range = (0.0, 1.0)
 
     def restyle(self, look: Style) -> None:
         self._look = look
-        self.setPen(look.colors.border)
-        self.setTickPen(look.colors.muted)
-        self.setTextPen(look.colors.muted)
-        self.setStyle(
-            tickFont=look.small_font, tickLength=4, tickTextOffset=2, hideOverlappingLabels=_MARGIN
-        )
 
     @property
     def second_line(self) -> str:
@@ -70,14 +62,21 @@ class TimeAxis(pg.AxisItem):  # type: ignore[misc]
             look.text(painter, cell, self.name_of(step), look.colors.text, CENTER)
 
     def show_range(self, start: float, stop: float) -> None:
-        if self._shown == (start, stop, self.geometry(), self._look, self.step_seconds):
-            return
-        self._shown = (start, stop, self.geometry(), self._look, self.step_seconds)
+        self._range = start, stop
         time = time_text(int(stop), self.step_seconds) if self.step_seconds else ""
         label = max(map(self._look.width_of, (f"{int(stop):,}", time))) + 2.5 * self._look.line
         least = max((stop - start) * label / max(self.geometry().width(), 1), 1)
         gap = round(round_step(least))
         steps = range(math.ceil((start - 0.5) / gap) * gap, math.floor(stop - 0.5) + 1, gap)
         self.labelled = steps
-        self.setRange(start, stop)
-        self.setTicks([[(step + 0.5, f"{step:,}") for step in steps]])
+
+    def paint(
+        self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
+    ) -> None:
+        look, (start, stop) = self._look, self._range
+        pitch = self.geometry().width() / (stop - start)
+        for step in self.labelled:
+            x = int((step + 0.5 - start) * pitch)
+            painter.fillRect(QRectF(x, 0, 1, 4), look.colors.muted)
+            label = QRectF(x - look.key, 5, 2 * look.key, look.line + 2)
+            look.text(painter, label, f"{step:,}", align=CENTER)

@@ -76,6 +76,9 @@ def test_the_overview_and_the_cursors_flag_lead_back(view):
     QTest.mouseClick(stack.viewport(), LEFT, pos=stack.overlay().flag(15).center().toPoint())
     assert controller.time_range == pytest.approx((5.5, 25.5))
     assert controller.cursor == 15
+    controller.set_time_range(0, 100 - 1e-9)
+    stack.settle()
+    assert stack.overview.area.isEmpty()
 
 
 def test_the_cursor_is_grabbed_from_beside_its_line(view):

@@ -31,8 +31,7 @@ def test_gates_plots_the_traces(window, recipe):
         for name in view.signals():
             expected = ours * subject.real(name)[0] + theirs * reference.real(name)[0]
             assert np.array_equal(lane(view, name.replace("_", " ")).picture.values, expected)
-    for item, trace in zip(lane(view, "unit 2").items, (reference, subject), strict=True):
-        x, y = item.getData()
+    for (x, y), trace in zip(lane(view, "unit 2").lines, (reference, subject), strict=True):
         assert np.array_equal([x[::2], x[1::2]], [np.arange(30), np.arange(1, 31)])  # stairs
         np.testing.assert_allclose(y[::2], trace.real("output")[0, :, 2])
     error = np.abs(subject.real("output") - reference.real("output"))[0].max(axis=1)

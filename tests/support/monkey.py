@@ -23,6 +23,7 @@ from PySide6.QtWidgets import (
     QToolButton,
     QWidget,
 )
+from shiboken6 import isValid
 
 from gatescope.api.jobs import examine
 from gatescope.api.samples import samples
@@ -263,6 +264,8 @@ class Monkey:
             self._note(slider.value())
             if self._random.random() < 0.2:
                 self._let_workers_on()
+            if not isValid(slider):  # another model has opened meanwhile
+                return
         slider.setSliderDown(False)
 
     def _choose_file(self, dialog):

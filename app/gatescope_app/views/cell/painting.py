@@ -207,12 +207,14 @@ class SchematicPainter:
             formula(node.text, bold=True).draw(painter, box, size, color, align)
 
     def _numbers(self, node: Symbol, value: EdgeValue) -> None:
-        """The number format gives way to the name of whatever cut the value."""
+        """The number format gives way to the name of whatever cut or forced the value."""
         painter, sizes, colors = self._painter, self._sizes, self._colors
         fields, word = _fields(node, sizes.is_full), readout.event_word(value)
         first, last = (LEFT, RIGHT) if sizes.is_full else (CENTER, CENTER)
         tag = plain(word, bold=True) if word else plain(readout.short_format(value))
         color = self._cut_color(node.signal) if word else colors.muted
+        if self._snapshot.is_forced(node.key):
+            tag, color = plain("forced", bold=True), colors.warning
         tag.draw(painter, fields.tag, sizes.small_type_size, color, last)
         if node.key == "input":
             count, box = self._snapshot.cell.inputs, fields.reference.united(fields.subject)

@@ -8,6 +8,7 @@ from PySide6.QtCore import Qt
 from gatescope.api.sources import LayerSpec, Sources
 from gatescope.edits.settings import Settings
 from gatescope_app.shell import export
+from gatescope_app.views.cell.canvas import Canvas
 from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack.time_axis import time_text
 from tests.support.plots import lane, point, shown, traces
@@ -106,6 +107,8 @@ def test_a_forced_gate_is_marked_and_a_key_that_cannot_act_says_why(window):
     press(window, Key.Key_O)
     assert lane(shown(window, "gates"), "forget gate").forced == {3: 1.0}
     assert lane(shown(window, "traces"), "forget gate").notes(0)[0].text == "forced to 1"
+    snapshot = window.dock_view("cell").findChild(Canvas).snapshot
+    assert (snapshot.is_forced("forget_gate"), snapshot.is_forced("input_gate")) == (True, False)
 
 
 def test_a_dated_table_names_the_features_and_the_times(window, tmp_path):

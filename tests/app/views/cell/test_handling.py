@@ -134,7 +134,8 @@ def test_options_rewire_it_and_a_clip_turns_it_red(window, controller):
 def test_a_click_plots_and_the_pointer_reads_out(window, controller, qtbot):
     canvas, inspector = docked(window, "cell").figure, docked(window, "arithmetic")
     controller.show_view("error")
-    with qtbot.waitSignal(controller.readout_changed) as said:
+    # An earlier test may have left the pointer over a plot, and leaving that clears the readout.
+    with qtbot.waitSignal(controller.readout_changed, check_params_cb=bool) as said:
         QTest.mouseMove(window.windowHandle(), canvas.mapTo(window, place_of(canvas, "candidate")))
     assert said.args[0].startswith("candidate: ")
     assert "Q0.15" in said.args[0]

@@ -109,8 +109,8 @@ class OutlineCanvas(QWidget):
         for node, (_, tip) in self.captions.items():
             if self._placement.boxes[node].contains(point):
                 return tip
-        bus = self._placement.bus
-        if self._outline and bus and abs(point.x() - bus[0].x()) < 2 * SPACE:
+        stems = self._placement.stems
+        if self._outline and stems and abs(point.x() - stems[0][0].x()) < 2 * SPACE:
             names = (loop.name for loop in self._outline.loops)
             return "\n".join(("One call hands these on to the next:", *names))
         return ""
@@ -141,14 +141,14 @@ class OutlineCanvas(QWidget):
 
     def _draw_feedback(self, painter: QPainter) -> None:
         placement, color = self._placement, theme.current().signal_color("output")
-        if not placement.bus:
+        if not placement.stems:
             return
-        for route in (placement.bus, *placement.departures):
+        for route in (*placement.stems, *placement.departures):
             _draw_route(painter, route, color, is_dashed=True)
         for route in placement.returns:
             _draw_route(painter, route, color, is_dashed=True, has_arrow=True)
         painter.save()
-        painter.translate(QLineF(*placement.bus).center())
+        painter.translate(QLineF(placement.stems[0][0], placement.stems[-1][1]).center())
         painter.rotate(90)
         painter.setFont(theme.font(0.92))
         painter.setPen(QColor(color))

@@ -60,7 +60,10 @@ class LayerCard:
     @property
     def problem(self) -> str:
         found = self.finding
-        return " · ".join(filter(None, (heading_of(found), cost_of(found)))) if found else ""
+        if found is None:
+            return ""
+        heading = "Note: " * (found.severity == "info") + heading_of(found)
+        return " · ".join(filter(None, (heading, cost_of(found))))
 
     @property
     def is_ruined(self) -> bool:

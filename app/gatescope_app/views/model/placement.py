@@ -20,8 +20,8 @@ class Placement:
     boxes: dict[OutlineNode, QRectF]
     edges: list[Route]  # from one row to the next
     shortcuts: list[Route]  # past other rows
-    #: The feedback's one upright line, its branches out of nodes, and those into nodes.
-    bus: Route
+    #: The feedback's upright lines from the top, its branches out of nodes, and those into nodes.
+    stems: list[Route]
     departures: list[Route]
     returns: list[Route]
 
@@ -114,12 +114,20 @@ def _feedback(
     rows: Sequence[Sequence[OutlineNode]],
     boxes: Mapping[OutlineNode, QRectF],
     scale: float,
-) -> tuple[Route, list[Route], list[Route]]:
+) -> tuple[list[Route], list[Route], list[Route]]:
     x, last = max(box.right() for box in boxes.values()) + 14 * scale, {row[-1] for row in rows}
     sources = sorted({node for loop in outline.loops for node in loop.sources})
     targets = sorted({node for loop in outline.loops for node in loop.targets})
-    departures = [_sideways(boxes[node], x, node in last, leaves=True) for node in sources]
-    returns = [_sideways(boxes[node], x, node in last, leaves=False)[::-1] for node in targets]
-    heights = [route[-1].y() for route in departures] + [route[0].y() for route in returns]
-    bus = [QPointF(x, min(heights)), QPointF(x, max(heights))] if heights else []
-    return bus, departures, returns
+    outs = {node: _sideways(boxes[node], x, node in last, leaves=True) for node in sources}
+    ins = {node: _sideways(boxes[node], x, node in last, leaves=False) for node in targets}
+    heights = (
+        sorted([outs[n][-1].y() for n in loop.sources] + [ins[n][-1].y() for n in loop.targets])
+        for loop in outline.loops
+    )
+    stems: list[Route] = []
+    for ys in sorted(heights):  # loops share a line only where they overlap
+        if stems and ys[0] <= stems[-1][1].y():
+            stems[-1][1].setY(max(stems[-1][1].y(), ys[-1]))
+        else:
+            stems.append([QPointF(x, ys[0]), QPointF(x, ys[-1])])
+    return stems, list(outs.values()), [route[::-1] for route in ins.values()]

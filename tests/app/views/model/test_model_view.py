@@ -6,7 +6,9 @@ from PySide6.QtCore import QSizeF, Qt
 from PySide6.QtTest import QTest
 
 import gatescope
+from gatescope.graph.chain import Chain, in_order
 from gatescope.graph.outline import outline_of
+from gatescope.layers.build import build_layer
 from gatescope_app.shell import export
 from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.views.model.placement import least_height, place
@@ -60,6 +62,13 @@ def test_it_works_by_keyboard_follows_edits_and_saves(window, view):
     view.canvas.setFocus()
     press(window, Qt.Key.Key_Return)
     assert window.tabs.current == "gates"
+
+
+def test_layers_that_keep_their_own_state_share_no_feedback_line():
+    graph = Chain(in_order([build_layer("lstm", 3, 4), build_layer("gru", 4, 4)]))
+    placement = place(outline_of(graph, carry=True), QSizeF(800, 600), 1.0)
+    (_, first_end), (second_start, _) = placement.stems
+    assert first_end.y() < second_start.y()
 
 
 @pytest.mark.parametrize("width", [320, 800])

@@ -30,7 +30,7 @@ from gatescope.api.samples import samples
 from gatescope.api.sources import LayerSpec, Sources
 from gatescope.data import Signal
 from gatescope_app.controllers import output_scores
-from gatescope_app.views.repair.writing_dialog import Destination
+from gatescope_app.views.repair.writing_dialog import OutputFileField
 from gatescope_app.views.settings.fields import OPTIONS
 from gatescope_app.views.settings.rows import ChoiceRow
 from tests.support.freshness import assert_fresh
@@ -182,7 +182,7 @@ class Monkey:
     def answer_dialog(self):
         dialog = self._dialog()
         self._note(dialog.windowTitle())
-        for destination in dialog.findChildren(Destination):  # never outside the test's folder
+        for destination in dialog.findChildren(OutputFileField):  # never outside the test's folder
             name = f"written {next(self._names)}"
             destination.entry.setText(str(self._folder / name))
         if self._random.random() < 0.2:

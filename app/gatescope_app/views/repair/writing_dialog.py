@@ -33,7 +33,7 @@ _ROLES: dict[Tone, Role] = {
 }
 
 
-class Destination(QWidget):
+class OutputFileField(QWidget):
     """A file's path, to type or to browse for. It follows suggestions until the user names one."""
 
     def __init__(self, model: Model) -> None:
@@ -85,7 +85,7 @@ class WritingDialog(Dialog):
     def __init__(self, parent: QWidget, title: str, sentence: str, model: Model) -> None:
         super().__init__(parent, title, sentence, "Write")
         self.written: JobResult | None = None
-        self.destination, self.choices = Destination(model), column()
+        self.destination, self.choices = OutputFileField(model), column()
         self._source, self._room, self._page = model.path, parent.size() * 0.9, QWidget()
         self._page.setLayout(self.choices)
         self.content.addWidget(self._page)

@@ -64,7 +64,8 @@ class OutputFileField(QWidget):
         if own:
             self.choose(own.with_suffix(suffix))
         else:
-            self.entry.setText(str(self._suggested))
+            folder = Path("~") if self._folder == Path.home() else self._folder
+            self.entry.setText(str(folder / self._suggested.name))
 
     def choose(self, path: Path) -> None:
         self.entry.setText(str(path))

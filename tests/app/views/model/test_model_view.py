@@ -53,9 +53,10 @@ def test_errors_need_no_diagnosis_and_equal_it_and_its_findings_follow(window, v
 
 
 def test_it_works_by_keyboard_follows_edits_and_saves(window, view):
+    unit = window.controller.selection.unit
     view.canvas.setFocus()
     press(window, Qt.Key.Key_Down)
-    assert (window.controller.selection.layer, window.controller.selection.unit) == (1, 0)
+    assert (window.controller.selection.layer, window.controller.selection.unit) == (1, unit)
     assert b"layer2" in export.render_svg(view)
     window.controller.undo()
     assert_fresh(window, ["model"])

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from PySide6.QtCore import QObject, Signal
 
 from gatescope.layers import Array
-from gatescope_app.models.workspace import Arrangement, Marker
+from gatescope_app.models.workspace import LaneArrangement, Marker
 
 MIN_VISIBLE_STEPS = 4
 
@@ -29,7 +29,7 @@ class Timeline(QObject):
         self.markers: tuple[Marker, ...] = ()  # of every sequence, in order
         #: The layer and number of each unit whose curves stay beside the selected unit's.
         self.kept_units: tuple[tuple[int, int], ...] = ()
-        self.arrangements: Mapping[str, Arrangement] = {}  # by view
+        self.arrangements: Mapping[str, LaneArrangement] = {}  # by view
 
     @property
     def is_zoomed(self) -> bool:
@@ -101,7 +101,7 @@ class Timeline(QObject):
         self.kept_units = tuple(units)
         self.markup_changed.emit()
 
-    def set_arrangements(self, arrangements: Mapping[str, Arrangement]) -> None:
+    def set_arrangements(self, arrangements: Mapping[str, LaneArrangement]) -> None:
         self.arrangements = arrangements
         self.markup_changed.emit()
 

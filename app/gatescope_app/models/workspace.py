@@ -9,7 +9,15 @@ from msgspec.structs import replace
 from gatescope.api.sources import Setup
 from gatescope.edits.settings import Settings
 
-__all__ = ["Arrangement", "Marker", "PinnedRun", "Selection", "Viewpoint", "Workspace", "replace"]
+__all__ = [
+    "LaneArrangement",
+    "Marker",
+    "PinnedRun",
+    "Selection",
+    "Viewpoint",
+    "Workspace",
+    "replace",
+]
 
 _Index = Annotated[int, Meta(ge=0)]
 _Time = Annotated[float, Meta(ge=0, le=1e15)]
@@ -36,7 +44,7 @@ class Marker(Struct, frozen=True, order=True):
     name: str
 
 
-class Arrangement(Struct, frozen=True, omit_defaults=True):
+class LaneArrangement(Struct, frozen=True, omit_defaults=True):
     """What the user has done to one view's lanes, by their names. Other lanes are as they come."""
 
     order: tuple[str, ...] = ()
@@ -68,7 +76,7 @@ class Viewpoint(Struct, frozen=True, omit_defaults=True):
     zoom: tuple[_Time, _Time] | None = None
     markers: tuple[Marker, ...] = ()
     kept_units: tuple[tuple[_Index, _Index], ...] = ()
-    arrangements: dict[str, Arrangement] = field(default_factory=dict)
+    arrangements: dict[str, LaneArrangement] = field(default_factory=dict)
     pin: PinnedRun | None = None
 
 

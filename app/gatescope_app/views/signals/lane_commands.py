@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QMenu
 
-from gatescope_app.models.workspace import Arrangement
+from gatescope_app.models.workspace import LaneArrangement
 
 if TYPE_CHECKING:
     from gatescope_app.widgets.plot_stack import Lane, PlotStack
@@ -67,7 +67,7 @@ def add_switches(menu: QMenu, stack: "PlotStack") -> None:
         action.setEnabled(stack.lanes != [lane])
         action.triggered.connect(lambda is_shown, name=name: show(name, is_shown))
     menu.addSeparator()
-    is_changed = stack.arrangement != Arrangement() or stack.enlarged is not None
+    is_changed = stack.arrangement != LaneArrangement() or stack.enlarged is not None
     menu.addAction("Reset Lanes", stack.reset_lanes).setEnabled(is_changed)
 
 

@@ -29,7 +29,7 @@ class UnitCurves(CurveLane):
     def __init__(self, state: PlotState, weight: float) -> None:
         super().__init__("unit", weight)
         self.state = state
-        self._sources: dict[str, tuple[Recording, Quantity, int]] = {}  # of each curve
+        self._sources: dict[str, tuple[Quantity, int]] = {}  # each curve's side and unit
         self._captions: list[Note] = []
 
     @property
@@ -75,8 +75,8 @@ class UnitCurves(CurveLane):
         """The values stand in the legend's order."""
         signal, notes = self.plotted[0], list(self._captions)
         for curve in self.listed():
-            recording, quantity, unit = self._sources[curve.name]
-            if reading := recording.reading(signal, step, unit):
+            (quantity, unit), recording = self._sources[curve.name], self._run_of(curve.name)
+            if recording and (reading := recording.reading(signal, step, unit)):
                 value = reading.reference if quantity == "reference" else reading.variant
                 notes.append(Note(number(value), curve.color, short_name(curve.name)))
         span = self.curves[0].data.span if self.curves else 1
@@ -88,20 +88,27 @@ class UnitCurves(CurveLane):
         if reading is None:
             return super().readout(step, y)
         values = [reading_text(reading, state.subject_name, "reference")]
-        for name, (recording, quantity, of) in self._sources.items():
+        for name, (quantity, of) in self._sources.items():
+            recording = self._run_of(name)
             is_told = recording is state.preview.recording and of == unit
-            if not is_told and (other := recording.reading(signal, step, of)):
+            if recording and not is_told and (other := recording.reading(signal, step, of)):
                 value = other.reference if quantity == "reference" else other.variant
                 values.append(f"{name} {number(value, 4)}")
         where = f"{signal_title(signal)}, {unit_name(signal)} {unit}, step {step:,}"
         return f"{where}: {', '.join(values)}"
+
+    def _run_of(self, curve: str) -> Recording | None:
+        """Looked up each time, since a lane out of sight must not keep an old run in memory."""
+        if curve == "unedited":
+            return self.state.unedited()
+        return self.state.pinned() if curve == "run A" else self.state.preview.recording
 
     def _curves(self, window: Window) -> list[Curve]:
         state, colors, (signal, unit) = self.state, self.look.colors, self.plotted
         ours = state.preview.recording
 
         def curve(name: str, color: str, of: Recording, quantity: Quantity, unit: int) -> Curve:
-            self._sources[name] = of, quantity, unit
+            self._sources[name] = quantity, unit
             data = of.summary(window).curve(signal, quantity, window, unit)
             return Curve(name, color, data, name == "reference", name == "run A", unit=unit)
 
@@ -147,7 +154,8 @@ class UnitCurves(CurveLane):
         if not is_fitted and curves[-1].data.span == 1:
             ends = [
                 end[unit : unit + 1]
-                for recording, quantity, unit in self._sources.values()
+                for name, (quantity, unit) in self._sources.items()
+                if (recording := self._run_of(name))
                 for end in recording.extremes(signal, quantity == "reference")
             ]
         if signal.endswith("_gate") and not is_fitted:

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QFrame, QGraphicsScene, QGraphicsView
 
 from gatescope.recording import Pooled, Window
 from gatescope_app.models.timeline import Timeline
-from gatescope_app.models.workspace import Arrangement, replace
+from gatescope_app.models.workspace import LaneArrangement, replace
 from gatescope_app.widgets.plot_stack.lane import Lane, PlottedValue
 from gatescope_app.widgets.plot_stack.overlay import (
     Overlay,
@@ -78,8 +78,8 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         self.restyle()
 
     @property
-    def arrangement(self) -> Arrangement:
-        return self.timeline.arrangements.get(self._name, Arrangement())
+    def arrangement(self) -> LaneArrangement:
+        return self.timeline.arrangements.get(self._name, LaneArrangement())
 
     def arrange(self) -> None:
         names = self.arrangement.shown(list(self.all_lanes))

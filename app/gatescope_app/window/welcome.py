@@ -117,7 +117,9 @@ def introduction(session: Session, settings: Settings, sample: SampleModel | Non
     if sample is not None and sample.key == BROKEN_SAMPLE:
         return f"{what} {_HOW_TO_REPAIR}"
     source = "generated input" if data.generated else data.name
-    how = "as it is" if settings.precision == "shipped" else f"as if it were {settings.precision}"
+    how = "with edits" if settings.edits else "as it is"
+    if settings.precision != "shipped":
+        how = f"as if it were {settings.precision}"
     count = counted(session.experiment.sequences, "sequence")
     return f"{what} It runs here {how}, on {count} of {source}."
 

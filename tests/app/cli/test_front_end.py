@@ -109,6 +109,6 @@ def test_each_input_takes_a_file_by_name_or_in_order(tmp_path):
 def test_the_help_starts_with_five_options(monkeypatch):
     monkeypatch.setenv("COLUMNS", "300")
     text = run_cli("diagnose", "--help").stdout
-    first = text.partition("Start with these")[2].partition("Other input")[0]
+    first = text.partition("Start with these")[2].partition("The task")[0]
     flags = [line.split()[1] for line in first.splitlines() if line[1:].lstrip().startswith("--")]
     assert flags == ["--input", "--labels", "--reference", "--precision", "--runtime"]

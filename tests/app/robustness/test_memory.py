@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QApplication
 from gatescope.api.samples import samples
 from gatescope.host import loaded
 from gatescope.util import child
+from gatescope_app.views.cell.typeset import formula, plain
 from tests.support.samples import small_copy
 from tests.support.window import diagnose_only_when_asked
 
@@ -15,6 +16,8 @@ from tests.support.window import diagnose_only_when_asked
 def census(window):
     """The program's live Python objects by class, and the window's Qt objects."""
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    for typeset in (plain, formula):  # bounded caches, which each new number fills further
+        typeset.cache_clear()
     gc.collect()
     kinds = Counter(map(type, gc.get_objects()))
     ours = (kind for kind in kinds if str(kind.__module__).startswith(("gatescope", "pyqtgraph")))

@@ -20,6 +20,7 @@ GROUPS = {
     "Signals": "What does this layer do, step by step?",
     "Quantization": "What do the number formats do to this layer?",
     "Causes": "Why does the output differ, and on which data?",
+    "Learning": "What has this layer learned?",
 }
 #: By each view's name, in the order of the tabs.
 VIEW_PLACES = {
@@ -33,6 +34,8 @@ VIEW_PLACES = {
     "weights": ViewPlace("Quantization", "Ctrl+5", "What does rounding do to the weights?"),
     "causes": ViewPlace("Causes", "Ctrl+7", "Which source of error costs most?"),
     "sequences": ViewPlace("Causes", "Ctrl+6", "Which sequences suffer most?"),
+    "memory": ViewPlace("Learning", "Ctrl+B", "What does this output remember?"),
+    "units": ViewPlace("Learning", "Ctrl+U", "Which unit does what?"),
 }
 
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from numbers import Integral
 from typing import Literal, get_args
 
 import numpy as np
@@ -17,6 +18,7 @@ from gatescope.layers.trace import Feed, Trace
 from gatescope.layers.validation import validate
 from gatescope.quantize.calibration import Calibration, CalibrationData
 from gatescope.runtimes.layer_runner import LayerRunner, check_feed
+from gatescope.util.progress import silent
 
 
 class _NoDataYetError(Exception):
@@ -79,6 +81,34 @@ class Runner:
             )
         return self.run(np.expand_dims(x, -2), state=state)
 
+    def gradient(
+        self, x: ArrayLike, step: int, unit: int, state: Sequence[State] | None = None
+    ) -> Array:
+        """d output[step, unit] / d x, in real values, as float64 shaped like x.
+
+        x is [batch, time, feature], where each row gets the gradient of its own output, or
+        [time, feature]. `step` and `unit` index `run(x)["output"]`. Rounding passes the gradient
+        straight through; a clip, a clamp or a forced value stops it.
+        """
+        from gatescope.gradients.backward import Backpropagation, Seed  # these import Numba
+        from gatescope.recording import Track
+
+        given = _as_array(x)
+        rows = given[None] if given.ndim == 2 else given
+        _, runner = self._ready or self._resolve(rows)
+        feed = Feed(
+            self._input(rows, runner.plans[0].input_format), tuple(state) if state else None
+        )
+        check_feed(runner.layer, feed)
+        place = _index("step", step, feed.steps), _index("unit", unit, runner.layer.outputs)
+        track = Track(runner, lambda: [feed])
+        for _ in track.blocks(silent):
+            pass
+        gradient = np.zeros(rows.shape)
+        for leg in Backpropagation(track).follow(Seed.of_unit(runner.layer, *place)):
+            gradient[:, leg.steps] = leg.by_input
+        return gradient.reshape(given.shape)
+
     def _input(self, x: ArrayLike, own: Quantization | None = None) -> Tensor:
         """A float layer that was quantized here takes codes only in their `own` dtype."""
         data, shipped = _as_array(x), self._shipped.cells[0].formats
@@ -113,6 +143,13 @@ def _as_array(x: ArrayLike) -> Array:
         place = np.argwhere(~np.isfinite(data))[0].tolist()
         raise DataError(f"the input holds NaN or infinity at {place}")
     return data
+
+
+def _index(name: str, index: int, count: int) -> int:
+    """A negative one counts from the end."""
+    if isinstance(index, bool) or not isinstance(index, Integral) or not -count <= index < count:
+        raise DataError(f"{name} must be a whole number from {-count} to {count - 1}; not {index}")
+    return int(index) % count
 
 
 def _as_codes(data: Array, quantization: Quantization) -> Array:

@@ -34,12 +34,19 @@ def _sigmoid(x: Array) -> Array:
     return result
 
 
+def _sigmoid_slope(x: Array) -> Array:
+    """It keeps its digits far out on the flat parts, where σ (1 - σ) would round to zero."""
+    small = np.exp(-np.abs(x))
+    slope: Array = small / (1 + small) ** 2
+    return slope
+
+
 _Formula = Callable[[Array, float, float], Array]
 #: Each function of (x, alpha, beta), and its derivative by x.
 _FORMULAS: dict[Function, tuple[_Formula, _Formula]] = {
     Function.IDENTITY: (lambda x, a, b: x, lambda x, a, b: np.ones_like(x)),
-    Function.SIGMOID: (lambda x, a, b: _sigmoid(x), lambda x, a, b: _sigmoid(x) * _sigmoid(-x)),
-    Function.TANH: (lambda x, a, b: np.tanh(x), lambda x, a, b: 1 - np.tanh(x) ** 2),
+    Function.SIGMOID: (lambda x, a, b: _sigmoid(x), lambda x, a, b: _sigmoid_slope(x)),
+    Function.TANH: (lambda x, a, b: np.tanh(x), lambda x, a, b: 4 * _sigmoid_slope(2 * x)),
     Function.RELU: (lambda x, a, b: np.maximum(x, 0), lambda x, a, b: x > 0),
     Function.CLAMP: (lambda x, a, b: np.clip(x, a, b), lambda x, a, b: (a < x) & (x < b)),
     Function.HARD_SIGMOID: (
@@ -55,7 +62,7 @@ _FORMULAS: dict[Function, tuple[_Formula, _Formula]] = {
     Function.THRESHOLDED_RELU: (lambda x, a, b: np.where(x > a, x, 0), lambda x, a, b: x > a),
     Function.SCALED_TANH: (
         lambda x, a, b: a * np.tanh(b * x),
-        lambda x, a, b: a * b * (1 - np.tanh(b * x) ** 2),
+        lambda x, a, b: 4 * a * b * _sigmoid_slope(2 * b * x),
     ),
     Function.ELU: (
         lambda x, a, b: np.where(x < 0, a * np.expm1(np.minimum(x, 0)), x),

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib import import_module
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from gatescope.graph.structure import ABSENT, LIST, Graph, Operator
 from gatescope.host.execution import Execution
 from gatescope.layers import Array
 from gatescope.lowering.sketch import Sketch, TensorView
-from gatescope.lowering.vocabulary import Vocabulary
+from gatescope.lowering.vocabulary import Vocabulary, vocabulary_of
 from gatescope.runtimes.layer_runner import LayerRunner
 
 _MOST_MOVED = 2**24  # ids travel as float32
@@ -37,9 +36,7 @@ class FloatSource:
 
     @property
     def vocabulary(self) -> Vocabulary:
-        dialect = "tflite" if self.format == "tflite" else "onnx"
-        found: Vocabulary = import_module(f"gatescope.lowering.from_{dialect}").VOCABULARY
-        return found
+        return vocabulary_of(self.format)
 
     @cached_property
     def cuts(self) -> list[Cut]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 from gatescope.graph.structure import Dialect, Operator
@@ -46,3 +47,9 @@ class Vocabulary:
         if name in self.selects:
             return not first_varies
         return name in self.moves and (first_varies or name not in self.entries)
+
+
+def vocabulary_of(format: str) -> Vocabulary:
+    dialect = "tflite" if format == "tflite" else "onnx"
+    found: Vocabulary = import_module(f"gatescope.lowering.from_{dialect}").VOCABULARY
+    return found

@@ -1,0 +1,1 @@
+"""What an output remembers: its gradient by every earlier input and state."""

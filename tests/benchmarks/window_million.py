@@ -66,7 +66,7 @@ def million(window):
     controller.show_view("error")
     report_memory(controller, "with the Error view too")
     controller.show_view("gates")
-    controller.pin(controller.preview)
+    controller.pins.add(controller.preview)
     controller.edit({"layer0.input_scale": 0.02})
     report_memory(controller, "with a pinned run and an edit")
     time_cancelling(controller)

@@ -27,7 +27,7 @@ class Gauge:
     def __init__(self, window, claim):
         self._window, self._claim = window, claim
         self._controller = controller = window.controller
-        self._preview = controller.pinned if claim.of == "pin" else controller.preview
+        self._preview = controller.pins.ready[0][1] if claim.of == "pin" else controller.preview
         self._recording = self._preview.recording
         self._signal = claim.signal or controller.selection.signal
         self._unit = controller.selection.unit if claim.unit is None else claim.unit

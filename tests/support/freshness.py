@@ -23,9 +23,6 @@ from PySide6.QtWidgets import (
 )
 
 from gatescope.run.experiment import Experiment
-from gatescope.util.progress import silent
-from gatescope_app.models.preview import run_preview
-from gatescope_app.models.workspace import Selection
 from gatescope_app.views.cell.canvas import Canvas
 from gatescope_app.views.cell.curve import CurveStrip
 from gatescope_app.views.cell.stage_list import ListHead
@@ -274,9 +271,8 @@ def _open_like(old, new):
     new.wait_until_idle()
     if new.preview is None:
         return
-    if pinned := old.pinned:
-        place = Selection(*pinned.place)
-        new.pin(run_preview(new.session, pinned.settings, place, None, silent, lambda _: None))
+    new.pin_runs([pin.run for pin in old.pins])
+    new.wait_until_idle()
     PlotState.of(new).set(**asdict(PlotState.of(old).options))
     new.set_markers(old.markers)
     new.keep_units(old.kept_units)

@@ -78,6 +78,7 @@ class Monkey:
             self.undo_or_redo: 6,
             self.open_model: 3,
             self.open_layer: 1,
+            self.pin_and_open: 1.5,
             self.play: 2,
             self.cancel: 3,
             self.tune: 0.5,
@@ -154,6 +155,13 @@ class Monkey:
         paths = self._pick(self._models)
         self._note(paths[0].name)
         self.window.files.open_paths(paths)
+
+    def pin_and_open(self):
+        """A model alone, which takes over the input if that fits."""
+        self._trigger("Pin Run as A")
+        model = self._pick(self._models)[0]
+        self._note(model.name)
+        self.window.files.open_paths([model])
 
     def open_layer(self):
         kind = self._pick(["lstm", "lstm", "gru", "rnn"])

@@ -1,7 +1,7 @@
 """The one place where the workspace changes. Views read it and send it requests."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -17,14 +17,16 @@ from gatescope.graph.model import Model
 from gatescope.run.experiment import opening_settings
 from gatescope.util.text import words
 from gatescope_app.controllers.async_value import AsyncValue
+from gatescope_app.controllers.pins import Pins
 from gatescope_app.controllers.scheduler import Scheduler
 from gatescope_app.controllers.tasks import Task, TaskQueue
 from gatescope_app.models.history import History
+from gatescope_app.models.pin import open_on_input
 from gatescope_app.models.preview import Preview, run_preview
 from gatescope_app.models.timeline import Timeline
 from gatescope_app.models.workspace import PinnedRun, Selection, Viewpoint, Workspace, replace
 
-_OPEN, _RUN, _PIN = "open", "run", "pin"
+_OPEN, _RUN = "open", "run"
 Failed = Callable[[GatescopeError], None]
 
 
@@ -40,7 +42,6 @@ class Controller(Timeline):
     settings_changed = Signal()
     selection_changed = Signal()
     preview_changed = Signal()  # it is new, has filled in further, or is gone
-    pinned_changed = Signal()
     examination_changed = Signal()
     edit_refused = Signal(str, str)  # the edit's key, and why
     failed = Signal(str)  # a message for the user; the workspace is as it was
@@ -53,7 +54,6 @@ class Controller(Timeline):
         #: The same object until the sources change. A job takes it `with_settings(self.settings)`.
         self.session: Session | None = None
         self.preview: Preview | None = None
-        self.pinned: Preview | None = None
         #: The diagnosis of the present session and settings, as far as it has come.
         self.examination: Examination | None = None
         #: What `go_to` last showed, which may be a port of the model and so no selectable signal.
@@ -63,9 +63,9 @@ class Controller(Timeline):
         #: Short work that follows the workspace, and long work that the user asks for.
         self.previews = TaskQueue(self.scheduler, self, "previews")
         self.jobs = TaskQueue(self.scheduler, self)
+        self.pins = Pins(self.previews)
         self._target: tuple[Selection, int | None] | None = None  # to select once it has run
         self._due_viewpoint: Viewpoint | None = None  # to turn to once its steps have run
-        self._due_pin: PinnedRun | None = None
         for queue in (self.previews, self.jobs):
             queue.failed.connect(self.report)
         self._run: AsyncValue[Preview] = AsyncValue(self.previews, _RUN, drag_interval=0)
@@ -87,17 +87,13 @@ class Controller(Timeline):
 
     @property
     def viewpoint(self) -> Viewpoint:
-        """A pinned run of a model that has since been reloaded cannot be made again."""
-        pinned, pin = self.pinned, self._due_pin
-        if pinned is not None and pinned.session is self.session:
-            pin = PinnedRun(pinned.settings, Selection(*pinned.place))
         zoom = self.time_range if self.is_zoomed else None
         return replace(
             self._due_viewpoint or Viewpoint(self.cursor, self.second_cursor, zoom),
             markers=self.markers,
             kept_units=self.kept_units,
             arrangements=dict(self.arrangements),
-            pin=pin,
+            pins=self.pins.to_save(self.workspace.sources),
         )
 
     @property
@@ -126,13 +122,23 @@ class Controller(Timeline):
         selection: Selection | None = None,
         viewpoint: Viewpoint | None = None,
         *,
+        keeps_pins: bool = False,
+        keeps_input: bool = False,
         then: Callable[[], object] | None = None,
         failed: Failed | None = None,
     ) -> None:
-        """Replace what is open, but only if the sources can be read and the edits fit them."""
+        """Replace what is open, but only if the sources can be read and the edits fit them.
+
+        Unless it `keeps_pins`, they become the viewpoint's. `keeps_input` puts the model on the
+        present input, and fails with a `DataError` unless it gets the same values from that.
+        """
+        present, sequence = self.session if keeps_input else None, self.selection.sequence
 
         def read(task: Task) -> tuple[Session, Settings]:
-            session = open_session(sources, None, task)
+            if present is None:
+                session = open_session(sources, None, task)
+            else:
+                session = open_on_input(sources, present, sequence, None, task)
             chosen = settings if isinstance(settings, Settings) else settings(session.model)
             return session, session.experiment.checked(chosen)
 
@@ -146,7 +152,8 @@ class Controller(Timeline):
                 self.set_markers(viewpoint.markers)
                 self.keep_units(viewpoint.kept_units)
                 self.set_arrangements(viewpoint.arrangements)
-                self.pin_run(viewpoint.pin)
+            if not keeps_pins:
+                self.pin_runs(viewpoint.pins if viewpoint else ())
             self.opened.emit()
             if then:
                 then()
@@ -244,29 +251,9 @@ class Controller(Timeline):
         self.selection_changed.emit()
         self.show_view(place.view)
 
-    def pin(self, preview: Preview | None) -> None:
-        """Keep a run to compare later ones with, or None to let it go."""
-        self.pin_run(None)
-        self.pinned = preview
-        self.pinned_changed.emit()
-
-    def pin_run(self, run: PinnedRun | None) -> None:
-        """Make a run and pin it. None only stops one that is being made."""
-        session, self._due_pin = self.session, run
-        if session is None or run is None:
-            self.previews.cancel(_PIN)
-            return
-
-        def work(task: Task) -> Preview:
-            settings = session.experiment.checked(run.settings)
-            selection = _within_session(run.selection, session)
-            return run_preview(session, settings, selection, None, task, lambda _: None)
-
-        def fail(error: GatescopeError) -> None:
-            self._due_pin = None
-            self.failed.emit(f"The pinned run cannot be made again. {error}")
-
-        self.previews.submit(_PIN, work, self.pin, failed=fail)
+    def pin_runs(self, runs: Sequence[PinnedRun]) -> None:
+        """Make these runs and pin them, in place of the present pins."""
+        self.pins.restore(runs, self.workspace.sources)
 
     def show_examination(self, examination: Examination | None) -> None:
         if examination is not self.examination:
@@ -335,7 +322,6 @@ class Controller(Timeline):
             self._clear_preview("")
             self._set_dragging(False)
             self.jobs.cancel()
-            self.pin(None)
         self.run()
         if is_new:
             self.session_changed.emit()
@@ -361,6 +347,7 @@ class Controller(Timeline):
         self._set_steps(max(recording.steps, self.steps if is_same_place else 0))
         self.preview, self.sequence = preview, preview.sequence
         self.workspace = replace(self.workspace, selection=_within_preview(wanted, preview))
+        self.pins.follow(preview)
         self.preview_changed.emit()
         if self.selection != before:
             self.selection_changed.emit()
@@ -397,6 +384,7 @@ class Controller(Timeline):
     def _clear_preview(self, failure: str) -> None:
         self._run.clear()
         self.preview, self.failure = None, failure
+        self.pins.follow(None)
         self.preview_changed.emit()
 
 

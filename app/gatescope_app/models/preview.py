@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gatescope.api.session import Session
-from gatescope.data.layout import Layout
 from gatescope.edits.settings import Settings
-from gatescope.layers import Layer, Quantization, Tensor
+from gatescope.layers import Layer, Quantization
 from gatescope.layers.trace import Feed
 from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
@@ -134,13 +133,11 @@ def _axis_names(experiment: Experiment, sequence: int, first_feed: Callable[[], 
     tokens = data.tokens(sequence, experiment.carry)
     if not (axes.step_seconds or axes.feature_names):
         return AxisNames(len(tokens), tokens)
-    layout, (episode, row) = Layout.of(experiment.model), divmod(sequence, data.rows)
-    given = layout.steps_of(next(data.calls_of([episode], experiment.carry))[layout.port.name], row)
-    codes = layout.port.quantization if given.dtype.kind in "iu" else None
+    given, row = experiment.input_of(sequence), sequence % data.rows
     is_direct = False
     if len(axes.feature_names) == given.shape[1] and (feed := first_feed()).batch > row:
         got = feed.input[row, :_COMPARED_STEPS].real
-        sent = Tensor(given[: len(got)], codes).real
+        sent = given[: len(got)]
         is_direct = got.shape == sent.shape and np.allclose(got, sent, 0, 0.02 * np.abs(sent).max())
     return AxisNames(len(given), tokens, axes.step_seconds, axes.feature_names * is_direct)
 

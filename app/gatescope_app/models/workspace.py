@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from gatescope.api.sources import Setup
+from gatescope.api.sources import Setup, Sources
 from gatescope.edits.settings import Settings
 
 __all__ = [
@@ -62,10 +62,12 @@ class LaneArrangement(Struct, frozen=True, omit_defaults=True):
 
 
 class PinnedRun(Struct, frozen=True):
-    """How to make run A again."""
+    """How to make a pinned run again. Its input and sequence are always the live run's."""
 
     settings: Settings
-    selection: Selection
+    sources: Sources | None = None  # its model and reference; None is the workspace's own
+    layer: int = 0  # of another model. The live model's own pins follow the selected layer
+    letter: str = ""  # by default, the first that is free
 
 
 class Viewpoint(Struct, frozen=True, omit_defaults=True):
@@ -77,7 +79,7 @@ class Viewpoint(Struct, frozen=True, omit_defaults=True):
     markers: tuple[Marker, ...] = ()
     kept_units: tuple[tuple[_Index, _Index], ...] = ()
     arrangements: dict[str, LaneArrangement] = field(default_factory=dict)
-    pin: PinnedRun | None = None
+    pins: tuple[PinnedRun, ...] = ()
 
 
 class Workspace(Setup, frozen=True):

@@ -113,8 +113,10 @@ class Document(QObject):
             self._controller.report(error)
             return
         self._adopt(path, self.workspace)
-        if self._controller.pinned and self._controller.viewpoint.pin is None:
-            self._shell.stage.banner.tell("Run A was not saved: its model file has been replaced.")
+        saved = {run.letter for run in self._controller.viewpoint.pins}
+        if lost := " and ".join(p.letter for p in self._controller.pins if p.letter not in saved):
+            message = f"Run {lost} was not saved: its model file has been replaced."
+            self._shell.stage.banner.tell(message)
         if then:
             then()
 

@@ -73,7 +73,7 @@ class Shell(QMainWindow):
         controller.workspace_changed.connect(self._follow_view)
         controller.workspace_changed.connect(self.update_actions)
         controller.preview_changed.connect(self.update_actions)
-        controller.pinned_changed.connect(self.update_actions)
+        controller.pins.changed.connect(self.update_actions)
         controller.markup_changed.connect(self.update_actions)
         theme.manager().changed.connect(self.draw_icons)
 

@@ -48,7 +48,10 @@ class ModelWatcher(QObject):
 
         def offer(found: str) -> None:
             if controller.workspace.sources is sources and found != sources.model_hash:
-                message = f"{path.name} has changed on disk. Reloading keeps this run as run A."
+                pins, run = controller.pins, controller.preview
+                is_kept = run and (pins.holding(run) or not pins.obstacle(run))
+                message = f"{path.name} has changed on disk."
+                message += " Reloading keeps this run pinned." if is_kept else ""
                 self._banner.tell(message, ("Reload", self._reload))
 
         # A file that cannot be read now is being replaced, and will be seen when it is back.
@@ -58,8 +61,7 @@ class ModelWatcher(QObject):
 
     def _reload(self) -> None:
         controller, old = self._controller, self._controller.preview
-        pinned = old if old and old.recording.complete else None
-        controller.change_sources("Reload", then=lambda: controller.pin(pinned), model_hash="")
+        controller.change_sources("Reload", then=lambda: controller.pins.add(old), model_hash="")
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:

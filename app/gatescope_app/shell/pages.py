@@ -180,18 +180,18 @@ class CentralArea(QWidget):
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self._controller, self._tabs = controller, tabs
         self.banner, self.state_page = Banner(), StatePage(controller)
-        self._stack = QStackedWidget()
-        self._stack.addWidget(self.state_page)
-        self._stack.addWidget(tabs)
-        self.box = column(self.banner, self._stack, spacing=0)
-        self.box.setStretchFactor(self._stack, 1)
+        self.pages = QStackedWidget()
+        self.pages.addWidget(self.state_page)
+        self.pages.addWidget(tabs)
+        self.box = column(self.banner, self.pages, spacing=0)
+        self.box.setStretchFactor(self.pages, 1)
         self.setLayout(self.box)
         controller.preview_changed.connect(self._choose)
         controller.session_changed.connect(self.banner.hide)
         controller.failed.connect(self._report)
 
     def _choose(self) -> None:
-        self._stack.setCurrentWidget(self._tabs if self._controller.preview else self.state_page)
+        self.pages.setCurrentWidget(self._tabs if self._controller.preview else self.state_page)
 
     def _report(self, message: str) -> None:
         self.banner.tell(message, is_error=True)

@@ -40,6 +40,7 @@ Role = Literal[
     "pills",
     "page",
     "rule",
+    "chip",
     "banner",
     "alert",
 ]

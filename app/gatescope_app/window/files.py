@@ -17,7 +17,7 @@ from gatescope.run.experiment import opening_settings
 from gatescope_app.dialogs.building import NewLayerDialog
 from gatescope_app.dialogs.prompts import choose_path
 from gatescope_app.models.preferences import Preferences, Recent
-from gatescope_app.models.workspace import replace
+from gatescope_app.models.workspace import Selection, replace
 from gatescope_app.shell.document import WORKSPACE_FILTER, Document, Then
 from gatescope_app.shell.frame import Shell, always
 from gatescope_app.widgets.basic import menu_text, tooltip
@@ -69,8 +69,10 @@ class FileCommands:
                 targets=files.targets,
                 reference=files.reference,
             )
-            then = self.inputs.confirm_guess
-            self._document.after_asking(lambda: self.open_sources(sources, then=then))
+            is_alone = not (files.data or files.labels or files.targets)
+            with_input = partial(self.open_sources, then=self.inputs.confirm_guess)
+            opening = self._open_beside_pins if is_alone else with_input
+            self._document.after_asking(lambda: opening(sources))
         elif self._controller.session is None:
             self._controller.failed.emit("Open a model first, or drop it together with its input.")
         elif files.data:
@@ -97,7 +99,8 @@ class FileCommands:
             stated = sources.options, sources.labels, sources.inputs, sources.targets
             ask = partial(self.inputs.ask_about_input, given, *stated)
             alone = replace(sources, data=None, text=None, labels=None, targets=None, inputs={})
-            self._controller.open(replace(alone, options=ImportOptions()), settings, then=ask)
+            alone = replace(alone, options=ImportOptions())
+            self._controller.open(alone, settings, keeps_pins=True, then=ask)
 
         def begin() -> None:
             self._choose_view()
@@ -105,10 +108,40 @@ class FileCommands:
             if then:
                 then()
 
-        self._controller.open(sources, settings, then=begin, failed=retry)
+        self._controller.open(sources, settings, keeps_pins=True, then=begin, failed=retry)
 
     def open_sample(self, sample: SampleModel) -> None:
-        self._document.after_asking(lambda: self.open_sources(Sources.of_sample(sample)))
+        """Another sample's input is no input for this one, even if its shape fits."""
+        sources, present = Sources.of_sample(sample), self._controller.workspace.sources.data
+        is_other_task = present is not None and present != sources.data and is_sample(present)
+        opening = self.open_sources if is_other_task else self._open_beside_pins
+        self._document.after_asking(lambda: opening(sources))
+
+    def _open_beside_pins(self, sources: Sources) -> None:
+        """While runs are pinned, the model takes over the input, the place and the precision."""
+        controller, present = self._controller, self._controller.session
+        if not (controller.pins and present):
+            self.open_sources(sources, then=self.inputs.confirm_guess)
+            return
+        precision = controller.settings.precision
+
+        def settings(model: Model) -> Settings:
+            is_float = opening_settings(model).precision != "shipped"
+            return Settings(precision=precision if is_float else "shipped")
+
+        def open_alone(error: GatescopeError) -> None:
+            if not isinstance(error, DataError):
+                controller.report(error)
+                return
+            message = f"{present.data.name} does not fit this model, so it was not kept: {error}"
+            self.open_sources(sources, then=lambda: self._shell.stage.banner.tell(message))
+
+        selection = Selection(sequence=controller.selection.sequence)
+        viewpoint = replace(controller.viewpoint, kept_units=())
+        place = selection, viewpoint
+        controller.open(
+            sources, settings, *place, keeps_pins=True, keeps_input=True, failed=open_alone
+        )
 
     def _open_broken_sample(self) -> None:
         self.sample_actions[BROKEN_SAMPLE].trigger()

@@ -37,6 +37,7 @@ _PAIRING, _EMBEDDING, _NONE = "feedback.", "embedding", "none"
 _MODEL_FIELDS = ("model", "model_hash", "assumptions", "recipe")
 _PATH_FIELDS = ("model", "data", "labels", "targets", "reference")
 _TASK_FIELDS = ("labels", "classes", "targets")
+_INPUT_FIELDS = ("data", "text", "inputs", "options", "signal", *_TASK_FIELDS)
 _INPUT = "input "
 
 
@@ -92,6 +93,17 @@ class Sources(Struct, frozen=True, omit_defaults=True):
             inputs = self.inputs | {role.removeprefix(_INPUT): path}
             return replace(self, inputs={name: file for name, file in inputs.items() if file})
         return replace(self, **{role: path})
+
+    def on_input_of(self, other: "Sources") -> "Sources":
+        """With another's input and task. A vocabulary belongs to its model, so this one's stays."""
+        moved = replace(self, **{name: getattr(other, name) for name in _INPUT_FIELDS})
+        return moved.with_file("vocabulary", self.options.vocabulary or other.options.vocabulary)
+
+    def without_input(self) -> "Sources":
+        return self.on_input_of(Sources())
+
+    def without_task(self) -> "Sources":
+        return replace(self, labels=None, classes=(), targets=None)
 
     @classmethod
     def of_sample(cls, sample: SampleModel) -> "Sources":
@@ -159,7 +171,7 @@ def read_sources(
     is_same_input = kept(*_MODEL_FIELDS, "data", "text", "options")
     if not is_same_input and not _states_embedding(sources, in_memory):
         model = model_for_input(model, given, sources.options)
-    if same := kept(*_MODEL_FIELDS, "data", "text", "inputs", "options", "signal", *_TASK_FIELDS):
+    if same := kept(*_MODEL_FIELDS, *_INPUT_FIELDS):
         data = same.data
     elif given is not None:
         labels, targets = sources.labels or in_memory.labels, sources.targets or in_memory.targets

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gatescope.data.dataset import Dataset
+from gatescope.data.layout import Layout
 from gatescope.edits.keys import changes_model, group_of
 from gatescope.edits.resolve import Resolved, resolve_reference
 from gatescope.edits.settings import Settings, StateMode
@@ -19,7 +20,7 @@ from gatescope.errors import DataError
 from gatescope.graph.model import Model
 from gatescope.graph.program import Program, Rest, Values, calls_in
 from gatescope.host.execution import Execution, Run, join_runs
-from gatescope.layers import Array
+from gatescope.layers import Array, Tensor
 from gatescope.layers.trace import Feed, join_feeds
 from gatescope.quantize.calibration import Calibration, CalibrationData
 from gatescope.run.conversion import Conversion, study_conversion
@@ -94,6 +95,13 @@ class Experiment:
         """How many calls these episodes take, or all of the data."""
         wanted = range(self.episodes) if episodes is None else episodes
         return sum(map(calls_in, self.data.calls_of(wanted, True))) if self.carry else len(wanted)
+
+    def input_of(self, sequence: int) -> Array:
+        """The main input's real values [steps, features], or its token ids."""
+        layout, (episode, row) = Layout.of(self.model), divmod(sequence, self.data.rows)
+        calls = next(self.data.calls_of([episode], self.carry))[layout.port.name]
+        given = layout.steps_of(np.asarray(calls), row)
+        return Tensor(given, layout.port.quantization if given.dtype.kind in "iu" else None).real
 
     def on(self, data: Dataset, state: StateMode | None = None) -> "Experiment":
         """The same model on other data, calibrated on that. It can run this one's variants too."""

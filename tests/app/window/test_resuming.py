@@ -11,6 +11,7 @@ from gatescope.api.samples import sample
 from gatescope.api.sources import LayerSpec, Sources
 from gatescope_app.models.preferences import read_preferences
 from gatescope_app.shell.model_watcher import REST_MILLISECONDS
+from gatescope_app.views.signals.pin_bar import PinBar
 from gatescope_app.widgets import theme
 from tests.support.plots import lane, shown, traces
 from tests.support.window import answer, banner, choose, drop, open_layer, opened, recorded, wait
@@ -29,7 +30,7 @@ def accept_offer(window):
 def test_a_workspace_keeps_the_viewpoint(make_window, tmp_path):
     first, path = make_window(), tmp_path / "work.gatescope"
     controller = open_layer(first, steps=80, units=8)
-    controller.pin(controller.preview)
+    controller.pins.add(controller.preview)
     pinned = traces(controller)[0].real("cell")[0, :, 0]
     controller.edit({"layer0.cell_clip": 0.1})
     view = shown(first, "traces")
@@ -71,13 +72,13 @@ def test_a_viewpoint_that_no_longer_fits_is_limited_or_reported(window, tmp_path
         "zoom": [400, 900],
         "kept_units": [[0, 99], [7, 1]],
         "arrangements": {"gates": {"order": ["cell", "gone", "cell", "input"]}},
-        "pin": {"settings": {"edits": {"layer9.cifg": True}}, "selection": {"layer": 9}},
+        "pins": [{"settings": {"edits": {"layer9.cifg": True}}, "layer": 9, "letter": "Z"}],
     }
     path.write_text(json.dumps(content))
     drop(window, path)
     assert (window.controller.cursor, window.controller.time_range) == (29, (0, 30))
     assert shown(window, "gates").figure.lanes[0].name == "cell"
-    assert banner(window).startswith("The pinned run cannot be made again")
+    assert window.part(PinBar).remark.text().startswith("Run A is not shown: layer9.cifg")
 
 
 def test_a_restart_offers_the_last_work_without_discarded_edits(make_window, model):
@@ -114,11 +115,13 @@ def test_a_model_written_anew_is_reloaded_beside_the_old_run(window, model, qtbo
     assert banner(window).startswith("model.tflite has changed on disk")
     accept_offer(window)
     assert (controller.preview.layer.precision, controller.cursor) == ("float32", 50)
-    assert np.array_equal(controller.pinned.recording.variant.trace(0, 120)["output"][0], old)
+    assert np.array_equal(
+        controller.pins.ready[0][1].recording.variant.trace(0, 120)["output"][0], old
+    )
     view = shown(window, "gates")
     peaks = {c.name: np.abs(c.data.values).max() for c in lane(view, "unit 13").curves}
     assert peaks["run A"] == 10 < peaks["float32"]
-    assert "pinned" in view.prediction.predictions()
+    assert "A" in view.prediction.predictions()
     window.document.write(model.with_name("work.gatescope"))
     assert banner(window).startswith("Run A was not saved")
 

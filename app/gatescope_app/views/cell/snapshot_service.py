@@ -93,7 +93,7 @@ class SnapshotView(View):
         for signal in (
             snapshots.changed,
             controller.examination_changed,
-            controller.pinned_changed,
+            controller.pins.changed,
         ):
             self.watch(signal, self._present_latest)
 
@@ -111,7 +111,7 @@ class SnapshotView(View):
         if snapshot := self._snapshots.snapshot:
             harmful, run = (
                 self.controller.harmful_saturation,
-                "run B" * bool(self.controller.pinned),
+                "live run" * bool(self.controller.pins),
             )
             is_plain = not (harmful or run)
             self.present(snapshot if is_plain else replace(snapshot, harmful=harmful, run=run))

@@ -40,12 +40,13 @@ class RuntimesDialog(ComparisonDialog):
         selection = controller.selection
 
         def overlay(other: Preview) -> None:
-            controller.pin(other)
-            PlotState.of(controller).set(showing="change")
-            runs = f"Run A is {comparison.theirs}, and run B {comparison.ours}."
-            banner.tell(
-                f"{summary(comparison, at)} {runs}", ("Unpin", lambda: controller.pin(None))
-            )
+            said = summary(comparison, at)
+            if (pin := controller.pins.add(other)) is None:
+                banner.tell(f"{said} {controller.pins.obstacle(other)}")
+                return
+            PlotState.of(controller).set(showing="change", pin=pin.letter)
+            runs = f"Run {pin.letter} is {comparison.theirs}, and the live run {comparison.ours}."
+            banner.tell(f"{said} {runs}", ("Unpin", lambda: controller.pins.remove(pin.letter)))
 
         controller.jobs.submit(
             "compare/overlay",

@@ -32,7 +32,7 @@ class Staging(QObject):
         self._wanted = scene
         controller.show_view(scene.view)
         if self.has_open(scene) and not self._is_opening:
-            controller.pin(None)
+            controller.pins.clear()
             controller.set_settings(scene.settings, "Lesson Step")
             controller.select(layer=0, sequence=scene.sequence)
             self._adopt()
@@ -44,7 +44,6 @@ class Staging(QObject):
 
     def stop(self) -> None:
         self._wanted = None
-        self._controller.pin_run(None)
 
     def _adopt(self) -> None:
         self._is_opening = False
@@ -66,7 +65,7 @@ class Staging(QObject):
         controller.set_second_cursor(scene.second_step)
         controller.set_time_range(first, last + 1)
         if scene.pin is not None:
-            controller.pin_run(PinnedRun(scene.pin.settings, controller.selection))
+            controller.pin_runs([PinnedRun(scene.pin.settings)])
 
 
 def _as_asked(sources: Sources) -> Sources:

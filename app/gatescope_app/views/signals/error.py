@@ -6,7 +6,7 @@ from gatescope.layers.metrics import ErrorStats, format_db
 from gatescope.recording import Measure, Recording
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.signals.maps import ErrorMap, MapSource
-from gatescope_app.views.signals.series import ErrorCurves, ErrorOf
+from gatescope_app.views.signals.series import ErrorCurves, ErrorOf, pinned_errors
 from gatescope_app.views.signals.signal_table import SignalTable, TableFigure
 from gatescope_app.views.signals.time_view import TimeView
 from gatescope_app.views.signals.wording import MEASURES, signal_title
@@ -51,20 +51,19 @@ class ErrorView(TimeView):
     def refresh(self) -> None:
         super().refresh()
         state, selected, signals = self.state, self.controller.selection.signal, self.signals()
-        recording, own, pinned = state.preview.recording, state.one_step(), state.pinned()
+        recording, own = state.preview.recording, state.one_step()
         self.measure.show_value(state.options.measure)
         titles = {name: signal_title(name).capitalize() for name in recording.widths}
         self.signal.show_value(selected, titles)
 
         def line(of: Recording | None, text: Callable[[ErrorStats], str]) -> list[TableFigure]:
-            return [
-                TableFigure(text(of.stats(name)) if of and of.filled else "") for name in signals
-            ]
+            known = of.widths if of and of.filled else ()
+            return [TableFigure(text(of.stats(s)) if of and s in known else "") for s in signals]
 
         rows = {
             "SQNR": line(recording, _decibels),
             "SQNR of one step": line(own, _decibels),
-            **({"SQNR of run A": line(pinned, _decibels)} if pinned else {}),
+            **{f"SQNR of {pin.name}": line(run.recording, _decibels) for pin, run in state.pins()},
             "RMS error": line(recording, lambda stats: number(stats.rms)),
             "maximum error": line(recording, lambda stats: number(stats.max_error)),
         }
@@ -89,14 +88,16 @@ class ErrorView(TimeView):
             self.figure.look.colors,
         )
         return [
-            ("run A", colors.pinned, state.pinned(), signal),
-            ("one step", colors.warning, state.one_step(), signal),
-            ("accumulated", colors.quantized, state.preview.recording, signal),
+            *pinned_errors(state, signal, colors),
+            ErrorOf("one step", colors.warning, state.one_step(), signal),
+            ErrorOf("accumulated", colors.quantized, state.preview.recording, signal),
         ]
 
     def _by_signal(self) -> list[ErrorOf]:
         recording, colors = self.state.preview.recording, self.figure.look.colors
-        return [(signal_title(s), colors.signal_color(s), recording, s) for s in self.signals()]
+        return [
+            ErrorOf(signal_title(s), colors.signal_color(s), recording, s) for s in self.signals()
+        ]
 
 
 def _decibels(stats: ErrorStats) -> str:

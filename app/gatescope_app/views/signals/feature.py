@@ -11,7 +11,7 @@ from gatescope_app.controllers.controller import Controller
 from gatescope_app.shell import export
 from gatescope_app.shell.frame import Shell
 from gatescope_app.shell.view import View
-from gatescope_app.views.signals import lane_commands, markers, probes, wording
+from gatescope_app.views.signals import lane_commands, markers, pin_bar, probes, wording
 from gatescope_app.views.signals.run_until import Debugger
 from gatescope_app.views.signals.state import PlotState
 
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from gatescope_app.views.signals.time_view import TimeView
 
 _VIEWS = ("gates", "traces", "saturation", "error")
-_SHOWING_KEYS = {"reference": "R", "subject": "Q", "error": "D", "pinned": "A", "change": "B"}
+_SHOWING_KEYS = dict(zip(wording.SHOWINGS, ("R", "Q", "D", "A", "B", "Shift+A"), strict=True))
+_RELEASED_NAMES = {"pinned": "Run A", "change": "B − A"}
 _ZOOM = 0.5
 
 
@@ -33,7 +34,7 @@ def install(shell: Shell) -> None:
     _add_traces(shell, state)
     _add_debugger(shell)
     markers.install(shell)
-    _add_pin(shell)
+    pin_bar.install(shell)
     _add_probes(shell)
     _add_export(shell)
 
@@ -115,6 +116,9 @@ def _add_zoom(shell: Shell, state: PlotState) -> None:
 
 
 def _add_options(shell: Shell, state: PlotState) -> None:
+    def obstacle(value: str) -> str | None:
+        return shell.without_preview() or state.showing_obstacle(value)
+
     def add_choices(text: str, option: str, view: str, choices: Mapping[str, str]) -> None:
         menu, group = shell.add_menu("View/plots", text), QActionGroup(shell)
 
@@ -129,11 +133,16 @@ def _add_options(shell: Shell, state: PlotState) -> None:
 
         for value, name in choices.items():
             key = _SHOWING_KEYS[value] if option == "showing" else ""
-            obstacle = state.pin_obstacle if value in ("pinned", "change") else None
-            run = partial(choose, value)
-            group.addAction(
-                shell.add_action(menu, name, run, key or (), obstacle=obstacle, checkable=True)
+            action = shell.add_action(
+                menu,
+                name,
+                partial(choose, value),
+                key or (),
+                obstacle=partial(obstacle, value),
+                checkable=True,
+                name=_RELEASED_NAMES.get(value, ""),
             )
+            group.addAction(action)
         state.options_changed.connect(mark)
         mark()
 
@@ -175,31 +184,6 @@ def _add_debugger(shell: Shell) -> None:
     second = add("Second &Cursor", toggle_second_cursor, "S", tip=tip, checkable=True)
     for signal in (controller.cursor_changed, controller.opened):
         signal.connect(lambda: second.setChecked(controller.second_cursor is not None))
-
-
-def _add_pin(shell: Shell) -> None:
-    controller = shell.controller
-
-    def unfinished() -> str | None:
-        preview = controller.preview
-        is_filling = preview is not None and not preview.recording.complete
-        return shell.without_preview() or ("The run has not finished." if is_filling else None)
-
-    shell.add_action(
-        "Run/debug",
-        "Pin Run as &A",
-        lambda: controller.pin(controller.preview),
-        "P",
-        tip=wording.PIN_TIP,
-        obstacle=unfinished,
-    )
-    shell.add_action(
-        "Run/debug",
-        "Unpin Run A",
-        lambda: controller.pin(None),
-        "Shift+P",
-        obstacle=lambda: None if controller.pinned else "No run is pinned.",
-    )
 
 
 def _add_probes(shell: Shell) -> None:

@@ -7,9 +7,9 @@ from gatescope.recording import Recording
 from gatescope.run.saturation import EVENTS
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.signals.input_lanes import InputPicture, InputSource, InputWaveform
-from gatescope_app.views.signals.maps import MapSource, SignalMap
-from gatescope_app.views.signals.prediction_lanes import PredictionSource
-from gatescope_app.views.signals.series import ErrorCurves, ErrorOf, SaturationBars
+from gatescope_app.views.signals.maps import LiveOutputMap, MapSource, PinnedOutputMap, SignalMap
+from gatescope_app.views.signals.prediction_lanes import PredictionMap, PredictionSource
+from gatescope_app.views.signals.series import ErrorCurves, ErrorOf, SaturationBars, pinned_errors
 from gatescope_app.views.signals.time_view import TimeView
 from gatescope_app.views.signals.unit_lanes import UnitCurves
 from gatescope_app.views.signals.wording import INPUT_STYLES, SHOWINGS, signal_title
@@ -25,12 +25,14 @@ class GatesView(TimeView):
         self.input, self.prediction = InputSource(state), PredictionSource(state)
         self.showing = Segments("Show", SHOWINGS, lambda value: state.set(showing=value))
         self.input_style = Chooser("Look of the input", lambda value: state.set(input_style=value))
-        self.arrange([self.showing, None, self.input_style])
+        self.pin = Chooser("The pinned run to compare with", lambda value: state.set(pin=value))
+        self.arrange([self.showing, self.pin, None, self.input_style])
 
     def layout_key(self) -> object:
         options, is_first = self.state.options, self.state.preview.layer.index == 0
         kind = self.prediction.lane_kind()
-        return self.signals(), options.input_style, options.lanes, is_first, kind
+        beside = options.showing == "beside" and [pin.letter for pin in self.controller.pins]
+        return self.signals(), options.input_style, options.lanes, is_first, kind, beside
 
     def make_lanes(self) -> list[Lane]:
         wanted = self.state.options.lanes
@@ -43,6 +45,9 @@ class GatesView(TimeView):
             yield "input", partial(picture, self.input, 1.4)
             # It takes the place of the first layer's input, which it mostly is.
             signals = signals[1:] if state.preview.layer.index == 0 else signals
+        if state.options.showing == "beside":
+            yield from self._side_by_side(signals)
+            return
         for signal in signals:
             yield signal, partial(SignalMap, state, signal, self._source)
         if prediction := self.prediction.lane_kind():
@@ -51,6 +56,19 @@ class GatesView(TimeView):
         errors = partial(ErrorCurves, "error", self._selected_title, lambda: "max", self._errors)
         yield "error", partial(errors, 1.0)
         yield "saturation", partial(SaturationBars, state, "saturation", self.signals, EVENTS, 0.9)
+
+    def _side_by_side(self, signals: Sequence[str]) -> Iterator[tuple[str, Callable[[], Lane]]]:
+        """What any two models have in common: the input, an output and a prediction."""
+        state, letters = self.state, [pin.letter for pin in self.controller.pins]
+        if "input" in signals:
+            yield "input", partial(SignalMap, state, "input", self._source)
+        yield "output", partial(LiveOutputMap, state, "output", self._source)
+        for letter in letters:
+            yield "output", partial(PinnedOutputMap, state, letter)
+        if prediction := self.prediction.lane_kind():
+            yield "prediction", partial(prediction, self.prediction, 1.0)
+        for letter in letters if prediction is PredictionMap else ():
+            yield "prediction", partial(PredictionMap, self.prediction, 1.0, letter)
 
     def recordings(self) -> Sequence[Recording | None]:
         is_change = self.state.options.showing == "change"
@@ -61,27 +79,39 @@ class GatesView(TimeView):
         super().refresh()
         state, buttons = self.state, self.showing.buttons
         buttons["subject"].setText(state.subject_name.capitalize())
-        for value in ("pinned", "change"):
-            buttons[value].setVisible(self.controller.pinned is not None)
-            buttons[value].setEnabled(state.pin_obstacle() is None)
-            buttons[value].setToolTip(tooltip(state.pin_obstacle() or SHOWINGS[value][1]))
+        pins, letter = self.controller.pins, self._compared_letter()
+        own = {pin.letter: pin.letter for pin in pins if pin.shares_units and not pin.problem}
+        buttons["pinned"].setText(f"Run {letter}")
+        buttons["change"].setText(f"Live − {letter}")
+        for value in ("pinned", "change", "beside"):
+            obstacle = state.showing_obstacle(value)
+            buttons[value].setVisible(bool(pins if value == "beside" else own))
+            buttons[value].setEnabled(obstacle is None)
+            buttons[value].setToolTip(tooltip(obstacle or SHOWINGS[value][1]))
+        self.pin.setVisible(len(own) > 1)
+        self.pin.show_value(letter, own)
         self.showing.show_value(state.options.showing)
         self.setAccessibleDescription(f"Gates, {self._source().name}")
         self.input_style.show_value(state.options.input_style, INPUT_STYLES)
 
     def _source(self) -> MapSource:
         state, recording = self.state, self.state.preview.recording
-        sides = state.subject_name, "reference"
+        sides, letter = (state.subject_name, "reference"), self._compared_letter()
+        pinned = f"run {letter}"
         match state.options.showing:
             case "reference":
                 return MapSource(recording, "reference", "reference", sides)
             case "error":
                 return MapSource(recording, "error", "difference", sides)
             case "pinned":
-                return MapSource(state.pinned(), "subject", "run A", ("run A", "its reference"))
+                return MapSource(state.pinned(), "subject", pinned, (pinned, "its reference"))
             case "change":
-                return MapSource(state.change(), "error", "B − A", ("run B", "run A"))
+                return MapSource(state.change(), "error", f"live − {letter}", ("live run", pinned))
         return MapSource(recording, "subject", state.subject_name, sides)
+
+    def _compared_letter(self) -> str:
+        pin = self.state.compared()
+        return pin.letter if pin else "A"
 
     def _selected_title(self) -> str:
         return signal_title(self.controller.selection.signal)
@@ -92,12 +122,6 @@ class GatesView(TimeView):
             self.controller.selection.signal,
             self.figure.look.colors,
         )
-        return [
-            ("run A", colors.pinned, state.pinned(), signal),
-            (
-                "run B" if state.pinned() else "any unit",
-                colors.quantized,
-                state.preview.recording,
-                signal,
-            ),
-        ]
+        pinned = pinned_errors(state, signal, colors)
+        name = "live run" if pinned else "any unit"
+        return [*pinned, ErrorOf(name, colors.quantized, state.preview.recording, signal)]

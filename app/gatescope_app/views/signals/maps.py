@@ -214,6 +214,58 @@ class SignalMap(MapLane):
         return "forward" if unit < recording.widths[self.signal] // 2 else "backward"
 
 
+class LiveOutputMap(SignalMap):
+    """Among the pinned runs' outputs, a colour stands for a run and no longer for a signal."""
+
+    def restyle(self, look: Style) -> None:
+        super().restyle(look)
+        self.color = look.colors.quantized
+
+    def notes(self, step: int) -> list[Note]:
+        kind = f"live {self.state.preview.layer.kind.upper()}"
+        return [Note(kind, self.color, is_caption=True), *super().notes(step)]
+
+
+class PinnedOutputMap(MapLane):
+    """A pinned run's output. Its units are its own, so a click selects none."""
+
+    def __init__(self, state: PlotState, letter: str) -> None:
+        super().__init__(f"output {letter}")
+        self.state, self._letter = state, letter
+
+    def restyle(self, look: Style) -> None:
+        super().restyle(look)
+        self.color = look.colors.pin_color(self._letter)
+
+    def pull(self, window: Window) -> None:
+        if (recording := self._recording()) is None:
+            pins = (pin for pin in self.state.controller.pins if pin.letter == self._letter)
+            self.message = next((self.state.time_obstacle(pin) for pin in pins), "") or ""
+            self.show_nothing()
+            return
+        order, summary = np.arange(recording.widths["output"]), recording.summary(window)
+        picture = summary.image("output", "subject", window, order, self.most_rows)
+        self.message = ""
+        self.show_map(picture, order, value_scale(recording, "output", of_reference=False))
+
+    def notes(self, step: int) -> list[Note]:
+        recording = self._recording()
+        return (
+            [Note(recording.layer.kind.upper(), self.color, is_caption=True)] if recording else []
+        )
+
+    def readout(self, step: int, y: float) -> str:
+        recording, unit = self._recording(), self.unit_at(y) or 0
+        if recording is None or (reading := recording.reading("output", step, unit)) is None:
+            return ""
+        values = reading_text(reading, f"run {self._letter}", "its reference")
+        return f"output of run {self._letter}, its unit {unit}, step {step:,}: {values}"
+
+    def _recording(self) -> Recording | None:
+        runs = {pin.letter: run.recording for pin, run in self.state.pins()}
+        return runs.get(self._letter)
+
+
 class ErrorMap(SignalMap):
     """The size of one signal's error, in the colours of the present run's accumulated error."""
 

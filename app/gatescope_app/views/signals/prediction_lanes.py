@@ -1,6 +1,7 @@
 """The model's output on the layer's time axis."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from gatescope.recording import Pooled, Window
 from gatescope.recording.prediction import Prediction, has_head, predict, truth_along
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.tasks import Task
+from gatescope_app.models.pin import LETTERS
 from gatescope_app.models.preview import Preview
 from gatescope_app.views.signals.state import PlotState
 from gatescope_app.widgets.numbers import number, round_up
@@ -35,7 +37,7 @@ _TIMINGS = {
     "final": " at the end of the sequence",
 }
 
-#: By "subject", "reference", "pinned" and "unedited", unless its output has another shape.
+#: By "subject", "reference", "unedited" and each pin's letter, unless it has other outputs.
 Predictions = dict[str, Prediction]
 
 
@@ -82,25 +84,25 @@ class PredictionSource:
 
     def predictions(self) -> Predictions:
         state = self.state
-        runs = state.preview, state.controller.pinned if state.pinned() else None
+        runs = state.preview, {pin.letter: run for pin, run in state.pins()}
         is_complete = state.preview.recording.complete
-        found = self.runs.request(runs, lambda task: _predict(*runs, task), start=is_complete)
-        return found or {}
+        work = partial(_predict, *runs)
+        return self.runs.request(runs, work, subject=state.preview, start=is_complete) or {}
 
 
-def _predict(preview: Preview, pinned: Preview | None, task: Task) -> Predictions:
-    variants = {"subject": preview.variant, "reference": preview.reference}
-    variants |= {"pinned": pinned.variant} if pinned else {}
-    variants |= {"unedited": preview.experiment.reference()} if preview.reference.what_if else {}
-    # Run A may be of a model that has been reloaded since.
-    experiments = dict.fromkeys(variants, preview.experiment)
-    experiments |= {"pinned": pinned.experiment} if pinned else {}
+def _predict(preview: Preview, pinned: dict[str, Preview], task: Task) -> Predictions:
+    ours = preview.experiment
+    runs = {"subject": (ours, preview.variant), "reference": (ours, preview.reference)}
+    runs |= {"unedited": (ours, ours.reference())} if preview.reference.what_if else {}
+    for letter, run in pinned.items():
+        if has_head(run.variant.program):
+            runs[letter] = run.experiment, run.variant
     found = {
-        side: predict(experiments[side], variant, preview.sequence, preview.recording.steps, task)
-        for side, variant in variants.items()
+        side: predict(*run, preview.sequence, preview.recording.steps, task)
+        for side, run in runs.items()
     }
-    shape = found["subject"].outputs.values.shape
-    return {side: one for side, one in found.items() if one.outputs.values.shape == shape}
+    width = found["subject"].outputs.values.shape[1]
+    return {side: one for side, one in found.items() if one.outputs.values.shape[1] == width}
 
 
 class PredictionMap(MapLane):
@@ -108,9 +110,10 @@ class PredictionMap(MapLane):
 
     axis_name = "class"
 
-    def __init__(self, source: PredictionSource, weight: float) -> None:
-        super().__init__("prediction", weight)
-        self._source = source
+    def __init__(self, source: PredictionSource, weight: float, letter: str = "") -> None:
+        """With a `letter`, it always shows that pinned run."""
+        super().__init__(f"prediction {letter}".strip(), weight)
+        self._source, self._letter = source, letter
         self._run: Prediction | None = None
         self._outputs: Pooled | None = None  # the run's, or their difference from another's
         self._label: int | None = None  # of the whole sequence
@@ -125,9 +128,16 @@ class PredictionMap(MapLane):
         self._each_step = bool(truth and truth.each_step)
         self._label = None if self._each_step else self._source.label_at(0)
         self.message = self._source.message
-        less = {"error": "reference", "change": "pinned"}.get(showing)
-        self._run = run = found.get("subject" if less else showing)
-        if run is None or (less and less not in found):
+        compared = pin.letter if (pin := state.compared()) else ""
+        less = {"error": "reference", "change": compared}.get(showing)
+        side = {"reference": "reference", "pinned": compared}.get(showing, "subject")
+        self._run = run = found.get(self._letter or side)
+        if self._letter:
+            self.color = self.look.colors.pin_color(self._letter)
+            is_unlike = run is None and self._source.runs.is_current
+            self.message = "no prediction like this model's" if is_unlike else self.message
+        is_comparable = run and less in found and _shape(found[less]) == _shape(run)
+        if run is None or (less and not is_comparable):
             self._run = self._outputs = None
             self.show_nothing()
             return
@@ -149,7 +159,7 @@ class PredictionMap(MapLane):
             return []
         best, colors = int(_column(self._run.outputs, step).argmax()), self.look.colors
         text = ("final: " if self._run.timing == "final" else "") + self._name(best)
-        unedited = self._source.predictions().get("unedited")
+        unedited = None if self._letter else self._source.predictions().get("unedited")
         if unedited and (before := int(_column(unedited.outputs, step).argmax())) != best:
             return [Note(text), Note(f"was {self._name(before)}", colors.warning)]
         if label is None:
@@ -172,7 +182,7 @@ class PredictionMap(MapLane):
         timing, label = self._run.timing, " (the label)" if output == self._label_at(step) else ""
         when = "" if timing == "final" else f", {steps_text(self._outputs, step)}"
         value = number(float(_column(self._outputs, step)[output]), 4)
-        return f"prediction, {self._name(output)}{label}{when}: {value}{_TIMINGS[timing]}"
+        return f"{self.title}, {self._name(output)}{label}{when}: {value}{_TIMINGS[timing]}"
 
     def _name(self, output: int) -> str:
         """Never "output", which is the layer's own signal in the lane above."""
@@ -196,13 +206,13 @@ class PredictionCurves(CurveLane):
     def pull(self, window: Window) -> None:
         source, colors, found = self._source, self.look.colors, self._source.predictions()
         self.message, self._subject = source.message, found.get("subject")
-        self._target = source.targets()
+        state, self._target = source.state, source.targets()
         self._output = -1 if self._target is None else 0
         looks = {
             "reference": ("reference", colors.reference),
             "unedited": ("unedited", colors.warning),
-            "pinned": ("run A", colors.pinned),
-            "subject": (source.state.subject_name, colors.quantized),
+            **{pin.letter: (pin.name, colors.pin_color(pin.letter)) for pin, _ in state.pins()},
+            "subject": (state.live_name, colors.quantized),
         }
         whole = {
             side: replace(found[side].outputs, values=found[side].outputs.values[:, self._output])
@@ -212,7 +222,7 @@ class PredictionCurves(CurveLane):
         if whole and self._target and np.isfinite(self._target.values).all():
             looks["target"], whole = ("target", colors.good), {"target": self._target} | whole
         curves = [
-            Curve(*looks[side], _within(data, window), side == "reference", side == "pinned")
+            Curve(*looks[side], _within(data, window), side == "reference", side in LETTERS)
             for side, data in whole.items()
         ]
         extent = covering(*(data.values for data in whole.values())) if whole else self.value_range
@@ -233,6 +243,10 @@ class PredictionCurves(CurveLane):
     def readout(self, step: int, y: float) -> str:
         text = super().readout(step, y)
         return text + _TIMINGS[self._subject.timing] if text and self._subject else text
+
+
+def _shape(prediction: Prediction) -> tuple[int, ...]:
+    return prediction.outputs.values.shape
 
 
 def _column(data: Pooled, step: int) -> Array:

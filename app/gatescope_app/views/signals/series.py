@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +15,27 @@ from gatescope_app.views.signals.wording import short_name, signal_title
 from gatescope_app.widgets.numbers import number, round_up
 from gatescope_app.widgets.plot_stack import BarLane, Curve, CurveLane, Note, coarser
 from gatescope_app.widgets.plot_style import Style
+from gatescope_app.widgets.theme import Theme
 
 MEASURE_NAMES: dict[Measure, str] = {"sqnr": "SQNR", "rms": "RMS error", "max": "max error"}
 
-#: A curve of errors: its name and colour, and the recording and signal that it is of.
-ErrorOf = tuple[str, str, Recording | None, str]
+
+class ErrorOf(NamedTuple):
+    """A curve of errors."""
+
+    name: str
+    color: str
+    recording: Recording | None
+    signal: str
+    is_pinned: bool = False
+
+
+def pinned_errors(state: PlotState, signal: str, colors: Theme) -> list[ErrorOf]:
+    """Each against its own reference."""
+    return [
+        ErrorOf(pin.name, colors.pin_color(pin.letter), run.recording, signal, is_pinned=True)
+        for pin, run in state.pins(signal)
+    ]
 
 
 class ErrorCurves(CurveLane):
@@ -41,16 +58,16 @@ class ErrorCurves(CurveLane):
         measure = self._measure()
         self.title = MEASURE_NAMES[measure] + (", dB" if measure == "sqnr" else "")
         wanted, foremost = self._wanted(), self.foremost() if self.foremost else None
-        has_foremost = any(signal == foremost for *_, signal in wanted)
+        has_foremost = any(curve.signal == foremost for curve in wanted)
         curves = [
             Curve(
                 name,
                 color,
                 recording.summary(window).error_series(signal, measure, window),
-                is_dashed=name == "run A",
+                is_dashed=is_pinned,
                 is_faint=has_foremost and signal != foremost,
             )
-            for name, color, recording, signal in wanted
+            for name, color, recording, signal, is_pinned in wanted
             if recording is not None
         ]
         curves.sort(key=lambda curve: not curve.is_faint)

@@ -14,14 +14,15 @@ from gatescope.layers import Array
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
+from gatescope_app.models.pin import Pin
 from gatescope_app.models.preview import Preview, unedited_recording
 
 if TYPE_CHECKING:
     from gatescope.recording import Measure, Ordering, Recording
     from gatescope.recording.stimulus import InputStyle
 
-#: What the Gates view shows. The last two need a pinned run.
-Showing = Literal["reference", "subject", "error", "pinned", "change"]
+#: What the Gates view shows. The last three need a pinned run.
+Showing = Literal["reference", "subject", "error", "pinned", "change", "beside"]
 #: Units whose curves stay beside the selected one's; more could not be told apart.
 MOST_KEPT = 4
 
@@ -29,6 +30,7 @@ MOST_KEPT = 4
 @dataclass(frozen=True)
 class PlotOptions:
     showing: Showing = "subject"
+    pin: str = "A"  # the letter of the run that "pinned" and "change" show
     ordering: Ordering = "index"
     input_style: InputStyle | Literal["features"] = "features"
     prediction: bool = True
@@ -61,7 +63,7 @@ class PlotState(QObject):
         self._orders: AsyncValue[dict[str, Array]] = AsyncValue(controller.previews, "order")
         self._orders.arrived.connect(self._sort)
         controller.preview_changed.connect(self._follow_preview)
-        controller.pinned_changed.connect(self._follow_pin)
+        controller.pins.changed.connect(self._follow_pin)
         controller.selection_changed.connect(self._reveal_unit)
         controller.opened.connect(self._start_afresh)
 
@@ -165,26 +167,67 @@ class PlotState(QObject):
         work = _filling(partial(unedited_recording, preview))
         return self._unedited.request(recording, work, start=recording.complete)
 
-    def pin_obstacle(self) -> str | None:
-        """Why the pinned run cannot be laid beside the present one."""
-        pinned, preview = self.controller.pinned, self.controller.preview
-        if pinned is None or preview is None:
-            return "Pin a run as A first."
-        if pinned.place != preview.place:
-            return f"Run A is of layer {pinned.layer.index} on sequence {pinned.sequence}."
-        if pinned.recording.widths != preview.recording.widths:
-            return "Run A's signals have other sizes."
-        if preview.recording.complete and pinned.recording.steps != preview.recording.steps:
-            return "Run A has another number of steps."
+    @property
+    def live_name(self) -> str:
+        """Of the live run's curves. Beside other models, its kind says more than its precision."""
+        is_alone = all(pin.shares_units for pin, _ in self.pins())
+        return self.subject_name if is_alone else f"live {self.preview.layer.kind.upper()}"
+
+    def time_obstacle(self, pin: Pin) -> str | None:
+        """Why a pinned run cannot be drawn on the live run's time axis."""
+        live = self.controller.preview
+        if pin.problem:
+            return f"Run {pin.letter} is not shown: {pin.problem.rstrip('.')}."
+        if pin.preview is None or live is None:
+            return f"Run {pin.letter} has not finished."
+        if live.recording.complete and pin.preview.recording.steps != live.recording.steps:
+            return f"Run {pin.letter} is not shown: its layer has another number of steps."
         return None
 
+    def pins(self, signal: str = "output") -> list[tuple[Pin, Preview]]:
+        """The pinned runs that lie on this time axis, and have this signal."""
+        return [
+            (pin, run)
+            for pin, run in self.controller.pins.ready
+            if signal in run.recording.widths and not self.time_obstacle(pin)
+        ]
+
+    def unit_obstacle(self, pin: Pin) -> str | None:
+        """Why a pinned run cannot be compared with the live one unit by unit."""
+        if (obstacle := self.time_obstacle(pin)) or pin.preview is None:
+            return obstacle
+        if not pin.shares_units:
+            return f"Run {pin.letter} is another model, so its units do not match this one's."
+        if pin.preview.recording.widths != self.preview.recording.widths:
+            return f"Run {pin.letter}'s signals have other sizes."
+        return None
+
+    def compared(self) -> Pin | None:
+        """The pin that the maps show or subtract: the chosen one, or else the first that can be."""
+        pins = sorted(self.controller.pins, key=lambda pin: pin.letter != self.options.pin)
+        return min(pins, key=self._never_compares, default=None)
+
+    def _never_compares(self, pin: Pin) -> bool:
+        return bool(pin.problem or (pin.preview and self.unit_obstacle(pin)))
+
+    def showing_obstacle(self, showing: str) -> str | None:
+        if showing not in ("pinned", "change", "beside"):
+            return None
+        if (pin := self.compared()) is None:
+            return "Pin a run first."
+        return (
+            self.unit_obstacle(pin) if showing != "beside" and self._never_compares(pin) else None
+        )
+
     def pinned(self) -> Recording | None:
-        """Run A, where it compares with the present run."""
-        pinned = self.controller.pinned
-        return pinned.recording if pinned and not self.pin_obstacle() else None
+        """The compared pin's run, once it is there."""
+        pin = self.compared()
+        return (
+            pin.preview.recording if pin and pin.preview and not self.unit_obstacle(pin) else None
+        )
 
     def change(self) -> Recording | None:
-        """The present run, with run A as its reference."""
+        """The present run, with the compared pin as its reference."""
         from gatescope.recording import Recording
 
         ours, theirs = self.preview.recording, self.pinned()
@@ -220,10 +263,10 @@ class PlotState(QObject):
         self._sort()
 
     def _follow_pin(self) -> None:
-        if self.pin_obstacle():
+        if self.pinned() is None:
             self._change.clear()
-            if self.options.showing in ("pinned", "change"):
-                self.set(showing="subject")
+        if self.controller.preview and self.showing_obstacle(self.options.showing):
+            self.set(showing="subject")
 
     def _start_afresh(self) -> None:
         self.set(unit_range=(0.0, 1.0), input_style="features")

@@ -69,7 +69,7 @@ class TimeView(View):
         for signal in (
             controller.selection_changed,
             controller.unit_order_changed,
-            controller.pinned_changed,
+            controller.pins.changed,
             controller.examination_changed,
             state.options_changed,
             state.arrived,
@@ -101,7 +101,7 @@ class TimeView(View):
 
     def recordings(self) -> Sequence[Recording | None]:
         """Those on show, which are replayed when the plots zoom in on a long run."""
-        return self.state.preview.recording, self.state.pinned()
+        return self.state.preview.recording, *(run.recording for _, run in self.state.pins())
 
     def signals(self) -> tuple[str, ...]:
         return main_signals(self.state.preview.layer)

@@ -61,12 +61,11 @@ class TracesView(TimeView):
         self.keep.setChecked(signal != "input" and unit in state.kept_units())
         self.keep.setEnabled(state.keep_obstacle() is None)
         self.keep.setToolTip(tooltip(state.keep_obstacle() or KEEP_TIP))
-        is_pinned, is_complete = controller.pinned is not None, preview.recording.complete
-        obstacle = state.pin_obstacle() if is_pinned else None
+        is_pinned = controller.pins.holding(preview) is not None
+        obstacle = None if is_pinned else controller.pins.obstacle(preview)
         self.pin.setChecked(is_pinned)
-        self.pin.setEnabled(is_pinned or is_complete)
-        tip = obstacle or PIN_TIP if self.pin.isEnabled() else "The run has not finished."
-        self.pin.setToolTip(tooltip(tip))
+        self.pin.setEnabled(obstacle is None)
+        self.pin.setToolTip(tooltip(obstacle or PIN_TIP))
         self.fit.setChecked(state.options.fits_values)
 
     def _input_kind(self) -> type[Lane]:
@@ -81,7 +80,11 @@ class TracesView(TimeView):
         return MapSource(self.state.preview.recording, "subject", name, (name, "reference"))
 
     def _toggle_pin(self) -> None:
-        self.controller.pin(None if self.controller.pinned else self.controller.preview)
+        pins, preview = self.controller.pins, self.state.preview
+        if pin := pins.holding(preview):
+            pins.remove(pin.letter)
+        else:
+            pins.add(preview)
 
 
 def _toggle(text: str, run: Callable[[], None]) -> QToolButton:

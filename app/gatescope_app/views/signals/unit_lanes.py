@@ -30,6 +30,7 @@ class UnitCurves(CurveLane):
         super().__init__("unit", weight)
         self.state = state
         self._sources: dict[str, tuple[Quantity, int]] = {}  # each curve's side and unit
+        self._pinned: list[str] = []  # the names of the pinned runs' curves
         self._captions: list[Note] = []
 
     @property
@@ -55,6 +56,10 @@ class UnitCurves(CurveLane):
         self.marks = _marks(flags, self._event_colors(), unit)
         self.show_curves(curves, self._range_of(curves))
         self._captions = self.headings()
+        if signal != "input" and any(
+            pin.name in self._pinned and not pin.shares_units for pin, _ in state.pins()
+        ):
+            self._captions.append(Note("each its own unit", is_caption=True))
         if (level := forced_values(recording.layer, signal).get(unit)) is not None:
             self._captions.append(Note(f"forced to {level:g}", colors.warning, is_caption=True))
 
@@ -101,24 +106,28 @@ class UnitCurves(CurveLane):
         """Looked up each time, since a lane out of sight must not keep an old run in memory."""
         if curve == "unedited":
             return self.state.unedited()
-        return self.state.pinned() if curve == "run A" else self.state.preview.recording
+        pinned = {pin.name: run.recording for pin, run in self.state.controller.pins.ready}
+        return pinned.get(curve) if curve in self._pinned else self.state.preview.recording
 
     def _curves(self, window: Window) -> list[Curve]:
         state, colors, (signal, unit) = self.state, self.look.colors, self.plotted
         ours = state.preview.recording
+        pins = [(p, run) for p, run in state.pins(signal) if unit < run.recording.widths[signal]]
+        self._pinned = [pin.name for pin, _ in pins]
 
         def curve(name: str, color: str, of: Recording, quantity: Quantity, unit: int) -> Curve:
             self._sources[name] = quantity, unit
             data = of.summary(window).curve(signal, quantity, window, unit)
-            return Curve(name, color, data, name == "reference", name == "run A", unit=unit)
+            return Curve(name, color, data, name == "reference", name in self._pinned, unit=unit)
 
         curves = []
         if unedited := state.unedited():
             curves.append(curve("unedited", colors.warning, unedited, "reference", unit))
         if state.subject_name == "quantized" or ours.stats(signal).max_error != 0:
             curves.append(curve("reference", colors.reference, ours, "reference", unit))
-        if pinned := state.pinned():
-            curves.append(curve("run A", colors.pinned, pinned, "subject", unit))
+        for pin, run in pins:
+            color = colors.pin_color(pin.letter)
+            curves.append(curve(pin.name, color, run.recording, "subject", unit))
         kept = [] if signal == "input" else state.kept_units()
         others = [
             curve(f"unit {other}", color, ours, "subject", other)
@@ -126,8 +135,8 @@ class UnitCurves(CurveLane):
             if other != unit and other < ours.widths[signal]
         ]
         # Beside other units, a colour stands for a unit and no longer for a signal.
-        name = f"unit {unit}" if others else state.subject_name
-        color = colors.quantized if others or pinned or unedited else self.own_color()
+        name = f"unit {unit}" if others else state.live_name
+        color = colors.quantized if others or state.pins() or unedited else self.own_color()
         return [*curves, *others, curve(name, color, ours, "subject", unit)]
 
     def _event_colors(self) -> dict[Saturation, str]:

@@ -20,8 +20,9 @@ SHOWINGS = {
     "reference": ("Reference", "The float reference"),
     "subject": ("Quantized", "The chosen precision, in the chosen runtime's arithmetic"),
     "error": ("Difference", "Quantized minus reference"),
-    "pinned": ("Run A", "The pinned run"),
-    "change": ("B − A", "This run minus the pinned one"),
+    "pinned": ("Pinned Run", "A pinned run of this model"),
+    "change": ("Live − Pinned", "This run minus a pinned run of this model"),
+    "beside": ("Side by Side", "The output and the prediction of every run, one above the other"),
 }
 MEASURES = {
     "rms": ("RMS", "The root of the mean squared error over the units"),
@@ -35,7 +36,7 @@ SATURATION_FORMS = {
 
 
 KEEP_TIP = "Leave this unit's curves in place while you select others"
-PIN_TIP = "Keep this run, to compare later edits with it"
+PIN_TIP = "Keep this run beside later edits, or beside the next model that you open"
 FIT_TIP = "When zoomed in, scale each of a unit's curves to the steps in sight"
 _SHORT_NAMES = {
     "reference": "ref.",
@@ -48,7 +49,8 @@ _SHORT_NAMES = {
 
 def short_name(curve: str) -> str:
     """A curve's name where it shares a narrow line with its value."""
-    return _SHORT_NAMES.get(curve, curve.removesuffix(" gate").replace("float", "f"))
+    plain = curve.removesuffix(" gate").removeprefix("live ").replace("float", "f")
+    return _SHORT_NAMES.get(curve, plain.replace(":", ""))
 
 
 def signal_title(signal: str) -> str:

@@ -38,7 +38,8 @@ class Theme(msgspec.Struct, frozen=True):
     danger: str  # measured harm, and failures
     reference: str  # the float curve
     quantized: str
-    pinned: str
+    pinned: str  # run A
+    later_pins: dict[str, str]  # by letter
     cursor: str
     second_cursor: str
     signals: dict[str, str]
@@ -48,6 +49,9 @@ class Theme(msgspec.Struct, frozen=True):
     def signal_color(self, signal: str) -> str:
         """The one colour of a gate or signal. A gate's sum shares it."""
         return self.signals.get(signal.removesuffix("_sum"), self.signals["output"])
+
+    def pin_color(self, letter: str) -> str:
+        return self.later_pins.get(letter, self.pinned)
 
     def saturation_color(self, is_harmful: bool) -> str:
         """Saturation is neutral until it is measured to do harm."""

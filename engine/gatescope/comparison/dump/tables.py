@@ -22,7 +22,7 @@ _ROLES = {
     "value": re.compile(r"value|code"),
 }
 _PLOT_COLUMNS = ("plot", "series", "step", "steps", "unit", "units", "value")
-_PLOTTED_VALUES = ("quantized", "float32", "float16", "reference", "run A")
+_PLOTTED_VALUES = ("quantized", "float32", "float16", "reference", "run A", "run B", "run C")
 _NUMBERED = re.compile(r"(.*?)[ _.\[(]*(\d{1,9})[\])]?")
 
 

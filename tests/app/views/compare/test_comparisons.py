@@ -49,7 +49,7 @@ def test_another_runtime_is_overlaid_at_the_selected_signals_difference(window, 
     shown.reveal.click()
     controller.wait_until_idle()
     assert place(controller) == (at.sequence, at.step, 1, at.unit, "cell")
-    runs = controller.preview, controller.pinned
+    runs = controller.preview, controller.pins.ready[0][1]
     codes = [run.recording.reading("cell", at.step, at.unit).code for run in runs]
     assert codes == [at.ours.code, at.theirs.code]
     assert "Run A is Arm NN" in window.stage.banner.message.text()

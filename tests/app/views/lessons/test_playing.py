@@ -44,7 +44,9 @@ def assert_shows(window, scene):
     assert controller.second_cursor == scene.second_step
     first, last = scene.zoom or (0, controller.steps - 1)
     assert controller.time_range == (first, last + 1)
-    assert (controller.pinned and controller.pinned.settings) == (scene.pin and scene.pin.settings)
+    assert [run.settings for _, run in controller.pins.ready] == (
+        [scene.pin.settings] if scene.pin else []
+    )
     if lanes := scene.plots.get("lanes"):
         assert len(window.view("gates").figure.lanes) == len(lanes)
     assert window.stage.banner.isHidden()

@@ -6,7 +6,6 @@ from gatescope.api.sources import LayerSpec, Sources
 from gatescope.edits.settings import Settings
 from gatescope.layers import Saturation
 from gatescope_app.views.signals.maps import kind_colors
-from gatescope_app.views.signals.state import PlotState
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.numbers import number
 from tests.support.plots import lane, pixels, shown, traces
@@ -131,8 +130,11 @@ def test_a_pinned_run_is_compared_with_the_next(window):
     assert "run A" in [curve.name for curve in lane(view, "unit 0").curves]
     controller.select(sequence=1)
     controller.wait_until_idle()
-    assert PlotState.of(controller).options.showing == "subject"
-    assert "sequence 0" in view.showing.buttons["change"].toolTip()
+    clipped = traces(controller)[0].real("cell")[0]
+    change = lane(shown(window, "gates"), "cell").picture.values.copy()
+    controller.undo()
+    controller.wait_until_idle()
+    assert np.array_equal(change, clipped - traces(controller)[0].real("cell")[0])
 
 
 def test_sorting_reorders_the_rows(window):

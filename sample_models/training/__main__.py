@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import torch
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from torch import nn
@@ -17,7 +16,7 @@ from sample_models.training.conversion import (
     with_full_cell,
     without_clip,
 )
-from sample_models.training.networks import Classifier, FullLSTM, lstm, train
+from sample_models.training.networks import Classifier, FullLSTM, lstm, to_onnx, train
 from sample_models.training.tasks import Task
 
 FOLDER = Path(__file__).parents[1]
@@ -67,10 +66,7 @@ def motions(task: Task) -> None:
     x = task.test[0]
 
     gru, path = train(nn.GRU(6, 24, batch_first=True), task, 500), FOLDER / "motions_gru.onnx"
-    names = {"input_names": ["motions"], "output_names": ["logits"]}
-    axes = {"motions": {0: "batch", 1: "time"}, "logits": {0: "batch"}}
-    torch.onnx.export(gru, torch.from_numpy(x[:1]), path, dynamo=False, dynamic_axes=axes, **names)
-    report(path.name, onnxruntime.InferenceSession(path).run(None, {"motions": x})[0], gru, task)
+    report(path.name, to_onnx(gru, torch.from_numpy(x), path, "motions"), gru, task)
     model = gru_to_keras(gru, task)
     model.save(FOLDER / "motions_gru.keras")
     report("motions_gru.keras", model(x).numpy(), gru, task)

@@ -110,15 +110,31 @@ def turnstile() -> Task:
     return Task("turnstile", 3, draw, _last_labels(*draw(200)))
 
 
-def recall() -> Task:
-    """One of three cues shows early on. Name it after some 50 steps of noise."""
+def recall(steps: int = 60) -> Task:
+    """One of three cues shows early on. Name it after the noise that fills the other steps."""
     rng = np.random.default_rng(0)
 
     def draw(count: int) -> Examples:
         cue = rng.integers(3, size=count)
-        x = rng.normal(0, 0.15, (count, 60, 3)).astype(np.float32)
+        x = rng.normal(0, 0.15, (count, steps, 3)).astype(np.float32)
         start = rng.integers(4, 10, (count, 1))
         x[np.arange(count)[:, None], start + np.arange(3), cue[:, None]] += 1
-        return x, np.where(np.arange(60) > start, cue[:, None], UNSCORED)
+        return x, np.where(np.arange(steps) > start, cue[:, None], UNSCORED)
 
     return Task("recall", 3, draw, _last_labels(*draw(60)))
+
+
+def melodies() -> Task:
+    """Does a tune of three notes rise, fall, peak or dip? Its loudness is anywhere in 80 dB."""
+    rng, shapes = np.random.default_rng(0), np.array([[0, 1, 2], [2, 1, 0], [0, 2, 1], [2, 0, 1]])
+
+    def draw(count: int) -> Examples:
+        shape = rng.integers(4, size=count)
+        pitches = np.sort(rng.random((count, 6)).argsort(1)[:, :3], 1)
+        changes = rng.integers([4, 11], [8, 15], (count, 2))
+        note = (np.arange(18)[None, :, None] >= changes[:, None]).sum(2)
+        band = np.take_along_axis(np.take_along_axis(pitches, shapes[shape], 1), note, 1)
+        x = np.eye(6)[band] + rng.normal(0, 0.1, (count, 18, 6))
+        return (x * 10 ** rng.uniform(-3, 1, (count, 1, 1))).astype(np.float32), shape
+
+    return Task("melodies", 4, draw, draw(200))

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QMenu
 
 from gatescope.api.samples import SampleModel, samples
 from gatescope.api.sources import LayerSpec, Sources
@@ -27,6 +28,8 @@ from gatescope_app.window.welcome import BROKEN_SAMPLE, Welcome
 
 #: A map of fewer units is only a few stripes.
 _FEWEST_MAPPED = 5
+#: Shift+F10 opens context menus.
+_KEYED_SAMPLES = 9
 
 
 class FileCommands:
@@ -174,12 +177,20 @@ class FileCommands:
         self._recent.aboutToShow.connect(self._list_recent)
         menu = shell.add_menu("File/open", "Sampl&es")
         self.sample_actions: dict[str, QAction] = {}
-        for number, sample in enumerate(samples(), 1):
-            run, keys = partial(self.open_sample, sample), f"Shift+F{number}"
-            title = menu_text(sample.title)
-            self.sample_actions[sample.key] = shell.add_action(
-                menu, title, run, keys, tip=sample.description, obstacle=always
-            )
+        keys = {sample: f"Shift+F{k}" for k, sample in enumerate(samples()[:_KEYED_SAMPLES], 1)}
+        for group in dict.fromkeys(sample.group for sample in samples()):
+            members = QMenu(group, menu, toolTipsVisible=True)
+            menu.addMenu(members)
+            for sample in (sample for sample in samples() if sample.group == group):
+                run, title = partial(self.open_sample, sample), menu_text(sample.title)
+                self.sample_actions[sample.key] = shell.add_action(
+                    members,
+                    title,
+                    run,
+                    keys.get(sample, ()),
+                    tip=sample.description,
+                    obstacle=always,
+                )
         shell.add_tool(action, "Open", "folder-open-outline")
         shell.add_tool(menu.menuAction(), "Samples", "flask-outline")
 

@@ -14,8 +14,10 @@ class SampleModel:
     key: str
     title: str
     description: str
+    group: str  # its heading in the Samples menu
     model: Path
-    input: Path
+    input: Path  # an array, or a folder of texts
+    vocabulary: Path | None  # for text
     labels: Path
     reference: Path | None  # the float source of a quantized model
     classes: tuple[str, ...]  # the name of each label
@@ -25,19 +27,23 @@ class SampleModel:
 def samples() -> tuple[SampleModel, ...]:
     folder = bundled("sample_models")
     manifest = tomllib.loads((folder / "samples.toml").read_text(encoding="utf-8"))
-    return tuple(
-        SampleModel(
+
+    def read(key: str, entry: dict[str, str]) -> SampleModel:
+        task = manifest["tasks"][entry["task"]]
+        return SampleModel(
             key,
             entry["title"],
             entry["description"],
+            entry["group"],
             model=folder / entry["model"],
-            input=folder / f"{entry['task']}.npy",
+            input=folder / task.get("input", f"{entry['task']}.npy"),
+            vocabulary=folder / task["vocabulary"] if "vocabulary" in task else None,
             labels=folder / f"{entry['task']}_labels.npy",
             reference=folder / entry["reference"] if "reference" in entry else None,
-            classes=tuple(manifest["tasks"][entry["task"]]["classes"]),
+            classes=tuple(task["classes"]),
         )
-        for key, entry in manifest["samples"].items()
-    )
+
+    return tuple(read(key, entry) for key, entry in manifest["samples"].items())
 
 
 def default_sample() -> SampleModel:

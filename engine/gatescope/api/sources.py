@@ -110,6 +110,7 @@ class Sources(Struct, frozen=True, omit_defaults=True):
         return cls(
             model=sample.model,
             data=sample.input,
+            options=ImportOptions(vocabulary=sample.vocabulary, whole_text=bool(sample.vocabulary)),
             labels=sample.labels,
             classes=sample.classes,
             reference=sample.reference,

@@ -5,7 +5,7 @@ from collections import Counter
 from PySide6.QtCore import QEvent, QObject
 from PySide6.QtWidgets import QApplication
 
-from gatescope.api.samples import samples
+from gatescope.api.samples import sample
 from gatescope.host import loaded
 from gatescope.util import child
 from gatescope_app.views.cell.typeset import formula, plain
@@ -27,7 +27,7 @@ def census(window):
 
 def test_objects_do_not_pile_up_over_100_loads(window, tmp_path):
     controller, views = window.controller, window.view_names
-    models = [small_copy(sample, tmp_path) for sample in samples()][-4:]
+    models = [small_copy(sample(k), tmp_path) for k in ("clipped", "miscalibrated", "gru", "rnn")]
     round_trip = len(models) * len(views)  # every model in every view
     child.stop()
     diagnose_only_when_asked(window)

@@ -16,6 +16,9 @@ ACCURACY = {
     "miscalibrated": 0.578,
     "gru": 0.9625,
     "rnn": 0.9375,
+    "recall_lstm": 1.0,
+    "recall_gru": 1.0,
+    "recall_rnn": 0.383,
 }
 
 

@@ -24,7 +24,6 @@ from PySide6.QtWidgets import (
 
 from gatescope.run.experiment import Experiment
 from gatescope_app.views.cell.canvas import Canvas
-from gatescope_app.views.cell.curve import CurveStrip
 from gatescope_app.views.cell.stage_list import ListHead
 from gatescope_app.views.diagnosis.matrix import WeightMapPlot
 from gatescope_app.views.diagnosis.service import DiagnosisService
@@ -219,8 +218,6 @@ def _copy_choices(old, new, sizes):
         return zip(old.findChildren(kind), new.findChildren(kind), strict=False)
 
     new.setFixedSize(sizes[old])
-    if any(not strip.isHidden() for strip in old.findChildren(CurveStrip)):
-        new.reveal_plot()
     for theirs, ours in pairs(Section):
         ours.header.setChecked(theirs.header.isChecked())
     for theirs, ours in pairs(Segments):

@@ -59,6 +59,7 @@ class Controller(Timeline):
         #: What `go_to` last showed, which may be a port of the model and so no selectable signal.
         self.pointed_at: str | None = None
         self.failure = ""  # why there is no preview
+        self.is_teaching = False  # a lesson's scene is on show
         self.history: History[tuple[Session, Settings]] = History()
         #: Short work that follows the workspace, and long work that the user asks for.
         self.previews = TaskQueue(self.scheduler, self, "previews")
@@ -111,6 +112,21 @@ class Controller(Timeline):
         return diagnosis.harmful_saturation(self.preview.layer.index)
 
     @property
+    def hides_quantization(self) -> bool:
+        """In a lesson, runs in float have nothing to say of formats, error or the reference."""
+        if not (self.is_teaching and self.preview):
+            return False
+        runs = [self.preview, *(run for _, run in self.pins.ready)]
+        precisions = {layer.precision for run in runs for layer in run.variant.layers}
+        return precisions == {"float32"}
+
+    @property
+    def is_previewing(self) -> bool:
+        """Whether work that follows the workspace runs, or is about to."""
+        values = self.findChildren(AsyncValue)
+        return self.previews.busy or any(value.is_debouncing for value in values)
+
+    @property
     def awaits_layer(self) -> bool:
         """Whether the preview is still that of a layer which is no longer selected."""
         return self.preview is not None and self.preview.layer.index != self.selection.layer
@@ -143,23 +159,42 @@ class Controller(Timeline):
             return session, session.experiment.checked(chosen)
 
         def adopt(opened: tuple[Session, Settings]) -> None:
-            self.history = History()
-            self._rewind()
-            self.workspace = replace(self.workspace, selection=selection or Selection())
-            self._restore(*opened)
-            if viewpoint is not None:
-                self._due_viewpoint = viewpoint
-                self.set_markers(viewpoint.markers)
-                self.keep_units(viewpoint.kept_units)
-                self.set_arrangements(viewpoint.arrangements)
-            if not keeps_pins:
-                self.pin_runs(viewpoint.pins if viewpoint else ())
-            self.opened.emit()
+            self.take_up(*opened, selection or Selection(), viewpoint, keeps_pins=keeps_pins)
             if then:
                 then()
 
         title = f"Opening {sources.model.name if sources.model else 'a new layer'}"
         self.previews.submit(_OPEN, read, adopt, failed=failed, title=title)
+
+    def take_up(
+        self,
+        session: Session,
+        settings: Settings,
+        selection: Selection,
+        viewpoint: Viewpoint | None,
+        history: History[tuple[Session, Settings]] | None = None,
+        *,
+        keeps_pins: bool = False,
+    ) -> None:
+        """As `open`, for a session that has been read already. It may be the open one."""
+        self.previews.cancel(_OPEN)
+        self.history = history or History()
+        if session is self.session:
+            self._target = _within_session(selection, session), None
+            selection = replace(selection, unit=self.selection.unit, signal=self.selection.signal)
+            self._select(_within_session(selection, session))
+        else:
+            self._rewind()
+            self.workspace = replace(self.workspace, selection=selection)
+        self._restore(session, settings)
+        if viewpoint is not None:
+            self._due_viewpoint = viewpoint
+            self.set_markers(viewpoint.markers)
+            self.keep_units(viewpoint.kept_units)
+            self.set_arrangements(viewpoint.arrangements)
+        if not keeps_pins:
+            self.pin_runs(viewpoint.pins if viewpoint else ())
+        self.opened.emit()
 
     def change_sources(
         self,
@@ -295,8 +330,7 @@ class Controller(Timeline):
         while quiet_rounds < 3:  # a result may start a zero timer, which may start more work
             if time.monotonic() > deadline:
                 raise TimeoutError(f"still working after {seconds:g} s")
-            is_debouncing = (value.is_debouncing for value in self.findChildren(AsyncValue))
-            if self.previews.busy or self.jobs.busy or any(is_debouncing):
+            if self.jobs.busy or self.is_previewing:
                 self.scheduler.wait()
                 quiet_rounds = 0
             else:

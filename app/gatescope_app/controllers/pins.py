@@ -94,6 +94,14 @@ class Pins(QObject):
         self.follow(self._live)
         self.changed.emit()
 
+    def put_back(self, pins: Sequence[Pin]) -> None:
+        """As `restore`, for pins that were set aside. It needs none of their files."""
+        self.clear()
+        for pin in pins:
+            self._pins[pin.letter], self._latest[pin.letter] = replace(pin, preview=None), pin
+        self.follow(self._live)
+        self.changed.emit()
+
     def to_save(self, own: Sources) -> tuple[PinnedRun, ...]:
         """A run of a model whose file has since been replaced cannot be made again."""
         own = own.without_input()

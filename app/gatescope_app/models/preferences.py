@@ -28,6 +28,7 @@ class Preferences(msgspec.Struct):
     recent: tuple[Recent, ...] = ()
     last_work: str = ""  # the workspace file that the next start offers
     introduces: bool = True  # each model that is opened, with a sentence
+    finished_lessons: tuple[str, ...] = ()  # by name
 
     def remember(self, entry: Recent) -> None:
         others = (other for other in self.recent if other.path != entry.path)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
+from gatescope.api.session import Session
 from gatescope.api.sources import Sources
 from gatescope.api.workspace_file import (
     SUFFIX,
@@ -21,6 +22,8 @@ from gatescope.edits.settings import Settings
 from gatescope.errors import GatescopeError, WriteError
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.dialogs.prompts import ask, choose_path
+from gatescope_app.models.history import History
+from gatescope_app.models.pin import Pin
 from gatescope_app.models.preferences import config_folder, make_config_folder
 from gatescope_app.models.workspace import Marker, Viewpoint, Workspace, replace
 from gatescope_app.shell import recovery
@@ -44,8 +47,20 @@ def _work_in(workspace: Workspace) -> tuple[Sources, Settings, tuple[Marker, ...
     return workspace.sources, workspace.settings, (workspace.viewpoint or Viewpoint()).markers
 
 
+@dataclasses.dataclass(frozen=True)
+class _Aside:
+    """The user's own work, while a lesson has the window."""
+
+    session: Session | None
+    workspace: Workspace
+    history: History[tuple[Session, Settings]]
+    pins: tuple[Pin, ...]
+    is_modified: bool
+
+
 class Document(QObject):
     path_changed = Signal()
+    wanted_back = Signal()  # whoever had the work set aside must call `bring_back` now
 
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
@@ -54,6 +69,7 @@ class Document(QObject):
         self._saved: object = None  # the work in what was last opened or saved
         self._recovery = recovery.Recovery()
         self._has_warned = False
+        self._aside: _Aside | None = None
         self._autosave = shell.controller.scheduler.timer(
             self, AUTOSAVE_MILLISECONDS, self.keep_recovery_copy
         )
@@ -72,6 +88,8 @@ class Document(QObject):
     def is_modified(self) -> bool:
         """Whether closing would lose work. Without a file, only edits and markers count."""
         controller = self._controller
+        if self._aside:
+            return self._aside.is_modified
         has_work = self.path is not None or bool(controller.settings.edits or controller.markers)
         return has_work and _work_in(self.workspace) != self._saved
 
@@ -80,6 +98,8 @@ class Document(QObject):
         if not self.is_modified:
             proceed()
             return
+        if self._aside:
+            self.wanted_back.emit()  # so that the user sees what they are asked about
         answers = {"Save": lambda: self.save(proceed), "Discard": proceed}
         detail = f"{self._name()} has unsaved edits. Saving never changes the model file itself."
         ask(self._shell, "Save your edits in a workspace?", detail, answers)
@@ -88,15 +108,41 @@ class Document(QObject):
         """The workspace has no file, and what it holds now is not the user's work."""
         self._adopt(None, self.workspace)
 
+    def set_aside(self) -> None:
+        """Keep the work whole, and its recovery copy, while other things are shown."""
+        self.keep_recovery_copy()
+        controller = self._controller
+        parts = controller.session, self.workspace, controller.history, tuple(controller.pins)
+        self._aside = _Aside(*parts, self.is_modified)
+        self._show_title()
+
+    def bring_back(self) -> None:
+        """If nothing was open, what is on show stays."""
+        aside, controller = self._aside, self._controller
+        if aside is None or aside.session is None:
+            self.give_up_aside()
+            return
+        own = aside.workspace
+        controller.take_up(aside.session, own.settings, own.selection, own.viewpoint, aside.history)
+        controller.show_view(own.view)
+        controller.pins.put_back(aside.pins)
+        self._aside = None
+        self._show_title()
+
+    def give_up_aside(self) -> None:
+        self._aside = None
+        self.start_afresh()
+
     def save(self, then: Then = None) -> None:
-        if self.path is None:
+        if self.path is None or self._aside:
             self.save_as(then)
         else:
             self.write(self.path, then)
 
     def save_as(self, then: Then = None) -> None:
         model = self._controller.workspace.sources.model
-        start = self.path or Path(model.stem + SUFFIX if model else f"layer{SUFFIX}")
+        own = None if self._aside else self.path
+        start = own or Path(model.stem + SUFFIX if model else f"layer{SUFFIX}")
         choose_path(
             self._shell,
             "Save Workspace",
@@ -186,6 +232,8 @@ class Document(QObject):
         self._shell.stage.banner.tell(f"Last time, you were working on {named.name}.", offer)
 
     def keep_recovery_copy(self) -> None:
+        if self._aside:
+            return
         if not self.is_modified:
             self._recovery.clear()
             return
@@ -249,6 +297,8 @@ class Document(QObject):
         ask(self._shell, f"The workspace's {field} {problem}.", str(error), answers)
 
     def _adopt(self, path: Path | None, saved: Workspace) -> None:
+        if self._aside:  # the path and what was saved are still those of the work set aside
+            return
         self.path, self._saved = path, _work_in(saved)
         self._recovery.clear()
         self._show_title()
@@ -256,9 +306,10 @@ class Document(QObject):
 
     def _name(self) -> str:
         session = self._controller.session
-        return self.path.name if self.path else session.name if session else ""
+        path = None if self._aside else self.path
+        return path.name if path else session.name if session else ""
 
     def _show_title(self) -> None:
         name = self._name()
         self._shell.setWindowTitle(f"{name}[*] – Gatescope" if name else "Gatescope[*]")
-        self._shell.setWindowModified(self.is_modified)
+        self._shell.setWindowModified(self.is_modified and not self._aside)

@@ -28,6 +28,14 @@ _CAPTION_HEIGHT = 24
 _CURVE_HEADER = ("plot", "series", "x", "y")
 
 
+class Annotations(QWidget):
+    """What is drawn over a window's views, and belongs in their pictures."""
+
+    def draw_over(self, figure: QWidget, painter: QPainter) -> None:
+        """The painter works in the figure's coordinates."""
+        raise NotImplementedError
+
+
 def render_image(view: QWidget) -> QImage:
     image = QImage(picture_size(view) * PICTURE_SCALE, QImage.Format.Format_RGB32)
     image.setDevicePixelRatio(PICTURE_SCALE)
@@ -61,7 +69,8 @@ def caption(view: QWidget) -> str:
     parts = [view.accessibleDescription() or view.accessibleName()]
     if preview is not None:
         place = f"layer {preview.layer.index}, sequence {preview.sequence}"
-        parts += [preview.session.name, place, preview.variant.label]
+        is_plain = isinstance(view, View) and view.controller.hides_quantization
+        parts += [preview.session.name, place, "" if is_plain else preview.variant.label]
     return " | ".join(filter(None, parts))
 
 
@@ -176,6 +185,8 @@ def _draw(view: QWidget, painter: QPainter) -> None:
         draw(painter)
     else:
         QWidget.render(figure, painter, QPoint())
+    for annotations in view.window().findChildren(Annotations):
+        annotations.draw_over(figure, painter)
 
 
 def _ask(view: View, kind: str, suffixes: tuple[str, ...], then: Callable[[Path], None]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Literal, TypeVar
 
 from PySide6.QtCore import QObject, QSize, Qt, Signal
@@ -25,7 +26,7 @@ MENUS = {
     "View": (*GROUPS, "zoom", "plots", "docks", "look"),
     "Run": ("transport", "units", "sequences", "debug", "probes", "work"),
     "Tools": ("analyse", "repair"),
-    "Learn": ("lessons", "steps", "present"),
+    "Learn": ("lessons", "steps", "making", "present"),
     "Help": ("help", "introduction", "about"),
 }
 DOCK_WIDTHS = {"left": 252, "right": 290}
@@ -42,6 +43,7 @@ class Shell(QMainWindow):
     """The window's menus, tabs and docks. A feature fills them in its `install(shell)`."""
 
     closing = Signal()  # for certain, and before the layout is remembered
+    lesson_wanted = Signal(Path)  # a lesson's file has been opened or dropped
     layout_lent = Signal(bool)  # before a lesson or presentation takes the docks over, and after
 
     def __init__(self, controller: Controller) -> None:
@@ -50,6 +52,8 @@ class Shell(QMainWindow):
         self.docks: dict[str, Dock] = {}
         #: By the names that lessons know them by, which stay when a command is reworded.
         self.commands: dict[str, QAction] = {}
+        #: Asked before closing. One that objects must see to it that the window is closed later.
+        self.objections: list[Callable[[], bool]] = []
         self._pages: dict[str, LazyPage] = {}
         self._dock_pages: dict[str, LazyPage] = {}
         self._obstacles: dict[QAction, tuple[Obstacle, str]] = {}

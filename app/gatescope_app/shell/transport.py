@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject, QSignalBlocker, Qt
 from PySide6.QtGui import QAction, QActionGroup
 from PySide6.QtWidgets import QSizePolicy, QSlider, QSpinBox, QWidget
 
-from gatescope_app.shell.frame import Shell, always
+from gatescope_app.shell.frame import Shell, Shortcut, always
 from gatescope_app.widgets.basic import label, named, row, tooltip
 from gatescope_app.widgets.theme import GAP, SPACE
 
@@ -82,6 +82,12 @@ class Transport(QObject):
     def is_playing(self) -> bool:
         return self._timer.isActive()
 
+    @property
+    def rate(self) -> float:
+        """Of play, in steps a second."""
+        start, stop = self._controller.time_range
+        return max((stop - start) / CROSSING_SECONDS, SLOWEST_STEPS_PER_SECOND) * self._speed
+
     def play(self) -> None:
         if self._controller.cursor >= self._controller.steps - 1:
             self._controller.set_cursor(0)
@@ -127,10 +133,15 @@ class Transport(QObject):
     def _add_selection_actions(self) -> None:
         shell = self._shell
         menu = shell.add_menu("Run/units", "&Select")
-        moves: dict[str, tuple[Callable[[int], None], str, str]] = {
+        moves: dict[str, tuple[Callable[[int], None], Shortcut, Shortcut]] = {
             "Unit": (self._move_unit, "Up", "Down"),
             "Signal": (self._move_signal, "Shift+Up", "Shift+Down"),
-            "Sequence": (partial(self._move, "sequence"), "PgUp", "PgDown"),
+            # The second keys are for lessons, which take the first.
+            "Sequence": (
+                partial(self._move, "sequence"),
+                ("PgUp", "Shift+PgUp"),
+                ("PgDown", "Shift+PgDown"),
+            ),
             "Layer": (partial(self._move, "layer"), "Ctrl+Up", "Ctrl+Down"),
         }
         for name, (move, back, forth) in moves.items():
@@ -168,9 +179,7 @@ class Transport(QObject):
 
     def _tick(self) -> None:
         controller, now = self._controller, self._controller.scheduler.now()
-        start, stop = controller.time_range
-        rate = max((stop - start) / CROSSING_SECONDS, SLOWEST_STEPS_PER_SECOND) * self._speed
-        steps, self._due_steps = divmod(self._due_steps + rate * (now - self._ticked), 1)
+        steps, self._due_steps = divmod(self._due_steps + self.rate * (now - self._ticked), 1)
         self._ticked = now
         controller.set_cursor(controller.cursor + int(steps))
         if controller.preview is None or controller.cursor >= controller.steps - 1:

@@ -59,7 +59,9 @@ class ViewTabs(QWidget):
             set_role(line, "rule")
         bars = row(self.groups, self._divider, self.members, None, spacing=GAP + 2)
         bars.setAlignment(self.members, Qt.AlignmentFlag.AlignVCenter)
-        self.setLayout(column(bars, rule, self._stack, spacing=0))
+        self.bars = QWidget()
+        self.bars.setLayout(bars)
+        self.setLayout(column(self.bars, rule, self._stack, spacing=0))
         self.groups.currentChanged.connect(self._choose_group)
         self.members.currentChanged.connect(lambda k: self.chosen.emit(self.members.tabData(k)))
 

@@ -114,6 +114,11 @@ class StatusBar(QStatusBar):
             self.status.present(variant.status, "The model exactly as its file has it.", "shipped")
         data = preview.session.data
         self.generated.present(data.name if data.generated else "", "Not real data.", "what-if")
+        if self._controller.hides_quantization:
+            for figure in (self.arithmetic, self.sqnr, self.clamped):
+                figure.present("")
+            self._show_outputs()
+            return
         self.arithmetic.present(variant.resolved[preview.layer.index].arithmetic)
         scope = "on this sequence."
         if not recording.complete:
@@ -141,7 +146,8 @@ class StatusBar(QStatusBar):
     def _show_outputs(self) -> None:
         found, failure = self._scores.verdict, self._scores.failure
         session = self._controller.session
-        if found is None or session is None or failure:
+        is_plain = self._controller.hides_quantization
+        if found is None or session is None or failure or is_plain:
             self.health.present("")
         else:
             self.health.present(found.health, _VERDICT_TIP, HEALTH_ROLES[found.health])
@@ -149,6 +155,8 @@ class StatusBar(QStatusBar):
             self.outputs.present("no model output", failure, "danger")
         elif found is None or session is None:
             self.outputs.present("")
+        elif is_plain:
+            self.outputs.present(*_describe_task(found, session.experiment.sequences))
         else:
             self.outputs.present(*_describe(found, session.experiment.sequences))
 
@@ -213,6 +221,16 @@ class WorkIndicator(QWidget):
 def _text_width(line: QLabel) -> int:
     """A label's own size hint never falls below the least width that it was last given."""
     return line.fontMetrics().horizontalAdvance(line.text()) + GAP if line.text() else 0
+
+
+def _describe_task(verdict: Verdict, sequences: int) -> tuple[str, str]:
+    """The task's metric alone."""
+    if (metric := verdict.total.metric) is None:
+        return "", ""
+    scored = verdict.sequences
+    scope = f"{scored:,} of {sequences:,}" if scored < sequences else f"all {sequences:,}"
+    text = metric.beside("was") if verdict.edit else f"{metric.name} {metric.text(metric.value)}"
+    return f"{scope}: {text}", f"The whole model, over {counted(scored, 'sequence')}."
 
 
 def _describe(verdict: Verdict, sequences: int) -> tuple[str, str]:

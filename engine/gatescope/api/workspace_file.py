@@ -59,7 +59,7 @@ def is_sample(path: Path) -> bool:
 def write_workspace(workspace: Setup | dict[str, Any], path: Path) -> None:
     folder = path.resolve().parent
     content = _File(FORMAT, VERSION, workspace)
-    write_atomically(path, json_text.encode(content, lambda named: _stored(named, folder)))
+    write_atomically(path, json_text.encode(content, lambda named: stored_path(named, folder)))
 
 
 def read_workspace(path: Path, kind: type[T]) -> T:
@@ -110,10 +110,10 @@ def _decode(content: bytes, kind: type[T], folder: Path) -> T:
             f"it was saved by a newer Gatescope (format {header.version}; this one reads "
             f"{VERSION}). Update Gatescope to open it."
         )
-    return json_text.decode(content, _File[kind], _locator(folder)).workspace  # type: ignore[valid-type]
+    return json_text.decode(content, _File[kind], path_locator(folder)).workspace  # type: ignore[valid-type]
 
 
-def _stored(path: Path, folder: Path) -> str:
+def stored_path(path: Path, folder: Path) -> str:
     path = path.resolve()
     if is_sample(path):
         return _SAMPLE + path.relative_to(bundled("sample_models").resolve()).as_posix()
@@ -122,7 +122,7 @@ def _stored(path: Path, folder: Path) -> str:
     return "./" + Path(os.path.relpath(path, folder)).as_posix()
 
 
-def _locator(folder: Path) -> Callable[[type, object], Path]:
+def path_locator(folder: Path) -> Callable[[type, object], Path]:
     def locate(_: type, stored: object) -> Path:
         if not isinstance(stored, str):
             raise ValueError("a path must be text")

@@ -3,35 +3,46 @@
 from PySide6.QtWidgets import QFrame, QToolButton
 
 from gatescope_app.controllers.controller import Controller
+from gatescope_app.views.signals.maps import MapSource, SignalMap
 from gatescope_app.views.signals.time_view import TimeView
 from gatescope_app.views.signals.unit_lanes import UnitCurves
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import column, named, row, set_role
 from gatescope_app.widgets.plot_stack import Lane
 
-_HEIGHT = 112
+_HEIGHTS, _AXIS_HEIGHT = {"input": 46, "unit": 84}, 28
 
 
 class CurveStrip(TimeView):
-    """The selected signal of the selected unit, against time."""
+    """The layer's input, the selected signal of the selected unit, or both, against time."""
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller, "Selected signal")
         close = named(QToolButton(), "Close the plot")
         close.setToolTip("Close. A click on the diagram opens it again.")
-        close.clicked.connect(self.hide)
+        close.clicked.connect(lambda: self.state.set(cell_lanes=()))
         set_role(close, "close")
         page = QFrame()
         set_role(page, "page")
         page.setLayout(column(row(self.figure, column(close, None), spacing=0), self.cursor_table))
         self.setLayout(column(page))
 
-    def restyle(self) -> None:
-        super().restyle()
-        self.figure.setFixedHeight(theme.current().scaled(_HEIGHT))
+    def refresh(self) -> None:
+        super().refresh()
+        lanes = sum(_HEIGHTS[name] for name in self.state.options.cell_lanes)
+        self.figure.setFixedHeight(theme.current().scaled(lanes + _AXIS_HEIGHT))
 
     def layout_key(self) -> object:
-        return UnitCurves
+        return self.state.options.cell_lanes
 
     def make_lanes(self) -> list[Lane]:
-        return [UnitCurves(self.state, 1.0)]
+        state = self.state
+        lanes = {
+            "input": SignalMap(state, "input", self._input_source, _HEIGHTS["input"]),
+            "unit": UnitCurves(state, _HEIGHTS["unit"]),
+        }
+        return [lane for name, lane in lanes.items() if name in state.options.cell_lanes]
+
+    def _input_source(self) -> MapSource:
+        state = self.state
+        return MapSource(state.preview.recording, "subject", state.subject_name, state.sides)

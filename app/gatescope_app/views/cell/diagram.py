@@ -13,6 +13,7 @@ from gatescope_app.views.cell.canvas import Canvas
 from gatescope_app.views.cell.readout import TABLE_HEADER, table_row
 from gatescope_app.views.cell.snapshot import Snapshot
 from gatescope_app.views.cell.snapshot_service import SnapshotService, SnapshotView
+from gatescope_app.views.signals.state import PlotState
 from gatescope_app.widgets.basic import Row, column
 
 
@@ -66,6 +67,13 @@ class Diagram(SnapshotView):
 class CellView(Diagram):
     """The large diagram. It plots a chosen signal beneath, so that a lecture need not leave it."""
 
+    def __init__(
+        self, controller: Controller, snapshots: SnapshotService, is_playing: Callable[[], bool]
+    ) -> None:
+        super().__init__(controller, snapshots, is_playing)
+        self._state = PlotState.of(controller)
+        self.watch(self._state.options_changed, self._follow_options)
+
     @cached_property
     def strip(self) -> View:
         from gatescope_app.views.cell.curve import CurveStrip  # imports Numba
@@ -75,4 +83,9 @@ class CellView(Diagram):
         return strip
 
     def reveal_plot(self) -> None:
-        self.strip.show()
+        wanted = "input" if self.controller.selection.signal == "input" else "unit"
+        self._state.set(cell_lanes=tuple(sorted({*self._state.options.cell_lanes, wanted})))
+
+    def _follow_options(self) -> None:
+        if self._state.options.cell_lanes or self.box.count() > 1:
+            self.strip.setVisible(bool(self._state.options.cell_lanes))

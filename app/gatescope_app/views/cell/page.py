@@ -17,8 +17,8 @@ from gatescope_app.views.cell.wiring import LETTERS, CellDesign, Equation, equat
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.plot_style import LEFT, RIGHT
 
-#: Below these scales the full drawing's type is too small for a screen, and for a presentation.
-_LEAST_FULL_SCALE, _LEAST_PROJECTED_SCALE = 0.7, 1.0
+#: Below this scale the full drawing's type is too small.
+_LEAST_FULL_SCALE = 0.7
 #: In ems: an equation's line, its left side, and the space around a block of them.
 _LINE, _LEFT_SIDE, _GUTTER = 1.7, 1.7, 1.3
 _CUT = "clipped or clamped"
@@ -55,7 +55,7 @@ def fit_page(design: CellDesign, width: int, height: int, font_scale: float) -> 
     choices = ((2, False), (1, False), (1, True))
     pages = [_arrange(design, FULL, size, columns, beside) for columns, beside in choices]
     full = max(pages, key=lambda page: page.scale)
-    if full.scale >= (_LEAST_PROJECTED_SCALE if font_scale > 1 else _LEAST_FULL_SCALE):
+    if full.scale >= _LEAST_FULL_SCALE:
         return full
     bare = _arrange(design, COMPACT, size, 0, False)
     pages = [_arrange(design, COMPACT, size, 1, beside) for beside in (False, True)]
@@ -65,18 +65,21 @@ def fit_page(design: CellDesign, width: int, height: int, font_scale: float) -> 
 
 def _arrange(design: CellDesign, sizes: Sizes, size: QSizeF, columns: int, beside: bool) -> Page:
     schematic, em = lay_out(design, sizes), sizes.type_size
-    drawing = schematic.bounds
-    placed = _stack(equations(design), columns, em) if columns else []
-    block = _around([box for _, box in placed])
+    # The full drawing leaves room for every option, so that it holds still when one is switched.
+    widest = design.with_every_option() if sizes.is_full else design
+    drawing = schematic.bounds.united(lay_out(widest, sizes).bounds)
+    placed, room = (_stack(equations(d), columns, em) if columns else [] for d in (design, widest))
+    block = _around([box for _, box in placed + room])
     if beside:
         corner = QPointF(drawing.right() + _GUTTER * em, drawing.center().y() - block.height() / 2)
     else:  # a long line is set smaller rather than widening the page
         squeeze = min(drawing.width() / max(block.width(), 1), 1.0) if columns == 1 else 1.0
-        placed = [(eq, QTransform.fromScale(squeeze, 1).mapRect(box)) for eq, box in placed]
-        left = drawing.center().x() - squeeze * block.width() / 2
+        narrowed = QTransform.fromScale(squeeze, 1).mapRect
+        placed, block = [(eq, narrowed(box)) for eq, box in placed], narrowed(block)
+        left = drawing.center().x() - block.width() / 2
         corner = QPointF(left, drawing.bottom() + 0.7 * _GUTTER * em)
     placed = [(equation, box.translated(corner)) for equation, box in placed]
-    body = _around([drawing, *(box for _, box in placed)])
+    body = drawing.united(block.translated(corner))
     heading = QRectF(body.left(), body.top() - 1.5 * em - sizes.margin, body.width(), 1.5 * em)
     whole = body.united(heading).adjusted(-sizes.margin, -sizes.margin, sizes.margin, sizes.margin)
     scale = min(size.width() / whole.width(), size.height() / whole.height())
@@ -129,7 +132,7 @@ def draw_heading(painter: QPainter, page: Page, snapshot: Snapshot) -> None:
     cut = [key.partition(".")[0] for key, value in snapshot.values.items() if value.events]
     cut_color = colors.saturation_color(any(map(snapshot.is_harmful, cut)))
     if snapshot.is_plain_float:
-        keys = [(snapshot.layer.precision, False, colors.muted)]
+        keys = [(snapshot.layer.precision, False, colors.muted)] * (not snapshot.hides_quantization)
     if snapshot.note:
         keys = [(snapshot.note, False, colors.warning)]
     elif sizes.is_full and cut:

@@ -211,7 +211,8 @@ class SchematicPainter:
         painter, sizes, colors = self._painter, self._sizes, self._colors
         fields, word = _fields(node, sizes.is_full), readout.event_word(value)
         first, last = (LEFT, RIGHT) if sizes.is_full else (CENTER, CENTER)
-        tag = plain(word, bold=True) if word else plain(readout.short_format(value))
+        stated = "" if self._snapshot.is_plain_float else readout.short_format(value)
+        tag = plain(word, bold=True) if word else plain(stated)
         color = self._cut_color(node.signal) if word else colors.muted
         if self._snapshot.is_forced(node.key):
             tag, color = plain("forced", bold=True), colors.warning

@@ -67,7 +67,8 @@ def in_words(value: EdgeValue) -> str:
 
 
 def node_in_words(snapshot: Snapshot, node: Symbol) -> str:
-    facts = in_words(value_of(snapshot, node.key))
+    value = value_of(snapshot, node.key)
+    facts = in_words(EdgeValue(value.subject) if snapshot.hides_quantization else value)
     return f"{node.name}: {facts}" if facts else node.name
 
 

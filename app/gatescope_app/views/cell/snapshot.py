@@ -95,6 +95,7 @@ class Snapshot:
     caveat: str = ""  # why the lines are not quite the plotted values
     harmful: frozenset[str] = frozenset()  # the signals whose saturation is measured to do harm
     run: str = ""  # its name, while another run is pinned
+    hides_quantization: bool = False
 
     @classmethod
     def empty(cls, request: SnapshotKey, note: str = "") -> Snapshot:
@@ -117,6 +118,8 @@ class Snapshot:
     @cached_property
     def is_plain_float(self) -> bool:
         """Whether this is a float run that agrees with its reference, so one number will do."""
+        if self.hides_quantization:
+            return True
         return self.layer.precision == "float32" and all(
             math.isclose(value.subject, value.reference, rel_tol=1e-4, abs_tol=1e-5)
             for value in self.values.values()

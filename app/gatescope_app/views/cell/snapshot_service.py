@@ -109,9 +109,8 @@ class SnapshotView(View):
 
     def _present_latest(self) -> None:
         if snapshot := self._snapshots.snapshot:
-            harmful, run = (
-                self.controller.harmful_saturation,
-                "live run" * bool(self.controller.pins),
-            )
-            is_plain = not (harmful or run)
-            self.present(snapshot if is_plain else replace(snapshot, harmful=harmful, run=run))
+            harmful, hides = self.controller.harmful_saturation, self.controller.hides_quantization
+            run = "live run" * bool(self.controller.pins)
+            if harmful or run or hides:
+                snapshot = replace(snapshot, harmful=harmful, run=run, hides_quantization=hides)
+            self.present(snapshot)

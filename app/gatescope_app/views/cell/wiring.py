@@ -1,6 +1,6 @@
 """The facts about a cell that decide its drawing, and its equations in the markup of `typeset`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gatescope.layers import Activation, Cell, Function, Kind
 
@@ -61,6 +61,20 @@ class CellDesign:
             cell.reset_after,
             cell.reverse,
             cell.aux_inputs > 0,
+        )
+
+    def with_every_option(self) -> "CellDesign":
+        """The largest design that switching the options of this one can give."""
+        if self.kind != "lstm":
+            return self
+        gates, own = ("forget_gate", "input_gate", "output_gate"), dict(self.activations)
+        activations = dict.fromkeys(gates, own["output_gate"]) | own
+        return replace(
+            self,
+            activations=tuple(activations.items()),
+            peepholes=frozenset(gates),
+            layer_norm=True,
+            projection=True,
         )
 
     @property

@@ -38,7 +38,7 @@ class SettingsForm(View):
         super().__init__(controller)
         self._scores = scores
         self.sections = {
-            group: FieldSection(*facts, self._adopt) for group, facts in fields.SECTIONS.items()
+            group: FieldSection(*facts, self.adopt) for group, facts in fields.SECTIONS.items()
         }
         self.setLayout(column(*self.sections.values(), spacing=GAP))
         self._asked = ""  # the field whose request is under way
@@ -154,7 +154,8 @@ class SettingsForm(View):
             else:
                 row.show_cost("")
 
-    def _adopt(self, row: FieldRow) -> None:
+    def adopt(self, row: FieldRow) -> None:
+        """Act on a row's requests."""
         row.requested.connect(self._request)
         row.dragged.connect(self._drag)
         row.released.connect(self.controller.end_drag)

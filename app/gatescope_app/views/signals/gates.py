@@ -30,9 +30,9 @@ class GatesView(TimeView):
 
     def layout_key(self) -> object:
         options, is_first = self.state.options, self.state.preview.layer.index == 0
-        kind = self.prediction.lane_kind()
+        kind, is_plain = self.prediction.lane_kind(), self.controller.hides_quantization
         beside = options.showing == "beside" and [pin.letter for pin in self.controller.pins]
-        return self.signals(), options.input_style, options.lanes, is_first, kind, beside
+        return self.signals(), options.input_style, options.lanes, is_first, kind, beside, is_plain
 
     def make_lanes(self) -> list[Lane]:
         wanted = self.state.options.lanes
@@ -53,6 +53,8 @@ class GatesView(TimeView):
         if prediction := self.prediction.lane_kind():
             yield "prediction", partial(prediction, self.prediction, 1.0)
         yield "unit", partial(UnitCurves, state, 1.7)
+        if self.controller.hides_quantization:
+            return
         errors = partial(ErrorCurves, "error", self._selected_title, lambda: "max", self._errors)
         yield "error", partial(errors, 1.0)
         yield "saturation", partial(SaturationBars, state, "saturation", self.signals, EVENTS, 0.9)
@@ -88,6 +90,10 @@ class GatesView(TimeView):
             buttons[value].setVisible(bool(pins if value == "beside" else own))
             buttons[value].setEnabled(obstacle is None)
             buttons[value].setToolTip(tooltip(obstacle or SHOWINGS[value][1]))
+        is_plain = self.controller.hides_quantization
+        for value in ("reference", "error"):
+            buttons[value].setVisible(not is_plain)
+        buttons["subject"].setVisible(not is_plain or bool(pins))
         self.pin.setVisible(len(own) > 1)
         self.pin.show_value(letter, own)
         self.showing.show_value(state.options.showing)
@@ -96,7 +102,7 @@ class GatesView(TimeView):
 
     def _source(self) -> MapSource:
         state, recording = self.state, self.state.preview.recording
-        sides, letter = (state.subject_name, "reference"), self._compared_letter()
+        sides, letter = state.sides, self._compared_letter()
         pinned = f"run {letter}"
         match state.options.showing:
             case "reference":
@@ -104,7 +110,8 @@ class GatesView(TimeView):
             case "error":
                 return MapSource(recording, "error", "difference", sides)
             case "pinned":
-                return MapSource(state.pinned(), "subject", pinned, (pinned, "its reference"))
+                sides = pinned, sides[1] and "its reference"
+                return MapSource(state.pinned(), "subject", pinned, sides)
             case "change":
                 return MapSource(state.change(), "error", f"live − {letter}", ("live run", pinned))
         return MapSource(recording, "subject", state.subject_name, sides)

@@ -324,6 +324,8 @@ class SaturationMap(SignalMap):
 
 
 def reading_text(reading: Reading, subject: str, reference: str) -> str:
+    if not reference:
+        return f"{subject} {number(reading.variant, 4)}"
     code = "" if reading.code is None else f" (code {reading.code})".replace("-", "−")
     parts = (
         f"{subject} {number(reading.variant, 4)}{code}",

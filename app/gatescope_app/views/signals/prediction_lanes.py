@@ -214,6 +214,8 @@ class PredictionCurves(CurveLane):
             **{pin.letter: (pin.name, colors.pin_color(pin.letter)) for pin, _ in state.pins()},
             "subject": (state.live_name, colors.quantized),
         }
+        if source.state.controller.hides_quantization:
+            del looks["reference"]
         whole = {
             side: replace(found[side].outputs, values=found[side].outputs.values[:, self._output])
             for side in looks

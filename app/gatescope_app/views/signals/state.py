@@ -40,6 +40,7 @@ class PlotOptions:
     fits_values: bool = True  # a zoomed unit's curves fill their lanes
     #: The Gates view's lanes: signals, "prediction", "unit", "error", "saturation". Empty is all.
     lanes: tuple[str, ...] = ()
+    cell_lanes: tuple[Literal["input", "unit"], ...] = ()  # under the Cell view's diagram
 
 
 class PlotState(QObject):
@@ -79,8 +80,15 @@ class PlotState(QObject):
 
     @property
     def subject_name(self) -> str:
+        if self.controller.hides_quantization:
+            return "this run"
         precision = self.preview.layer.precision
         return precision if precision.startswith("float") else "quantized"
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        """What the run and its reference are called. The second is empty if it is not shown."""
+        return self.subject_name, "" if self.controller.hides_quantization else "reference"
 
     def set(self, **changes: Any) -> None:
         options = replace(self.options, **changes)

@@ -76,8 +76,8 @@ class TracesView(TimeView):
         return FeatureCurves if width <= MOST_FEATURE_CURVES else SignalMap
 
     def _input_source(self) -> MapSource:
-        name = self.state.subject_name
-        return MapSource(self.state.preview.recording, "subject", name, (name, "reference"))
+        state = self.state
+        return MapSource(state.preview.recording, "subject", state.subject_name, state.sides)
 
     def _toggle_pin(self) -> None:
         pins, preview = self.controller.pins, self.state.preview

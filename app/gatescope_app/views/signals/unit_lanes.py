@@ -92,7 +92,7 @@ class UnitCurves(CurveLane):
         reading = state.preview.recording.reading(signal, step, unit)
         if reading is None:
             return super().readout(step, y)
-        values = [reading_text(reading, state.subject_name, "reference")]
+        values = [reading_text(reading, *state.sides)]
         for name, (quantity, of) in self._sources.items():
             recording = self._run_of(name)
             is_told = recording is state.preview.recording and of == unit
@@ -123,7 +123,8 @@ class UnitCurves(CurveLane):
         curves = []
         if unedited := state.unedited():
             curves.append(curve("unedited", colors.warning, unedited, "reference", unit))
-        if state.subject_name == "quantized" or ours.stats(signal).max_error != 0:
+        differs = state.subject_name == "quantized" or ours.stats(signal).max_error != 0
+        if differs and not state.controller.hides_quantization:
             curves.append(curve("reference", colors.reference, ours, "reference", unit))
         for pin, run in pins:
             color = colors.pin_color(pin.letter)

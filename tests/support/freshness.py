@@ -110,7 +110,8 @@ def _data_of(widget):
         widget.settle()
         yield widget.timeline.marked_steps, widget.time_axis.name_of(1)
         for lane in widget.lanes:
-            yield lane.title, lane.message, lane.notes(widget.timeline.cursor), _plotted(lane)
+            texts = lane.title, lane.edits, lane.message, lane.notes(widget.timeline.cursor)
+            yield *texts, _plotted(lane)
     elif isinstance(widget, WeightMapPlot):
         yield widget.message, widget.matrix and _digest(widget.matrix.values)
     elif isinstance(widget, SmallChart):

@@ -29,6 +29,7 @@ from gatescope.api.jobs import examine
 from gatescope.api.samples import samples
 from gatescope.api.sources import LayerSpec, Sources
 from gatescope.data import Signal
+from gatescope.edits.keys import keys_of
 from gatescope_app.controllers import output_scores
 from gatescope_app.views.repair.writing_dialog import OutputFileField
 from gatescope_app.views.settings.fields import OPTIONS
@@ -72,6 +73,7 @@ class Monkey:
             self.use_control: 16,
             self.point: 10,
             self.toggle: 8,
+            self.edit_weights: 3,
             self.drag: 7,
             self.change_view: 6,
             self.choose_arithmetic: 5,
@@ -130,6 +132,13 @@ class Monkey:
         value = self._pick([True, False, None])
         self._note(name, value)
         self.controller.edit({name: value})
+
+    def edit_weights(self):
+        if preview := self.controller.preview:
+            keys = [k for k in keys_of(preview.layer.kind).values() if k.group == "parameters"]
+            name, value = self._pick(keys).name, self._pick([0, 0.5, 3, 100, None])
+            self._note(name, value)
+            self.controller.edit({f"{preview.layer.id}.{name}": value})
 
     def drag(self):
         if sliders := [s for s in self.window.findChildren(QSlider) if _is_usable(s)]:

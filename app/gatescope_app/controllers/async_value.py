@@ -84,6 +84,10 @@ class AsyncValue(QObject, Generic[T]):
         return self._due is not None
 
     @property
+    def follows_drags(self) -> bool:
+        return self._drag_interval is not None
+
+    @property
     def is_debouncing(self) -> bool:
         return self._debounce.isActive()
 
@@ -143,7 +147,7 @@ class AsyncValue(QObject, Generic[T]):
 
     @property
     def _has_grace(self) -> bool:
-        return self._is_brief or (self._queue.is_dragging and self._drag_interval is not None)
+        return self._is_brief or (self._queue.is_dragging and self.follows_drags)
 
     def _drop_due(self) -> None:
         self._due = None

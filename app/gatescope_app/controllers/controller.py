@@ -44,6 +44,7 @@ class Controller(Timeline):
     preview_changed = Signal()  # it is new, has filled in further, or is gone
     examination_changed = Signal()
     edit_refused = Signal(str, str)  # the edit's key, and why
+    field_wanted = Signal(str)  # the key of an edit whose control the user asks for
     failed = Signal(str)  # a message for the user; the workspace is as it was
     readout_changed = Signal(str)
 

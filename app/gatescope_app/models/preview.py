@@ -118,7 +118,7 @@ def run_preview(
 
 
 def unedited_recording(preview: Preview) -> Recording:
-    """An unfilled recording of the preview's reference, against that without toggles and probes."""
+    """An unfilled recording of the preview's reference, against the unedited one."""
     from gatescope.recording import Recording, Track
 
     experiment, edited, k = preview.experiment, preview.recording.reference, preview.layer.index

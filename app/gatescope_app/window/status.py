@@ -234,7 +234,7 @@ def _describe_task(verdict: Verdict, sequences: int) -> tuple[str, str]:
 
 
 def _describe(verdict: Verdict, sequences: int) -> tuple[str, str]:
-    """The task's metric leads. With a toggle or probe, all is against the unedited model."""
+    """The task's metric leads. Once the model is edited, all is against the unedited model."""
     total, scored = verdict.total, verdict.sequences
     against = "the unedited float model" if verdict.edit else "its float reference"
     scope = f"all {sequences:,}: " if sequences > 1 else ""

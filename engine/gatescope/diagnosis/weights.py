@@ -24,6 +24,7 @@ class WeightStats:
     error: ErrorStats | None
     #: The share of the codes that occur, of as many as could. None for float and for wide biases.
     codes_used: float | None
+    edit: str = ""  # what was done to the trained values, as in "bias +2"
 
     @property
     def peak(self) -> float:
@@ -44,8 +45,8 @@ def weight_stats(experiment: Experiment, settings: Settings, layer: int) -> tupl
         for gate, role, tensor in with_true_bias_scales(cell).tensors():
             reference = exact.get((gate, role))
             error = None if reference is None else measure(reference, tensor.real)
-            used = _codes_used(tensor)
-            found.append(WeightStats(direction, gate, role, tensor, reference, error, used))
+            used, edit = _codes_used(tensor), cell.edited.get(gate, {}).get(role, "")
+            found.append(WeightStats(direction, gate, role, tensor, reference, error, used, edit))
     return tuple(found)
 
 

@@ -116,7 +116,7 @@ def verdict_sentences(verdict: Verdict, what_if: bool) -> Iterator[str]:
 
 
 def edit_sentence(edit: Score) -> str:
-    """What toggles and probes cost, given their score against the unedited model."""
+    """What the edits of the model cost, given their score against the unedited model."""
     if not edit.error_energy.any():
         return "In float, the edit leaves the model's output exactly as it was."
     effect = f"leaves {format_db(edit.sqnr_db)} of the output"

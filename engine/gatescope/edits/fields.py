@@ -6,18 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatescope.edits.keys import OUTPUT_KEYS, Key, keys_of
+from gatescope.edits.keys import NEUTRAL, OUTPUT_KEYS, Key, find_key, keys_of
 from gatescope.edits.options import DEFAULT_PERCENTILE, defaults, has_effect, missing_part
 from gatescope.edits.settings import Edits, EditValue, Settings
 from gatescope.edits.toggles import DEFAULT_PEEPHOLE_STRENGTH, default_rank
 from gatescope.layers import Cell, Layer, Quantization, raw_sum_of, sum_of
+from gatescope.quantize.floats import with_true_bias_scales
 
 
 @dataclass(frozen=True)
 class Field:
     name: str  # as in `Settings.edits`: "layer0.cifg"
     key: Key  # label, group, type, bounds, choices and help
-    value: EditValue | None  # None where it does not apply
+    value: EditValue | None  # None where it does not apply, or for a bias or gate left alone
     edited: bool
     real_range: tuple[float, float] | None = None  # what the value lets the signal reach
     disabled: str | None = None  # why it cannot be changed now
@@ -30,10 +31,13 @@ def layer_fields(shipped: Layer, resolved: Layer, settings: Settings) -> list[Fi
     values["precision"] = settings.precision_of(shipped.id), None
     keys = {name: key for name, key in keys_of("lstm").items() if key.group == "options"}
     keys |= keys_of(shipped.kind)
+    keys |= {name: find_key(shipped, name) for name in sorted(edits) if name not in keys}
     fields = []
     for name, key in keys.items():
-        if key.group != "probes" and name != "cell_scale":
+        if name != "cell_scale":
             value, span = values.get(name, (None, None))
+            if key.group in ("parameters", "probes"):
+                value = edits.get(name, NEUTRAL.get(name.rpartition("_")[2]))
             reason = _obstacle(shipped, resolved, edits, key, value)
             fields.append(Field(f"{shipped.id}.{name}", key, value, name in edits, span, reason))
     return fields
@@ -90,6 +94,9 @@ def _values(shipped: Layer, layer: Layer, edits: Edits) -> Iterator[_Value]:
     for name, clip in (("cell_clip", cell.cell_clip), ("projection_clip", cell.projection_clip)):
         yield name, clip, (-clip, clip) if clip else None
     yield from _signal_values(cell)
+    for gate, own in with_true_bias_scales(cell).gates.items():
+        span = float(own.bias.real.min()), float(own.bias.real.max())
+        yield from ((f"{gate}_{edit}", 0.0, span) for edit in ("bias", "bias_shift"))
     for gate, role, tensor in cell.tensors():
         if role.endswith("weights") and tensor.quantization is not None:
             highest = tensor.quantization.limits[1] - np.min(tensor.quantization.zero_point)
@@ -117,7 +124,7 @@ def _obstacle(
     shipped: Layer, layer: Layer, edits: Edits, key: Key, value: EditValue | None
 ) -> str | None:
     cell, name = layer.cells[0], key.name
-    if name not in keys_of(layer.kind):
+    if key.group == "options" and layer.kind != "lstm":
         return f"Only an LSTM has this option; this layer is {layer.title}."
     if not has_effect(name, layer.precision):
         if name == "second_products":
@@ -133,6 +140,6 @@ def _obstacle(
         return "In portable, every zero point is 0."
     if name.startswith("output_") and key.group == "signals" and cell.kind == "lstm":
         return None if cell.projection else "Without a projection, the output is the hidden signal."
-    if value is None:
+    if value is None and key.group not in ("parameters", "probes"):
         return "The file's own operators set this. Choose int8 for a fused what-if."
     return None

@@ -14,13 +14,27 @@ from gatescope.layers import GATES, Kind, Layer, signals_of, sum_of
 from gatescope.util.text import words
 
 Group = Literal[
-    "arithmetic", "options", "clips", "calibration", "signals", "sums", "weights", "bits", "probes"
+    "arithmetic",
+    "options",
+    "parameters",
+    "clips",
+    "calibration",
+    "signals",
+    "sums",
+    "weights",
+    "bits",
+    "probes",
 ]
-STRUCTURE_GROUPS = ("options", "clips", "probes")  # the edits that apply at any precision
+#: The edits that apply at any precision.
+STRUCTURE_GROUPS = ("options", "parameters", "clips", "probes")
+#: A gate's matrices, and their letters in the equations.
+MATRICES = {"input_weights": "W", "recurrent_weights": "R"}
+#: By the last word of a parameter's edit, the value that changes nothing.
+NEUTRAL = {"shift": 0.0, "factor": 1.0}
 
 _TRUTH = {"true": True, "on": True, "yes": True, "1": True}
 _TRUTH |= {"false": False, "off": False, "no": False, "0": False}
-_SCALES = 1e-12, 1e6
+_SCALES, _BIASES, _FACTORS = (1e-12, 1e6), (-100, 100), (0, 100)
 #: A number in place of true switches these on and sets their size: "projection=8".
 _SIZES = {"projection": "projection_rank", "peephole": "peephole_strength"}
 
@@ -172,6 +186,20 @@ OUTPUT_KEYS = {
 }
 
 
+def _parameter_keys(gate: str) -> Iterator[Key]:
+    short, whose = words(gate.removesuffix("_gate")), words(gate).lower()
+    bias = "Bias" if gate == "output" else f"{short} bias"
+    hint = f"Added to the {whose}'s bias in every unit"
+    if gate in ("forget_gate", "update_gate"):
+        hint += ". More keeps the state for longer, and less forgets it sooner"
+    yield Key(f"{gate}_bias_shift", f"{bias} +", "parameters", float, hint, *_BIASES)
+    hint = f"Takes the place of the {whose}'s trained bias in every unit"
+    yield Key(f"{gate}_bias", f"{bias} =", "parameters", float, hint, *_BIASES)
+    for role, letter in MATRICES.items() if gate != "output" else ():  # an RNN has but one of each
+        hint, label = f"Multiplies the {whose}'s {words(role).lower()}", f"{short} {letter} ×"
+        yield Key(f"{gate}_{role}_factor", label, "parameters", float, hint, *_FACTORS)
+
+
 def _keys(kind: Kind) -> Iterator[Key]:
     yield from _ARITHMETIC_KEYS
     yield from _CALIBRATION_KEYS
@@ -185,12 +213,18 @@ def _keys(kind: Kind) -> Iterator[Key]:
         if kind == "lstm":
             hint = "The scale of the sum before layer norm"
             yield Key(f"{sum_of(gate)}_scale", words(gate), "sums", float, hint, *_SCALES)
-        for role, letter in (("input_weights", "W"), ("recurrent_weights", "R")):
+        for role, letter in MATRICES.items():
             hint = f"The magnitude that gets the highest code in the {words(role).lower()}"
             label = f"{words(gate)} {letter}"
             yield Key(f"{gate}_{role}_range", label, "weights", float, hint, *_SCALES)
+        yield from _parameter_keys(gate)
         if gate.endswith("_gate"):
-            yield Key(f"force_{gate}", f"Force {words(gate).lower()}", "probes", float, high=1)
+            hint = "Hold this gate at a value in every unit: 0 is shut, and 1 is open"
+            yield Key(f"force_{gate}", f"Force {words(gate).lower()}", "probes", float, hint, 0, 1)
+    for role, letter in MATRICES.items():
+        hint = f"Multiplies all {words(role).lower()}"
+        label = f"{letter} ×" if kind == "rnn" else f"Every {letter} ×"
+        yield Key(f"{role}_factor", label, "parameters", float, hint, *_FACTORS)
     for signal in signals_of(kind):
         yield Key(f"{signal}_bits", words(signal), "bits", int, "Bits for this signal", 2, 16)
 
@@ -221,9 +255,19 @@ def find_key(layer: Layer, name: str) -> Key:
     if unit is not None and (stem == "silence" or stem in keys):
         if unit >= (count := layer.units * len(layer.cells)):
             raise EditError(full_name, f"the layer's units are 0 to {count - 1}")
-        return Key(name, words(name), "probes", bool if stem == "silence" else float, high=1)
+        if stem == "silence":
+            return Key(name, f"Silence unit {unit}", "probes", bool, "Set its output to zero")
+        hint = f"Hold this gate at a value in unit {unit}: 0 is shut, and 1 is open"
+        label = f"{keys[stem].label.removesuffix(' gate')} {unit}"
+        return Key(name, label, "probes", float, hint, high=1)
     if name in keys:
         return keys[name]
+    gates = {gate for names in GATES.values() for gate in names} - {*GATES[layer.kind], "output"}
+    lacked = next((gate for gate in gates if gate in name), None)
+    if lacked and (stem.startswith("force_") or group_of(name) == "parameters"):
+        raise EditError(
+            full_name, f"{layer.id} is {layer.title}, and has no {words(lacked).lower()}"
+        )
     if name in keys_of("lstm"):
         raise EditError(full_name, f"only an LSTM has this; {layer.id} is {layer.title}")
     close = difflib.get_close_matches(name.lower(), keys, n=1)
@@ -277,5 +321,5 @@ def checked_edits(
 
 
 def changes_model(key: str) -> bool:
-    """Whether an edit, as "layer0.cifg", is a toggle or a probe, which the reference takes too."""
-    return group_of(key.partition(".")[2]) in ("options", "probes")
+    """Whether an edit is a toggle, a probe or one of weights, which the reference takes too."""
+    return group_of(key.partition(".")[2]) in ("options", "parameters", "probes")

@@ -49,7 +49,8 @@ def missing_part(
         return "Switch the projection on first."
     if name == "percentile" and edits.get("calibration", name if name in edits else "") != name:
         return "Choose percentile ranges first."
-    if name.startswith("input_gate") and "input_gate" not in cell.gates:
+    is_tied = cell.cifg if group_of(name) == "parameters" else "input_gate" not in cell.gates
+    if name.startswith("input_gate") and is_tied:
         return "With CIFG the input gate is 1 − f and has no weights of its own."
     if group_of(name) == "sums" and not cell.layer_norm and precision == "portable":
         return "Without layer norm a gate's sum has the format that its activation takes."

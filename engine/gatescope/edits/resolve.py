@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from gatescope.edits.keys import STRUCTURE_GROUPS, group_of
 from gatescope.edits.options import has_effect, missing_part
+from gatescope.edits.parameters import parameter_notes, with_parameters
 from gatescope.edits.precision import converted, reachable, restates
 from gatescope.edits.probes import apply_probes
 from gatescope.edits.settings import Edits, Settings
@@ -48,13 +49,13 @@ def resolve(layer: Layer, settings: Settings, calibration: Calibration) -> Resol
     if from_reference:
         edits["weights"] = "reference"
     shaped, toggle_notes = toggled(layer, edits, calibration)
-    shaped = clipped(shaped, edits, calibration)
+    shaped = clipped(with_parameters(shaped, edits, calibration.memo), edits, calibration)
     lacks = ((name, missing_part(name, layer, shaped, edits, precision)) for name in edits)
     unmet = {name: why for name, why in lacks if why}
     edits = {name: value for name, value in edits.items() if name not in unmet}
     requantized = any(group_of(name) not in STRUCTURE_GROUPS for name in edits)
     reshaped = shaped is not unedited(layer, calibration)
-    result, notes = layer, list(toggle_notes)
+    result, notes = layer, [*toggle_notes, *parameter_notes(shaped)]
     if precision != layer.precision or reshaped or requantized or layer.own_operators:
         result, conversion_notes = converted(shaped, precision, edits, calibration)
         result = layer if restates(result, layer) else result
@@ -81,7 +82,7 @@ def _gains_from_reference(layer: Layer, edits: Edits, calibration: Calibration) 
 def resolve_reference(
     layer: Layer, settings: Settings, calibration: Calibration, own_weights: bool = False
 ) -> Resolved:
-    """The float truth for `resolve`'s layer: the same toggles and probes, and no other edit.
+    """The float truth for `resolve`'s layer: with its edits that `changes_model`.
 
     It is the reference file's layer, unless there is none, toggles have reshaped this one, or
     `own_weights` asks for this one.
@@ -98,8 +99,8 @@ def resolve_reference(
         truth = clipped(truth, {"cell_clip": 0.0}, calibration)
         notes.append("The reference leaves out the cell clip of 10 that the converter added.")
     exact = calibration.memo.get(("float", truth), lambda: as_float(truth))
-    probed, probe_notes = apply_probes(exact, edits)
-    return Resolved(probed, "textbook", bool(toggle_notes or probe_notes), tuple(notes))
+    edited, _ = apply_probes(with_parameters(exact, edits, calibration.memo), edits)
+    return Resolved(edited, "textbook", bool(toggle_notes) or edited is not exact, tuple(notes))
 
 
 def _runtime(shipped: Layer, layer: Layer, asked: Runtime | None) -> Runtime:

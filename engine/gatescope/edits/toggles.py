@@ -13,6 +13,7 @@ from gatescope.edits.settings import Edits
 from gatescope.errors import EditError
 from gatescope.layers import (
     GATES,
+    Activation,
     Array,
     Cell,
     Function,
@@ -115,11 +116,15 @@ def _couple(layer: Layer) -> Toggled:
     return _with_cells(layer, map(coupled, layer.cells)), note
 
 
+def is_symmetric(activation: Activation) -> bool:
+    """Whether negating a gate's sum gives 1 minus the gate."""
+    is_centred = activation.function is Function.HARD_SIGMOID and activation.beta == 0.5
+    return is_centred or activation.function is Function.SIGMOID
+
+
 def _uncouple(layer: Layer) -> Toggled:
     activation = layer.cells[0].gates["output_gate"].activation
-    symmetric = activation.function is Function.SIGMOID or (
-        activation.function is Function.HARD_SIGMOID and activation.beta == 0.5
-    )
+    symmetric = is_symmetric(activation)
     effect = "which computes the same" if symmetric else f"which differs for {activation} gates"
     note = f"CIFG off: the missing gate was built by negating the other, {effect}."
     return _with_cells(layer, map(uncoupled, layer.cells)), note

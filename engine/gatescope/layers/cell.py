@@ -114,6 +114,8 @@ class Cell:
     input_term_limits: Mapping[str, float] = field(default_factory=dict)
     #: Real values [width] that replace a gate or "hidden" or "output"; NaN leaves a unit alone.
     forced: Mapping[str, Array] = field(default_factory=dict)
+    #: By gate and role, what an edit did to the trained values, as in "bias +2". Only for show.
+    edited: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @property
     def _any_gate(self) -> Gate:

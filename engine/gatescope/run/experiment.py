@@ -167,7 +167,7 @@ class Experiment:
         return self._variants.get(settings, lambda: self._make_variant(settings))
 
     def reference(self, settings: Settings | None = None) -> Variant:
-        """The float reference, with the toggles and probes of `settings` and no other edit."""
+        """The float reference, with the edits of `settings` that change the model, and no other."""
         edits = self.checked(settings).edits if settings else {}
         kept = {k: v for k, v in edits.items() if changes_model(k)}
         toggled = any(group_of(k.partition(".")[2]) == "options" for k in kept)

@@ -46,7 +46,7 @@ def judge(
 class Verdict:
     """What a variant does to the model's outputs and layers, and the word for it."""
 
-    rounding: Score  # the variant against its reference, which shares its toggles and probes
+    rounding: Score  # the variant against its reference, which shares its edits of the model
     edit: Score | None  # that reference against the unedited one; None if they are the same
     total: Score  # the variant against the unedited reference
     layer_energies: Array  # [layer, 2] at its output: the reference's, and the error's
@@ -75,7 +75,7 @@ class Verdict:
 
     @property
     def edit_health(self) -> Health:
-        """The word for the toggles and probes alone."""
+        """The word for the edits of the model alone."""
         edit = self.edit
         return judge(edit.task_loss, edit.sqnr_db, np.inf, False) if edit else "healthy"
 
@@ -106,7 +106,7 @@ class Verdict:
 def measure_verdict(
     experiment: Experiment, settings: Settings, progress: Progress = silent
 ) -> Verdict:
-    """One pass of the variant and its reference; with a toggle or probe, one more of each."""
+    """One pass of the variant and its reference; with an edited model, one more of each."""
     variant, reference = experiment.variant(settings), experiment.reference(settings)
     layer_energies, input_sums = np.zeros((len(variant.layers), 2)), np.zeros(2, np.int64)
     shipped = experiment.model.layers[0].cells[0].formats

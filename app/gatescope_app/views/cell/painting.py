@@ -214,6 +214,8 @@ class SchematicPainter:
         stated = "" if self._snapshot.is_plain_float else readout.short_format(value)
         tag = plain(word, bold=True) if word else plain(stated)
         color = self._cut_color(node.signal) if word else colors.muted
+        if not word and self._snapshot.edits_of(node.key):
+            tag, color = plain("edited", bold=True), colors.warning
         if self._snapshot.is_forced(node.key):
             tag, color = plain("forced", bold=True), colors.warning
         tag.draw(painter, fields.tag, sizes.small_type_size, color, last)

@@ -69,6 +69,8 @@ def in_words(value: EdgeValue) -> str:
 def node_in_words(snapshot: Snapshot, node: Symbol) -> str:
     value = value_of(snapshot, node.key)
     facts = in_words(EdgeValue(value.subject) if snapshot.hides_quantization else value)
+    if edits := snapshot.edits_of(node.key):
+        facts += f"; edited: {edits}"
     return f"{node.name}: {facts}" if facts else node.name
 
 

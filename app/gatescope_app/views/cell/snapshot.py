@@ -13,7 +13,7 @@ from gatescope.run.saturation import EVENTS
 from gatescope_app.models.preview import Preview
 from gatescope_app.models.workspace import Selection
 from gatescope_app.views.cell.wiring import group_of
-from gatescope_app.views.signals.probes import forced_values
+from gatescope_app.views.signals.probes import forced_values, weight_edits
 
 if TYPE_CHECKING:
     from gatescope.inspection import Stage
@@ -108,6 +108,10 @@ class Snapshot:
     def is_forced(self, signal: str) -> bool:
         """Whether a probe has put a value in this signal's place."""
         return self.spot.index(self.layer, signal) in forced_values(self.layer, signal)
+
+    def edits_of(self, signal: str) -> str:
+        """What the user has done to the weights that make this signal."""
+        return weight_edits(self.layer, signal)
 
     def is_harmful(self, signal: str) -> bool:
         """Of any stage on the way to a signal. Without a projection, "hidden" is the output."""

@@ -83,7 +83,11 @@ class WeightsView(FigureView):
 
     def _show_table(self, stats: Sequence[WeightStats], peaks: Sequence[float]) -> None:
         self._stats = stats
-        self.table.present(_columns(stats, [self._gate(one) for one in stats], peaks))
+        columns = _columns(stats, [self._gate(one) for one in stats], peaks)
+        if any(one.edit for one in stats):
+            edits, warning = np.array([one.edit for one in stats]), theme.current().warning
+            columns.insert(2, Column("Edited", edits, is_words=True, color=lambda _: warning))
+        self.table.present(columns)
         self.table.select(self.table.row or 0)
         self.table.setMaximumHeight(self.table.height_for(len(stats)))
         self.hint.setText(self._advice())
@@ -108,7 +112,7 @@ class WeightsView(FigureView):
 
     def _show_detail(self, stats: WeightStats) -> None:
         title = f"{self._gate(stats)}, {signal_title(stats.role)}"
-        self.name.setText(title)
+        self.name.setText(f"{title}, edited: {stats.edit}" if stats.edit else title)
         self.name.setToolTip(tooltip(stats.tensor.name and f"In the file: {stats.tensor.name}"))
         detail = self._detail.request(stats, partial(_look_into, stats))
         if detail is None:

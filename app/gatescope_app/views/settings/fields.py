@@ -7,7 +7,7 @@ from typing import get_args
 
 from gatescope.api.session import Session
 from gatescope.edits.fields import Field, format_fields, layer_fields
-from gatescope.edits.keys import Key, group_of
+from gatescope.edits.keys import NEUTRAL, Key, group_of
 from gatescope.edits.options import defaults
 from gatescope.edits.settings import PRECISION_CHOICES, EditValue, Settings, StateMode
 from gatescope.layers import RUNTIMES, TARGETS, Layer, Quantization, Runtime
@@ -21,6 +21,13 @@ OPTIONS = ("cifg", "peephole", "projection", "layer_norm")
 #: A section for each group of fields: its title, whether it starts open, and its tooltip.
 SECTIONS = {
     "options": ("Cell options", True, "Rewire this LSTM, without training it again."),
+    "memory": ("Weights and biases", True, "Change the trained values, and see the gates answer."),
+    "parameters": (
+        "Every gate",
+        False,
+        "Shift or set a bias, multiply a matrix, or force a gate. W weighs the input, and R the "
+        "last output.",
+    ),
     "arithmetic": ("Arithmetic", True, "The number format, and whose integer arithmetic runs it."),
     "signals": (
         "Scales",
@@ -33,6 +40,12 @@ SECTIONS = {
     "sums": ("Gate sum scales", False, "The formats of the gates' sums, before layer norm."),
     "weights": ("Weight ranges", False, "W weighs the input, and R the last output."),
     "outputs": ("Rest of the model", False, "Formats outside the recurrent layers."),
+}
+#: The edit that most decides how long each kind of layer remembers. It is always in sight.
+MEMORY_EDITS = {
+    "lstm": "forget_gate_bias_shift",
+    "gru": "update_gate_bias_shift",
+    "rnn": "recurrent_weights_factor",
 }
 _DEVICES = (OWN_RUNTIME, *get_args(Device))
 
@@ -47,7 +60,9 @@ def form_fields(
     """By group. `layer`, `formats` and `runtime` are those that the settings give."""
     groups = {"arithmetic": _arithmetic_fields(session, settings, runtime)}
     for field in layer_fields(session.model.layers[layer.index], layer, settings):
-        groups.setdefault(field.key.group, []).append(field)
+        group = "parameters" if field.key.group == "probes" else field.key.group
+        is_lead = field.key.name == MEMORY_EDITS[layer.kind]
+        groups.setdefault("memory" if is_lead else group, []).append(field)
     # One layer needs no precision of its own, and only portable has second products.
     idle = {f"{layer.id}.precision"} if len(session.model.layers) == 1 else set()
     groups["arithmetic"] = [
@@ -101,6 +116,8 @@ def without_restatement(
     part, asked = name.partition(".")[2], settings.precision_of(layer.id)
     if part == "precision":
         return None if value == settings.precision else value
+    if group_of(part) == "parameters" and value == NEUTRAL.get(part.rpartition("_")[2]):
+        return None
     if not isinstance(value, bool):
         return value
     usual = defaults(layer, layer.precision if asked == "shipped" else asked).get(part, False)

@@ -78,8 +78,11 @@ def add_model_panel(shell: Shell, scores: OutputScores, menus: dict[str, QMenu])
         go_portable=_add_go_portable(shell),
         options=options,
     )
-    shell.add_dock("model", "Model", factory, side="left")
-    shell.dock_view("model")  # built at once, so that features can add to it
+    dock = shell.add_dock("model", "Model", factory, side="left")
+    panel = shell.dock_view("model")  # built at once, so that features can add to it
+    assert isinstance(panel, ModelPanel)
+    shell.controller.field_wanted.connect(dock.show)
+    shell.controller.field_wanted.connect(panel.form.reveal)
 
 
 def _selected_layer(controller: Controller) -> Layer | None:

@@ -45,12 +45,13 @@ CHOICE_NAMES = {
     "reset": "Reset each call",
     "carry": "Carried over",
 }
+_LEFT_ALONE = {"parameters": "trained", "probes": "free"}
 _NUMBER_WIDTH, _CHOICE_WIDTH, _RESET_WIDTH = 82, 134, 16
 _BUILD_WIDTH = 196
 _RANGE_HEIGHT = 14
 _COST_TIP = (
-    "What the toggles and probes do in float, against the unedited model: in accuracy or RMSE, "
-    "or else the output's SQNR."
+    "What the edits of options, weights and gates do in float, against the unedited model: in "
+    "accuracy or RMSE, or else the output's SQNR."
 )
 
 
@@ -195,6 +196,7 @@ class NumberRow(FieldRow):
         self._second_line.setLayout(row(self.slider, self.range, spacing=GAP))
         self._second_line.setContentsMargins(0, 0, _RESET_WIDTH + GAP, 0)
         self.box.insertWidget(1, self._second_line)
+        self.entry.setPlaceholderText(_LEFT_ALONE.get(field.key.group, ""))
         self.entry.setAcceptDrops(False)  # files go to the window
         self.entry.editingFinished.connect(self._enter)
         self.entry.nudged.connect(self._nudge)
@@ -233,11 +235,12 @@ class NumberRow(FieldRow):
             self._unedited = float(field.value)
         self._track = track_for(field, self._unedited)
         self._second_line.setVisible(self._track is not None and field.disabled is None)
-        if self._track is not None and field.value is not None:
+        if (track := self._track) is not None:
+            at = track.ticks // 2 if field.value is None else track.position(float(field.value))
             with QSignalBlocker(self.slider):
-                self.slider.setRange(0, self._track.ticks)
-                self.slider.setPageStep(max(self._track.ticks // 16, 1))
-                self.slider.setValue(self._track.position(float(field.value)))
+                self.slider.setRange(0, track.ticks)
+                self.slider.setPageStep(max(track.ticks // 16, 1))
+                self.slider.setValue(at)
 
     def _enter(self) -> None:
         if self.entry.isModified():  # else a rounded display would become an edit

@@ -10,7 +10,7 @@ from gatescope_app.widgets.basic import label, tooltip
 from gatescope_app.widgets.controls import Section
 
 #: In these groups a field waits for a part that the layer lacks, such as a projection.
-_HIDDEN_WHILE_IDLE = ("options", "signals", "clips", "weights")
+_HIDDEN_WHILE_IDLE = ("options", "parameters", "signals", "clips", "weights")
 
 
 class FieldSection(Section):

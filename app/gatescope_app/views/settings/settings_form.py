@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QPoint, Qt, Signal
+from PySide6.QtCore import QPoint, Qt, QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
 from gatescope.api.session import Session
@@ -42,6 +42,7 @@ class SettingsForm(View):
         }
         self.setLayout(column(*self.sections.values(), spacing=GAP))
         self._asked = ""  # the field whose request is under way
+        self._wanted = ""  # the field to reveal
         self._refused: AsyncValue[dict[str, list[Field]]] = AsyncValue(
             controller.previews, "fields", drag_interval=0
         )
@@ -75,6 +76,11 @@ class SettingsForm(View):
                 section.header.setChecked(True)
                 return section.rows[name]
         return None
+
+    def reveal(self, name: str) -> None:
+        """Bring a field into sight with the focus, as soon as the form has it."""
+        self._wanted = name
+        self._show_wanted()
 
     def restyle(self) -> None:
         for section in self.sections.values():
@@ -130,9 +136,17 @@ class SettingsForm(View):
         for group, section in self.sections.items():
             section.present(groups.get(group, []))
         self._show_cost()
+        self._show_wanted()
+
+    def _show_wanted(self) -> None:
+        if self._wanted and (row := self.row(self._wanted)):
+            self._wanted = ""
+            row.editor.setFocus()
+            QTimer.singleShot(0, row, lambda: self.wants_visible.emit(row))  # once it is laid out
 
     def _empty(self) -> None:
         """The last model's values must not stand under the name of the one that is loading."""
+        self._wanted = ""
         if self.controller.preview is None:
             self._present({})
 
@@ -142,7 +156,7 @@ class SettingsForm(View):
         self.setEnabled(has_fields and not controller.awaits_layer)
 
     def _show_cost(self) -> None:
-        """Beside the first toggle or probe that is set, since they are measured together."""
+        """Beside the first edit of the model that is set, since they are measured together."""
         rows = [row for section in self.sections.values() for row in section.rows.values()]
         changing = [row for row in rows if row.field.edited and changes_model(row.field.name)]
         verdict, edits = self._scores.verdict, self.controller.settings.edits
@@ -162,7 +176,11 @@ class SettingsForm(View):
 
     def _drag(self, name: str, value: float) -> None:
         self._asked = name
-        self.controller.edit({name: value}, dragging=True)
+        controller = self.controller
+        if session := controller.session:
+            layer = session.model.layers[controller.selection.layer]
+            edit = fields.without_restatement(layer, controller.settings, name, value)
+            controller.edit({name: edit}, dragging=True)
 
     def _request(self, name: str, value: Any) -> None:
         controller, session = self.controller, self.controller.session

@@ -53,6 +53,12 @@ def track_for(field: Field, unedited: float | None = None) -> Track | None:
     key = field.key
     if key.group == "clips":
         return OctaveTrack(_CLIP_CENTRE, _CLIP_OCTAVES, ends_in_none=True)
+    if key.group == "probes":
+        return LinearTrack(0, 0.01, 100)
+    if key.group == "parameters":
+        return (
+            LinearTrack(0, 0.01, 200) if key.name.endswith("factor") else LinearTrack(-8, 0.1, 160)
+        )
     if key.name == "peephole_strength":
         return LinearTrack(key.low, (key.high - key.low) / 200, 200)
     if key.name == "cell_exponent" or (key.group == "bits" and key.type is int):

@@ -205,6 +205,20 @@ def _add_probes(shell: Shell) -> None:
             action.setChecked(probe.is_on(controller))
 
     controller.workspace_changed.connect(mark)
+    shell.add_action(
+        menu,
+        "Force Gate to a &Value…",
+        partial(probes.force_to_value, controller),
+        "Shift+V",
+        obstacle=partial(probes.PROBES[0].obstacle, controller),
+    )
+    shell.add_action(
+        "Edit/options",
+        "Edit the Gate's &Bias and Weights…",
+        partial(probes.edit_weights, controller),
+        "Shift+B",
+        obstacle=lambda: None if probes.selected_gate(controller) else "Select a gate first.",
+    )
     menu.addSeparator()
     shell.add_action(
         menu,

@@ -95,6 +95,7 @@ class GatesView(TimeView):
             buttons[value].setVisible(not is_plain)
         buttons["subject"].setVisible(not is_plain or bool(pins))
         self.pin.setVisible(len(own) > 1)
+        self.input_style.setVisible(not own)  # the row has no room for both; the View menu has it
         self.pin.show_value(letter, own)
         self.showing.show_value(state.options.showing)
         self.setAccessibleDescription(f"Gates, {self._source().name}")

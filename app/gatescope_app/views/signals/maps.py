@@ -10,7 +10,7 @@ from PySide6.QtGui import QPainter
 from gatescope.layers import Array, Saturation
 from gatescope.recording import Pooled, Quantity, Reading, Recording, Window
 from gatescope.run.saturation import EVENTS, describe
-from gatescope_app.views.signals.probes import forced_values
+from gatescope_app.views.signals.probes import forced_values, weight_edits
 from gatescope_app.views.signals.state import PlotState
 from gatescope_app.views.signals.wording import signal_title, unit_name
 from gatescope_app.widgets.numbers import number, round_up
@@ -112,6 +112,7 @@ class SignalMap(MapLane):
         self.is_selected = self.signal == self.state.controller.selection.signal
         self.row_names = self.state.preview.names.features if self.signal == "input" else ()
         self.forced = forced_values(source.recording.layer, self.signal) if source.recording else {}
+        self.edits = weight_edits(source.recording.layer, self.signal) if source.recording else ""
         if source.recording is None:
             self.show_nothing()
             return

@@ -46,7 +46,7 @@ class PredictionSource:
 
     def __init__(self, state: PlotState) -> None:
         self.state = state
-        self.runs: AsyncValue[Predictions] = state.derived("prediction")
+        self.runs: AsyncValue[Predictions] = state.derived("prediction", drag_interval=0)
         self.outputs = MOST_CURVES + 1  # as last seen, so that the lane keeps its kind meanwhile
 
     def lane_kind(self) -> "type[PredictionMap | PredictionCurves] | None":
@@ -87,7 +87,7 @@ class PredictionSource:
         runs = state.preview, {pin.letter: run for pin, run in state.pins()}
         is_complete = state.preview.recording.complete
         work = partial(_predict, *runs)
-        return self.runs.request(runs, work, subject=state.preview, start=is_complete) or {}
+        return self.runs.request(runs, work, subject=state.subject, start=is_complete) or {}
 
 
 def _predict(preview: Preview, pinned: dict[str, Preview], task: Task) -> Predictions:

@@ -1,4 +1,4 @@
-"""Forces a gate open or shut, or silences a unit. Each is an undoable edit."""
+"""Edits of the selected gate or unit: forcing it, silencing it, and the way to its weights."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QMenu
 
 from gatescope.edits.keys import group_of
 from gatescope.edits.settings import EditValue
-from gatescope.layers import Layer
+from gatescope.layers import GATES, Layer, sum_of
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.signals.wording import signal_title
 
@@ -65,6 +65,44 @@ PROBES = (
 )
 
 
+def force_to_value(controller: Controller) -> None:
+    """Hold the selected unit's gate where it is at the cursor, and offer its slider."""
+    (key, _), selection, preview = (
+        PROBES[0].edit(controller),
+        controller.selection,
+        controller.preview,
+    )
+    if preview and key not in controller.settings.edits:
+        gate = selection.signal.removesuffix("_sum")
+        reading = preview.recording.reading(gate, controller.cursor, selection.unit)
+        controller.edit({key: min(max(round(reading.variant, 2), 0), 1) if reading else 0.5})
+    controller.field_wanted.emit(key)
+
+
+def weighted_gate(layer: Layer, signal: str) -> str | None:
+    """The gate whose weights make a signal. Under CIFG, the forget gate's make the input gate."""
+    gate = next((g for g in GATES[layer.kind] if signal in (g, sum_of(g))), None)
+    return "forget_gate" if gate == "input_gate" and layer.cells[0].cifg else gate
+
+
+def selected_gate(controller: Controller) -> str | None:
+    preview = controller.preview
+    return weighted_gate(preview.layer, controller.selection.signal) if preview else None
+
+
+def edit_weights(controller: Controller) -> None:
+    layer = controller.selection.layer
+    controller.field_wanted.emit(f"layer{layer}.{selected_gate(controller)}_bias_shift")
+
+
+def weight_edits(layer: Layer, signal: str) -> str:
+    """What was done to the weights that make a signal, as in "bias +2, R × 0.5"."""
+    gate = weighted_gate(layer, signal) or ""
+    changes = ", ".join(layer.cells[0].edited.get(gate, {}).values())
+    is_tied = changes and gate == "forget_gate" and signal.startswith("input_gate")
+    return f"forget gate's {changes}" if is_tied else changes
+
+
 def placed(controller: Controller) -> list[str]:
     """The keys of all probes, in any layer."""
     return [key for key in controller.settings.edits if group_of(key.partition(".")[2]) == "probes"]
@@ -94,5 +132,10 @@ def fill_menu(menu: QMenu, controller: Controller) -> None:
             action.setCheckable(True)
             action.setChecked(probe.is_on(controller))
             action.triggered.connect(lambda _=False, probe=probe: probe.toggle(controller))
+    if PROBES[0].obstacle(controller) is None:
+        text = f"Force It to a Value in Unit {controller.selection.unit}…"
+        menu.addAction(text, lambda: force_to_value(controller))
+    if selected_gate(controller):
+        menu.addAction("Edit Its Bias and Weights…", lambda: edit_weights(controller))
     if placed(controller):
         menu.addAction("Remove All Probes", lambda: remove_all(controller))

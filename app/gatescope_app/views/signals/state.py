@@ -60,7 +60,7 @@ class PlotState(QObject):
         self._derived: list[AsyncValue[Any]] = []
         self.stepping: AsyncValue[Recording] = self.derived("one step")
         self._change: AsyncValue[Recording] = self.derived("change", drag_interval=0)
-        self._unedited: AsyncValue[Recording] = self.derived("unedited")
+        self._unedited: AsyncValue[Recording] = self.derived("unedited", drag_interval=0)
         self._orders: AsyncValue[dict[str, Array]] = AsyncValue(controller.previews, "order")
         self._orders.arrived.connect(self._sort)
         controller.preview_changed.connect(self._follow_preview)
@@ -89,6 +89,11 @@ class PlotState(QObject):
     def sides(self) -> tuple[str, str]:
         """What the run and its reference are called. The second is empty if it is not shown."""
         return self.subject_name, "" if self.controller.hides_quantization else "reference"
+
+    @property
+    def subject(self) -> object:
+        """During a drag, a derived result stands in for the next one while this stays the same."""
+        return self.preview.place, self.preview.recording.widths, self.preview.recording.steps
 
     def set(self, **changes: Any) -> None:
         options = replace(self.options, **changes)
@@ -165,7 +170,7 @@ class PlotState(QObject):
         return self.stepping.request(recording, work, start=recording.complete)
 
     def unedited(self) -> Recording | None:
-        """With a toggle or probe: the reference beside the unedited one, if their sizes match."""
+        """For an edited model: the reference beside the unedited one, if their sizes match."""
         from gatescope.recording.recording import signal_widths
 
         preview = self.preview
@@ -173,7 +178,9 @@ class PlotState(QObject):
         if not preview.reference.what_if or signal_widths(shipped) != recording.widths:
             return None
         work = _filling(partial(unedited_recording, preview))
-        return self._unedited.request(recording, work, start=recording.complete)
+        return self._unedited.request(
+            recording, work, subject=self.subject, start=recording.complete
+        )
 
     @property
     def live_name(self) -> str:
@@ -242,7 +249,8 @@ class PlotState(QObject):
         if theirs is None:
             return None
         work = _filling(lambda: Recording(ours.variant, theirs.variant))
-        return self._change.request((ours, theirs), work, start=ours.complete)
+        subject = self.subject, theirs
+        return self._change.request((ours, theirs), work, subject=subject, start=ours.complete)
 
     def _show_units(self, first: float, span: float) -> None:
         first = min(max(first, 0.0), 1.0 - span)
@@ -265,8 +273,10 @@ class PlotState(QObject):
         recording = preview.recording if preview else None
         if recording is not self._recording:
             self._recording = recording
+            is_dragged = recording is not None and self.controller.is_dragging
             for value in (*self._derived, self._orders):
-                value.clear()
+                if not (is_dragged and value.follows_drags):
+                    value.clear()
         self._follow_pin()
         self._sort()
 

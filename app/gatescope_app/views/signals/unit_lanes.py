@@ -9,7 +9,7 @@ from gatescope.layers import GATES, Array, Cell, Quantization, Saturation
 from gatescope.recording import Pooled, Quantity, Recording, Window
 from gatescope.run.saturation import EVENTS
 from gatescope_app.views.signals.maps import KIND_WORDS, kind_colors, reading_text
-from gatescope_app.views.signals.probes import forced_values
+from gatescope_app.views.signals.probes import forced_values, weight_edits
 from gatescope_app.views.signals.state import PlotState
 from gatescope_app.views.signals.wording import short_name, signal_title, unit_name
 from gatescope_app.widgets.numbers import number
@@ -44,7 +44,7 @@ class UnitCurves(CurveLane):
         state, (signal, unit) = self.state, self.plotted
         recording, colors = state.preview.recording, self.look.colors
         self.color = colors.signal_color(signal)
-        self._sources = {}
+        self._sources, self.edits = {}, weight_edits(recording.layer, signal)
         curves = self._curves(window)
         cells = recording.layer.cells
         direction = 0 if signal == "input" else unit * len(cells) // recording.widths[signal]

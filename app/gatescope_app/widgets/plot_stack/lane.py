@@ -10,10 +10,11 @@ from PySide6.QtWidgets import QGraphicsWidget, QStyleOptionGraphicsItem, QWidget
 from gatescope.layers import Array
 from gatescope.recording import Pooled, Window
 from gatescope_app.widgets.plot_stack.colors import as_image
-from gatescope_app.widgets.plot_style import RIGHT, Style
+from gatescope_app.widgets.plot_style import CENTER, RIGHT, Style
 
 NAME_INDENT = 15
 _SVG_DENSITY = 3
+_TAG_INSET = 20  # clear of the marks of forced units
 
 
 class Note(NamedTuple):
@@ -50,6 +51,7 @@ class Lane(QGraphicsWidget):
         self.weight = weight  # its share of the stack's height, until the user gives it another
         self.color = ""  # of the mark beside its name
         self.is_selected = False
+        self.edits = ""  # a few words on how the user has changed what is plotted
         self.message = ""  # written in the plot, to say why it is empty
         self.area = QRectF()  # the plot, in the lane's own coordinates
         self.note_areas: list[QRectF] = []  # a line each, in the stack's coordinates
@@ -128,8 +130,14 @@ class Lane(QGraphicsWidget):
         if self.is_selected:
             painter.fillRect(QRectF(6, 0, look.names - 6, area.height()), look.colors.selection)
         painter.fillRect(QRectF(6, 0, 3, area.height()), self.color or look.colors.border)
-        look.text(painter, self._name_area, self.title, look.colors.text, is_title=True)
+        color = look.colors.warning if self.edits else look.colors.text
+        look.text(painter, self._name_area, self.title, color, is_title=True)
         self.draw_plot(painter)
+        if self.edits:
+            width = look.width_of(self.edits) + 10
+            tag = QRectF(area.right() - _TAG_INSET - width, 0, width, look.line + 1) & area
+            painter.fillRect(tag, look.colors.warning)
+            look.text(painter, tag, self.edits, look.colors.surface, CENTER)
         look.text(painter, area.adjusted(8, 0, -8, 0), self.message, align=RIGHT)
         painter.setPen(QColor(look.colors.border))
         painter.drawRect(area.adjusted(-1, -1, 0, 0))

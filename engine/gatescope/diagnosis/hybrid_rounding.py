@@ -38,6 +38,10 @@ class DynamicRunner(LayerRunner):
     def __init__(self, layer: Layer, rounding: DynamicRounding) -> None:
         super().__init__(layer, "textbook")
         self.plans = tuple(_DynamicPlan(plan, rounding) for plan in self.plans)
+        self._rounding = rounding
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.layer, self._rounding)
 
 
 class _DynamicPlan:

@@ -42,7 +42,11 @@ def write_trace(
         outputs = _OutputWriter(spool, experiment, keys)
         until = None if experiment.carry else _last_needed(variant, keys)
         running = portion(progress, 0.0, 0.7)
-        for chunk in stream(experiment, variant, traced=True, until=until, progress=running):
+        traced = any(key.startswith("layer") for key in keys)
+        lean = outputs.wanted <= {*variant.program.results}
+        for chunk in stream(
+            experiment, variant, traced=traced, until=until, progress=running, results_only=lean
+        ):
             for writer in layers:
                 writer.add(chunk, outputs if writer.layer.index == until else None)
             outputs.add(chunk.run.outputs)
@@ -103,8 +107,8 @@ class _OutputWriter:
         self._time_axes: dict[int, int] = {}
 
     @property
-    def is_wanted(self) -> bool:
-        return bool(self._ends)
+    def wanted(self) -> set[int]:
+        return set(self._ends)
 
     def add(self, outputs: Sequence[Tensor]) -> None:
         for j in self._ends if outputs else ():
@@ -154,7 +158,7 @@ class _LayerWriter:
 
     def add(self, chunk: Chunk, outputs: _OutputWriter | None) -> None:
         """With `outputs`, the run has stopped at this layer, which is to complete them."""
-        outputs, k = outputs if outputs and outputs.is_wanted else None, self.layer.index
+        outputs, k = outputs if outputs and outputs.wanted else None, self.layer.index
         if not (outputs or any(key.startswith(f"{self.layer.id}_") for key in self._keys)):
             return
         span = chunk.spans[k]

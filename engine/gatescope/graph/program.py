@@ -3,7 +3,7 @@
 A program is plain data, so it can be sent to another process.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -12,6 +12,7 @@ import numpy as np
 from gatescope.graph.site import Site
 from gatescope.graph.structure import Graph
 from gatescope.layers import Array, Quantization, Tensor
+from gatescope.layers.trace import Feed
 
 #: Arrays by `Graph.key`. Each has a leading axis of calls, so a step handles many calls at once.
 Values: TypeAlias = Mapping[str, Array]
@@ -110,6 +111,30 @@ class Segment:
 
 
 @dataclass(frozen=True, eq=False)
+class KeptState:
+    """A layer's state that the graph only hands back to it."""
+
+    feed: Feed  # of some one call
+    formats: Mapping[str, Collection[Quantization]]  # those on its way, for "output" and "cell"
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """A streaming program's steps without its feedback, each of which takes many calls at once.
+
+    They hold only for layers whose state the formats of `kept` leave unchanged.
+    """
+
+    steps: tuple[Segment | Site, ...]
+    kept: Mapping[int, KeptState]  # by layer
+
+
+class Splitter(Protocol):
+    def split(self, program: "Program", inputs: Values, outputs: Sequence[str]) -> Split | None:
+        """The steps to these outputs for calls of such shapes, if they can be proved right."""
+
+
+@dataclass(frozen=True, eq=False)
 class Program:
     """The steps that compute a model's outputs: its layers, and segments of the rest."""
 
@@ -124,6 +149,8 @@ class Program:
     layers_seen_in: "Program | None" = None
     #: For a program of fixed shapes: gives its like for one call of other data, in port order.
     resize: Callable[[Sequence[Array]], "Program"] | None = None
+    #: With feedback, and without this, the calls are taken one by one.
+    splitter: Splitter | None = None
 
     @property
     def sites(self) -> tuple[Site, ...]:

@@ -7,24 +7,32 @@ from gatescope.errors import UnsupportedError
 from gatescope.graph.cut import Cut, fixed_value
 from gatescope.graph.program import Runnable, Segment
 from gatescope.graph.site import Site
-from gatescope.graph.structure import LIST, Graph, dependency_order
+from gatescope.graph.structure import LIST, Graph, Operator, dependency_order
 
 #: Makes the part of a graph between these inputs and outputs runnable.
 PartMaker = Callable[[Sequence[int], Sequence[int]], Runnable]
 
 
 def schedule(
-    graph: Graph, cuts: Sequence[Cut], given: Iterable[int], wanted: Iterable[int], part: PartMaker
+    graph: Graph,
+    cuts: Sequence[Cut],
+    given: Iterable[int],
+    wanted: Iterable[int],
+    part: PartMaker,
+    own: Sequence[Operator] = (),
 ) -> list[Segment | Site]:
     """The steps that compute `wanted` from `given`.
 
     Every operator runs as early as it can, which makes the fewest trips to the runtime. So the
-    steps come in rounds: one segment, then the layers whose input is ready.
+    steps come in rounds: one segment, then the layers whose input is ready. `own` operators
+    stand in for the graph's as layers do; the options of each are its `Runnable`.
     """
     known = set(given)
-    reads = {cut: _computed_reads(graph, cut) for cut in cuts}
-    writers = {link.tensor: cut for cut in cuts for link in cut.writes}
-    goals = [*wanted, *(tensor for cut in cuts for tensor in reads[cut])]
+    reads: dict[Cut | Operator, Sequence[int]] = {operator: operator.reads for operator in own}
+    reads |= {cut: _computed_reads(graph, cut) for cut in cuts}
+    writers: dict[int, Cut | Operator] = {t: operator for operator in own for t in operator.outputs}
+    writers |= {link.tensor: cut for cut in cuts for link in cut.writes}
+    goals = [*wanted, *(tensor for tensors in reads.values() for tensor in tensors)]
     positions = graph.ancestors(goals, [*known, *writers])
     if inner := frozenset().union(*(cut.operators for cut in cuts)).intersection(positions):
         label = graph.operators[min(inner)].label
@@ -35,18 +43,23 @@ def schedule(
     for tensor in {*goals, *_handed_on(graph, positions, rounds, [*known, *writers])}:
         if tensor not in known and tensor not in writers:
             results[rounds[tensor]].add(tensor)
-    ready = {cut: max((rounds[tensor] for tensor in reads[cut]), default=0) for cut in cuts}
+    ready = {cut: max((rounds[tensor] for tensor in reads[cut]), default=0) for cut in reads}
 
     steps: list[Segment | Site] = []
     known |= writers.keys()
     for number in sorted({*results, *ready.values()}):
         if outputs := sorted(results[number]):
             inputs = sorted(known.intersection(graph.upstream(outputs, known.__contains__)))
-            keys = (tuple(map(graph.key, tensors)) for tensors in (inputs, outputs))
-            steps.append(Segment(part(inputs, outputs), *keys))
+            steps.append(_segment(graph, part(inputs, outputs), inputs, outputs))
             known.update(outputs)
+        steps += [_segment(graph, o.options, o.reads, o.outputs) for o in own if ready[o] == number]
         steps += [Site(graph, cut) for cut in cuts if ready[cut] == number]
     return steps
+
+
+def _segment(graph: Graph, runnable: Runnable, *ends: Sequence[int]) -> Segment:
+    inputs, outputs = (tuple(map(graph.key, tensors)) for tensors in ends)
+    return Segment(runnable, inputs, outputs)
 
 
 def _computed_reads(graph: Graph, cut: Cut) -> list[int]:

@@ -183,5 +183,25 @@ class Site:
         return state
 
 
+def stand_in(layer: Layer, feed: Feed) -> LayerResult:
+    """Results of the right shapes in which, as in the real ones, only a row's own steps mix."""
+    x = np.nan_to_num(feed.input.real)
+    if x.shape[2] != layer.inputs:
+        raise DataError(f"'{layer.name}' takes {layer.inputs} features, but gets {x.shape[2]}")
+    rng = np.random.default_rng(0)
+    mixed = np.sin(np.cumsum(x @ rng.normal(size=(layer.inputs, 1)), axis=1) + 1)
+
+    def spread(width: int) -> Tensor:
+        return Tensor((mixed * rng.uniform(-1, 1, width)).astype(np.float32))
+
+    states = tuple(
+        State(
+            spread(cell.outputs)[:, -1], spread(cell.units)[:, -1] if cell.kind == "lstm" else None
+        )
+        for cell in layer.cells
+    )
+    return LayerResult(spread(layer.outputs), states, spread(layer.units * len(layer.cells)))
+
+
 def _columns(widths: Sequence[int], k: int) -> slice:
     return slice(sum(widths[:k]), sum(widths[: k + 1]))

@@ -1,14 +1,16 @@
 """Runs a program: its segments in their native runtime, its layers in this engine."""
 
+import pickle
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gatescope.graph.program import Program, Segment, Values, calls_in
+from gatescope.graph.program import KeptState, Port, Program, Segment, Split, Values, calls_in
 from gatescope.graph.site import LayerResult, Site
+from gatescope.host.loaded import call_loaded, key_of
 from gatescope.layers import GATES, Array, State, Tensor
 from gatescope.layers.output_map import adapted_feed, original_output, original_states
 from gatescope.layers.tensor import concatenate
@@ -21,6 +23,8 @@ from gatescope.util.progress import Progress, silent
 MAX_TRACED_VALUES = 1 << 23
 #: Where nobody wants the trace, blocks start this many times sooner.
 _UNTRACED_SAVING = 8
+#: A loop over calls moves to the child if it would make so many trips. Loading kernels there costs.
+FEWEST_TRIPS_TO_SAVE = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +82,20 @@ def join_runs(runs: Sequence[Run], runners: Sequence[LayerRunner], carried: bool
     return replace(joined, episodes=episodes, calls=sum(run.calls for run in runs))
 
 
+@dataclass
+class _Carried:
+    """What one call leaves for the next."""
+
+    fed_back: Values
+    states: dict[int, States] = field(default_factory=dict)  # by layer
+    memory: dict[Any, Any] = field(default_factory=dict)  # the segments'
+
+
 class Execution:
     """One pass over calls of a model. With `carry`, each call continues the one before.
 
     `until` stops at that layer's input, where the graph allows; there are then no outputs.
+    With `results_only`, outputs that only hand on a state may come without values.
     """
 
     def __init__(
@@ -92,42 +106,88 @@ class Execution:
         traced: bool = False,
         until: int | None = None,
         progress: Progress = silent,
+        results_only: bool = False,
     ) -> None:
         self._program, self._runners, self._carry = program, runners, carry
         self._traced, self._progress = traced, progress
-        self._feeds_back = carry and bool(program.feedback)
-        self._until = None if self._feeds_back else until
-        self._states: dict[int, States] = {}
-        self._memory: dict[Any, Any] | None = {} if carry else None
-        self._fed_back = {link.target: link.initial[None] for link in program.feedback}
+        self._feeds_back, self._until = carry and bool(program.feedback), until
+        self._carried = _Carried({link.target: link.initial[None] for link in program.feedback})
+        self._results_only = results_only
+        wanted = program.results if results_only else range(len(program.outputs))
+        self._wanted = [program.outputs[j].name for j in wanted]
+        self._split: Split | None = None
+        self._has_begun = False
 
     def advance(self, inputs: Values) -> Run:
         """Run the next calls, which are in the formats of the program's inputs."""
         calls = calls_in(inputs)
-        if not self._feeds_back:
+        if self._feeds_back and calls > 1 and not self._has_begun:
+            self._split = self._valid_split(inputs)
+        self._has_begun = True
+        if not self._by_call:
             return self._pass(inputs, calls)
-        singles = ({name: x[k : k + 1] for name, x in inputs.items()} for k in range(calls))
+        trips = calls * (len(self._steps) - len(self._runners))
+        if self._program.splitter is None or trips < FEWEST_TRIPS_TO_SAVE:
+            return self._call_by_call(inputs)
+        program = self._program  # the child gets only what it needs of it
+        plain = Program(program.inputs, program.outputs, program.steps, program.feedback)
+        run, self._carried = call_loaded(
+            key_of(*program.steps, *program.outputs, *self._runners),
+            partial(pickle.dumps, (plain, self._runners)),
+            pickle.loads,
+            Execution._in_child,
+            (inputs, self._carried, self._traced, self._results_only),
+        )
+        return run
+
+    @staticmethod
+    def _in_child(
+        model: tuple[Program, Sequence[LayerRunner]], request: tuple[Values, _Carried, bool, bool]
+    ) -> tuple[Run, _Carried]:
+        """The layers go to the runtime, which saves a trip between processes for every step."""
+        inputs, carried, traced, results_only = request
+        execution = Execution(*model, True, traced, results_only=results_only)
+        execution._carried = carried
+        return execution._call_by_call(inputs), carried
+
+    def _call_by_call(self, inputs: Values) -> Run:
+        singles = ({n: x[k : k + 1] for n, x in inputs.items()} for k in range(calls_in(inputs)))
         return join_runs([self._pass(single, 1) for single in singles], self._runners, True)
+
+    @property
+    def _by_call(self) -> bool:
+        return self._feeds_back and self._split is None
+
+    @property
+    def _steps(self) -> tuple[Segment | Site, ...]:
+        return (self._split or self._program).steps
+
+    def _valid_split(self, inputs: Values) -> Split | None:
+        splitter = self._program.splitter
+        split = splitter.split(self._program, inputs, self._wanted) if splitter else None
+        kept = split.kept.items() if split else ()
+        return split if all(_survives(state, self._runners[k]) for k, state in kept) else None
 
     def _pass(self, inputs: Values, calls: int) -> Run:
         """Take all the calls through each step in turn."""
-        values = {name: np.repeat(x, calls, axis=0) for name, x in self._fed_back.items()}
+        fed_back = {} if self._split else self._carried.fed_back
+        values = {name: np.repeat(x, calls, axis=0) for name, x in fed_back.items()}
         values |= inputs
         feeds: dict[int, Feed] = {}
         traces: dict[int, Trace] = {}
         along_time = set()
-        for step in self._program.steps:
+        for step in self._steps:
             if isinstance(step, Segment):
-                values |= step.run(values, calls, self._memory)
+                values |= step.run(values, calls, self._carried.memory if self._carry else None)
                 continue
             k, runner = step.layer, self._runners[step.layer]
             feed = adapted_feed(step.as_seen(runner.layer), step.feed(values, calls))
             carried = self._carry and step.continues
             if carried:
                 along_time.add(k)
-            if k == self._until and (not carried or _joins_in_time(runner, feed)):
+            if k == self._until and self._can_stop(k, feed, carried):
                 feeds[k] = self._as_one_sequence(k, feed, calls) if carried else feed
-                self._states[k] = (None,) * len(runner.plans)  # "continues" for the reader
+                self._carried.states[k] = (None,) * len(runner.plans)  # "continues" for the reader
                 is_last = step is self._program.steps[-1]
                 finish = partial(self._finish, step, values, calls) if is_last else None
                 return Run(feeds, traces, (), frozenset(along_time), finish=finish)
@@ -136,11 +196,11 @@ class Execution:
             if self._traced and trace is not None:
                 traces[k] = trace
             values |= self._publish(step, values, calls, result)
-        if self._feeds_back:
-            self._fed_back = {
+        if self._by_call:
+            self._carried.fed_back = {
                 link.target: link.carried(values[link.source]) for link in self._program.feedback
             }
-        return Run(feeds, traces, self._outputs(values), frozenset(along_time))
+        return Run(feeds, traces, self._outputs(values, calls), frozenset(along_time))
 
     def _publish(self, site: Site, values: Values, calls: int, result: LayerResult) -> Values:
         layer = site.as_seen(self._runners[site.layer].layer)
@@ -150,11 +210,29 @@ class Execution:
     def _finish(
         self, site: Site, values: Values, calls: int, result: LayerResult
     ) -> tuple[Tensor, ...]:
-        return self._outputs({**values, **self._publish(site, values, calls, result)})
+        return self._outputs({**values, **self._publish(site, values, calls, result)}, calls)
 
-    def _outputs(self, values: Values) -> tuple[Tensor, ...]:
-        ports = self._program.outputs
-        return tuple(Tensor(values[port.name], port.quantization, port.name) for port in ports)
+    def _outputs(self, values: Values, calls: int) -> tuple[Tensor, ...]:
+        def output(port: Port) -> Array:
+            is_wanted = port.name in self._wanted
+            return values[port.name] if is_wanted else np.zeros((calls, 0), port.dtype)
+
+        return tuple(Tensor(output(p), p.quantization, p.name) for p in self._program.outputs)
+
+    def _can_stop(self, k: int, feed: Feed, carried: bool) -> bool:
+        return not self._by_call and (not carried or self._joins_in_time(k, feed))
+
+    def _joins_in_time(self, k: int, feed: Feed) -> bool:
+        """Whether carried calls of a layer may run as one sequence."""
+        runner = self._runners[k]
+        if self._split and (self._graph_keeps_state(k, feed) or not runner.resumable):
+            return False
+        return _is_one_sequence(runner) and feed.mask is None
+
+    def _graph_keeps_state(self, k: int, feed: Feed) -> bool:
+        if self._runners[k].layer.output_maps or (self._split and k in self._split.kept):
+            return False
+        return self._feeds_back and feed.state is not None
 
     def _run_fresh(self, site: Site, feed: Feed, calls: int) -> "_LayerRun":
         runner = self._runners[site.layer]
@@ -165,10 +243,8 @@ class Execution:
 
     def _entering_state(self, k: int, feed: Feed, rows: int) -> States | None:
         """The graph's own state where it feeds one back, else the state kept here."""
-        reshaped = bool(self._runners[k].layer.output_maps)
-        graph_keeps_it = self._feeds_back and feed.state is not None and not reshaped
-        if k in self._states and not graph_keeps_it:
-            return self._states[k]
+        if k in self._carried.states and not self._graph_keeps_state(k, feed):
+            return self._carried.states[k]
         return feed.rows(0, rows).state
 
     def _as_one_sequence(self, k: int, feed: Feed, calls: int) -> Feed:
@@ -184,25 +260,35 @@ class Execution:
     def _run_carried(self, site: Site, feed: Feed, calls: int) -> "_LayerRun":
         k, runner = site.layer, self._runners[site.layer]
         rows = feed.batch // calls
-        if calls > 1 and _joins_in_time(runner, feed):
+        if calls > 1 and self._joins_in_time(k, feed):
             whole = self._as_one_sequence(k, feed, calls)
             trace = runner.trace(whole)
-            self._states[k] = trace.state
+            self._carried.states[k] = trace.state
             return whole, trace, _result_by_call(site, trace, calls)
         singles = []
         for start in range(0, feed.batch, rows):
             single = feed.rows(start, start + rows)
             single = replace(single, state=self._entering_state(k, single, rows))
             singles.append(self._run_fresh(site, single, 1))
-            self._states[k] = singles[-1][2].state
+            self._carried.states[k] = singles[-1][2].state
         return _join_layer_runs(singles, _is_one_sequence(runner))
 
 
 _LayerRun = tuple[Feed, Trace | None, LayerResult]
 
 
-def _joins_in_time(runner: LayerRunner, feed: Feed) -> bool:
-    return _is_one_sequence(runner) and feed.mask is None
+def _survives(kept: KeptState, runner: LayerRunner) -> bool:
+    """Whether a layer would get its state back from the graph just as it left it."""
+    is_float = runner.layer.precision == "float32" and not any(kept.formats.values())
+    if is_float or runner.layer.output_maps:
+        return True
+    trace = runner.trace(kept.feed)
+    (state,) = trace.state
+    return all(
+        {*kept.formats[name], trace.signals[name].quantization} == {left.quantization}
+        for name, left in (("output", state.output), ("cell", state.cell))
+        if left is not None
+    )
 
 
 def _calls_to_time(tensor: Tensor, calls: int) -> Tensor:

@@ -1,7 +1,9 @@
 """Models that the child keeps loaded, so that each is sent and prepared only once."""
 
+import secrets
 from collections.abc import Callable
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
 
@@ -16,6 +18,14 @@ MAX_MODELS = 128
 
 #: In the child: by key, each loaded model and the room that it takes.
 _models: LRUCache[bytes, tuple[Any, int]] = LRUCache(MAX_BYTES, lambda entry: entry[1])
+
+
+_keys: WeakKeyDictionary[object, bytes] = WeakKeyDictionary()
+
+
+def key_of(*parts: object) -> bytes:
+    """A key for a model that is made of these very objects."""
+    return b"".join(_keys.setdefault(part, secrets.token_bytes(12)) for part in parts)
 
 
 def call_loaded(

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,24 @@ class OnnxSession:
             return call_loaded(self._digest, lambda: self._model, _load, _run, (inputs, calls))
         except HostError as error:
             raise HostError(f"ONNX Runtime: {_plain(str(error))}") from error
+
+
+@dataclass(frozen=True, eq=False)
+class PackedOnnx:
+    """A `Runnable` that the child can take without the `onnx` package."""
+
+    session: OnnxSession
+    inputs: tuple[str, ...]
+    dtypes: tuple[np.dtype[Any], ...]
+    is_batched: bool  # its model takes all the calls at once
+
+    def run(
+        self, inputs: Sequence[Array], calls: int, memory: dict[Any, Any] | None = None
+    ) -> list[Array]:
+        given = dict(zip(self.inputs, map(np.asarray, inputs, self.dtypes), strict=True))
+        if not self.is_batched:
+            return self.session.run(given, calls)
+        return [y[0] for y in self.session.run({name: x[None] for name, x in given.items()}, 1)]
 
 
 def _plain(message: str) -> str:
@@ -64,4 +83,4 @@ def _stacked(name: str, results: Sequence[object]) -> Array:
         raise HostError(f"'{name}' is not a tensor")
     if len({array.shape for array in arrays}) > 1:
         raise HostError(f"the shape of '{name}' changes from call to call")
-    return np.stack(arrays)
+    return np.stack(arrays) if len(arrays) > 1 else arrays[0][None]

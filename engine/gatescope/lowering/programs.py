@@ -16,6 +16,7 @@ from gatescope.lowering.integer_graph import Widths, edge_format, integer_graph
 from gatescope.lowering.measurement import MeasuredPart, Measurement
 from gatescope.lowering.source import FloatSource
 from gatescope.lowering.translation import CutOutline, Shaping, translate
+from gatescope.splitting.tflite import TfliteSplitter
 from gatescope.util.memo import Memo
 
 #: One call of the data, as `Program.resize` takes it.
@@ -57,7 +58,9 @@ class Lowering:
             return LiteRTGraph(extract(TfliteFile((graph,)), 0, inputs, outputs))
 
         def make() -> Program:
-            return self._program(integer_graph(outline, measurement, layers, widths), part)
+            written = integer_graph(outline, measurement, layers, widths)
+            splitter = TfliteSplitter(TfliteFile((written.graph,)))
+            return replace(self._program(written, part), splitter=splitter)
 
         outline = self.outline(call)
         edges = tuple(

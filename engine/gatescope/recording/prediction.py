@@ -47,14 +47,16 @@ def predict(
     (calls,) = experiment.data.calls_of([episode], experiment.carry)
     program = experiment.program_for(variant.program, calls)
     head = _Head(replace(variant, program=replace(program, resize=None)))
-    tapped = replace(variant, program=head.program)
+    tapped = variant if experiment.carry else replace(variant, program=head.program)
     truth = experiment.data.truth
 
     def in_units(values: Array) -> Array:
         return truth.in_units(values) if truth else values
 
     parts, layer_steps, trace = [], 0, None
-    for run in experiment.chunks(tapped, [episode], not experiment.carry, progress=progress):
+    for run in experiment.chunks(
+        tapped, [episode], not experiment.carry, progress=progress, results_only=True
+    ):
         parts.append(own_row(run.outputs[head.result].real, head.port, row, rows))
         layer_steps, trace = layer_steps + run.feeds[head.layer].steps, run.traces.get(head.layer)
     outputs = in_units(np.concatenate(parts))

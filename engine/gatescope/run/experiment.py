@@ -207,11 +207,13 @@ class Experiment:
         traced: bool = False,
         until: int | None = None,
         progress: Progress = silent,
+        results_only: bool = False,
     ) -> Iterator[Run]:
         """The run of each chunk of calls, in order. Every variant is cut into the same chunks.
 
         `episodes` chooses some of the data, `traced` keeps the layers' traces where they are not
-        too long, and `until` stops at that layer's input where the graph allows.
+        too long, and `until` stops at that layer's input where the graph allows. With
+        `results_only`, the outputs that are not among `Program.results` come without values.
         """
         wanted = range(self.episodes) if episodes is None else episodes
         total, done = self.count_calls(episodes), 0
@@ -219,7 +221,7 @@ class Experiment:
             size = self._calls_per_chunk(group)
             within = portion(progress, done / total, (done + calls_in(group)) / total)
             fitted = replace(variant, program=self.program_for(variant.program, group))
-            advance = self._execution(fitted, traced, until, within)
+            advance = self._execution(fitted, traced, until, within, results_only)
             for first in range(0, calls_in(group), size):
                 progress(done / total, "Running the model")
                 calls = {name: values[first : first + size] for name, values in group.items()}
@@ -250,7 +252,9 @@ class Experiment:
         A later feed without a state continues from the one before.
         """
         rows = []
-        for run in self.chunks(variant, [episode], until=layer, progress=progress):
+        for run in self.chunks(
+            variant, [episode], until=layer, progress=progress, results_only=True
+        ):
             if run.joins_in_time(layer, variant.runners[layer]):
                 yield run.feeds[layer]
             else:
@@ -321,12 +325,19 @@ class Experiment:
         return study_conversion(self, own, theirs)
 
     def _execution(
-        self, variant: Variant, traced: bool, until: int | None, progress: Progress
+        self,
+        variant: Variant,
+        traced: bool,
+        until: int | None,
+        progress: Progress,
+        results_only: bool,
     ) -> Callable[[Values], Run]:
         """A function that runs an episode's next calls."""
 
         def through(program: Program, traced: bool) -> Callable[[Values], Run]:
-            run = Execution(program, variant.runners, self.carry, traced, until, progress)
+            run = Execution(
+                program, variant.runners, self.carry, traced, until, progress, results_only
+            )
             return lambda calls: run.advance(self._encoded(calls, program))
 
         program = variant.program
@@ -360,7 +371,9 @@ class Experiment:
         """Every layer's input in float, and whether that is all of the data."""
         sample = Sample.of(self, Budget(CALIBRATION_VALUES))
         feeds: dict[int, list[Feed]] = {layer.index: [] for layer in self.model.layers}
-        for run in sample.experiment.chunks(self.in_float(), progress=checkpoint):
+        for run in sample.experiment.chunks(
+            self.in_float(), progress=checkpoint, results_only=True
+        ):
             for k, feed in run.feeds.items():
                 feeds[k].append(feed)
         return feeds, sample.is_whole

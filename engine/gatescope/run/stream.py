@@ -84,13 +84,17 @@ def stream(
     traced: bool = False,
     until: int | None = None,
     progress: Progress = silent,
+    results_only: bool = False,
 ) -> Iterator[Chunk]:
     """Run variants side by side in bounded memory. The options are `Experiment.chunks`'.
 
     `traced` saves running a layer again for a variant's own blocks.
     """
     variants = tuple(dict.fromkeys(variants))
-    passes = (experiment.chunks(each, episodes, traced, until, progress) for each in variants)
+    passes = (
+        experiment.chunks(each, episodes, traced, until, progress, results_only)
+        for each in variants
+    )
     total, done = experiment.count_calls(episodes), 0
     walks: dict[int, list[Walk]] = {}
     spans: dict[int, CallSpan] = {}

@@ -22,6 +22,10 @@ class LayerRunner:
         self.plans: tuple[Plan, ...] = plan_layer(layer, runtime)
         self.forgets_state = forgets_state(layer, runtime)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process makes its own plans."""
+        return type(self), (self.layer, self.runtime)
+
     @property
     def resumable(self) -> bool:
         """Whether a call may be split in time; see `Plan.resumable`."""

@@ -138,8 +138,15 @@ def call(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Run a module-level function in a child.
 
     The function may cache in its module, but must cope with finding that cache empty. If the
-    child is killed from outside meanwhile, it is called once more.
+    child is killed from outside meanwhile, it is called once more. A child calls it itself.
     """
+    if _replies is not None:
+        try:
+            return function(*args, **kwargs)
+        except (GatescopeError, *DEFECTS):
+            raise
+        except Exception as error:
+            raise _for_parent(error) from error
     request = pickle.dumps((function, args, kwargs), pickle.HIGHEST_PROTOCOL)
     slot = _slots[_SHARED]
     if not slot.lock.acquire(blocking=False):

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from gatescope.errors import ModelError, parsing
-from gatescope.formats.onnx.nodes import attributes, nested, reads, renamed
+from gatescope.formats.onnx.nodes import attributes, defined_in, nested, reads, renamed
 from gatescope.graph.program import Port
 from gatescope.graph.structure import ABSENT, LIST, Dialect, Draft, Graph, Operand, Operator
 from gatescope.layers import Array, Tensor
@@ -125,6 +125,21 @@ class OnnxFile:
 
     def rewritten(self, draft: Draft) -> "OnnxFile":
         return replace(self, main=draft.finish(self.main.inputs, self.main.outputs))
+
+    def with_branch(self, position: int, branch: GraphProto, suffix: str) -> tuple["OnnxFile", int]:
+        """The file with a branch in place of its `If`, and a copy of the condition."""
+        operators, node = self.main.operators, self.main.operators[position].source
+        draft = NodeDraft(self.main.operands, operators[:position])
+        draft.append(helper.make_node("Identity", node.input[:1], [node.input[0] + suffix]))
+        condition = draft.operators[-1].outputs[0]
+        names = {name: name + suffix for name in defined_in(branch)}  # only unique within it
+        for tensor in branch.initializer:
+            draft.store(tensor.name + suffix, tensor)
+        draft.append(*(renamed(inner, names) for inner in branch.node))
+        for inner, outer in zip(branch.output, node.output, strict=False):
+            draft.append(helper.make_node("Identity", [names.get(inner.name, inner.name)], [outer]))
+        draft.operators += operators[position + 1 :]
+        return self.rewritten(draft), condition
 
     def part(self, inputs: Iterable[int], outputs: Sequence[int]) -> "OnnxFile":
         """The operators that compute `outputs` from `inputs`."""

@@ -11,10 +11,9 @@ import numpy as np
 from gatescope.errors import DataError, HostError
 from gatescope.formats.onnx.file import OnnxFile
 from gatescope.graph.program import Port, Segment, Values
-from gatescope.graph.site import LayerResult, Site
+from gatescope.graph.site import Site, stand_in
 from gatescope.host.onnx_examples import first_working
-from gatescope.layers import Array, Layer, State, Tensor
-from gatescope.layers.trace import Feed
+from gatescope.layers import Array
 from gatescope.loading.onnx.branches import unguarded
 
 #: Changes below this share of the largest are rounding. Dynamic quantization leaks more between
@@ -65,7 +64,7 @@ class AxisFinder:
             else:
                 feed = step.feed(values, 1)
                 feeds[step.layer] = feed.input.real
-                values |= step.publish(_stand_in(step.cut.layer, feed), values, 1)
+                values |= step.publish(stand_in(step.cut.layer, feed), values, 1)
         outputs = {port.name: values[port.name][0, ...] for port in self._file.outputs}
         return Observation(outputs, [feeds[layer] for layer in sorted(feeds)])
 
@@ -191,23 +190,3 @@ def _fixed_width(
     if len(shape) == 3 and set(axes) == {0, 1} and shape[2] == feed[2]:
         return (*port.shape[:2], shape[2])
     return port.shape
-
-
-def _stand_in(layer: Layer, feed: Feed) -> LayerResult:
-    """Results of the right shapes in which, as in the real ones, only a row's own steps mix."""
-    x = np.nan_to_num(feed.input.real)
-    if x.shape[2] != layer.inputs:
-        raise DataError(f"'{layer.name}' takes {layer.inputs} features, but gets {x.shape[2]}")
-    rng = np.random.default_rng(0)
-    mixed = np.sin(np.cumsum(x @ rng.normal(size=(layer.inputs, 1)), axis=1) + 1)
-
-    def spread(width: int) -> Tensor:
-        return Tensor((mixed * rng.uniform(-1, 1, width)).astype(np.float32))
-
-    states = tuple(
-        State(
-            spread(cell.outputs)[:, -1], spread(cell.units)[:, -1] if cell.kind == "lstm" else None
-        )
-        for cell in layer.cells
-    )
-    return LayerResult(spread(layer.outputs), states, spread(layer.units * len(layer.cells)))

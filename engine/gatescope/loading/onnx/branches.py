@@ -10,12 +10,12 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, NodeProto, helper
+from onnx import GraphProto, NodeProto
 
 from gatescope.errors import DataError, HostError, ModelError
-from gatescope.formats.onnx.file import ONNX, NodeDraft, OnnxFile
+from gatescope.formats.onnx.file import ONNX, OnnxFile
 from gatescope.formats.onnx.fused import is_fused
-from gatescope.formats.onnx.nodes import defined_in, nested, renamed
+from gatescope.formats.onnx.nodes import nested
 from gatescope.graph.model import Assumption
 from gatescope.graph.program import Runnable
 from gatescope.graph.structure import Operator
@@ -99,7 +99,9 @@ def specialise(file: OnnxFile, assume: Mapping[str, str]) -> Specialised:
             raise ModelError("the graph is damaged: an If lacks its condition or a branch")
         useful = {taken for taken, branch in branches.items() if holds_layer(branch.node)}
         taken, message = _decide(result, choice, useful, assume)
-        result.file, condition = _inline(result.file, position, branches[taken], f"#{next(serial)}")
+        result.file, condition = result.file.with_branch(
+            position, branches[taken], f"#{next(serial)}"
+        )
         if message:
             result.guards.append(Guard(condition, taken, message))
     return result
@@ -177,19 +179,3 @@ def _compared_with(file: OnnxFile, switch: int, condition: int) -> list[str]:
             constants = evaluate(file, [t for t in test.reads if t not in file.varying])
             numbers += [str(value.item()) for value in constants.values() if value.size == 1]
     return numbers
-
-
-def _inline(file: OnnxFile, position: int, branch: GraphProto, suffix: str) -> tuple[OnnxFile, int]:
-    """The file with a branch in place of its `If`, and a copy of the condition, to be guarded."""
-    operators, node = file.main.operators, file.main.operators[position].source
-    draft = NodeDraft(file.main.operands, operators[:position])
-    draft.append(helper.make_node("Identity", node.input[:1], [node.input[0] + suffix]))
-    condition = draft.operators[-1].outputs[0]
-    names = {name: name + suffix for name in defined_in(branch)}  # only unique within the branch
-    for tensor in branch.initializer:
-        draft.store(tensor.name + suffix, tensor)
-    draft.append(*(renamed(inner, names) for inner in branch.node))
-    for inner, outer in zip(branch.output, node.output, strict=False):
-        draft.append(helper.make_node("Identity", [names.get(inner.name, inner.name)], [outer]))
-    draft.operators += operators[position + 1 :]
-    return file.rewritten(draft), condition

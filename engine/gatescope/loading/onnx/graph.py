@@ -22,6 +22,7 @@ from gatescope.layers import Layer, Quantization
 from gatescope.layers.validation import validate
 from gatescope.loading.onnx.axes import AxisFinder
 from gatescope.loading.onnx.branches import Guard, guarded
+from gatescope.splitting.onnx import OnnxSplitter
 
 
 class OnnxGraph(CutGraph):
@@ -56,7 +57,8 @@ class OnnxGraph(CutGraph):
         file = dequantized(self.file)
         if file is self.file:
             return self._shipped
-        return replace(self._shipped, steps=_steps(file, self.cuts, self._guards))
+        steps, splitter = _steps(file, self.cuts, self._guards), _splitter(file, self._guards)
+        return replace(self._shipped, steps=steps, splitter=splitter)
 
 
 def assemble(
@@ -93,7 +95,8 @@ def assemble(
     inputs, outputs = finder.ports(set(map(main.key, fed_back)), in_time or range(len(layers)))
     states = set(map(main.key, flow.state_inputs))
     inputs = tuple(_for_data(port, port.name in states) for port in inputs)
-    program = Program(inputs, outputs, steps, tuple(pair.feedback(main) for pair in pairs))
+    feedback = tuple(pair.feedback(main) for pair in pairs)
+    program = Program(inputs, outputs, steps, feedback, splitter=_splitter(file, guards))
     one_step = all(feed.shape[1] == 1 for feed in finder.base.feeds) and not any(
         port.time_axis is not None and port.shape[port.time_axis] is None for port in inputs
     )
@@ -109,6 +112,10 @@ def _steps(
 
     wanted = [*file.main.outputs, *(guard.condition for guard in guards)]
     return tuple(schedule(file.main, cuts, file.main.inputs, wanted, part))
+
+
+def _splitter(file: OnnxFile, guards: Sequence[Guard]) -> OnnxSplitter:
+    return OnnxSplitter(file, {guard.condition: guard.check for guard in guards})
 
 
 def _for_data(port: Port, is_state: bool) -> Port:

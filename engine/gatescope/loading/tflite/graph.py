@@ -19,6 +19,7 @@ from gatescope.graph.structure import Graph
 from gatescope.host.litert_graph import LiteRTGraph
 from gatescope.layers import Layer, Quantization
 from gatescope.loading.tflite.ports import input_port, output_port, signature_names
+from gatescope.splitting.tflite import TfliteSplitter
 from gatescope.util.memo import Memo
 
 _CACHED_PROGRAMS = 16
@@ -152,6 +153,7 @@ class TfliteGraph(CutGraph):
             tuple(steps),
             tuple(pair.feedback(main) for pair in self.pairs),
             {name: q for name, t in self._inner.items() if (q := main.operands[t].format)},
+            splitter=TfliteSplitter(file),
             file=file,
             cuts=tuple(cuts),
         )

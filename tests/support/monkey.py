@@ -34,6 +34,7 @@ from gatescope_app.controllers import output_scores
 from gatescope_app.views.repair.writing_dialog import OutputFileField
 from gatescope_app.views.settings.fields import OPTIONS
 from gatescope_app.views.settings.rows import ChoiceRow
+from gatescope_app.views.signals.drawing_pad import DrawingPad
 from tests.support.freshness import assert_fresh
 from tests.support.samples import small_copy
 from tests.support.window import type_path
@@ -74,12 +75,14 @@ class Monkey:
             self.point: 10,
             self.toggle: 8,
             self.edit_weights: 3,
+            self.draw_or_type: 4,
             self.drag: 7,
             self.change_view: 6,
             self.choose_arithmetic: 5,
             self.undo_or_redo: 6,
             self.open_model: 3,
             self.open_layer: 1,
+            self.open_text_layer: 0.7,
             self.pin_and_open: 1.5,
             self.play: 2,
             self.cancel: 3,
@@ -139,6 +142,26 @@ class Monkey:
             name, value = self._pick(keys).name, self._pick([0, 0.5, 3, 100, None])
             self._note(name, value)
             self.controller.edit({f"{preview.layer.id}.{name}": value})
+
+    def draw_or_type(self):
+        pad = self.window.findChild(DrawingPad)
+        if pad is None or not pad.isVisible():
+            self._trigger("Draw or Type the Input")
+        elif pad.text.isVisible():
+            pad.text.insertPlainText(self._pick(_TYPED))
+            self._note(repr(pad.text.toPlainText()[-20:]))
+        else:
+            paper = pad.figure.viewport()
+            start, end = self._place_in(paper), self._place_in(paper)
+            self._note(start.toTuple(), end.toTuple())
+            QTest.mousePress(paper, _LEFT, pos=start)
+            if self._random.random() < 0.3:
+                self._let_workers_on()
+            QTest.mouseMove(paper, end)
+            QTest.mouseRelease(paper, _LEFT, pos=end)
+
+    def open_text_layer(self):
+        self.window.files.open_sources(Sources(recipe=LayerSpec("gru", 128, 5), text="a (b)\nc"))
 
     def drag(self):
         if sliders := [s for s in self.window.findChildren(QSlider) if _is_usable(s)]:

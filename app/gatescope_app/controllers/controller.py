@@ -8,8 +8,9 @@ from typing import Any
 from PySide6.QtCore import QCoreApplication, QTimer, Signal
 
 from gatescope.api.jobs.examine import Examination
-from gatescope.api.session import Session, open_session
+from gatescope.api.session import Session, open_session, redrawn, slate_of
 from gatescope.api.sources import Sources
+from gatescope.data.drawn import DrawnInput, Slate
 from gatescope.edits.settings import EditValue, Settings
 from gatescope.errors import EditError, GatescopeError
 from gatescope.findings import Place
@@ -86,6 +87,11 @@ class Controller(Timeline):
     @property
     def settings(self) -> Settings:
         return self.workspace.settings
+
+    @property
+    def slate(self) -> Slate | None:
+        """What the input is drawn or typed on, while it is."""
+        return slate_of(self.session) if self.session else None
 
     @property
     def viewpoint(self) -> Viewpoint:
@@ -218,6 +224,26 @@ class Controller(Timeline):
 
         self.previews.submit(_OPEN, read, adopt, failed=failed, title=f"Changing: {title}")
 
+    def draw(
+        self,
+        drawn: DrawnInput | None,
+        title: str,
+        *,
+        step: int | None = None,
+        dragging: bool = False,
+    ) -> None:
+        """Change the drawn input as `edit` would, or drop it. `step` is where the cursor goes.
+
+        Raises `DataError`, and changes nothing, if the model cannot take it. The first drawing
+        comes by `change_sources`, since it may have much to read.
+        """
+        if self.session is not None and drawn != self.session.sources.drawn:
+            session = redrawn(self.session, drawn)
+            self._record(title, dragging)
+            self._restore(session, self.settings)
+            if step is not None:
+                self._target = self.selection, step
+
     def edit(
         self, changes: Mapping[str, EditValue | None], title: str = "", *, dragging: bool = False
     ) -> None:
@@ -313,8 +339,10 @@ class Controller(Timeline):
         def work(task: Task) -> Preview:
             return run_preview(session, settings, selection, earlier, task, task.publish_if_slow)
 
-        subject = session, selection.place
-        self._run.run((subject, settings), work, subject=subject, title=f"Running {session.name}")
+        subject = self.slate or session, selection.place
+        self._run.run(
+            (subject, session, settings), work, subject=subject, title=f"Running {session.name}"
+        )
 
     def cancel(self, task: Task) -> None:
         """Stop a task at the user's request."""
@@ -349,14 +377,22 @@ class Controller(Timeline):
 
     def _restore(self, session: Session, settings: Settings) -> None:
         is_new = session is not self.session
-        selection = _within_session(self.selection, session)
+        is_redrawn = self.slate is not None and self.slate is slate_of(session)
+        selection = self.selection
+        if self.session and (slate := self.slate) and is_new and not slate_of(session):
+            is_back = session.experiment is self.session.experiment.calibrated_on
+            selection = replace(selection, sequence=slate.sequence) if is_back else selection
+        elif is_new and self.slate is None and slate_of(session):
+            selection = replace(selection, sequence=0)
+        selection = _within_session(selection, session)
         self.session = session
         self.workspace = Workspace(session.sources, settings, selection, self.workspace.view)
         if is_new:
             self._target = self._due_viewpoint = None
+            self.jobs.cancel()
+        if is_new and not is_redrawn:  # the last drawing's run stands in, as for an edit
             self._clear_preview("")
             self._set_dragging(False)
-            self.jobs.cancel()
         self.run()
         if is_new:
             self.session_changed.emit()
@@ -375,10 +411,13 @@ class Controller(Timeline):
         assert preview is not None
         earlier, recording = self.preview, preview.recording
         wanted, step = self._target or (self.selection, None)
-        before, self._target = self.selection, None
+        before = self.selection
+        if preview.session is self.session:  # else an overtaken drawing's run stands in
+            self._target = None
         if earlier is None or earlier.recording.widths != recording.widths:
             self.unit_order = None
         is_same_place = earlier is not None and earlier.place == preview.place
+        is_same_place &= earlier is not None and earlier.session is preview.session
         self._set_steps(max(recording.steps, self.steps if is_same_place else 0))
         self.preview, self.sequence = preview, preview.sequence
         self.workspace = replace(self.workspace, selection=_within_preview(wanted, preview))
@@ -412,8 +451,8 @@ class Controller(Timeline):
             self._clear_preview(str(error))
 
     def _drop_outdated(self) -> None:
-        shown = self.preview and (self.preview.settings, self.preview.place)
-        if shown != (self.settings, self.selection.place):
+        shown = self.preview and (self.preview.session, self.preview.settings, self.preview.place)
+        if shown != (self.session, self.settings, self.selection.place):
             self._clear_preview("The run was cancelled.")
 
     def _clear_preview(self, failure: str) -> None:

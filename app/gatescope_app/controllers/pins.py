@@ -7,6 +7,7 @@ from functools import partial
 from msgspec import structs
 from PySide6.QtCore import QObject, Signal
 
+from gatescope.api.session import slate_of
 from gatescope.api.sources import Sources
 from gatescope.errors import GatescopeError
 from gatescope_app.controllers.async_value import AsyncValue
@@ -113,16 +114,21 @@ class Pins(QObject):
 
     def follow(self, live: Preview | None) -> None:
         """Silent, since views hear of it with the new preview."""
-        self._live = live
+        earlier, self._live = self._live, live
         if live is None:
             return
         place = live.session, live.place
+        subject = slate_of(live.session) or live.session, live.place
+        # While the input is drawn, the runs on the last drawing stand in, lest they flicker.
+        stands_in = earlier and subject == (slate_of(earlier.session), earlier.place)
         for pin in self:
             if self._beside.get(pin.letter) != place:
                 self._beside[pin.letter] = place
-                self._pins[pin.letter] = replace(pin, preview=None, problem="")
+                if not stands_in:
+                    self._pins[pin.letter] = replace(pin, preview=None, problem="")
                 work = partial(run_beside, self._latest.get(pin.letter, pin), live)
-                self._runs[pin.letter].run(place, work, title=f"Running {pin.model_name}")
+                title = f"Running {pin.model_name}"
+                self._runs[pin.letter].run(place, work, subject=subject, title=title)
 
     def _free_letters(self) -> list[str]:
         return [letter for letter in LETTERS if letter not in self._pins]

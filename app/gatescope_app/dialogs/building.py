@@ -1,20 +1,29 @@
 """Recipes: a new layer, a generated signal, and what is assumed about a model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import get_args
 
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QLineEdit, QWidget
 
-from gatescope.api.sources import LayerSpec
-from gatescope.data import SIGNAL_SHAPES, Signal
-from gatescope.graph.model import Assumption
-from gatescope.layers import Kind
+from gatescope.api.session import open_session
+from gatescope.api.sources import LayerSpec, Sources
+from gatescope.data import SIGNAL_SHAPES, Signal, generate
+from gatescope.data.generated import DEFAULT_STEPS
+from gatescope.data.layout import Layout
+from gatescope.errors import DataError
+from gatescope.graph.model import Assumption, Model
+from gatescope.layers import Array, Kind
 from gatescope.layers.build import MAX_BUILT_WIDTH
+from gatescope_app.controllers.async_value import AsyncValue
+from gatescope_app.controllers.tasks import TaskQueue
 from gatescope_app.dialogs.base import Dialog, FieldForm, number_box, switch
+from gatescope_app.dialogs.importing import Sparkline
+from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import column, label, row
 from gatescope_app.widgets.theme import SPACE
 
 MAX_STEPS, MAX_SEQUENCES, MAX_SEED = 10_000_000, 100_000, 999_999
+_PREVIEWED_STEPS = 5000
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
@@ -40,15 +49,65 @@ class SignalFields:
         )
 
 
+class SignalPreview(QWidget):
+    """The first sequence that the fields would generate, or why there would be none."""
+
+    def __init__(
+        self,
+        dialog: Dialog,
+        queue: TaskQueue,
+        fields: SignalFields,
+        model: Callable[[], Model | LayerSpec],
+    ) -> None:
+        super().__init__()
+        self._fields, self._model = fields, model
+        self.plot, self.remark = Sparkline(), label(role="muted", wrap=True)
+        self.setLayout(column(self.plot, self.remark, None))
+        self.setMinimumSize(theme.current().scaled(470), self.plot.maximumHeight())
+        self._signal: AsyncValue[Array] = AsyncValue(queue, f"signal {id(self)}", is_brief=True)
+        self._signal.changed.connect(self._show)
+        dialog.finished.connect(self._signal.clear)
+        dialog.finished.connect(self._signal.deleteLater)
+        fields.shape.currentIndexChanged.connect(self.request)
+        for box in (fields.steps, fields.sequences, fields.amplitude, fields.seed):
+            box.valueChanged.connect(self.request)
+        dialog.content.addWidget(self)
+        self.request()
+
+    def request(self) -> None:
+        key = self._model(), self._fields.value()
+        self._signal.request(key, lambda _: _first_sequence(*key), subject=self._fields)
+
+    def _show(self) -> None:
+        signal, failure = self._signal.value, self._signal.failure
+        self.plot.present(signal, fits=True)
+        self.remark.setText(failure[:1].upper() + failure[1:])
+        self.remark.setVisible(bool(failure))
+
+
+def _first_sequence(of: Model | LayerSpec, signal: Signal) -> Array:
+    """A signal depends on how many sequences it has, so it is previewed whole or not at all."""
+    steps = signal.steps or DEFAULT_STEPS
+    if steps > _PREVIEWED_STEPS or steps * signal.sequences > 16 * _PREVIEWED_STEPS:
+        raise DataError("this signal is too long to preview.")
+    model = of if isinstance(of, Model) else open_session(Sources(recipe=of)).model
+    layout = Layout.of(model)
+    calls = generate(model, signal).groups[0][layout.port.name]
+    return layout.real_steps(calls if layout.streaming else calls[:1])
+
+
 class SignalDialog(Dialog):
-    def __init__(self, parent: QWidget, signal: Signal) -> None:
+    def __init__(self, parent: QWidget, queue: TaskQueue, model: Model, signal: Signal) -> None:
         sentence = "A test signal shows how the layer behaves. Judge quantization on real input."
         super().__init__(parent, "Generate a signal", sentence, "Generate")
         self.signal = SignalFields(FieldForm(self.content), signal)
+        self.preview = SignalPreview(self, queue, self.signal, lambda: model)
 
 
 class NewLayerDialog(Dialog):
-    def __init__(self, parent: QWidget, recipe: LayerSpec, signal: Signal) -> None:
+    def __init__(
+        self, parent: QWidget, queue: TaskQueue, recipe: LayerSpec, signal: Signal
+    ) -> None:
         sentence = "An untrained layer with seeded random weights, run on a generated signal."
         super().__init__(parent, "New layer", sentence, "Create")
         layer, signal_side = column(label("Layer", "heading")), column(label("Signal", "heading"))
@@ -68,6 +127,10 @@ class NewLayerDialog(Dialog):
         self.bidirectional = form.add("", switch("Bidirectional", recipe.bidirectional))
         self.signal = SignalFields(FieldForm(signal_side), signal)
         signal_side.addStretch()
+        self.preview = SignalPreview(
+            self, queue, self.signal, lambda: LayerSpec(inputs=self.inputs.value(), units=1)
+        )
+        self.inputs.valueChanged.connect(self.preview.request)
         self.kind.currentIndexChanged.connect(self._offer_options)
         self.kind.setCurrentIndex(_KINDS.index(recipe.kind))
         self._offer_options()

@@ -76,8 +76,9 @@ def open_on_input(
 ) -> Session:
     """A model on another session's input. Raises `DataError` unless it gets the same values."""
     wanted = sources.on_input_of(of.sources)
-    if of.data.generated:  # its length would otherwise be each model's own choice
-        steps = len(of.experiment.input_of(sequence))
+    own = of.experiment.calibrated_on  # under any drawing
+    if own.data.generated:  # its length would otherwise be each model's own choice
+        steps = len(own.input_of(0))
         signal = dataclasses.replace(of.sources.signal or Signal(), steps=steps)
         wanted = replace(wanted, signal=signal)
     if earlier is not None and earlier.sources == wanted:

@@ -86,11 +86,13 @@ class Document(QObject):
 
     @property
     def is_modified(self) -> bool:
-        """Whether closing would lose work. Without a file, only edits and markers count."""
+        """Whether closing would lose work. Without a file, edits, markers and drawing count."""
         controller = self._controller
         if self._aside:
             return self._aside.is_modified
-        has_work = self.path is not None or bool(controller.settings.edits or controller.markers)
+        drawn = controller.workspace.sources.drawn
+        has_drawn = drawn and (drawn.strokes or drawn.text)
+        has_work = bool(self.path or controller.settings.edits or controller.markers or has_drawn)
         return has_work and _work_in(self.workspace) != self._saved
 
     def after_asking(self, proceed: Callable[[], object]) -> None:
@@ -208,7 +210,9 @@ class Document(QObject):
         if self.is_modified:
             settings = dataclasses.replace(workspace.settings, edits={})
             workspace = replace(
-                workspace, settings=settings, viewpoint=replace(viewpoint, markers=())
+                with_sources(workspace, drawn=None),
+                settings=settings,
+                viewpoint=replace(viewpoint, markers=()),
             )
         try:
             write_workspace(workspace, make_config_folder() / _LAST_WORK)

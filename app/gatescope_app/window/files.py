@@ -102,7 +102,7 @@ class FileCommands:
             stated = sources.options, sources.labels, sources.inputs, sources.targets
             ask = partial(self.inputs.ask_about_input, given, *stated)
             alone = replace(sources, data=None, text=None, labels=None, targets=None, inputs={})
-            alone = replace(alone, options=ImportOptions())
+            alone = replace(alone, options=ImportOptions(), drawn=None)
             self._controller.open(alone, settings, keeps_pins=True, then=ask)
 
         def begin() -> None:
@@ -211,7 +211,10 @@ class FileCommands:
     def _build_layer(self) -> None:
         sources = self._controller.workspace.sources
         dialog = NewLayerDialog(
-            self._shell, sources.recipe or LayerSpec(), sources.signal or Signal()
+            self._shell,
+            self._controller.previews,
+            sources.recipe or LayerSpec(),
+            sources.signal or Signal(),
         )
 
         def create() -> None:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from PySide6.QtWidgets import QMenu
 
 from gatescope import data, loading
 from gatescope.api.workspace_file import is_sample
-from gatescope.data import ImportOptions, Signal, TypedText
+from gatescope.data import DrawnInput, ImportOptions, Signal, TypedText
 from gatescope.data.audio_features import STAGES
 from gatescope.data.truth import AnswerForm
 from gatescope.errors import GatescopeError
@@ -19,6 +19,9 @@ from gatescope_app.dialogs.importing import ImportDialog
 from gatescope_app.dialogs.prompts import choose_path
 from gatescope_app.shell.frame import Obstacle, Shell
 
+if TYPE_CHECKING:
+    from gatescope_app.views.signals.drawing_pad import DrawingPad
+
 MODEL_FILTER = {"Models": tuple(loading.SUFFIXES)}
 DATA_FILTER = {"Data": tuple(data.SUFFIXES)}
 
@@ -26,6 +29,8 @@ DATA_FILTER = {"Data": tuple(data.SUFFIXES)}
 class Inputs:
     def __init__(self, shell: Shell) -> None:
         self._shell, self._controller = shell, shell.controller
+        self._pad: DrawingPad | None = None
+        shell.controller.session_changed.connect(self._show_pad)
         #: The same actions again, for the model panel's rows.
         self.menus = {
             name: QMenu(shell, toolTipsVisible=True)
@@ -34,6 +39,9 @@ class Inputs:
         add = self._add_action
         add("input", "Open &Input…", self._choose_input, "Ctrl+I")
         add("input", "Open Input &Folder…", self._choose_folder, "Ctrl+Shift+O")
+        tip = "Change this sequence with the mouse or the keys, and see the gates answer at once."
+        add("input", "Dra&w or Type the Input", self._draw, "I", tip=tip)
+        add("input", "Stop Drawing", self._stop_drawing, "Shift+I", self._without_drawing)
         add("input", "Type &Text…", self._type_text, "Ctrl+Shift+T")
         add("input", "Input O&ptions…", self.reimport, "Ctrl+Shift+I", self._without("data"))
         self.menus["front end"].addAction(self.menus["input"].actions()[-1])
@@ -157,10 +165,11 @@ class Inputs:
         run: Callable[[], None],
         keys: str,
         obstacle: Obstacle | None = None,
+        tip: str = "",
     ) -> None:
         obstacle = obstacle or self._shell.without_model
         self.menus[menu].addAction(
-            self._shell.add_action("File/data", text, run, keys, obstacle=obstacle)
+            self._shell.add_action("File/data", text, run, keys, tip=tip, obstacle=obstacle)
         )
 
     def _without(self, source: str) -> Obstacle:
@@ -179,7 +188,7 @@ class Inputs:
         **given: Any,
     ) -> None:
         blank: dict[str, Any] = dict.fromkeys(("data", "text", "signal", "labels", "targets"))
-        blank |= {"options": ImportOptions(), "inputs": {}}
+        blank |= {"options": ImportOptions(), "inputs": {}, "drawn": None}
         if given.get("targets"):
             given["classes"] = ()
         self._controller.change_sources("Input", failed, then, **(blank | given))
@@ -215,13 +224,51 @@ class Inputs:
                 given, sources.options, sources.labels, sources.inputs, sources.targets
             )
 
+    def _draw(self) -> None:
+        """It starts from the selected sequence, so at first nothing changes."""
+        controller = self._controller
+        if controller.slate is None:
+            drawn = DrawnInput(controller.selection.sequence)
+            controller.change_sources("Drawing", then=self._show_pad_for_typing, drawn=drawn)
+        elif self._pad is not None:
+            self._pad.take_focus()
+
+    def _stop_drawing(self) -> None:
+        self._controller.draw(None, "Stop drawing")
+
+    def _without_drawing(self) -> str | None:
+        return None if self._controller.slate else "The input is not drawn or typed."
+
+    def _show_pad(self) -> None:
+        """It is built when it is first needed, since its plot loads the kernels."""
+        is_drawn, stage = self._controller.slate is not None, self._shell.stage
+        if is_drawn and self._pad is None:
+            from gatescope_app.views.signals.drawing_pad import DrawingPad
+
+            self._pad = DrawingPad(self._controller)
+            stage.box.insertWidget(stage.box.indexOf(stage.pages) + 1, self._pad)
+        if self._pad is not None:
+            self._pad.setVisible(is_drawn)
+
+    def _show_pad_for_typing(self) -> None:
+        """Numbers leave the keys to the window, until the command is given again."""
+        if self._pad and (slate := self._controller.slate) and slate.text is not None:
+            self._pad.take_focus()
+
     def _type_text(self) -> None:
-        sources = self._controller.workspace.sources
+        """The dialog says how text is read. Once that is known, it can be typed in place."""
+        sources, session = self._controller.workspace.sources, self._controller.session
+        if session and session.data.axes.codec and sources.text is None:
+            self._draw()
+            return
         options = ImportOptions(**sources.options.given("text"))
         self.ask_about_input(TypedText(sources.text or ""), options, None, sources.inputs)
 
     def _generate(self) -> None:
-        dialog = SignalDialog(self._shell, self._controller.workspace.sources.signal or Signal())
+        if (session := self._controller.session) is None:
+            return
+        signal, queue = session.sources.signal or Signal(), self._controller.previews
+        dialog = SignalDialog(self._shell, queue, session.model, signal)
         dialog.accepted.connect(lambda: self._change_input(signal=dialog.signal.value()))
         dialog.open()
 

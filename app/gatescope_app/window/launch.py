@@ -100,7 +100,11 @@ def _new_window(open_first: Callable[[MainWindow], None]) -> MainWindow:
         window.install_features()
         gc.freeze()  # the modules loaded so far stay for good, so collections can skip them
 
-    window.controller.session_changed.connect(lambda: QTimer.singleShot(0, release_memory))
+    def tidy() -> None:
+        if not window.controller.is_dragging:  # drawing makes a session at every move
+            QTimer.singleShot(0, release_memory)
+
+    window.controller.session_changed.connect(tidy)
     window.painted.connect(finish_starting)
     window.show()
     return window

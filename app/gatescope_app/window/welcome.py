@@ -116,7 +116,7 @@ def introduction(session: Session, settings: Settings, sample: SampleModel | Non
         what = f"{session.name} has {len(layers)} {kinds} layers."
     if sample is not None and sample.key == BROKEN_SAMPLE:
         return f"{what} {_HOW_TO_REPAIR}"
-    source = "generated input" if data.generated else data.name
+    source = "generated input" if data.generated and not session.sources.drawn else data.name
     how = "with edits" if settings.edits else "as it is"
     if settings.precision != "shipped":
         how = f"as if it were {settings.precision}"

@@ -98,6 +98,7 @@ class Arguments:
             raise EditError("--text", "cannot be combined with --input, --generate or --steps")
         if self.text is not None or self.input is not None:
             sources = replace(sources, data=None, text=self.text, inputs=self._input_files)
+            sources = replace(sources, drawn=None)
         sources = replace(
             sources,
             options=dataclasses.replace(sources.options, **self.options),
@@ -111,7 +112,7 @@ class Arguments:
                 raise EditError("--input", "cannot be combined with --generate or --steps")
             signal = Signal(self.generate or "sine", self.steps)
             sources = replace(sources, data=None, text=None, inputs={}, signal=signal)
-            sources = replace(sources, labels=None, targets=None)
+            sources = replace(sources, labels=None, targets=None, drawn=None)
         chosen = self.runtime or settings.runtime, self.precision or settings.precision
         settings = Settings(*chosen, settings.edits).edited(self.edits)
         return replace(base, sources=sources, settings=settings)

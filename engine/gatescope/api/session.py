@@ -7,9 +7,12 @@ Python programs, the commands and the window all work through this. Each job is 
 from __future__ import annotations
 
 import copy
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec import structs
 
 from gatescope.api.arguments import (
     Arguments,
@@ -27,6 +30,7 @@ from gatescope.api.arguments import (
 )
 from gatescope.api.sources import InMemory, Loaded, Setup, Sources, read_sources
 from gatescope.api.workspace_file import read_view
+from gatescope.data.drawn import DrawnInput, Slate
 from gatescope.data.fitting import located
 from gatescope.data.labels import check_class_names
 from gatescope.data.options import SignalShape
@@ -116,6 +120,22 @@ class Session:
         self.model, self.reference = loaded.model, loaded.reference
         self.experiment = Experiment(self.model, self.data, self.reference, self.sources.state)
         self.settings = self.experiment.checked(settings)
+        self._slate: Slate | None = None
+        if self.sources.drawn is not None:
+            self._draw(self.sources.drawn)
+
+    def _draw(self, drawn: DrawnInput | None) -> None:
+        """Run on a drawn input, or on the one that was read. Either way, that one calibrates."""
+        self.experiment = own = self.experiment.calibrated_on
+        self.sources, self.data = structs.replace(self.sources, drawn=drawn), self._loaded.data
+        self._loaded = dataclasses.replace(self._loaded, sources=self.sources)
+        if drawn is None:
+            self._slate = None
+            return
+        if self._slate is None or self._slate.sequence != drawn.sequence:
+            self._slate = Slate(self.model, own.data, own.carry, drawn.sequence)
+        self.data = self._slate.dataset(drawn)
+        self.experiment = own.on_part(self.data)
 
     def __repr__(self) -> str:
         settings = self.settings
@@ -295,10 +315,25 @@ def open_session(
     sources: Sources, earlier: Session | None = None, progress: Progress = silent
 ) -> Session:
     """A session with no edits. It keeps what an `earlier` one read from the same sources."""
+    is_redrawn = earlier and earlier.sources.drawn != sources.drawn
+    if earlier and is_redrawn and structs.replace(earlier.sources, drawn=sources.drawn) == sources:
+        return redrawn(earlier, sources.drawn)
     session = Session.__new__(Session)
     loaded = read_sources(sources, InMemory(), earlier._loaded if earlier else None, progress)
     session._adopt(loaded, Settings(), states_precision=False, view={})
     return session
+
+
+def redrawn(session: Session, drawn: DrawnInput | None) -> Session:
+    """With another drawn input, or none. It reads nothing, and shares the session's variants."""
+    other = copy.copy(session)
+    other._draw(drawn)
+    return other
+
+
+def slate_of(session: Session) -> Slate | None:
+    """What the session's drawn input is drawn on, if it has one."""
+    return session._slate
 
 
 def _is_same_file(path: Path, other: Path | None) -> bool:

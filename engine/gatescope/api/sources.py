@@ -12,6 +12,7 @@ from msgspec.structs import asdict, replace
 from gatescope.api.samples import SampleModel
 from gatescope.data import (
     Dataset,
+    DrawnInput,
     ImportOptions,
     Signal,
     TypedText,
@@ -68,6 +69,7 @@ class Sources(Struct, frozen=True, omit_defaults=True):
     inputs: dict[str, Path] = field(default_factory=dict)  # the files of further inputs, by name
     options: ImportOptions = ImportOptions()
     signal: Signal | None = None  # in place of a data file; with neither, `default_data`
+    drawn: DrawnInput | None = None  # runs in place of all that input, which still calibrates
     labels: Path | None = None
     classes: tuple[str, ...] = ()  # their names, in the order of the model's outputs
     targets: Path | None = None
@@ -96,7 +98,7 @@ class Sources(Struct, frozen=True, omit_defaults=True):
 
     def on_input_of(self, other: "Sources") -> "Sources":
         """With another's input and task. A vocabulary belongs to its model, so this one's stays."""
-        moved = replace(self, **{name: getattr(other, name) for name in _INPUT_FIELDS})
+        moved = replace(self, **{name: getattr(other, name) for name in (*_INPUT_FIELDS, "drawn")})
         return moved.with_file("vocabulary", self.options.vocabulary or other.options.vocabulary)
 
     def without_input(self) -> "Sources":

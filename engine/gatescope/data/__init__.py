@@ -1,6 +1,7 @@
 """Input data: files, generated signals, and fitting both to a model's inputs."""
 
 from gatescope.data.dataset import Dataset
+from gatescope.data.drawn import DrawnInput
 from gatescope.data.fitting import fit
 from gatescope.data.generated import default_data, generate
 from gatescope.data.loading import load_data
@@ -13,6 +14,7 @@ __all__ = [
     "SIGNAL_SHAPES",
     "SUFFIXES",
     "Dataset",
+    "DrawnInput",
     "ImportOptions",
     "ImportPreview",
     "Signal",

@@ -3,14 +3,22 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from gatescope.data.layout import Layout
 from gatescope.data.truth import Truth
 from gatescope.graph.program import Values, calls_in
-from gatescope.layers import Array, Tensor
+from gatescope.layers import Array
+
+
+class TextCodec(Protocol):
+    """Between one text and a model's steps; see `Tokenizer`."""
+
+    def steps_of(self, text: str) -> tuple[Array, list[str]]: ...
+
+    def text_of(self, tokens: Sequence[str]) -> str: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +29,7 @@ class Axes:
     step_seconds: float | None = None  # for audio and dated tables
     token_name: Callable[[int], str] | None = None  # for text: the token that an id stands for
     layout: Layout | None = None  # for text: the input that holds the ids
+    codec: TextCodec | None = None  # for text: reads more of it in the same way
     #: For columns that are targets: their names, and which feature each is too, if any.
     target_names: tuple[str, ...] = ()
     target_features: tuple[int | None, ...] = ()
@@ -96,13 +105,16 @@ class Dataset:
 
     def tokens(self, sequence: int, carry: bool) -> tuple[str, ...]:
         """Each step's token; none unless the input is text."""
-        name, layout = self.axes.token_name, self.axes.layout
-        if name is None or layout is None:
+        if (layout := self.axes.layout) is None:
             return ()
         episode, row = divmod(sequence, self.rows)
-        steps = layout.steps_of(next(self.calls_of([episode], carry))[layout.port.name], row)
-        if layout.port.quantization and steps.dtype.kind != "f":
-            steps = Tensor(steps, layout.port.quantization).real
+        calls = next(self.calls_of([episode], carry))
+        return self.tokens_of(layout.real_steps(calls[layout.port.name], row))
+
+    def tokens_of(self, steps: Array) -> tuple[str, ...]:
+        """The same for real values [steps, features]."""
+        if (name := self.axes.token_name) is None:
+            return ()
         is_one_hot = steps.shape[1] > 1
         ids = np.where(steps.any(1), steps.argmax(1), -1) if is_one_hot else np.rint(steps[:, 0])
         return tuple(name(int(number)) for number in ids.tolist())

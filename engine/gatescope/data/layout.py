@@ -9,7 +9,7 @@ import numpy as np
 from gatescope.errors import DataError
 from gatescope.graph.model import Model
 from gatescope.graph.program import Port
-from gatescope.layers import Array
+from gatescope.layers import Array, Tensor
 
 
 def describe(shape: Sequence[int | None]) -> str:
@@ -100,6 +100,11 @@ class Layout:
             return calls.reshape(len(calls), -1)
         calls = np.moveaxis(calls, 1 + self.time_axis, 1)
         return calls.reshape(len(calls) * calls.shape[1], -1)
+
+    def real_steps(self, calls: Array, row: int = 0) -> Array:
+        """As `steps_of`, with codes as the real values that they stand for."""
+        given = self.steps_of(np.asarray(calls), row)
+        return Tensor(given, self.port.quantization if given.dtype.kind in "iu" else None).real
 
     def place(self, x: Array) -> Array:
         """[calls, rows, steps, features] as [calls, *the port's shape]."""

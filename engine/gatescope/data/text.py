@@ -4,7 +4,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -137,6 +138,21 @@ class Tokenizer:
         padding = self.special["pad_token"] if self._width == 1 else None
         return RawInput(blocks, padding=padding, is_text=True)
 
+    def steps_of(self, text: str) -> tuple[Array, list[str]]:
+        """One more text as [steps, features], and what was done to it alone."""
+        own = copy(self)  # with the vocabulary, which is not read again
+        own.unknown, own.dropped, own.shortened = Counter(), Counter(), 0
+        own.options = replace(self.options, window=None, hop=None, whole_text=False)
+        return own.sequences([text]).blocks[0].values[0], list(own.notes())
+
+    def text_of(self, tokens: Sequence[str]) -> str:
+        """Text that gives these tokens again, but for padding and other special ones."""
+        if self.unit == "bytes":
+            high = (re.sub("^<([0-9A-F]{2})>$", lambda m: chr(int(m[1], 16)), t) for t in tokens)
+            return "".join(t for t in high if len(t) == 1).encode("latin-1").decode(errors="ignore")
+        plain = [token for token in tokens if not _SPECIAL.fullmatch(token)]
+        return "".join(plain) if self.unit == "characters" else " ".join(plain).replace(" ##", "")
+
     def _encoded(self, text: str) -> list[int]:
         text = text.lower() if self.lowers else text
         first = self.options.first_id or 0
@@ -231,7 +247,7 @@ class Tokenizer:
 
     def axes(self) -> Axes:
         names = tuple(map(self.name, range(self._width))) if self._width > 1 else ()
-        return Axes(names, token_name=self.name, layout=self.layout)
+        return Axes(names, token_name=self.name, layout=self.layout, codec=self)
 
     def parameters(self) -> dict[str, Any]:
         """What firmware must repeat, by the options' names."""

@@ -79,7 +79,9 @@ def _notes(simulation: Simulation) -> Iterator[str]:
     yield from experiment.model.notes
     yield from experiment.data.notes
     if experiment.data.generated:
-        yield "The input is a generated signal; only real data shows whether the ranges fit."
+        is_drawn = not experiment.calibrated_on.data.generated
+        what = "made by hand" if is_drawn else "a generated signal"
+        yield f"The input is {what}; only real data shows whether the ranges fit."
     if experiment.data.labels is not None and AnswerForm.of(experiment.model).width == 1:
         kind = "a probability" if (limit := threshold(experiment)) else "a logit"
         name = experiment.data.class_name(1)

@@ -20,7 +20,7 @@ from gatescope.errors import DataError
 from gatescope.graph.model import Model
 from gatescope.graph.program import Program, Rest, Values, calls_in
 from gatescope.host.execution import Execution, Run, join_runs
-from gatescope.layers import Array, Tensor
+from gatescope.layers import Array
 from gatescope.layers.trace import Feed, join_feeds
 from gatescope.quantize.calibration import Calibration, CalibrationData
 from gatescope.run.conversion import Conversion, study_conversion
@@ -76,7 +76,7 @@ class Experiment:
     @property
     def conversion(self) -> Conversion:
         """How the model differs from its reference file. The first use runs both on a sample."""
-        return self._conversion.get(None, self._study_conversion)
+        return self._conversion.get(None, self.calibrated_on._study_conversion)
 
     @property
     def carried_layers(self) -> list[int]:
@@ -99,9 +99,8 @@ class Experiment:
     def input_of(self, sequence: int) -> Array:
         """The main input's real values [steps, features], or its token ids."""
         layout, (episode, row) = Layout.of(self.model), divmod(sequence, self.data.rows)
-        calls = next(self.data.calls_of([episode], self.carry))[layout.port.name]
-        given = layout.steps_of(np.asarray(calls), row)
-        return Tensor(given, layout.port.quantization if given.dtype.kind in "iu" else None).real
+        calls = next(self.data.calls_of([episode], self.carry))
+        return layout.real_steps(calls[layout.port.name], row)
 
     def on(self, data: Dataset, state: StateMode | None = None) -> "Experiment":
         """The same model on other data, calibrated on that. It can run this one's variants too."""
@@ -112,7 +111,7 @@ class Experiment:
         return other
 
     def on_part(self, data: Dataset) -> "Experiment":
-        """On a part of the data, with this one's calibration: settings give the same variants."""
+        """On other data, mostly a part, with this calibration: settings give the same variants."""
         part = copy(self)
         part._take(data)
         return part

@@ -143,6 +143,8 @@ class FindingsView(ResultView):
             text = "Open a model to see what is wrong with it."
         elif failure:
             text = f"{failure}\nChange the settings, or undo the last change."
+        elif session.sources.drawn:
+            text = "The input is your own. Click Done below it to see whether the ranges fit."
         elif session.data.generated:
             text = "The input is generated. Open real input to see whether the ranges fit."
         elif health == "healthy" and severities <= {"info"}:

@@ -39,6 +39,8 @@ def install(shell: Shell) -> None:
             TuneDialog(shell, controller, controller.session, write_edited).open()
 
     def without_real_input() -> str | None:
+        if controller.workspace.sources.drawn:
+            return "This needs real input. Click Done below the input that you drew or typed."
         if controller.session and controller.session.data.generated:
             return "This needs real input. Open some with File > Open Input."
         return shell.without_preview()

@@ -119,7 +119,8 @@ class PinBar(QFrame):
         self.remark.setVisible(bool(remarks))
 
     def _remark_on(self, pin: Pin) -> str:
-        if pin.problem or pin.preview:
+        drawn = self._controller.workspace.sources.drawn
+        if pin.problem or (pin.preview and pin.preview.session.sources.drawn == drawn):
             obstacle = PlotState.of(self._controller).time_obstacle(pin)
             if obstacle and self._controller.preview:
                 return obstacle

@@ -31,6 +31,7 @@ MOST_KEPT = 4
 class PlotOptions:
     showing: Showing = "subject"
     pin: str = "A"  # the letter of the run that "pinned" and "change" show
+    feature: int = 0  # the one that is drawn
     ordering: Ordering = "index"
     input_style: InputStyle | Literal["features"] = "features"
     prediction: bool = True
@@ -196,6 +197,8 @@ class PlotState(QObject):
         if pin.preview is None or live is None:
             return f"Run {pin.letter} has not finished."
         if live.recording.complete and pin.preview.recording.steps != live.recording.steps:
+            if pin.preview.session.sources.drawn != live.session.sources.drawn:
+                return f"Run {pin.letter} has not finished."
             return f"Run {pin.letter} is not shown: its layer has another number of steps."
         return None
 
@@ -287,7 +290,7 @@ class PlotState(QObject):
             self.set(showing="subject")
 
     def _start_afresh(self) -> None:
-        self.set(unit_range=(0.0, 1.0), input_style="features")
+        self.set(unit_range=(0.0, 1.0), input_style="features", feature=0)
 
     def _sort(self) -> None:
         ordering, preview = self.options.ordering, self.controller.preview

@@ -40,8 +40,12 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
 
     pulled = Signal()  # the lanes have fetched new data
 
-    def __init__(self, timeline: Timeline, name: str) -> None:
-        """The timeline keeps the lanes' arrangement under `name`."""
+    def __init__(self, timeline: Timeline, name: str, *, has_axis: bool = True) -> None:
+        """The timeline keeps the lanes' arrangement under `name`.
+
+        A stack that stands right below another does without the time axis and the overview.
+        """
+        self._has_axis = has_axis
         self.lanes: list[Lane] = []  # those on show, from top to bottom
         self._is_placed = self._is_pulled = False
         self._picture: QPixmap | None = None
@@ -274,15 +278,16 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
 
     def place(self) -> None:
         """Lay out the lanes, if they or the size have changed, or the overview comes or goes."""
-        if self._is_placed and self.timeline.is_zoomed != self.overview.area.isEmpty():
+        has_overview = self._has_axis and self.timeline.is_zoomed
+        if self._is_placed and has_overview != self.overview.area.isEmpty():
             return
         self._is_placed, self._is_pulled = True, False
         look, width = self.look, self.viewport().width()
-        bottom = self.viewport().height() - look.line - 12
+        bottom = self.viewport().height() - (look.line + 12 if self._has_axis else 2)
         bottom -= look.line + 5 if self.time_axis.second_line else 0
         plot_width, first = max(width - look.left - look.key, 8), _TOP
         self.overview.area = QRectF()
-        if self.timeline.is_zoomed:
+        if has_overview:
             self.overview.area = QRectF(look.left, 2, plot_width, look.line + 5)
             first += look.line + 8
         weights = np.array(list(self._weights().values()), float)

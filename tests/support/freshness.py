@@ -28,7 +28,9 @@ from gatescope_app.views.cell.stage_list import ListHead
 from gatescope_app.views.diagnosis.matrix import WeightMapPlot
 from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.views.model.canvas import OutlineCanvas
+from gatescope_app.views.signals.drawing_pad import DrawingPad
 from gatescope_app.views.signals.maps import SignalMap
+from gatescope_app.views.signals.pin_bar import PinBar
 from gatescope_app.views.signals.state import PlotState
 from gatescope_app.widgets.controls import Section, Segments
 from gatescope_app.widgets.plot_stack import MapLane, PlotStack
@@ -83,8 +85,10 @@ def assert_fresh(window, parts=None):
                     _copy_choices(_view(window, part), widget, sizes)
                     _rest(new)
                 expected[part] = shown_data(widget)
+            strips = _strips(window), _strips(new)
         stale = [part for part in parts if found[part] != expected[part]]
         assert not stale, "\n".join(_difference(p, found[p], expected[p]) for p in stale)
+        assert preview is None or strips[0] == strips[1], _difference("a strip", *strips)
         if "gates" in parts:
             _shown(window, "gates")
             _compare_maps(window, *_fresh_traces(preview))
@@ -103,6 +107,12 @@ def shown_data(root):
         if not _is_passing(widget)
         for item in _data_of(widget)
     )
+
+
+def _strips(window):
+    """What stands below the views, at times: the drawn input and the pins."""
+    strips = (*window.findChildren(DrawingPad), *window.findChildren(PinBar))
+    return sum((shown_data(strip) for strip in strips if strip.isVisible()), Counter())
 
 
 def _data_of(widget):
@@ -285,7 +295,9 @@ def _open_like(old, new):
 
 def _fresh_traces(preview):
     session, settings = preview.session, preview.settings
-    experiment = Experiment(session.model, session.data, session.reference, session.sources.state)
+    read = session.experiment.calibrated_on.data  # under any drawing
+    calibrated = Experiment(session.model, read, session.reference, session.sources.state)
+    experiment = calibrated.on_part(session.data)
     variants = experiment.variant(settings), experiment.reference(settings)
     runs = (experiment.run(variant, [preview.episode]) for variant in variants)
     return [run.traces[preview.layer.index] for run in runs]

@@ -41,6 +41,9 @@ class Inputs:
         add("input", "Open Input &Folder…", self._choose_folder, "Ctrl+Shift+O")
         tip = "Change this sequence with the mouse or the keys, and see the gates answer at once."
         add("input", "Dra&w or Type the Input", self._draw, "I", tip=tip)
+        drawing = self.menus["input"].actions()[-1]
+        drawing.setIconText("Draw")
+        self.menus["input"].setDefaultAction(drawing)
         add("input", "Stop Drawing", self._stop_drawing, "Shift+I", self._without_drawing)
         add("input", "Type &Text…", self._type_text, "Ctrl+Shift+T")
         add("input", "Input O&ptions…", self.reimport, "Ctrl+Shift+I", self._without("data"))

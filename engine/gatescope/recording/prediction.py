@@ -48,7 +48,7 @@ def predict(
     program = experiment.program_for(variant.program, calls)
     head = _Head(replace(variant, program=replace(program, resize=None)))
     tapped = variant if experiment.carry else replace(variant, program=head.program)
-    truth = experiment.data.truth
+    truth = experiment.calibrated_on.data.truth  # whose units hold for a drawn input too
 
     def in_units(values: Array) -> Array:
         return truth.in_units(values) if truth else values

@@ -19,6 +19,7 @@ from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import (
     ElidedLabel,
     Role,
+    action_button,
     column,
     label,
     named,
@@ -30,7 +31,10 @@ from gatescope_app.widgets.theme import GAP
 
 
 class SourceRow(QWidget):
-    """A source and a menu of ways to change it, as in "Input  speech.npy"."""
+    """A source and a menu of ways to change it, as in "Input  speech.npy".
+
+    The menu's default action, if it has one, stands beside it.
+    """
 
     def __init__(self, name: str, menu: QMenu) -> None:
         super().__init__()
@@ -44,6 +48,8 @@ class SourceRow(QWidget):
         inside.setContentsMargins(GAP, 0, 4 * GAP, 0)
         self.button.setLayout(inside)
         layout = row(self.caption, self.button, spacing=0)
+        if usual := menu.defaultAction():
+            layout.addWidget(action_button(usual.iconText(), usual, "link"))
         layout.setContentsMargins(GAP, 0, 0, 0)
         self.setLayout(layout)
 

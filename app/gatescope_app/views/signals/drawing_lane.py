@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from PySide6.QtCore import QEvent, QObject, QPointF, Qt
+from PySide6.QtCore import QCoreApplication, QEvent, QObject, QPointF, Qt
 from PySide6.QtGui import QMouseEvent
 
 from gatescope.api.session import Session
@@ -64,7 +64,12 @@ class DrawingLane(CurveLane):
 
     def notes(self, step: int) -> list[Note]:
         value = self.values[self.index_at(step + 0.5), self.feature]
-        return [Note(number(float(value)), self.look.colors.warning)]
+        return [Note(number(float(value)), self.look.colors.warning), Note("drag to draw")]
+
+    def readout(self, step: int, y: float) -> str:
+        at = self.index_at(step + 0.5)
+        value = number(float(self.values[at, self.feature]), 4)
+        return f"{self.curves[-1].name}, step {at:,}: {value}" if self.curves else ""
 
     def index_at(self, time: float) -> int:
         """The input's step, which is not the layer's if something between them pools."""
@@ -102,9 +107,9 @@ class Pen(QObject):
         if kind in (QEvent.Type.MouseButtonPress, QEvent.Type.MouseButtonDblClick):
             self._stack.settle()
             if lane.area.left() <= event.position().x() <= lane.area.right():
-                lane.is_held, self._last = True, None
+                self._hold(True)
                 self._erases = event.button() == Qt.MouseButton.RightButton
-                self._stack.show_crosshair(None)
+                QCoreApplication.sendEvent(watched, QEvent(QEvent.Type.Leave))  # ends the hovering
                 self._draw_to(event.position())
             return True
         if not lane.is_held:
@@ -112,10 +117,16 @@ class Pen(QObject):
         if kind == QEvent.Type.MouseMove:
             self._draw_to(event.position())
         else:
-            lane.is_held = False
+            self._hold(False)
             self._lift()
             self._stack.invalidate()
         return True
+
+    def _hold(self, is_held: bool) -> None:
+        """Qt drops mouse moves while the window is busy, which would cut a stroke's corners."""
+        self._lane.is_held, self._last = is_held, None
+        merging = Qt.ApplicationAttribute.AA_CompressHighFrequencyEvents
+        QCoreApplication.setAttribute(merging, not is_held)
 
     def _draw_to(self, at: QPointF) -> None:
         """In a straight line from the last point, so that a quick move leaves no gaps."""

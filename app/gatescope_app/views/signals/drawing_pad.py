@@ -79,7 +79,8 @@ class DrawingPad(View):
         layout = column(self.figure, controls, self.problem, spacing=GAP)
         layout.setContentsMargins(0, GAP, 0, GAP)
         self.setLayout(layout)
-        self.problem.hide()
+        for part in (self.problem, self.text, self.figure):
+            part.hide()  # until it is known which is wanted, lest they all enlarge the window
         for signal in (controller.session_changed, state.options_changed):
             self.watch(signal, self.refresh)
         self.watch(controller.time_range_changed, self.figure.invalidate)

@@ -143,7 +143,7 @@ class PredictionMap(MapLane):
             return
         values = run.outputs.values - (found[less].outputs.values if less else 0)
         self._outputs = replace(run.outputs, values=values)
-        data = state.preview.session.data
+        data = state.preview.experiment.calibrated_on.data  # a drawn input has the same classes
         self.row_names = data.classes if len(data.classes) == values.shape[1] else ()
         self.axis_name = "index" if data.truth is None and not self.row_names else "class"
         peak = round_up(float(np.abs(values).max()))

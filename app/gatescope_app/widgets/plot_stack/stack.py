@@ -60,6 +60,7 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         self._cursor_region = QRegion()
         self.time_axis = TimeAxis()
         self.addItem(self.time_axis)
+        self.time_axis.setVisible(has_axis)
         self.scene().setItemIndexMethod(QGraphicsScene.ItemIndexMethod.NoIndex)
         self.setViewportUpdateMode(QGraphicsView.ViewportUpdateMode.NoViewportUpdate)
         self.setFrameShape(QFrame.Shape.NoFrame)

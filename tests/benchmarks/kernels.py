@@ -30,6 +30,7 @@ from tests.support.portable import portable_file
 #: Inputs, units and batch.
 SIZES = [(28, 20, 1), (40, 128, 1), (128, 256, 1), (256, 512, 1), (40, 128, 32)]
 TURN_SECONDS = 0.01
+SINGLE_CALL_TARGET = 1.5
 
 
 @dataclass(frozen=True)
@@ -186,6 +187,32 @@ def measure(size, steps, rounds, targets):
     return {name: 1e6 * seconds / steps for name, seconds in best.items()}
 
 
+def single_calls(steps, rounds):
+    """Print `Runner.run`'s speed on the smallest layer, when no call follows one of its own kind."""
+    inputs, units, batch = SIZES[0]
+    x = np.random.default_rng(0).standard_normal((batch, steps, inputs), np.float32)
+    layer = build_layer("lstm", inputs, units)
+    runner = prepare(layer)
+    trace = runner.run(x)
+    runs = {
+        "Runner.run": lambda: runner.run(x),
+        "LiteRT": litert(layer, x),
+        "Runner.run with out=": lambda: runner.run(x, trace),
+        "ONNX Runtime": onnx_runtime(layer, x),
+    }
+    other_work = np.zeros(1 << 22, np.float32)  # larger than the processor's own caches
+    best = dict.fromkeys(runs, np.inf)
+    for _ in range(10 * rounds):
+        for name, run in runs.items():
+            other_work += 1
+            best[name] = min(best[name], next(turn(run)))
+    peer = min(best.pop("LiteRT"), best.pop("ONNX Runtime"))
+    for name, seconds in best.items():
+        ratio = f"{peer / seconds:.2f} ({SINGLE_CALL_TARGET:g})"
+        print(f"One call of {name}: {1e6 * seconds:.0f} µs; against the fastest peer {ratio}")
+    return peer / max(best.values()) >= SINGLE_CALL_TARGET
+
+
 def report(times, targets):
     """Print the times and the ratios. True if every target is met."""
     headings = [f"{i}, {n}" + (f", batch {b}" if b > 1 else "") for i, n, b in SIZES]
@@ -216,7 +243,8 @@ def main():
     arguments = parser.parse_args()
     targets = [target for target in TARGETS if target.subject.startswith(tuple(arguments.only))]
     times = [measure(size, arguments.steps, arguments.rounds, targets) for size in SIZES]
-    return 0 if report(times, targets) else 1
+    all_met = report(times, targets)
+    return 0 if single_calls(arguments.steps, arguments.rounds) and all_met else 1
 
 
 if __name__ == "__main__":

@@ -85,6 +85,12 @@ def _prepared(
 
 
 def current_style() -> Style:
+    """One for all plots, so that they share what has been laid out."""
+    return _style_of(theme.current().name, theme.current().font_scale)
+
+
+@lru_cache(maxsize=1)
+def _style_of(*_: object) -> Style:
     """Measured from the fonts, which differ by system and grow in presentation mode."""
     title, small = theme.font(0.92, bold=True), theme.font(0.84)
     small_metrics = QFontMetricsF(small)

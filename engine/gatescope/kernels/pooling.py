@@ -4,10 +4,14 @@ Activations pool by mean. Errors keep their largest magnitude, and flags their u
 so that a lone bad value survives any amount of pooling.
 """
 
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
-from gatescope.layers.tensor import Array
-from gatescope.simd import kernel, stage, unordered_stage
+from gatescope.simd import LANES, Data, Memory, Variable, Vector, kernel, span, traced, when
+from gatescope.simd import ops as v
 
 #: Columns of `totals`, which add up over a bin, and of `peaks`, which keep its worst step.
 #: In both, the first four count the units that have each `Saturation` bit.
@@ -16,203 +20,213 @@ ERROR_ENERGY, REFERENCE_ENERGY, ANY_EVENT, TOTAL_COLUMNS = 4, 5, 6, 7
 MAX_ERROR, PEAK_COLUMNS = 4, 5
 
 _EVENT_BITS = 0b111  # clip, clamp and wrap
-_MAGNITUDE_BITS = 0x7FFFFFFF
+
+#: Gives what is held once further values have joined it.
+Fold = Callable[[Vector, Vector], Vector]
 
 
-@unordered_stage
-def _energy(values: Array) -> np.float32:
-    total = np.float32(0)
-    for unit in range(len(values)):
-        total += values[unit] * values[unit]
-    return total
+class Steps(NamedTuple):
+    """Consecutive steps of one signal: [steps, units], but for the mask."""
+
+    subject: Data
+    reference: Data
+    flags: Data  # uint8
+    mask: Data  # uint8 [steps]
 
 
-@stage
-def _largest_magnitude(bits: Array) -> np.int32:
-    """Float magnitudes order as their bits do, and only an integer maximum runs in vectors."""
-    largest = np.int32(0)
-    for unit in range(len(bits)):
-        largest = max(largest, np.int32(bits[unit] & _MAGNITUDE_BITS))
-    return largest
+class Bins(NamedTuple):
+    """One signal in bins of steps. The first four are [bins, units]."""
+
+    subject: Data
+    reference: Data
+    error: Data
+    flags: Data
+    totals: Data  # these two start at zero
+    peaks: Data
+    extremes: Data  # [4, units]: the subject's lowest and highest value, then the reference's
 
 
-@stage
-def _count_any(flags: Array, bits: int) -> np.int32:
-    count = np.int32(0)
-    for unit in range(len(flags)):
-        count = np.int32(count + (flags[unit] & bits != 0))
-    return count
+class Grid(NamedTuple):
+    """How bins and units become the columns and rows of a picture."""
+
+    bins: Data  # in each column
+    members: Data  # [units in a row, rows]; the number of units stands for none
+    column: Data  # scratch [units + 1], whose last element stays zero
 
 
-@stage
-def _copy(target: Array, values: Array) -> None:
-    """Compiles far sooner than a slice assignment."""
-    for unit in range(len(values)):
-        target[unit] = values[unit]
+def _stretches(count: Vector) -> Iterator[tuple[int, Iterator[Vector]]]:
+    """The lanes and the loop of a row's whole vectors, then of what is left over."""
+    whole = count - count % LANES
+    yield LANES, span(0, whole, LANES)
+    yield 1, span(whole, count)
 
 
-@stage
-def _fold_mean(mean: Array, values: Array, seen: int) -> None:
-    new = np.float32(1 / (seen + 1))
-    for unit in range(len(values)):
-        mean[unit] = mean[unit] * (np.float32(1) - new) + values[unit] * new
+def _mean(seen: Vector, mean: Vector, values: Vector) -> Vector:
+    new = 1 / (seen + 1).astype(np.float32)
+    return mean * (1 - new) + values * new
 
 
-@stage
-def _fold_peak(peak: Array, values: Array) -> None:
-    for unit in range(len(values)):
-        value, held = values[unit], peak[unit]
-        peak[unit] = value if abs(value) > abs(held) else held
+def _peak(held: Vector, values: Vector) -> Vector:
+    return v.select(v.absolute(values) > v.absolute(held), values, held)
 
 
-@stage
-def _fold_union(union: Array, flags: Array) -> None:
-    for unit in range(len(flags)):
-        union[unit] |= flags[unit]
+def _union(held: Vector, flags: Vector) -> Vector:
+    return held | flags
 
 
-@stage
-def _fold_extremes(lowest: Array, highest: Array, values: Array) -> None:
-    for unit in range(len(values)):
-        value, low, high = values[unit], lowest[unit], highest[unit]
-        lowest[unit] = value if value < low else low
-        highest[unit] = value if value > high else high
+def _has(flags: Vector, bits: int | Vector) -> Vector:
+    return ((flags & bits) != 0).astype(np.float32)
 
 
-@stage
-def _subtract(subject: Array, reference: Array, error: Array) -> None:
-    for unit in range(len(error)):
-        difference = subject[unit] - reference[unit]
-        error[unit] = difference if difference == difference else np.float32(np.inf)
+def _add_step(steps: Steps, step: Vector, bins: Bins, at: Vector, seen: Vector) -> None:
+    """Add a step to bin `at`, which has `seen` others."""
+    folds = partial(_mean, seen), partial(_mean, seen), _peak, _union
+    sums = [Variable(v.broadcast(0, np.float32, 0)) for _ in range(TOTAL_COLUMNS)]
+    for lanes, units in _stretches(steps.subject.shape[1]):
+        *parts, largest = (Variable(v.broadcast(0, np.float32, lanes)) for _ in range(8))
+        for unit in units:
+            subject, reference, flags = (v.load(one, (step, unit), lanes) for one in steps[:3])
+            error = subject - reference
+            error = v.select(error == error, error, np.inf)
+            new = subject, reference, error, flags
+            with when(seen == 0):
+                for held, values in zip(bins[:4], new, strict=True):
+                    v.store(held, (at, unit), values)
+            with when(seen > 0):
+                for held, values, fold in zip(bins[:4], new, folds, strict=True):
+                    v.store(held, (at, unit), fold(v.load(held, (at, unit), lanes), values))
+            with when(steps.mask[step] != 0):
+                _widen(bins.extremes, 0, unit, subject)
+                _widen(bins.extremes, 2, unit, reference)
+            kinds = [_has(flags, 1 << kind) for kind in range(KIND_COUNT)]
+            terms = *kinds, error * error, reference * reference, _has(flags, _EVENT_BITS)
+            for part, term in zip(parts, terms, strict=True):
+                part.value += term
+            largest.value = v.maximum(largest.value, v.absolute(error))
+        for total, part in zip(sums, parts, strict=True):
+            total.value += v.total(part.value)
+        bins.peaks[at, MAX_ERROR] = v.maximum(bins.peaks[at, MAX_ERROR], v.largest(largest.value))
+    for column, total in enumerate(sums):
+        bins.totals[at, column] += total.value
+    for kind in range(KIND_COUNT):
+        bins.peaks[at, kind] = v.maximum(bins.peaks[at, kind], sums[kind].value)
 
 
-@kernel
-def accumulate(
-    steps: tuple[Array, Array, Array, Array],
-    first: int,
-    span: int,
-    maps: tuple[Array, Array, Array, Array],
-    totals: Array,
-    peaks: Array,
-    extremes: Array,
-) -> None:
-    """Add consecutive steps, of which the first is number `first`, to bins of `span` steps.
+def _widen(extremes: Memory, lowest: int, unit: Vector, values: Vector) -> None:
+    for row, keep in (lowest, v.minimum), (lowest + 1, v.maximum):
+        v.store(extremes, (row, unit), keep(v.load(extremes, (row, unit), values.lanes), values))
 
-    `steps` is subject, reference and flags [steps, units], and the mask [steps]. `maps` is
-    subject, reference, error and flags [bins, units]; `totals` and `peaks` start at zero.
-    `extremes` [4, units] is the subject's lowest and highest value, then the reference's.
-    """
-    subject, reference, flags, mask = steps
-    subject_map, reference_map, error_map, flag_map = maps
-    error = np.empty(subject.shape[1], np.float32)
-    largest = np.empty(1, np.float32)
-    error_bits, largest_bits = error.view(np.int32), largest.view(np.int32)
-    for step in range(len(subject)):
-        at, seen = divmod(first + step, span)
-        _subtract(subject[step], reference[step], error)
-        if seen == 0:
-            _copy(subject_map[at], subject[step])
-            _copy(reference_map[at], reference[step])
-            _copy(error_map[at], error)
-            _copy(flag_map[at], flags[step])
-        else:
-            _fold_mean(subject_map[at], subject[step], seen)
-            _fold_mean(reference_map[at], reference[step], seen)
-            _fold_peak(error_map[at], error)
-            _fold_union(flag_map[at], flags[step])
-        totals[at, ERROR_ENERGY] += _energy(error)
-        totals[at, REFERENCE_ENERGY] += _energy(reference[step])
-        largest_bits[0] = _largest_magnitude(error_bits)
-        peaks[at, MAX_ERROR] = max(peaks[at, MAX_ERROR], largest[0])
-        totals[at, ANY_EVENT] += _count_any(flags[step], _EVENT_BITS)
-        for kind in range(KIND_COUNT):
-            count = _count_any(flags[step], 1 << kind)
-            totals[at, kind] += count
-            peaks[at, kind] = max(peaks[at, kind], count)
-        if mask[step]:
-            _fold_extremes(extremes[0], extremes[1], subject[step])
-            _fold_extremes(extremes[2], extremes[3], reference[step])
+
+@traced
+def _accumulate(steps: Steps, first: Data, length: Data, bins: Bins) -> None:
+    for step in span(0, steps.subject.shape[0]):
+        _add_step(steps, step, bins, (first + step) // length, (first + step) % length)
 
 
 @kernel
-def pool_values(values: Array, bins: int, members: Array, peak: bool, out: Array) -> None:
-    """Pool `values` [bins, units] into `out` [columns, rows], by peak or by mean.
-
-    A column takes `bins` bins, and row r the units `members[:, r]`. The number of units stands
-    for none, in a last row that is not full.
-    """
-    units, rows = values.shape[1], out.shape[1]
-    padded, gathered = np.zeros(units + 1, np.float32), np.empty(rows, np.float32)
-    counts = np.zeros(rows, np.float32)
-    for member in members:
-        for row in range(rows):
-            counts[row] += member[row] < units
-    for column in range(len(out)):
-        _copy(padded, values[column * bins])
-        for at in range(column * bins + 1, min((column + 1) * bins, len(values))):
-            if peak:
-                _fold_peak(padded, values[at])
-            else:
-                _fold_mean(padded, values[at], at - column * bins)
-        pooled = out[column]
-        pooled[:] = 0
-        for member in members:
-            for row in range(rows):
-                gathered[row] = padded[member[row]]
-            if peak:
-                _fold_peak(pooled, gathered)
-            else:
-                for row in range(rows):
-                    pooled[row] += gathered[row] / counts[row]
+def accumulate(steps: Steps, first: int, length: int, bins: Bins) -> None:
+    """Add steps, of which the first is number `first`, to bins that hold `length` each."""
+    _accumulate(steps, first, length, bins)
 
 
-@kernel
-def pool_flags(flags: Array, bins: int, members: Array, out: Array) -> None:
-    """As `pool_values`, by union."""
-    padded = np.zeros(flags.shape[1] + 1, np.uint8)
-    for column in range(len(out)):
-        _copy(padded, flags[column * bins])
-        for at in range(column * bins + 1, min((column + 1) * bins, len(flags))):
-            _fold_union(padded, flags[at])
-        pooled = out[column]
-        pooled[:] = 0
-        for member in members:
-            for row in range(len(pooled)):
-                pooled[row] |= padded[member[row]]
+def _bins_of(column: Vector, grid: Grid, source: Memory) -> tuple[Vector, Vector]:
+    first = column * grid.bins
+    return first, v.minimum(first + grid.bins, source.shape[0])
+
+
+def _pool_bins(source: Memory, column: Vector, grid: Grid, fold: Fold | None) -> None:
+    """Pool a column's bins into `grid.column`; without a `fold`, by their mean."""
+    first, stop = _bins_of(column, grid, source)
+    for lanes, units in _stretches(source.shape[1]):
+        for unit in units:
+            held = Variable(v.load(source, (first, unit), lanes))
+            for at in span(first + 1, stop):
+                values = v.load(source, (at, unit), lanes)
+                held.value = (fold or partial(_mean, at - first))(held.value, values)
+            v.store(grid.column, unit, held.value)
+
+
+def _pool_units(grid: Grid, fold: Fold, out: Memory, shares: Memory | None = None) -> None:
+    """Pool `grid.column` into rows. Each unit counts by its row's share, if there are any."""
+    for lanes, rows in _stretches(out.shape[0]):
+        for row in rows:
+            held = Variable(v.broadcast(0, out.dtype, lanes))
+            for member in span(0, grid.members.shape[0]):
+                values = v.gather(grid.column, v.load(grid.members, (member, row), lanes))
+                values = values if shares is None else values * v.load(shares, row, lanes)
+                held.value = fold(held.value, values)
+            v.store(out, row, held.value)
+
+
+@traced
+def _pool(source: Data, grid: Grid, how: str, shares: Data, out: Data) -> None:
+    fold = {"mean": None, "peak": _peak, "union": _union}[how]
+    for column in span(0, out.shape[0]):
+        _pool_bins(source, column, grid, fold)
+        _pool_units(grid, fold or Vector.__add__, out.at(column), shares)
 
 
 @kernel
-def pool_share(
-    flags: Array, bit: int, counts: Array, bins: int, members: Array, out: Array
-) -> None:
-    """As `pool_values`, by adding up the values that have one flag.
+def pool_means(values: Data, grid: Grid, shares: Data, out: Data) -> None:
+    """Pool [bins, units] into `out` [columns, rows]. `shares` is one over each row's units."""
+    _pool(values, grid, "mean", shares, out)
+
+
+@kernel
+def pool_peaks(values: Data, grid: Grid, out: Data) -> None:
+    _pool(values, grid, "peak", None, out)
+
+
+@kernel
+def pool_flags(flags: Data, grid: Grid, out: Data) -> None:
+    _pool(flags, grid, "union", None, out)
+
+
+@traced
+def _pool_share(flags: Data, bit: Data, counts: Data, grid: Grid, out: Data) -> None:
+    width = flags.shape[1]
+    for column in span(0, out.shape[0]):
+        for unit in span(0, width):
+            grid.column[unit] = 0
+        for at in span(*_bins_of(column, grid, flags)):
+            with when(counts[at] > 0):
+                having = Variable(v.broadcast(0, np.float32, 0))
+                for lanes, units in _stretches(width):
+                    for unit in units:
+                        having.value += v.total(_has(v.load(flags, (at, unit), lanes), bit))
+                each = counts[at] / v.maximum(having.value, 1)
+                for lanes, units in _stretches(width):
+                    for unit in units:
+                        share = _has(v.load(flags, (at, unit), lanes), bit) * each
+                        v.store(grid.column, unit, v.load(grid.column, unit, lanes) + share)
+        _pool_units(grid, Vector.__add__, out.at(column))
+
+
+@kernel
+def pool_share(flags: Data, bit: int, counts: Data, grid: Grid, out: Data) -> None:
+    """Pool by adding up the values that have one flag.
 
     A bin keeps only which units have it, and `counts` of how many values do. Those are spread
     evenly over the units, so each column's sum is exact.
     """
-    padded = np.zeros(flags.shape[1] + 1, np.float32)
-    for column in range(len(out)):
-        padded[:] = 0
-        for at in range(column * bins, min((column + 1) * bins, len(flags))):
-            if counts[at] > 0:
-                each = np.float32(counts[at] / max(_count_any(flags[at], bit), 1))
-                for unit in range(flags.shape[1]):
-                    padded[unit] += each if flags[at, unit] & bit else np.float32(0)
-        pooled = out[column]
-        pooled[:] = 0
-        for member in members:
-            for row in range(len(pooled)):
-                pooled[row] += padded[member[row]]
+    _pool_share(flags, bit, counts, grid, out)
+
+
+@traced
+def _paint(values: Data, low: Data, high: Data, colors: Data, out: Data) -> None:
+    last = (colors.shape[0] - 1).astype(np.float32)
+    gain = last / (high - low)
+    for lanes, rows in _stretches(out.shape[0]):
+        for row in rows:
+            for column in span(0, out.shape[1]):
+                place = (v.load(values, (column, row), lanes) - low) * gain + 0.5
+                entries = v.maximum(v.select(place < last, place, last), 0).astype(np.int32)
+                for k in range(lanes):
+                    out[row + k, column] = colors[v.lane(entries, k)]
 
 
 @kernel
-def paint(values: Array, low: float, high: float, colors: Array, out: Array) -> None:
+def paint(values: Data, low: float, high: float, colors: Data, out: Data) -> None:
     """Look up `values` [columns, rows] in `colors`, which span `low` to `high`, into `out`
     [rows, columns]. What is not a number takes the last colour."""
-    last = np.float32(len(colors) - 1)
-    offset, gain = np.float32(low), np.float32(last / (high - low))
-    for row in range(out.shape[0]):
-        for column in range(out.shape[1]):
-            place = (values[column, row] - offset) * gain + np.float32(0.5)
-            place = place if place < last else last
-            out[row, column] = colors[np.uint32(max(place, np.float32(0)))]
+    _paint(values, low, high, colors, out)

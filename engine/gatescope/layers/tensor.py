@@ -48,8 +48,8 @@ class _Codes:
 
 
 def _decode(codes: Array, scale: float | Array, zero_point: int | Array) -> Array:
-    shifted = codes.astype(np.float32) - np.asarray(zero_point, np.float32)
-    real: Array = shifted * np.asarray(scale, np.float32)
+    real: Array = np.subtract(codes, zero_point, dtype=np.float32)
+    real *= np.asarray(scale, np.float32)
     return real
 
 

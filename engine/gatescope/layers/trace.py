@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from operator import or_
 
 import numpy as np
 
 from gatescope.layers import Array, Kind, Record, Saturation, State, Tensor
 from gatescope.layers.signals import EVENT_BITS, event_slots
 from gatescope.layers.tensor import concatenate
+
+_SLOT_MASK = (1 << EVENT_BITS) - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,12 +124,17 @@ class Trace(Mapping[str, Array]):
             clamped: Array = self.input_clamped * np.uint8(Saturation.CLAMP)
             return clamped
         slot = event_slots(self.kind).get(name)
-        if slot is None:
+        if slot is None or not self._any_events >> (EVENT_BITS * slot) & _SLOT_MASK:
             return np.zeros(shape, np.uint8)
         width = shape[2] // len(self.event_words)
         words = np.concatenate([part[:, :, :width] for part in self.event_words], axis=2)
-        flags: Array = (words >> (EVENT_BITS * slot)).astype(np.uint8) & ((1 << EVENT_BITS) - 1)
+        flags: Array = (words >> (EVENT_BITS * slot)).astype(np.uint8) & _SLOT_MASK
         return flags
+
+    @cached_property
+    def _any_events(self) -> int:
+        """The union of all event words. Most signals have none."""
+        return reduce(or_, (int(np.bitwise_or.reduce(words, None)) for words in self.event_words))
 
 
 def _join_optional(parts: Sequence[Array | None], axis: int) -> Array | None:

@@ -1,8 +1,9 @@
 """Signals pooled into bins of steps, and the pictures and series that are read from them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from gatescope.kernels import pooling
 from gatescope.layers import Array, Saturation
 from gatescope.layers.metrics import ErrorStats, sqnr_db
 from gatescope.recording.overlap import Overlap
-from gatescope.run.saturation import EVENTS, KINDS, EventCount
+from gatescope.run.saturation import EVENTS, KINDS, EventCount, counted_signals
 
 #: "error" is the variant minus the reference. Saved workspaces call the variant "subject".
 Quantity = Literal["subject", "reference", "error", "flags"]
@@ -57,7 +58,7 @@ class Pooled:
 
 
 class SignalBins:
-    """One signal's arrays; `pooling.accumulate` describes them."""
+    """One signal's arrays; `pooling.Bins` describes them."""
 
     def __init__(self, bins: int, units: int) -> None:
         self.units = units
@@ -70,6 +71,23 @@ class SignalBins:
         self.extremes = np.full((4, units), np.inf, np.float32)
         self.extremes[1::2] = -np.inf
 
+    def add(self, name: str, overlap: Overlap, first: int, span: int) -> None:
+        variant, flags = overlap.variant_values(name)
+        arrays = variant, overlap.reference_values(name), flags, overlap.mask.view(np.uint8)
+        steps = pooling.Steps(*(np.require(array, requirements="CW") for array in arrays))
+        bins = pooling.Bins(*self.maps.values(), self.totals, self.peaks, self.extremes)
+        pooling.accumulate(steps, first, span, bins)
+
+
+class _Signals(dict[str, SignalBins]):
+    """Each signal's bins. Those that are `put_off` are pooled when they are first read."""
+
+    def __init__(self) -> None:
+        self.put_off: dict[str, Callable[[], SignalBins]] = {}
+
+    def __missing__(self, name: str) -> SignalBins:
+        return self.setdefault(name, self.put_off[name]())
+
 
 class Summary:
     """Bins of `span` steps from `start` on. One thread may add while others read.
@@ -81,7 +99,8 @@ class Summary:
         bins = -(-steps // span)
         self.start, self.filled, self.span = start, start, span
         self.capacity = bins * span
-        self.signals = {name: SignalBins(bins, units) for name, units in widths.items()}
+        self._widths, self.signals = widths, _Signals()
+        self.signals.update((name, SignalBins(bins, units)) for name, units in widths.items())
 
     @property
     def used(self) -> int:
@@ -89,34 +108,35 @@ class Summary:
         return -(-(self.filled - self.start) // self.span)
 
     def add(self, overlap: Overlap) -> None:
-        """Pooling takes longer than the run itself, so a second thread does half the signals."""
-        names = list(self.signals)
+        """Pooling takes longer than the run itself, so a second thread does half the signals.
+
+        A short run comes in one piece, and its traces last. Its gates' sums, which few look at,
+        then wait until they are wanted.
+        """
+        names = list(self._widths)
+        if self.span == 1 and overlap.stop - overlap.start == self.capacity:
+            names = list(counted_signals(overlap.layer))
+            for name in self._widths.keys() - names:
+                self.signals.put_off[name] = partial(_pooled_whole, overlap, name, self._widths[name])
+                del self.signals[name]
         other_half = _HELPER.submit(self._add_signals, overlap, names[1::2])
         self._add_signals(overlap, names[::2])
         other_half.result()
         self.filled = overlap.stop
 
     def _add_signals(self, overlap: Overlap, names: list[str]) -> None:
-        first, mask = overlap.start - self.start, overlap.mask
         for name in names:
-            bins = self.signals[name]
-            variant, flags = overlap.variant_values(name)
-            arrays = variant, overlap.reference_values(name), flags, mask
-            steps = tuple(np.require(array, requirements=["C", "W"]) for array in arrays)
-            maps = tuple(bins.maps.values())
-            outputs = maps, bins.totals, bins.peaks, bins.extremes
-            pooling.accumulate(steps, first, self.span, *outputs)  # type: ignore[arg-type]
+            self.signals[name].add(name, overlap, overlap.start - self.start, self.span)
 
     def grown(self, steps: int, span: int) -> "Summary":
         """A copy with room for `steps`, in bins of a multiple of the present span."""
-        widths = {name: bins.units for name, bins in self.signals.items()}
-        grown = Summary(widths, self.start, steps, span)
+        grown = Summary(self._widths, self.start, steps, span)
         if self.filled == self.start:
             return grown
         used, factor = self.used, span // self.span
         firsts = np.arange(0, used, factor)
-        for name, bins in self.signals.items():
-            target = grown.signals[name]
+        for name, target in grown.signals.items():
+            bins = self.signals[name]
             for quantity, values in bins.maps.items():
                 pooled = _pool(values[:used], quantity, factor, np.arange(bins.units), 1)
                 target.maps[quantity][: len(firsts)] = pooled
@@ -141,12 +161,12 @@ class Summary:
         """As `image`: the share of each pixel's values that have one kind of saturation."""
         bins, factor, (start, stop) = self._select(window)
         signal, units = self.signals[name], max(1, -(-len(order) // max(rows, 1)))
-        flags, members = signal.maps["flags"][bins], _members(order, units, signal.units)
-        counts = signal.totals[bins, KINDS.index(kind)].copy()
-        sums = np.empty((-(-len(flags) // factor), members.shape[1]), np.float32)
-        pooling.pool_share(flags, int(kind), counts, factor, members, sums)
+        flags, counts = signal.maps["flags"][bins], signal.totals[bins, KINDS.index(kind)].copy()
+        grid, sizes = _grid(signal.maps["subject"], factor, order, units)
+        sums = np.empty((-(-len(flags) // factor), len(sizes)), np.float32)
+        pooling.pool_share(flags, int(kind), counts, grid, sums)
         picture = Pooled(sums, start, stop, factor * self.span, units)
-        sums /= np.outer(np.diff(picture.edges), (members < signal.units).sum(axis=0))
+        sums /= np.outer(np.diff(picture.edges), sizes)
         return picture
 
     def curve(self, name: str, quantity: Quantity, window: Window, unit: int) -> Pooled:
@@ -215,26 +235,39 @@ def _reduce(operation: np.ufunc, values: Array, factor: int) -> Array:
     return reduced
 
 
-def _members(order: Array, units: int, width: int) -> Array:
-    """[units, rows]: the units of each row, with `width` for none."""
-    padded = np.full(-(-len(order) // units) * units, width, np.uint32)
-    padded[: len(order)] = order
-    return padded.reshape(-1, units).T.copy()
+def _pooled_whole(overlap: Overlap, name: str, units: int) -> SignalBins:
+    bins = SignalBins(overlap.stop - overlap.start, units)
+    bins.add(name, overlap, 0, 1)
+    return bins
+
+
+def _grid(source: Array, factor: int, order: Array, units: int) -> tuple[pooling.Grid, Array]:
+    """The grid of a picture of `source`, and how many units each of its rows has."""
+    width, rows = source.shape[1], -(-len(order) // units)
+    members = np.full(rows * units, width, np.uint32)
+    members[: len(order)] = order
+    sizes = np.full(rows, units, np.float32)
+    sizes[-1:] -= rows * units - len(order)
+    column = np.zeros(width + 1, source.dtype)
+    return pooling.Grid(factor, members.reshape(rows, units).T.copy(), column), sizes
 
 
 def _pool(values: Array, quantity: Quantity, factor: int, order: Array, units: int) -> Array:
-    members = _members(order, units, values.shape[1])
-    out = np.empty((-(-len(values) // factor), members.shape[1]), values.dtype)
+    grid, sizes = _grid(values, factor, order, units)
+    out = np.empty((-(-len(values) // factor), len(sizes)), values.dtype)
     if quantity == "flags":
-        pooling.pool_flags(values, factor, members, out)
+        pooling.pool_flags(values, grid, out)
+    elif quantity == "error":
+        pooling.pool_peaks(values, grid, out)
     else:
-        pooling.pool_values(values, factor, members, quantity == "error", out)
+        pooling.pool_means(values, grid, 1 / sizes, out)
     return out
 
 
+@cache
 def load_kernels() -> None:
     """Compile or load what reading uses, so that the first picture does not wait for it."""
-    _pool(np.zeros((1, 1), np.uint8), "flags", 1, np.arange(1), 1)
-    _pool(np.zeros((1, 1), np.float32), "error", 1, np.arange(1), 1)
-    Pooled(np.zeros((1, 1)), 0, 1, 1).painted(np.zeros(2, np.uint32), 0, 1)
-    Summary({"": 1}, 0, 0, 1).share_image("", Saturation.CLIP, Window(0, 0, 1), np.arange(1), 1)
+    empty, window, order = Summary({"": 1}, 0, 0, 1), Window(0, 0, 1), np.arange(1)
+    for quantity in QUANTITIES:
+        empty.image("", quantity, window, order, 1)
+    empty.share_image("", Saturation.CLIP, window, order, 1).painted(np.zeros(2, np.uint32), 0, 1)

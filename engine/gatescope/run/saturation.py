@@ -173,7 +173,7 @@ class EventCount:
         return cls(found.size, *(int(np.count_nonzero(hit & int(k))) for k in (*EVENTS, EVENTS)))
 
     def __add__(self, other: "EventCount") -> "EventCount":
-        return EventCount(*map(add, astuple(self), astuple(other)))
+        return EventCount(*map(add, vars(self).values(), vars(other).values()))
 
     @property
     def share(self) -> float:

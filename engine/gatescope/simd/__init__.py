@@ -7,7 +7,7 @@ while the first is importing it, and Python's lock on this package makes the sec
 import numba  # noqa: F401  (unlike its submodules, it waits if other code is importing it)
 
 from gatescope.simd import ops
-from gatescope.simd.compiler import kernel, stage, traced, unordered_stage
+from gatescope.simd.compiler import kernel, traced
 from gatescope.simd.control_flow import Variable, rarely, span, when
 from gatescope.simd.ops import LANES, REGISTERS
 from gatescope.simd.tracing import Data, Memory, Number, Operand, TracingError, Vector, quotient
@@ -27,8 +27,6 @@ __all__ = [
     "quotient",
     "rarely",
     "span",
-    "stage",
     "traced",
-    "unordered_stage",
     "when",
 ]

@@ -25,24 +25,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def kernel(function: F) -> F:
     """An entry point that Numba compiles: called from Python, cached on disk, free of the GIL."""
-    compiled = _compiled(function, nogil=True, error_model="numpy")
+    compiled = numba.njit(nogil=True, boundscheck=tracing.CHECKS_BOUNDS)(function)
     compiled._cache = KernelCache(function)
     return cast(F, compiled)
-
-
-def stage(function: F) -> F:
-    """A part of a kernel in ordinary Numba, called only from compiled code."""
-    private = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(F, _compiled(function, forceinline=True, error_model="numpy", **private))
-
-
-def unordered_stage(function: F) -> F:
-    """A `stage` whose float sums may be added in any order, so that they run in vectors."""
-    return cast(F, _compiled(function, fastmath={"reassoc"}))
-
-
-def _compiled(function: F, **options: Any) -> Any:
-    return numba.njit(boundscheck=tracing.CHECKS_BOUNDS, **options)(function)
 
 
 def traced(function: F) -> F:
@@ -71,7 +56,9 @@ def traced(function: F) -> F:
 
     @cache
     def result_type(kinds: tuple[Any, ...]) -> Any:
-        """Found by emitting the function into a module that is thrown away."""
+        """Unless it is declared as None, found by emitting into a module that is thrown away."""
+        if function.__annotations__.get("return", ...) is None:
+            return types.none
         parameters = [cpu_target.target_context.get_value_type(kind) for kind in kinds]
         trial = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), parameters), "trial")
         result = emit(ir.IRBuilder(trial.append_basic_block()), kinds, trial.args)
@@ -88,12 +75,19 @@ def traced(function: F) -> F:
         def fail(message: str) -> None:
             context.call_conv.return_user_exc(builder, IndexError, (message,))
 
+        _skip_early_passes(context.active_code_library)
         result = emit(builder, signature.args, values, fail if tracing.CHECKS_BOUNDS else None)
         return context.get_dummy_value() if result is None else result.unchecked_value
 
     infer_global(from_python, types.Function(Template))
     lower_builtin(from_python, types.VarArg(types.Any))(lower)
     return cast(F, from_python)
+
+
+def _skip_early_passes(library: Any) -> None:
+    """Numba optimises each function, then the whole again. The first takes a quarter of the time."""
+    layout = library.codegen._data_layout
+    library._optimize_functions = lambda module: setattr(module, "data_layout", layout)
 
 
 def _returned(result: Any) -> Vector:

@@ -3,7 +3,7 @@
 Wherever a vector is expected, a scalar stands for itself in every lane.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -184,11 +184,19 @@ def pair_products(a: Vector, b: Vector) -> Vector:
 
 
 def total(vector: Vector) -> Vector:
-    """Add halves until one lane is left. The number of lanes is a power of two."""
+    return _reduced(vector, Vector.__add__)
+
+
+def largest(vector: Vector) -> Vector:
+    return _reduced(vector, maximum)
+
+
+def _reduced(vector: Vector, combine: Callable[[Vector, Vector], Vector]) -> Vector:
+    """Combine halves until one lane is left. The number of lanes is a power of two."""
     while vector.lanes > 1:
         half = vector.lanes // 2
         lower, upper = (shuffle(vector, vector, range(k, k + half)) for k in (0, half))
-        vector = lower + upper
+        vector = combine(lower, upper)
     return lane(vector, 0)
 
 

@@ -200,11 +200,9 @@ def single_calls(steps, rounds):
         "Runner.run with out=": lambda: runner.run(x, trace),
         "ONNX Runtime": onnx_runtime(layer, x),
     }
-    other_work = np.zeros(1 << 22, np.float32)  # larger than the processor's own caches
     best = dict.fromkeys(runs, np.inf)
     for _ in range(10 * rounds):
         for name, run in runs.items():
-            other_work += 1
             best[name] = min(best[name], next(turn(run)))
     peer = min(best.pop("LiteRT"), best.pop("ONNX Runtime"))
     for name, seconds in best.items():

@@ -1,5 +1,6 @@
 """Running one layer from Python."""
 
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -139,9 +140,9 @@ def _as_array(x: ArrayLike) -> Array:
         data = np.asarray(x)
     except ValueError as error:
         raise DataError("the input's rows have unequal lengths") from error
-    if data.dtype.kind == "f" and data.size and not np.isfinite([data.min(), data.max()]).all():
-        place = np.argwhere(~np.isfinite(data))[0].tolist()
-        raise DataError(f"the input holds NaN or infinity at {place}")
+    may_be_infinite = data.dtype.kind == "f" and not math.isfinite(np.vdot(data, data))  # one pass
+    if may_be_infinite and len(places := np.argwhere(~np.isfinite(data))):
+        raise DataError(f"the input holds NaN or infinity at {places[0].tolist()}")
     return data
 
 

@@ -117,7 +117,9 @@ class Summary:
         if self.span == 1 and overlap.stop - overlap.start == self.capacity:
             names = list(counted_signals(overlap.layer))
             for name in self._widths.keys() - names:
-                self.signals.put_off[name] = partial(_pooled_whole, overlap, name, self._widths[name])
+                self.signals.put_off[name] = partial(
+                    _pooled_whole, overlap, name, self._widths[name]
+                )
                 del self.signals[name]
         other_half = _HELPER.submit(self._add_signals, overlap, names[1::2])
         self._add_signals(overlap, names[::2])

@@ -1,5 +1,6 @@
 """Float32 arithmetic for any cell. The runtimes' modules choose its `Quirks`."""
 
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from gatescope.runtimes.float_packing import (
     pack,
     padded,
 )
-from gatescope.simd import Data
+from gatescope.simd import Data, with_fixed_types
 
 __all__ = ["NO_QUIRKS", "FloatPlan", "Quirks", "plan", "to_half"]
 
@@ -24,6 +25,7 @@ __all__ = ["NO_QUIRKS", "FloatPlan", "Quirks", "plan", "to_half"]
 _ROWS_AHEAD = 48
 _BAND, _UNITS_WITHOUT_BANDS = 32, 48
 NO_QUIRKS = Quirks()
+_NO_OUTPUT, _NOTHING_WRITTEN = np.empty((0, 0, 0), np.float32), np.empty((0, 0, 0), np.uint32)
 
 
 def plan(layer: Layer, cell: Cell, quirks: Quirks = NO_QUIRKS) -> Plan:
@@ -42,12 +44,20 @@ def _band(cell: Cell) -> int | None:
 
 
 class _Storage(NamedTuple):
-    """The memory of one run, which the next may reuse."""
+    """The results of one run, whose memory the next may reuse."""
 
     sizes: tuple[object, ...]  # all that decides the rest
+    planes: Array
+    output: Array
+    signals: dict[str, Tensor]  # views of those two
+
+
+class _Bench(NamedTuple):
+    """What a run needs only while it lasts. Setting it up takes as long as a small layer's run."""
+
+    sizes: tuple[int, int, int]  # the batch, the steps and the rows in a group
     scratch: Scratch
-    buffers: FloatBuffers  # its events stay zero: a plan that has any brings its own
-    signals: dict[str, Tensor]  # views of the buffers
+    no_events: Array
 
 
 class FloatPlan:
@@ -64,7 +74,7 @@ class FloatPlan:
         quirks: Quirks = NO_QUIRKS,
         band: int | None = None,
     ) -> None:
-        self.cell, self._kernel, self.quirks = cell, kernel, quirks
+        self.cell, self._kernel, self.quirks = cell, with_fixed_types(kernel), quirks
         self._units, self._outputs = cell.units, cell.outputs
         self._packed = pack(cell, quirks, matrix, band)
         treats_output = self._packed.treatments.active >> SIGNAL_NUMBERS[cell.kind]["output"] & 1
@@ -73,22 +83,34 @@ class FloatPlan:
             and cell.projection is None
             and not (quirks.half_state or treats_output)
         )
-        self._sizes = cell.kind, cell.cifg, cell.units, cell.outputs, self._output_is_hidden
+        self._sizes = cell.kind, cell.units, cell.outputs, self._output_is_hidden
+        self._planes = [name for name in SIGNAL_NUMBERS[cell.kind] if name != "output"]
+        self._event_width = max(padded(self._units), padded(self._outputs))
+        self._idle: deque[_Bench] = deque(maxlen=1)  # a run takes it out, so threads never share it
 
     def run(
         self, x: Array, state: State | None, call_rows: int, reuse: Record | None = None
     ) -> Record:
         batch, steps, _ = x.shape
-        storage = self._storage(batch, steps, self._group(batch, call_rows), reuse)
-        scratch = storage.scratch
+        bench = self._bench((batch, steps, self._group(batch, call_rows)))
+        scratch, storage, events = (
+            bench.scratch,
+            self._storage(batch, steps, reuse),
+            bench.no_events,
+        )
         _fill(scratch.outputs[0], state.output if state else None)
         _fill(scratch.cells, state.cell if state else None)
-        buffers = storage.buffers
+        written = _NOTHING_WRITTEN
         if self._packed.treatments.active:
-            buffers = buffers._replace(events=np.zeros(buffers.events.shape, np.uint32))
+            written = np.zeros((batch, steps, self._event_width), np.uint32)
+            events = written[..., : events.shape[2]]
+        buffers = FloatBuffers(storage.planes, storage.output, written)
         extra = self._arithmetic_arguments(scratch, call_rows)
-        self._kernel(self._packed, self._rounded(x), scratch, buffers, extra)
-        return self._record(storage, buffers.events)
+        x = np.ascontiguousarray(self._rounded(x), np.float32)
+        self._kernel(self._packed, x, scratch, buffers, extra)
+        record = self._record(storage, scratch, events)
+        self._idle.append(bench)
+        return record
 
     def _group(self, batch: int, call_rows: int) -> int:
         """How many rows advance together."""
@@ -103,23 +125,27 @@ class FloatPlan:
         rounding = self.cell.simulated.get("input")
         return rounding.rounded(x) if rounding else x
 
-    def _storage(self, batch: int, steps: int, group: int, reuse: Record | None) -> _Storage:
-        sizes = (batch, steps, group, *self._sizes)
+    def _storage(self, batch: int, steps: int, reuse: Record | None) -> _Storage:
+        sizes = (batch, steps, self._sizes)
         if reuse and isinstance(reuse.storage, _Storage) and reuse.storage.sizes == sizes:
             return reuse.storage
-        units, outputs = padded(self._units), padded(self._outputs)
-        names = [name for name in SIGNAL_NUMBERS[self.cell.kind] if name != "output"]
-        buffers = FloatBuffers(
-            signals=aligned(len(names), batch, steps, units),
-            output=aligned(0 if self._output_is_hidden else batch, steps, outputs),
-            events=np.zeros((batch, steps, max(units, outputs)), np.uint32),
-        )
-        planes, output = buffers.signals[..., : self._units], buffers.output
-        signals = {name: Tensor(plane) for name, plane in zip(names, planes, strict=True)}
-        signals["output"] = (
-            signals["hidden"] if self._output_is_hidden else Tensor(output[..., : self._outputs])
-        )
-        return _Storage(sizes, self._scratch(batch, steps, group), buffers, signals)
+        planes = aligned(len(self._planes), batch, steps, padded(self._units))
+        signals = dict(zip(self._planes, map(Tensor, planes[..., : self._units]), strict=True))
+        if self._output_is_hidden:
+            output, signals["output"] = _NO_OUTPUT, signals["hidden"]
+        else:
+            output = aligned(batch, steps, padded(self._outputs))
+            signals["output"] = Tensor(output[..., : self._outputs])
+        return _Storage(sizes, planes, output, signals)
+
+    def _bench(self, sizes: tuple[int, int, int]) -> _Bench:
+        try:
+            if (bench := self._idle.pop()).sizes == sizes:
+                return bench
+        except IndexError:
+            pass
+        no_events = np.broadcast_to(np.uint32(0), (*sizes[:2], max(self._units, self._outputs)))
+        return _Bench(sizes, self._scratch(*sizes), no_events)
 
     def _scratch(self, batch: int, steps: int, group: int) -> Scratch:
         block = min(steps, padded(max(_ROWS_AHEAD // group, 1), TILE_ROWS))
@@ -136,14 +162,14 @@ class FloatPlan:
         scratch.sums.fill(0)  # stale denormals in its padding would be slow
         return scratch
 
-    def _record(self, storage: _Storage, events: Array) -> Record:
-        units, outputs, scratch = self._units, self._outputs, storage.scratch
+    def _record(self, storage: _Storage, scratch: Scratch, events: Array) -> Record:
+        units, outputs = self._units, self._outputs
         signals = storage.signals.copy()
         if self.quirks.half_signals:
             signals["output"] = Tensor(to_half(signals["output"].data))
         cell = Tensor(scratch.cells[:, :units].copy()) if "cell" in signals else None
         state = State(Tensor(scratch.outputs[0, :, :outputs].copy()), cell)
-        return Record(signals, events[..., : max(units, outputs)], state, storage)
+        return Record(signals, events, state, storage)
 
 
 def _fill(rows: Array, values: Tensor | None) -> None:

@@ -1,6 +1,7 @@
 """Runs a layer's plans: directions, masks and input conversion."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,7 @@ class LayerRunner:
         self.runtime = runtime
         self.plans: tuple[Plan, ...] = plan_layer(layer, runtime)
         self.forgets_state = forgets_state(layer, runtime)
+        self._signals = signals_of(layer.kind)[1:]
 
     def __reduce__(self) -> tuple[object, ...]:
         """Another process makes its own plans."""
@@ -45,15 +47,15 @@ class LayerRunner:
         check_feed(layer, feed)
         states = self.entering_state(feed)
         spare = out.records if out is not None and len(out.records) == len(states) else None
-        encoded = [_encode(feed, *pair) for pair in zip(layer.cells, self.plans, strict=True)]
-        records = tuple(
-            self._direction(k, encoded[k], feed, states[k], spare[k] if spare else None)
-            for k in range(len(states))
-        )
+        inputs, records = [], []
+        for k, state in enumerate(states):
+            inputs.append(_encode(feed, layer.cells[k], self.plans[k]))
+            records.append(self._direction(k, inputs[k], feed, state, spare[k] if spare else None))
         input_format = self.plans[0].input_format
-        signals = {"input": Tensor(encoded[0][:, :, : layer.inputs], input_format)}
-        for name in signals_of(layer.kind)[1:]:
-            signals[name] = concatenate([record.signals[name] for record in records], 2)
+        signals = {"input": Tensor(inputs[0][:, :, : layer.inputs], input_format)}
+        joined = records[0].signals if len(records) == 1 else _side_by_side(records)
+        for name in self._signals:
+            signals[name] = joined[name]
         rounding = input_format or layer.cells[0].simulated.get("input")
         clamped = None
         if rounding is not None and rounding != feed.input.quantization:
@@ -69,7 +71,7 @@ class LayerRunner:
             tuple(record.state for record in records),
             clamped,
             feed.mask,
-            records,
+            tuple(records),
         )
 
     def _direction(
@@ -80,15 +82,9 @@ class LayerRunner:
         order = np.s_[:, ::-1] if reverse else np.s_[:, :]
         mask = None if feed.mask is None or feed.mask.all() else feed.mask[order]
 
-        def run(x: Array, mask: Array | None, state: State | None, reuse: Record | None) -> Record:
-            if mask is not None:
-                return _run_masked(plan, x, mask, state, self.layer.masked_output == "held")
-            rows = feed.call_rows or feed.batch
-            return plan.run(np.require(x, requirements=["C", "W"]), state, rows, reuse)
-
+        run = partial(self._run, plan, feed.call_rows or len(x))
         call_steps = feed.call_steps or feed.steps
-        left = call_steps - feed.steps_into_call(reverse)
-        if self.forgets_state and left < feed.steps:
+        if self.forgets_state and (left := call_steps - feed.steps_into_call(reverse)) < feed.steps:
             record = _run_call_by_call(run, x[order], mask, state, left, call_steps)
         else:
             record = run(x[order], mask, state, reuse)
@@ -96,6 +92,19 @@ class LayerRunner:
             return record
         signals = {name: tensor[order] for name, tensor in record.signals.items()}
         return Record(signals, record.events[order], record.state, record.storage)
+
+    def _run(
+        self,
+        plan: Plan,
+        call_rows: int,
+        x: Array,
+        mask: Array | None,
+        state: State | None,
+        reuse: Record | None,
+    ) -> Record:
+        if mask is not None:
+            return _run_masked(plan, x, mask, state, self.layer.masked_output == "held")
+        return plan.run(x if x.flags.carray else x.copy(), state, call_rows, reuse)
 
 
 def check_feed(layer: Layer, feed: Feed) -> None:
@@ -130,6 +139,10 @@ def _encode(feed: Feed, cell: Cell, plan: Plan) -> Array:
     if cell.aux_inputs and feed.aux:
         return np.concatenate([x, feed.aux.encoded(plan.input_format)], axis=2)
     return x
+
+
+def _side_by_side(records: list[Record]) -> dict[str, Tensor]:
+    return {name: concatenate([r.signals[name] for r in records], 2) for name in records[0].signals}
 
 
 def _run_call_by_call(

@@ -7,7 +7,7 @@ while the first is importing it, and Python's lock on this package makes the sec
 import numba  # noqa: F401  (unlike its submodules, it waits if other code is importing it)
 
 from gatescope.simd import ops
-from gatescope.simd.compiler import kernel, traced
+from gatescope.simd.compiler import kernel, traced, with_fixed_types
 from gatescope.simd.control_flow import Variable, rarely, span, when
 from gatescope.simd.ops import LANES, REGISTERS
 from gatescope.simd.tracing import Data, Memory, Number, Operand, TracingError, Vector, quotient
@@ -29,4 +29,5 @@ __all__ = [
     "span",
     "traced",
     "when",
+    "with_fixed_types",
 ]

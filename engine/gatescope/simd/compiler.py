@@ -30,6 +30,22 @@ def kernel(function: F) -> F:
     return cast(F, compiled)
 
 
+def with_fixed_types(compiled: F) -> F:
+    """A kernel for a caller whose arguments always have the types of the first call.
+
+    Finding the types of some fifty arrays anew would take a third of a small layer's run.
+    """
+    dispatcher: Any = compiled
+    entry = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        entry = entry or dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return entry(*arguments)
+
+    return compiled if config.DISABLE_JIT or tracing.CHECKS_BOUNDS else cast(F, call)
+
+
 def traced(function: F) -> F:
     """A part of a kernel that runs as Python, once, while the kernel compiles.
 

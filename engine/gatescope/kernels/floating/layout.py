@@ -90,7 +90,7 @@ class FloatBuffers(NamedTuple):
 
     signals: Data  # [plane, batch, time, units]: all signals but the output, by their numbers
     output: Data  # [batch, time, outputs]; empty where it would repeat the hidden signal
-    events: Data  # uint32 [batch, time, width], zero on entry
+    events: Data  # uint32 [batch, time, width], zero on entry; empty if no treatment is active
 
 
 class Scratch(NamedTuple):

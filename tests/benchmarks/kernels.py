@@ -188,7 +188,7 @@ def measure(size, steps, rounds, targets):
 
 
 def single_calls(steps, rounds):
-    """Print `Runner.run`'s speed on the smallest layer, when no call follows one of its own kind."""
+    """Print `Runner.run`'s speed on the smallest layer, with the peers' calls in between."""
     inputs, units, batch = SIZES[0]
     x = np.random.default_rng(0).standard_normal((batch, steps, inputs), np.float32)
     layer = build_layer("lstm", inputs, units)

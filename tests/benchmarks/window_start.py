@@ -11,7 +11,7 @@ from tests.benchmarks.window_rows import Row
 #: For each kind of start: its name, and its targets for first paint, the plots and a stall.
 STARTS = {
     "start": ("Start, kernels cached", 1, 2.5, None),
-    "first": ("First ever start", 1, 15, 0.5),
+    "first": ("First ever start", 1, 6, 0.25),
     "bare": ("First ever start, with no bytecode either", None, None, None),
 }
 
@@ -43,8 +43,12 @@ def main(group, spawned):
         timer.timeout.connect(beat)
         timer.start()
 
-    run_window = launch.run_window
-    launch.run_window = lambda open_first: run_window(lambda w: (watch(w), open_first(w)))
+    def watched_window(open_first):
+        window = new_window(open_first)
+        window.painted.connect(lambda: watch(window))
+        return window
+
+    new_window, launch._new_window = launch._new_window, watched_window
     cli.main([])
 
 

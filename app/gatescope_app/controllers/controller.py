@@ -203,6 +203,12 @@ class Controller(Timeline):
             self.pin_runs(viewpoint.pins if viewpoint else ())
         self.opened.emit()
 
+    def before_opening(
+        self, title: str, work: Callable[[Task], None], then: Callable[[], None]
+    ) -> None:
+        """Do work that any opening waits for. One that is asked for meanwhile replaces `then`."""
+        self.previews.submit(_OPEN, work, lambda _: then(), title=title)
+
     def change_sources(
         self,
         title: str,

@@ -16,6 +16,7 @@ from gatescope.util import child
 from gatescope.util.files import bundled
 from gatescope_app.exit_status import BAD_INPUT
 from gatescope_app.models.preferences import read_preferences
+from gatescope_app.window.first_start import compile_ahead
 from gatescope_app.window.heap import release_memory, share_one_heap
 
 if TYPE_CHECKING:
@@ -66,8 +67,9 @@ def start_qt(offscreen: bool = False) -> QApplication:
 
 
 def run_window(open_first: Callable[[MainWindow], None]) -> NoReturn:
-    """Paint the window, start opening, and only then load the plots."""
+    """Paint the window, and only then load the plots' libraries and start opening."""
     share_one_heap()
+    compile_ahead()
     app = start_qt()
     child.start()  # the child loads its libraries while this process loads its own
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -97,7 +99,6 @@ def _new_window(open_first: Callable[[MainWindow], None]) -> MainWindow:
 
     def finish_starting() -> None:
         open_first(window)
-        window.install_features()
         gc.freeze()  # the modules loaded so far stay for good, so collections can skip them
 
     def tidy() -> None:
@@ -105,7 +106,7 @@ def _new_window(open_first: Callable[[MainWindow], None]) -> MainWindow:
             QTimer.singleShot(0, release_memory)
 
     window.controller.session_changed.connect(tidy)
-    window.painted.connect(finish_starting)
+    window.painted.connect(lambda: window.load_features(finish_starting))
     window.show()
     return window
 

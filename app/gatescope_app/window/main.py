@@ -1,6 +1,8 @@
 """The main window: the shell with its own parts, and its life from first paint to closing."""
 
 import sys
+from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 
 from PySide6.QtCore import QEvent, QSize, Qt, QTimer, Signal
@@ -22,6 +24,7 @@ from gatescope.errors import WriteError
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.output_scores import OutputScores
 from gatescope_app.controllers.scheduler import Scheduler
+from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.preferences import Preferences, write_preferences
 from gatescope_app.shell.document import Document
 from gatescope_app.shell.frame import Shell, always
@@ -37,6 +40,8 @@ DEFAULT_SIZE = (1440, 860)
 _SCREEN_SHARE = 0.9  # on a screen where that is more
 #: Room for the title bar and borders, whose true size is unknown until the window shows.
 _FRAME_SIZE = (8, 40)
+#: None of them may make a Qt object as it loads.
+_SLOW_IMPORTS = ("gatescope_app.window.features", "qtawesome", "gatescope_app.views.signals.gates")
 
 
 _Key = Qt.Key
@@ -63,9 +68,10 @@ def belongs_to_control(event: QKeyEvent, focused: QWidget | None) -> bool:
 
 
 class MainWindow(Shell):
-    """The whole window. It is cheap to show; call `install_features` once it is painted."""
+    """The whole window. It is cheap to show; call `load_features` once it is painted."""
 
     painted = Signal()  # once, just after the first paint
+    _imported = Signal()
 
     def __init__(
         self, preferences: Preferences | None = None, scheduler: Scheduler | None = None
@@ -95,9 +101,23 @@ class MainWindow(Shell):
         self.document.path_changed.connect(self._save_preferences)
         theme.manager().changed.connect(self._save_preferences)
 
+    def load_features(self, then: Callable[[], None]) -> None:
+        """Import the features on a worker and install them. `then` is dropped if the user opens
+        something meanwhile."""
+
+        def load(task: Task) -> None:
+            for name in _SLOW_IMPORTS:
+                import_module(name)
+            self._imported.emit()
+
+        self._imported.connect(self.install_features)
+        self.controller.before_opening("Starting", load, then)
+
     def install_features(self) -> None:
+        from gatescope_app.window import features
+
         add_model_panel(self, self.scores, self.files.inputs.menus)
-        _install_features(self)
+        features.install(self)
         self.draw_icons()
         self.fit_right_column()
         original = self.saveState()
@@ -195,26 +215,3 @@ class MainWindow(Shell):
                 self._is_remembered = False
                 print(f"gatescope: settings will not be remembered: {error}", file=sys.stderr)
                 self.stage.banner.tell(f"Settings will not be remembered. {error}")
-
-
-def _install_features(shell: Shell) -> None:
-    """Add everything that the window holds, in the order of its tabs, docks and menu entries.
-
-    This runs after the first paint, on the UI thread, so features import heavy libraries on demand.
-    """
-    from gatescope_app.views.cell import feature as cell
-    from gatescope_app.views.compare import feature as compare
-    from gatescope_app.views.diagnosis import feature as diagnosis
-    from gatescope_app.views.lessons import feature as lessons
-    from gatescope_app.views.model import feature as model
-    from gatescope_app.views.repair import feature as repair
-    from gatescope_app.views.signals import feature as signals
-
-    signals.install(shell)
-    diagnosis.install(shell)
-    cell.install(shell)
-    model.install(shell)
-    diagnosis.install_panels(shell)
-    compare.install(shell)
-    repair.install(shell)
-    lessons.install(shell)

@@ -80,7 +80,7 @@ def _has(flags: Vector, bits: int | Vector) -> Vector:
 
 def _add_step(steps: Steps, step: Vector, bins: Bins, at: Vector, seen: Vector) -> None:
     """Add a step to bin `at`, which has `seen` others."""
-    folds = partial(_mean, seen), partial(_mean, seen), _peak, _union
+    folds: tuple[Fold, ...] = partial(_mean, seen), partial(_mean, seen), _peak, _union
     sums = [Variable(v.broadcast(0, np.float32, 0)) for _ in range(TOTAL_COLUMNS)]
     for lanes, units in _stretches(steps.subject.shape[1]):
         *parts, largest = (Variable(v.broadcast(0, np.float32, lanes)) for _ in range(8))

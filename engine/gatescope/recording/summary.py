@@ -71,11 +71,8 @@ class SignalBins:
         self.extremes = np.full((4, units), np.inf, np.float32)
         self.extremes[1::2] = -np.inf
 
-    def add(self, name: str, overlap: Overlap, first: int, span: int) -> None:
-        variant, flags = overlap.variant_values(name)
-        arrays = variant, overlap.reference_values(name), flags, overlap.mask.view(np.uint8)
-        steps = pooling.Steps(*(np.require(array, requirements="CW") for array in arrays))
-        bins = pooling.Bins(*self.maps.values(), self.totals, self.peaks, self.extremes)
+    def add(self, steps: pooling.Steps, first: int = 0, span: int = 1) -> None:
+        bins = pooling.Bins._make([*self.maps.values(), self.totals, self.peaks, self.extremes])
         pooling.accumulate(steps, first, span, bins)
 
 
@@ -128,7 +125,7 @@ class Summary:
 
     def _add_signals(self, overlap: Overlap, names: list[str]) -> None:
         for name in names:
-            self.signals[name].add(name, overlap, overlap.start - self.start, self.span)
+            self.signals[name].add(_steps(overlap, name), overlap.start - self.start, self.span)
 
     def grown(self, steps: int, span: int) -> "Summary":
         """A copy with room for `steps`, in bins of a multiple of the present span."""
@@ -237,9 +234,15 @@ def _reduce(operation: np.ufunc, values: Array, factor: int) -> Array:
     return reduced
 
 
+def _steps(overlap: Overlap, name: str) -> pooling.Steps:
+    variant, flags = overlap.variant_values(name)
+    arrays = variant, overlap.reference_values(name), flags, overlap.mask.view(np.uint8)
+    return pooling.Steps(*(np.require(array, None, ["C", "W"]) for array in arrays))
+
+
 def _pooled_whole(overlap: Overlap, name: str, units: int) -> SignalBins:
     bins = SignalBins(overlap.stop - overlap.start, units)
-    bins.add(name, overlap, 0, 1)
+    bins.add(_steps(overlap, name))
     return bins
 
 
@@ -268,7 +271,9 @@ def _pool(values: Array, quantity: Quantity, factor: int, order: Array, units: i
 
 @cache
 def load_kernels() -> None:
-    """Compile or load what reading uses, so that the first picture does not wait for it."""
+    """Compile or load the pooling kernels, so that the first picture does not wait for them."""
+    nothing = np.zeros((0, 1), np.float32)
+    SignalBins(0, 1).add(pooling.Steps(nothing, nothing, nothing.astype("u1"), np.zeros(0, "u1")))
     empty, window, order = Summary({"": 1}, 0, 0, 1), Window(0, 0, 1), np.arange(1)
     for quantity in QUANTITIES:
         empty.image("", quantity, window, order, 1)

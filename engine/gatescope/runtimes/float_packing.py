@@ -53,7 +53,7 @@ def aligned(*shape: int, dtype: Any = np.float32) -> Array:
     """An uninitialised array of 4-byte elements in which no vector straddles two cache lines."""
     size = math.prod(shape)
     spare: Array = np.empty(size + _CACHE_LINE // 4, dtype)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(spare)) % _CACHE_LINE // 4
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(spare.data)) % _CACHE_LINE // 4
     return spare[start : start + size].reshape(shape)
 
 

@@ -6,7 +6,6 @@ The new code then takes the old file's place, which leaves nothing to lock or to
 """
 
 import hashlib
-import os
 import pickle
 import sys
 from collections.abc import Callable
@@ -18,13 +17,12 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-import platformdirs
 from numba.core import caching, compiler, config, serialize
 from numba.core.runtime import rtsys
 
 from gatescope.errors import WriteError
 from gatescope.simd import tracing
-from gatescope.util.files import write_atomically
+from gatescope.util.files import kernel_folder, write_atomically
 
 PACKAGE = Path(__file__).parents[1]
 #: The kernels, and all that they import from this package.
@@ -94,6 +92,5 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             [cell.cell_contents for cell in function.__closure__ or ()],
             (signature, context.codegen().magic_tuple(), int(config.OPT), tracing.CHECKS_BOUNDS),
         )
-        root = os.environ.get("GATESCOPE_CACHE") or platformdirs.user_cache_dir("gatescope")
         name = f"{function.__name__}-{_digest(ascii(variant).encode()).hex()[:16]}.kernel"
-        return Path(root) / "kernels" / name
+        return kernel_folder() / name

@@ -101,7 +101,7 @@ def traced(function: F) -> F:
 
 
 def _skip_early_passes(library: Any) -> None:
-    """Numba optimises each function, then the whole again. The first takes a quarter of the time."""
+    """Numba optimises each function, then the whole again. The first pass only costs time."""
     layout = library.codegen._data_layout
     library._optimize_functions = lambda module: setattr(module, "data_layout", layout)
 

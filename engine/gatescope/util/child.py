@@ -164,6 +164,16 @@ def call(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     return result  # type: ignore[no-any-return]
 
 
+def call_alone(function: Callable[[], object]) -> None:
+    """Run a function in a child of its own, which then ends and gives back its memory."""
+    slot = _slots[function.__name__]
+    with slot.lock:
+        try:
+            slot.running().exchange(pickle.dumps((function, (), {})))
+        finally:
+            slot.stop()
+
+
 def start() -> int:
     """Start the usual child ahead of its first use, and return its process id."""
     with (slot := _slots[_SHARED]).lock:

@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Literal
 
+import platformdirs
+
 from gatescope.errors import WriteError
 
 
@@ -71,3 +73,9 @@ def atomic_path(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, content: bytes) -> None:
     with atomic_path(path) as temporary:
         temporary.write_bytes(content)
+
+
+def kernel_folder() -> Path:
+    """Where compiled kernels are kept."""
+    root = os.environ.get("GATESCOPE_CACHE") or platformdirs.user_cache_dir("gatescope")
+    return Path(root) / "kernels"

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gatescope.errors import UnsupportedError
+from gatescope.kernels.floating.entries import KERNELS
 from gatescope.layers.build import build_layer
 from gatescope.layers.tensor import round_half_away
 from gatescope.runtimes import floating
@@ -165,7 +166,7 @@ def test_traced_code_refuses_to_run_outside_a_kernel():
 def test_a_disabled_compiler_is_named(monkeypatch):
     layer = build_layer()
     plan = floating.plan(layer, layer.cells[0])
-    monkeypatch.setattr(plan, "_kernel", plan._kernel.py_func)  # what Numba makes of it then
+    monkeypatch.setattr(plan, "_kernel", KERNELS["float_lstm"].py_func)  # as Numba leaves it then
     monkeypatch.setattr("numba.core.config.DISABLE_JIT", 1)
     with pytest.raises(UnsupportedError, match="NUMBA_DISABLE_JIT"):
         plan.run(np.zeros((1, 1, 4), np.float32), None, 1)

@@ -1,0 +1,22 @@
+"""Everything that the window holds. It is slow to import, so that waits for the first paint."""
+
+from gatescope_app.shell.frame import Shell
+from gatescope_app.views.cell import feature as cell
+from gatescope_app.views.compare import feature as compare
+from gatescope_app.views.diagnosis import feature as diagnosis
+from gatescope_app.views.lessons import feature as lessons
+from gatescope_app.views.model import feature as model
+from gatescope_app.views.repair import feature as repair
+from gatescope_app.views.signals import feature as signals
+
+
+def install(shell: Shell) -> None:
+    """In the order of the tabs, docks and menu entries."""
+    signals.install(shell)
+    diagnosis.install(shell)
+    cell.install(shell)
+    model.install(shell)
+    diagnosis.install_panels(shell)
+    compare.install(shell)
+    repair.install(shell)
+    lessons.install(shell)

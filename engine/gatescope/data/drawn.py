@@ -118,6 +118,8 @@ class Slate:
             made = Dataset(groups, name, data.rows, call_axis=data.call_axis)
         else:
             made = assemble({layout.port.name: calls}, self._model, name)
+        if layout.rows > 1:
+            notes.append(f"The model takes {layout.rows} sequences a call, so each is this one.")
         if data.truth:
             what = "Labels" if data.truth.is_classes else "Targets"
             notes.append(f"{what} left out: they belong to {data.name}, not to the {name}.")

@@ -184,6 +184,8 @@ class NumberRow(FieldRow):
         self.slider = _Slider(Qt.Orientation.Horizontal)
         self.slider.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.range = label(role="caption")
+        #: Beside its long name there is no room, so the cost takes the range's place.
+        self._has_cost_below = field.key.group in _LEFT_ALONE
         super().__init__(field, self.entry, ElidedLabel(field.key.label))
         self._track: Track | None = None
         self._unedited: float | None = None
@@ -193,7 +195,11 @@ class NumberRow(FieldRow):
         self.range.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.range.setAccessibleName(f"Real range of {field.key.label}")
         self._second_line = QWidget()
-        self._second_line.setLayout(row(self.slider, self.range, spacing=GAP))
+        beside = row(self.slider, self.range, spacing=GAP)
+        if self._has_cost_below:
+            self.cost.setAlignment(self.range.alignment())
+            beside.addWidget(self.cost)
+        self._second_line.setLayout(beside)
         self._second_line.setContentsMargins(0, 0, _RESET_WIDTH + GAP, 0)
         self.box.insertWidget(1, self._second_line)
         self.entry.setPlaceholderText(_LEFT_ALONE.get(field.key.group, ""))
@@ -208,6 +214,17 @@ class NumberRow(FieldRow):
         self.entry.setFixedWidth(theme.current().scaled(_NUMBER_WIDTH))
         # With both sides fixed, a new text does not lay out the whole panel again.
         self.range.setFixedSize(*map(theme.current().scaled, (_NUMBER_WIDTH + 22, _RANGE_HEIGHT)))
+        if self._has_cost_below:
+            self.cost.setFixedSize(self.range.size())
+            self.cost.setFont(theme.font(0.84))
+
+    def show_cost(self, text: str, role: Role = "") -> None:
+        super().show_cost(text, role)
+        self._show_range()
+
+    def _show_range(self) -> None:
+        is_wanted = not self.cost.text() if self._has_cost_below else bool(self.range.text())
+        self.range.setVisible(is_wanted)
 
     def present(self, field: Field) -> None:
         super().present(field)
@@ -218,7 +235,7 @@ class NumberRow(FieldRow):
     def show_value(self) -> None:
         field = self.field
         self.range.setText(_range_text(field))
-        self.range.setVisible(bool(self.range.text()))
+        self._show_range()
         if self.slider.isSliderDown():
             return
         self.entry.setText("" if field.value is None else _value_text(field, float(field.value)))

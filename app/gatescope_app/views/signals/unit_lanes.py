@@ -59,7 +59,7 @@ class UnitCurves(CurveLane):
         if signal != "input" and any(
             pin.name in self._pinned and not pin.shares_units for pin, _ in state.pins()
         ):
-            self._captions.append(Note("each its own unit", is_caption=True))
+            self._captions.append(Note("own units", is_caption=True))
         if (level := forced_values(recording.layer, signal).get(unit)) is not None:
             self._captions.append(Note(f"forced to {level:g}", colors.warning, is_caption=True))
 

@@ -42,6 +42,7 @@ _SHORT_NAMES = {
     "reference": "ref.",
     "quantized": "quant.",
     "unedited": "was",
+    "live run": "live",
     "this run": "value",
     "accumulated": "total",
     "one step": "1 step",

@@ -62,7 +62,7 @@ def test_only_what_corresponds_is_compared_and_units_are_not_taken_for_the_same(
     assert list(curves(window, "candidate")) == ["B: GRU", "live LSTM"]
     assert list(curves(window, "cell")) == ["live LSTM"]
     notes = lane(window.view("traces"), "output").notes(0)
-    assert "each its own unit" in [note.text for note in notes]
+    assert "own units" in [note.text for note in notes]
     assert "not the same unit" in window.part(PinBar).remark.text()
     assert "another model" in window.commands["B − A"].toolTip()
     assert not window.commands["B − A"].isEnabled()

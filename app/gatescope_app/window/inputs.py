@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,8 +30,7 @@ DATA_FILTER = {"Data": tuple(data.SUFFIXES)}
 class Inputs:
     def __init__(self, shell: Shell) -> None:
         self._shell, self._controller = shell, shell.controller
-        self._pad: DrawingPad | None = None
-        shell.controller.session_changed.connect(self._show_pad)
+        shell.controller.preview_changed.connect(self._show_pad)
         #: The same actions again, for the model panel's rows.
         self.menus = {
             name: QMenu(shell, toolTipsVisible=True)
@@ -40,7 +40,7 @@ class Inputs:
         add("input", "Open &Input…", self._choose_input, "Ctrl+I")
         add("input", "Open Input &Folder…", self._choose_folder, "Ctrl+Shift+O")
         tip = "Change this sequence with the mouse or the keys, and see the gates answer at once."
-        add("input", "Dra&w or Type the Input", self._draw, "I", tip=tip)
+        add("input", "Dra&w or Type the Input", self._draw, "I", shell.without_preview, tip)
         drawing = self.menus["input"].actions()[-1]
         drawing.setIconText("Draw")
         self.menus["input"].setDefaultAction(drawing)
@@ -233,29 +233,37 @@ class Inputs:
         if controller.slate is None:
             drawn = DrawnInput(controller.selection.sequence)
             controller.change_sources("Drawing", then=self._show_pad_for_typing, drawn=drawn)
-        elif self._pad is not None:
+        else:
             self._pad.take_focus()
 
     def _stop_drawing(self) -> None:
         self._controller.draw(None, "Stop drawing")
 
     def _without_drawing(self) -> str | None:
-        return None if self._controller.slate else "The input is not drawn or typed."
+        return None if self._is_drawn else "The input is not drawn or typed."
+
+    @cached_property
+    def _pad(self) -> "DrawingPad":
+        """Built only once something has run, since its plot imports the kernels."""
+        from gatescope_app.views.signals.drawing_pad import DrawingPad
+
+        pad, stage = DrawingPad(self._controller), self._shell.stage
+        stage.box.insertWidget(stage.box.indexOf(stage.pages) + 1, pad)
+        self._controller.session_changed.connect(lambda: pad.setVisible(self._is_drawn))
+        return pad
+
+    @property
+    def _is_drawn(self) -> bool:
+        return self._controller.slate is not None
 
     def _show_pad(self) -> None:
-        """It is built when it is first needed, since its plot loads the kernels."""
-        is_drawn, stage = self._controller.slate is not None, self._shell.stage
-        if is_drawn and self._pad is None:
-            from gatescope_app.views.signals.drawing_pad import DrawingPad
-
-            self._pad = DrawingPad(self._controller)
-            stage.box.insertWidget(stage.box.indexOf(stage.pages) + 1, self._pad)
-        if self._pad is not None:
-            self._pad.setVisible(is_drawn)
+        if self._is_drawn and self._controller.preview:
+            self._pad.show()
 
     def _show_pad_for_typing(self) -> None:
         """Numbers leave the keys to the window, until the command is given again."""
-        if self._pad and (slate := self._controller.slate) and slate.text is not None:
+        self._pad.show()
+        if (slate := self._controller.slate) and slate.text is not None:
             self._pad.take_focus()
 
     def _type_text(self) -> None:

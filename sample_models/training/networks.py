@@ -57,17 +57,18 @@ class NormalizedLSTM(nn.Module):
         self.bias = nn.Parameter((plain.bias_ih_l0 + plain.bias_hh_l0).detach().view(4, -1))
         self.gain = nn.Parameter(torch.ones_like(self.bias))
 
+    def _normalized(self, total: Tensor, gate: int) -> Tensor:
+        return torch.layer_norm(total, [self.hidden_size], self.gain[gate], self.bias[gate], 1e-8)
+
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         cell = output = x.new_zeros(x.shape[0], self.hidden_size)
         outputs = []
         for step in range(x.shape[1]):
             sums = x[:, step] @ self.input_weights.T + output @ self.recurrent_weights.T
-            i, f, g, o = [
-                torch.layer_norm(total, [self.hidden_size], self.gain[k], self.bias[k], 1e-8)
-                for k, total in enumerate(sums.chunk(4, 1))
-            ]
-            cell = f.sigmoid() * cell + i.sigmoid() * g.tanh()
-            output = o.sigmoid() * cell.tanh()
+            i, f, g, o = sums.chunk(4, 1)
+            written = self._normalized(i, 0).sigmoid() * self._normalized(g, 2).tanh()
+            cell = self._normalized(f, 1).sigmoid() * cell + written
+            output = self._normalized(o, 3).sigmoid() * cell.tanh()
             outputs.append(output)
         return torch.stack(outputs, 1), cell
 
@@ -126,6 +127,8 @@ def to_onnx(network: nn.Module, x: Tensor, path: Path, port: str) -> np.ndarray:
     """Export for any batch and length. Returns ONNX Runtime's output for `x`."""
     free = {0: "batch", 1: "time"}
     axes = {port: free, "logits": free if network(x[:1]).ndim > 2 else {0: "batch"}}
+    if any(isinstance(part, NormalizedLSTM) for part in network.modules()):
+        network = torch.jit.script(network)  # which keeps its loop; a trace would unroll it
     names = {"input_names": [port], "output_names": ["logits"]}
     torch.onnx.export(network, x[:1], path, dynamo=False, dynamic_axes=axes, **names)
     return onnxruntime.InferenceSession(path).run(None, {port: x.numpy()})[0]

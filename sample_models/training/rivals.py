@@ -59,8 +59,8 @@ def long_recall() -> None:
 def melodies() -> None:
     save_input("melodies", tasks.melodies())
     plain = partial(lstm, 6, 16, (0, 2))
-    enter("melodies_lstm", plain, tasks.melodies, 600)
-    enter("melodies_norm_lstm", lambda: NormalizedLSTM(plain()), tasks.melodies, 600)
+    enter("melodies_lstm", plain, tasks.melodies, 400)
+    enter("melodies_norm_lstm", lambda: NormalizedLSTM(plain()), tasks.melodies, 400)
 
 
 if __name__ == "__main__":

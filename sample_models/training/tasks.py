@@ -135,6 +135,6 @@ def melodies() -> Task:
         note = (np.arange(18)[None, :, None] >= changes[:, None]).sum(2)
         band = np.take_along_axis(np.take_along_axis(pitches, shapes[shape], 1), note, 1)
         x = np.eye(6)[band] + rng.normal(0, 0.1, (count, 18, 6))
-        return (x * 10 ** rng.uniform(-3, 1, (count, 1, 1))).astype(np.float32), shape
+        return (x * 10 ** rng.uniform(0, 4, (count, 1, 1))).astype(np.float32), shape
 
     return Task("melodies", 4, draw, draw(200))

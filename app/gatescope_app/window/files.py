@@ -118,13 +118,16 @@ class FileCommands:
         sources, present = Sources.of_sample(sample), self._controller.workspace.sources.data
         is_other_task = present is not None and present != sources.data and is_sample(present)
         opening = self.open_sources if is_other_task else self._open_beside_pins
-        self._document.after_asking(lambda: opening(sources))
+        alone = (lambda _: Settings()) if sample.opens_in_float else opening_settings
+        self._document.after_asking(lambda: opening(sources, alone))
 
-    def _open_beside_pins(self, sources: Sources) -> None:
+    def _open_beside_pins(
+        self, sources: Sources, alone: Callable[[Model], Settings] = opening_settings
+    ) -> None:
         """While runs are pinned, the model takes over the input, the place and the precision."""
         controller, present = self._controller, self._controller.session
         if not (controller.pins and present):
-            self.open_sources(sources, then=self.inputs.confirm_guess)
+            self.open_sources(sources, alone, then=self.inputs.confirm_guess)
             return
         precision = controller.settings.precision
 
@@ -137,7 +140,7 @@ class FileCommands:
                 controller.report(error)
                 return
             message = f"{present.data.name} does not fit this model, so it was not kept: {error}"
-            self.open_sources(sources, then=lambda: self._shell.stage.banner.tell(message))
+            self.open_sources(sources, alone, then=lambda: self._shell.stage.banner.tell(message))
 
         selection = Selection(sequence=controller.selection.sequence)
         viewpoint = replace(controller.viewpoint, kept_units=())

@@ -21,6 +21,7 @@ class SampleModel:
     labels: Path
     reference: Path | None  # the float source of a quantized model
     classes: tuple[str, ...]  # the name of each label
+    opens_in_float: bool  # and not as an int8 what-if
 
 
 @cache
@@ -41,6 +42,7 @@ def samples() -> tuple[SampleModel, ...]:
             labels=folder / f"{entry['task']}_labels.npy",
             reference=folder / entry["reference"] if "reference" in entry else None,
             classes=tuple(task["classes"]),
+            opens_in_float=task.get("opens_in_float", False),
         )
 
     return tuple(read(key, entry) for key, entry in manifest["samples"].items())

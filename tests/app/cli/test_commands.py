@@ -3,6 +3,7 @@ import pytest
 
 from gatescope.api.samples import sample, samples
 from tests.support.cli import run_cli
+from tests.support.samples import input_array, input_flags
 
 FLOAT, INT8 = sample("lstm"), sample("lstm_int8")
 
@@ -11,9 +12,9 @@ FLOAT, INT8 = sample("lstm"), sample("lstm_int8")
 def test_every_sample_is_described_and_runs(files, tmp_path):
     assert "layer0" in run_cli("info", files.model).stdout
     out = tmp_path / "trace.npz"
-    summary = run_cli("run", files.model, "--input", files.input, "--out", out, "--json").json
+    summary = run_cli("run", files.model, *input_flags(files), "--out", out, "--json").json
     assert not summary["what_if"]
-    assert np.load(out)["layer0_output"].shape[:2] == np.load(files.input).shape[:2]
+    assert np.load(out)["layer0_output"].shape[:2] == input_array(files).shape[:2]
 
 
 def test_edits_are_marked_and_explained(tmp_path):

@@ -8,6 +8,7 @@ from gatescope.api.samples import sample, samples
 from gatescope.diagnosis import SOURCE_TITLES
 from tests.support.cli import run_cli
 from tests.support.diagnosis import X, changed, in_int8, lstm
+from tests.support.samples import input_flags
 from tests.support.shared import read_case, shared_paths
 from tests.support.tflite_graphs import classifier, saved
 
@@ -18,14 +19,14 @@ FIRST_CAUSES = {"clipped": "cell_clip", "miscalibrated": "input"}
 def on_sample(key, *options):
     chosen = sample(key)
     options += ("--reference", chosen.reference) if chosen.reference else ()
-    return run_cli("diagnose", chosen.model, "--input", chosen.input, *options)
+    return run_cli("diagnose", chosen.model, *input_flags(chosen), *options)
 
 
 def errors(report):
     return [finding["code"] for finding in report["findings"] if finding["severity"] == "error"]
 
 
-@pytest.mark.parametrize("key", [entry.key for entry in samples()])
+@pytest.mark.parametrize("key", [entry.key for entry in samples() if not entry.opens_in_float])
 def test_only_the_broken_samples_have_errors(key):
     report = on_sample(key, "--json").json
     assert bool(errors(report)) == (key in FIRST_CAUSES)
@@ -33,6 +34,11 @@ def test_only_the_broken_samples_have_errors(key):
     assert {cause["source"] for cause in report["causes"]} <= SOURCE_TITLES.keys()
     if key in FIRST_CAUSES:
         assert report["causes"][0]["source"] == FIRST_CAUSES[key]
+
+
+def test_the_melodies_open_in_float_because_their_loudness_does_not_fit_int8():
+    report = on_sample("layer_norm_with", "--labels", sample("layer_norm_with").labels, "--json")
+    assert (report.json["accuracy"], report.json["causes"][0]["source"]) == (0.67, "input")
 
 
 @pytest.mark.parametrize("folder", shared_paths("tuning/*0_*/"))

@@ -2,8 +2,10 @@
 
 import math
 import re
+from functools import lru_cache
 
 
+@lru_cache(maxsize=256)  # the axes' come again in every frame
 def number(value: float, digits: int = 3) -> str:
     """Short, with a true minus sign, and an exponent only where it saves room."""
     if math.isnan(value):

@@ -70,6 +70,7 @@ class SignalBins:
         self.peaks = np.zeros((bins, pooling.PEAK_COLUMNS), np.float32)
         self.extremes = np.full((4, units), np.inf, np.float32)
         self.extremes[1::2] = -np.inf
+        self.overall = 0, [0.0] * pooling.TOTAL_COLUMNS, 0.0  # as `Summary` last added them up
 
     def add(self, steps: pooling.Steps, first: int = 0, span: int = 1) -> None:
         bins = pooling.Bins._make([*self.maps.values(), self.totals, self.peaks, self.extremes])
@@ -171,8 +172,8 @@ class Summary:
     def curve(self, name: str, quantity: Quantity, window: Window, unit: int) -> Pooled:
         bins, factor, (start, stop) = self._select(window)
         column = self.signals[name].maps[quantity][bins, unit : unit + 1].copy()
-        values = _pool(column, quantity, factor, np.arange(1), 1)[:, 0]
-        return Pooled(values, start, stop, factor * self.span)
+        values = column if factor == 1 else _pool(column, quantity, factor, np.arange(1), 1)
+        return Pooled(values[:, 0], start, stop, factor * self.span)
 
     def error_series(self, name: str, measure: Measure, window: Window) -> Pooled:
         """Over all units, and over the steps of each column."""
@@ -196,23 +197,27 @@ class Summary:
         return Pooled(counts / signal.units, start, stop, factor * self.span)
 
     def stats(self, name: str) -> ErrorStats:
-        signal = self.signals[name]
-        return ErrorStats(
-            float(signal.totals[:, pooling.REFERENCE_ENERGY].sum()),
-            float(signal.totals[:, pooling.ERROR_ENERGY].sum()),
-            float(signal.peaks[:, pooling.MAX_ERROR].max(initial=0.0)),
-            (self.filled - self.start) * signal.units,
-        )
+        values, totals, max_error = self._overall(name)
+        energies = totals[pooling.REFERENCE_ENERGY], totals[pooling.ERROR_ENERGY]
+        return ErrorStats(*energies, max_error, values)
 
     def saturated(self, name: str, kind: Saturation) -> int:
         """How many of a signal's values have one kind of saturation."""
-        return int(self.signals[name].totals[:, KINDS.index(kind)].sum())
+        return int(self._overall(name)[1][KINDS.index(kind)])
 
     def events(self, name: str) -> EventCount:
-        signal = self.signals[name]
+        values, totals, _ = self._overall(name)
         columns = [*map(KINDS.index, EVENTS), pooling.ANY_EVENT]
-        counts = (int(signal.totals[:, column].sum()) for column in columns)
-        return EventCount((self.filled - self.start) * signal.units, *counts)
+        return EventCount(values, *(int(totals[column]) for column in columns))
+
+    def _overall(self, name: str) -> tuple[int, list[float], float]:
+        """A signal's number of values, its totals and its largest error. Every frame asks."""
+        signal = self.signals[name]
+        values = (self.filled - self.start) * signal.units
+        if signal.overall[0] != values:
+            largest = float(signal.peaks[:, pooling.MAX_ERROR].max(initial=0.0))
+            signal.overall = values, np.einsum("bc->c", signal.totals).tolist(), largest
+        return signal.overall
 
     def _select(self, window: Window) -> tuple[slice, int, tuple[int, int]]:
         """The filled bins in a window, how many make a column, and the steps that they cover.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from PySide6.QtCore import QRectF
@@ -38,6 +39,7 @@ _LONG_MEAN = 8
 _FAINT = 0.3
 #: A lone clipped, clamped or wrapped value shows this strongly at any zoom.
 _LEAST_SHADE = 0.2
+_GATE_SCALE = ColorScale("sequential", 0, 1)
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,16 @@ def kind_colors(colors: Theme, is_harmful: bool) -> dict[Saturation, str]:
 def value_scale(recording: Recording, signal: str, of_reference: bool) -> ColorScale:
     """One scale for the subject and the reference, unless it would leave the shown one blank."""
     shown, other = (recording.extremes(signal, side) for side in (of_reference, not of_reference))
-    shared, own = (_scale_over(np.stack(ends), signal) for ends in ([*shown, *other], shown))
+    return _scale_of(np.array([*shown, *other], np.float32).tobytes(), signal)
+
+
+@lru_cache(maxsize=32)
+def _scale_of(extremes: bytes, signal: str) -> ColorScale:
+    """They stay the same throughout a pan."""
+    ends = np.frombuffer(extremes, np.float32).reshape(4, -1)
+    if (shared := _scale_over(ends, signal)) is _GATE_SCALE:
+        return shared
+    own = _scale_over(ends[:2], signal)
     return own if own.high < _FAINT * shared.high else shared
 
 
@@ -69,7 +80,7 @@ def _scale_over(ends: Array, signal: str) -> ColorScale:
     ends = np.where(np.isfinite(ends), ends, 0)
     low, high = float(ends.min()), float(ends.max())
     if signal.endswith("_gate") and low > -0.01 and high < 1.01:
-        return ColorScale("sequential", 0, 1)
+        return _GATE_SCALE
     peaks = np.sort(np.abs(ends).max(axis=0))
     limit = round_up(float(peaks[len(peaks) * 9 // 10] or peaks[-1]) / 1.02)
     is_exceeded = bool(peaks[-1] > limit * 1.02)

@@ -47,8 +47,8 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         """
         self._has_axis = has_axis
         self.lanes: list[Lane] = []  # those on show, from top to bottom
-        self._is_placed = self._is_pulled = False
-        self._picture: QPixmap | None = None
+        self._is_placed = self._is_pulled = self._is_drawn = False
+        self._picture = QPixmap()
         super().__init__()
         self.timeline, self._name = timeline, name
         self.all_lanes: dict[str, Lane] = {}
@@ -187,7 +187,7 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         self.place()
         if self._is_pulled:
             return
-        self._is_pulled, self._picture = True, None
+        self._is_pulled, self._is_drawn = True, False
         window = self.window_shown
         self.time_axis.show_range(*self.timeline.time_range)
         for lane in self.lanes:
@@ -218,9 +218,12 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
     def paintEvent(self, event: QPaintEvent) -> None:
         self.settle()
         ratio = self.devicePixelRatioF()
-        if self._picture is None or self._picture.devicePixelRatio() != ratio:
-            self._picture = QPixmap(self.viewport().size() * ratio)
+        size = self.viewport().size() * ratio
+        if (self._picture.size(), self._picture.devicePixelRatio()) != (size, ratio):
+            self._picture, self._is_drawn = QPixmap(size), False
             self._picture.setDevicePixelRatio(ratio)
+        if not self._is_drawn:
+            self._is_drawn = True
             with QPainter(self._picture) as painter:
                 self._draw_lanes(painter)
         with QPainter(self.viewport()) as painter:

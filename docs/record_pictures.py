@@ -108,7 +108,7 @@ def stills(studio: Studio) -> Iterator[tuple[str, Image.Image]]:
     sizes.reject()
     studio.open("four_options", "cell", "arithmetic", signal="cell", unit=7, step=20)
     yield "cell", studio.picture()
-    window.part(Player).go_to(lesson("gates"), 5)
+    window.part(Player).go_to(lesson("gates"), 5, is_answer=True)
     yield "lesson", studio.picture()
 
 

@@ -2,7 +2,10 @@
 
 import re
 
+from gatescope.api.jobs.quantize import size_points
+from gatescope.export.quantized.request import QuantizeRequest
 from gatescope.layers import Saturation
+from gatescope.util.progress import silent
 from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.views.settings.fields import form_fields
 from gatescope_app.views.signals.state import PlotState
@@ -27,7 +30,8 @@ class Gauge:
     def __init__(self, window, claim):
         self._window, self._claim = window, claim
         self._controller = controller = window.controller
-        self._preview = controller.pins.ready[0][1] if claim.of == "pin" else controller.preview
+        pins = {pin.letter: run for pin, run in controller.pins.ready}
+        self._preview = pins[claim.name or "A"] if claim.of == "pin" else controller.preview
         self._recording = self._preview.recording
         self._signal = claim.signal or controller.selection.signal
         self._unit = controller.selection.unit if claim.unit is None else claim.unit
@@ -35,6 +39,25 @@ class Gauge:
 
     def value(self):
         return self._value(self._step, self._unit)
+
+    def complement(self):
+        return 1 - self.value()
+
+    def self_weight(self):
+        """Of an RNN's unit."""
+        weights = self._preview.layer.cells[0].gates["output"].recurrent_weights.real
+        return weights[self._unit, self._unit]
+
+    def code_levels(self):
+        return 2 ** self._preview.formats[0][self._signal].bits
+
+    def chance(self):
+        return 1 / self.classes()
+
+    def smallest_streaming_file(self):
+        """In bytes, as the Quantize dialog gives it."""
+        session = self._preview.session.with_settings(self._preview.settings)
+        return next(size_points(session, QuantizeRequest("portable", streaming=True), silent)).size
 
     def code(self):
         return self._recording.reading(self._signal, self._step, self._unit).code
@@ -149,6 +172,8 @@ class Gauge:
 
 
 def measure(window, claim):
+    window.controller.edit(claim.edits)
+    window.controller.wait_until_idle()
     for name in claim.after:
         assert window.commands[name].isEnabled(), name
         window.commands[name].trigger()

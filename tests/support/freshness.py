@@ -275,6 +275,7 @@ def _new_window_like(window):
 
 def _open_like(old, new):
     DiagnosisService.of(new).set_automatic(False)
+    new.is_teaching = old.is_teaching
     new.open(old.workspace.sources, old.settings, old.selection)
     new.wait_until_idle()
     if new.preview is None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -13,8 +15,10 @@ from gatescope.errors import GatescopeError, UnsupportedError
 from gatescope.util.files import write_atomically
 from gatescope_app.cli.options import with_arguments
 from gatescope_app.cli.output import say
-from gatescope_app.cli.window import opening
+from gatescope_app.cli.window import lesson_named, opening
 from gatescope_app.views.lessons import library
+from gatescope_app.views.lessons.lesson import LessonPlace, is_lesson
+from gatescope_app.views.lessons.lesson_file import read_lesson
 from gatescope_app.window.launch import QUIT_SECONDS, collect_garbage_on_ui_thread, start_qt
 
 if TYPE_CHECKING:
@@ -22,14 +26,15 @@ if TYPE_CHECKING:
     from gatescope_app.window.main import MainWindow
 
 SMALLEST, LARGEST = (960, 600), (7680, 4320)
-_Place = tuple[library.Lesson, int]
 _Index = Annotated[int | None, typer.Option(min=0, help="Select this one, counted from 0.")]
 
 
 @with_arguments(model_required=False)
 def command(
     arguments: Arguments,
-    out: Annotated[Path, typer.Option(help="The .png file to write.")],
+    out: Annotated[
+        Path, typer.Option(help="The .png file; or .gif, played; or .html, a whole lesson.")
+    ],
     view: Annotated[str | None, typer.Option(help="A view's name, such as gates or cell.")] = None,
     step: _Index = None,
     layer: _Index = None,
@@ -37,13 +42,20 @@ def command(
     unit: _Index = None,
     theme: Annotated[Literal["light", "dark"], typer.Option(help="The colours.")] = "light",
     size: Annotated[str, typer.Option(help="The window's WIDTHxHEIGHT.")] = "1600x900",
-    lesson: Annotated[str | None, typer.Option(help="A lesson, in place of a model.")] = None,
+    lesson: Annotated[
+        str | None, typer.Option(help="A lesson's name or file, not a model.")
+    ] = None,
     lesson_step: Annotated[int | None, typer.Option(min=1, help="Its step, from 1.")] = None,
+    answer: Annotated[bool, typer.Option("--answer", help="With that step's answer.")] = False,
     present: Annotated[bool, typer.Option("--present", help="In presentation mode.")] = False,
 ) -> None:
     """Save a picture of the window. It needs no display."""
     width, height = _parse_size(size)
-    place = _lesson_place(arguments, lesson, lesson_step)
+    if named := lesson_named(arguments):
+        arguments, lesson = Arguments(None if lesson is None else named), lesson or str(named)
+    place = _lesson_place(arguments, lesson, lesson_step, answer)
+    if place is None and out.suffix.lower() == ".html":
+        raise GatescopeError("a web page is made of a lesson; name one with --lesson")
     start_qt(offscreen=True)
     from gatescope_app.views.lessons.presentation import Presentation
     from gatescope_app.widgets.theme import manager
@@ -64,7 +76,7 @@ def command(
             if place is None:
                 _open(window.controller, arguments, view, out)
             else:
-                _open_lesson(window, place, view)
+                _open_lesson(window, place, Path(lesson or ""), view)
             _select(window.controller, layer=layer, sequence=sequence, unit=unit, step=step)
             _save(window, out)
     finally:
@@ -82,25 +94,47 @@ def _parse_size(size: str) -> tuple[int, int]:
     return width, height
 
 
-def _lesson_place(arguments: Arguments, name: str | None, step: int | None) -> _Place | None:
+def _lesson_place(
+    arguments: Arguments, name: str | None, step: int | None, is_answer: bool
+) -> LessonPlace | None:
     if name is None:
-        if step is not None:
-            raise GatescopeError("--lesson-step needs --lesson")
+        if step is not None or is_answer:
+            raise GatescopeError(f"{'--answer' if is_answer else '--lesson-step'} needs --lesson")
         return None
     if any(vars(arguments).values()):
         raise GatescopeError("--lesson brings its own model, input and edits; leave yours out")
-    chosen = library.lesson(name)
+    chosen = read_lesson(Path(name)).lesson if is_lesson(Path(name)) else library.lesson(name)
     if step is not None and step > len(chosen.steps):
         raise GatescopeError(f"--lesson-step {step} is past the last, which is {len(chosen.steps)}")
-    return chosen, (step or 1) - 1
+    place = LessonPlace(chosen, (step or 1) - 1, is_answer)
+    if is_answer and place.step.answer is None:
+        raise GatescopeError(f"step {place.number + 1} has no answer")
+    return place
 
 
-def _open_lesson(window: MainWindow, place: _Place, view: str | None) -> None:
+def _open_lesson(window: MainWindow, place: LessonPlace, file: Path, view: str | None) -> None:
     from gatescope_app.views.lessons.player import Player
 
-    window.part(Player).go_to(*place)
-    window.controller.wait_until_idle()
-    window.controller.show_view(view or window.controller.workspace.view)
+    controller, player = window.controller, window.part(Player)
+    with _raising_failures(controller):
+        if is_lesson(file):
+            player.open(file)
+            controller.wait_until_idle()
+            place = place._replace(lesson=player.file.lesson) if player.file else place
+        if player.file or not is_lesson(file):
+            player.go_to(*place)
+            controller.wait_until_idle()
+    controller.show_view(view or controller.workspace.view)
+
+
+@contextmanager
+def _raising_failures(controller: Controller) -> Iterator[None]:
+    """What the window would say in its banner ends the command."""
+    failures: list[str] = []
+    controller.failed.connect(lambda message: failures.append(message))
+    yield
+    if failures:
+        raise GatescopeError(failures[0])
 
 
 def _open(controller: Controller, arguments: Arguments, view: str | None, out: Path) -> None:
@@ -129,6 +163,8 @@ def _select(controller: Controller, **indices: int | None) -> None:
 
 
 def _save(window: MainWindow, out: Path) -> None:
+    from gatescope_app.views.lessons.animation import GifFilming
+    from gatescope_app.views.lessons.web_page import PageFilming
     from gatescope_app.widgets.basic import png_bytes
 
     window.show()
@@ -136,4 +172,13 @@ def _save(window: MainWindow, out: Path) -> None:
         window.controller.wait_until_idle()
         window.grab()
     window.controller.wait_until_idle()
-    write_atomically(out, png_bytes(window.grab().toImage()))
+    films = {".gif": GifFilming, ".html": PageFilming}
+    if out.suffix.lower() not in films:
+        write_atomically(out, png_bytes(window.grab().toImage()))
+        return
+    filming, ended = films[out.suffix.lower()](window, out), []
+    filming.finished.connect(lambda: ended.append(True))
+    with _raising_failures(window.controller):
+        filming.start()
+        while not ended:
+            window.controller.scheduler.wait()

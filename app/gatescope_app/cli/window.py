@@ -15,6 +15,8 @@ from gatescope.errors import GatescopeError
 from gatescope.graph.model import Model
 from gatescope_app.cli.options import with_arguments
 from gatescope_app.models.workspace import Workspace
+from gatescope_app.views.lessons.lesson import is_lesson
+from gatescope_app.views.lessons.lesson_file import read_lesson
 from gatescope_app.window.launch import run_window
 
 if TYPE_CHECKING:
@@ -28,8 +30,10 @@ def command(
         bool, typer.Option("--announce", hidden=True, help="Print a line once the window is up.")
     ] = False,
 ) -> None:
-    """Open the window; with no model, on a sample."""
-    given = arguments.applied_to(Workspace())  # malformed options end here, not in the window
+    """Open the window on a model, a workspace or a lesson; with none, on a sample."""
+    if lesson := lesson_named(arguments):
+        read_lesson(lesson)  # a broken one ends here, as malformed options do: not in the window
+    given = arguments.applied_to(Workspace())
     for path in (arguments.model, *given.sources.files().values()):
         if isinstance(path, Path) and not path.exists():
             raise GatescopeError(f"{path}: there is no such file")
@@ -38,13 +42,24 @@ def command(
         if announce:
             print("The window is open.", flush=True)
         then = partial(window.offer_earlier_work, with_last=arguments.model is None)
-        if path := arguments.workspace_path:
+        if lesson:
+            window.files.open_paths([lesson])
+        elif path := arguments.workspace_path:
             window.document.open(path, arguments.applied_to, then)
         else:
             workspace, settings = opening(arguments)
             window.files.open_sources(workspace.sources, settings, then)
 
     run_window(open_first)
+
+
+def lesson_named(arguments: Arguments) -> Path | None:
+    """The lesson's file, if that is what stands in place of the model."""
+    if not (isinstance(arguments.model, Path) and is_lesson(arguments.model)):
+        return None
+    if any(value for name, value in vars(arguments).items() if name != "model"):
+        raise GatescopeError("a lesson brings its own model, input and edits; leave yours out")
+    return arguments.model
 
 
 def opening(arguments: Arguments) -> tuple[Workspace, Callable[[Model], Settings]]:

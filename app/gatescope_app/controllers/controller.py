@@ -43,6 +43,7 @@ class Controller(Timeline):
     settings_changed = Signal()
     selection_changed = Signal()
     preview_changed = Signal()  # it is new, has filled in further, or is gone
+    turned = Signal()  # to the viewpoint that was opened
     examination_changed = Signal()
     edit_refused = Signal(str, str)  # the edit's key, and why
     field_wanted = Signal(str)  # the key of an edit whose control the user asks for
@@ -132,6 +133,11 @@ class Controller(Timeline):
         """Whether work that follows the workspace runs, or is about to."""
         values = self.findChildren(AsyncValue)
         return self.previews.busy or any(value.is_debouncing for value in values)
+
+    @property
+    def is_turning(self) -> bool:
+        """Whether the viewpoint that was opened still waits for its steps to run."""
+        return self._due_viewpoint is not None
 
     @property
     def awaits_layer(self) -> bool:
@@ -446,6 +452,7 @@ class Controller(Timeline):
             self.set_cursor(due.cursor)
             self.set_second_cursor(due.second_cursor)
             self.set_time_range(start, stop or self.steps)
+            self.turned.emit()
 
     def _refuse(self, error: GatescopeError) -> None:
         preview = self.preview

@@ -20,7 +20,7 @@ from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import column, named, row, set_role
 from gatescope_app.widgets.theme import GAP, SPACE
 
-_FIRST_PAGES = ("tutorial.md", "window.md", "glossary.md")
+_FIRST_PAGES = ("tutorial.md", "window.md", "lessons.md", "glossary.md")
 #: The character that stands for a picture in a text document.
 _PICTURE = "\ufffc"
 _PICTURE_WIDTH = 620

@@ -123,6 +123,7 @@ class Document(QObject):
         aside, controller = self._aside, self._controller
         if aside is None or aside.session is None:
             self.give_up_aside()
+            controller.run()  # so that the views show it in full
             return
         own = aside.workspace
         controller.take_up(aside.session, own.settings, own.selection, own.viewpoint, aside.history)

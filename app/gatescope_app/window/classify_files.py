@@ -8,6 +8,7 @@ from gatescope import data, loading
 from gatescope.api.workspace_file import is_workspace
 from gatescope.data.foreign import OTHER_SUFFIXES
 from gatescope.errors import DataError
+from gatescope_app.views.lessons.lesson import is_lesson
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Files:
 
 def sort_files(paths: Sequence[Path]) -> Files:
     """Of two models, the quantized one is the smaller. Labels and targets say so by name."""
+    if any(map(is_lesson, paths)):
+        raise DataError("A lesson names its own files, so open it alone.")
     inputs = [path for path in paths if _is_data(path)]
     models = sorted((path for path in paths if path not in inputs), key=_size)
     labels = [path for path in inputs if _answer_words(path)]

@@ -1,5 +1,6 @@
 """Everything that the window holds. It is slow to import, so that waits for the first paint."""
 
+from gatescope_app.models.preferences import Preferences
 from gatescope_app.shell.frame import Shell
 from gatescope_app.views.cell import feature as cell
 from gatescope_app.views.compare import feature as compare
@@ -10,7 +11,7 @@ from gatescope_app.views.repair import feature as repair
 from gatescope_app.views.signals import feature as signals
 
 
-def install(shell: Shell) -> None:
+def install(shell: Shell, preferences: Preferences) -> None:
     """In the order of the tabs, docks and menu entries."""
     signals.install(shell)
     diagnosis.install(shell)
@@ -19,4 +20,4 @@ def install(shell: Shell) -> None:
     diagnosis.install_panels(shell)
     compare.install(shell)
     repair.install(shell)
-    lessons.install(shell)
+    lessons.install(shell, preferences)

@@ -21,6 +21,7 @@ from gatescope_app.models.preferences import Preferences, Recent
 from gatescope_app.models.workspace import Selection, replace
 from gatescope_app.shell.document import WORKSPACE_FILTER, Document, Then
 from gatescope_app.shell.frame import Shell, always
+from gatescope_app.views.lessons.lesson import LESSON_FILTER, LESSON_SUFFIX, is_lesson
 from gatescope_app.widgets.basic import menu_text, tooltip
 from gatescope_app.window.classify_files import sort_files
 from gatescope_app.window.inputs import MODEL_FILTER, Inputs
@@ -56,7 +57,10 @@ class FileCommands:
         document.path_changed.connect(self._remember_workspace)
 
     def open_paths(self, paths: Sequence[Path]) -> None:
-        """Open a model, a workspace, or input for the open model; or several of them together."""
+        """Open a model, a workspace, a lesson, or input for the open model; or several together."""
+        if len(paths) == 1 and is_lesson(paths[0]):
+            self._shell.lesson_wanted.emit(paths[0].absolute())
+            return
         try:
             files = sort_files([path.absolute() for path in paths])
         except DataError as error:
@@ -155,10 +159,10 @@ class FileCommands:
         self._shell.docks["findings"].raise_()
 
     def _start_first_lesson(self) -> None:
-        from gatescope_app.views.lessons.library import lessons
+        from gatescope_app.views.lessons.library import course
         from gatescope_app.views.lessons.player import Player
 
-        self._shell.part(Player).go_to(lessons()[0])
+        self._shell.part(Player).go_to(next(iter(course().values())))
 
     def _choose_view(self) -> None:
         """Several layers open on the graph, and a layer too small for maps on its curves."""
@@ -174,7 +178,7 @@ class FileCommands:
         shell = self._shell
         opening = partial(shell.add_action, "File/open", obstacle=always)
         opening("&New Layer…", self._build_layer, "Ctrl+N")
-        tip = "A model or a workspace. You can also drop files on the window."
+        tip = "A model, a workspace or a lesson. You can also drop files on the window."
         action = self.open_action = opening("&Open…", self._choose_model, "Ctrl+O", tip=tip)
         self._recent = shell.add_menu("File/open", "Open &Recent")
         self._recent.aboutToShow.connect(self._list_recent)
@@ -199,12 +203,12 @@ class FileCommands:
 
     def _choose_model(self) -> None:
         recent = self._preferences.recent
-        both = {"Models and workspaces": (*MODEL_FILTER["Models"], SUFFIX)}
+        both = {"Models, workspaces and lessons": (*MODEL_FILTER["Models"], SUFFIX, LESSON_SUFFIX)}
         choose_path(
             self._shell,
             "Open",
             lambda path: self.open_paths([path]),
-            both | WORKSPACE_FILTER,
+            both | WORKSPACE_FILTER | LESSON_FILTER,
             start=Path(recent[0].path).parent if recent else None,
         )
 

@@ -117,7 +117,7 @@ class MainWindow(Shell):
         from gatescope_app.window import features
 
         add_model_panel(self, self.scores, self.files.inputs.menus)
-        features.install(self)
+        features.install(self, self.preferences)
         self.draw_icons()
         self.fit_right_column()
         original = self.saveState()
@@ -162,6 +162,9 @@ class MainWindow(Shell):
         self.files.open_paths([Path(url.toLocalFile()) for url in urls if url.isLocalFile()])
 
     def closeEvent(self, event: QCloseEvent) -> None:
+        if not self._is_closing and any(objects() for objects in self.objections):
+            event.ignore()
+            return
         if self.document.is_modified and not self._is_closing:
             event.ignore()
             self.document.after_asking(self.close_without_asking)

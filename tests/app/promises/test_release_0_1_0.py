@@ -4,6 +4,7 @@ That release itself wrote the files in `release_0_1_0`. They are never to be wri
 """
 
 import json
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 
 import gatescope
 from gatescope.util.files import bundled
-from gatescope_app.views.lessons.library import read_lesson
+from gatescope_app.views.lessons.lesson_file import read_lesson
 from gatescope_app.views.lessons.player import Player
 from tests.support import surface
 from tests.support.cli import run_cli
@@ -96,13 +97,17 @@ def test_a_workspace_opens_whole_in_the_window(window):
 
 
 def test_a_lesson_plays(window):
-    lesson = read_lesson(SAVED / "5-saturation.toml")
-    assert len(lesson.steps) == (SAVED / "5-saturation.toml").read_text().count("[[steps]]")
-    for number, step in enumerate(lesson.steps):
+    lesson = read_lesson(SAVED / "5-saturation.toml").lesson
+    table = tomllib.loads((SAVED / "5-saturation.toml").read_text(encoding="utf-8"))
+    assert len(lesson.steps) == len(table["steps"])
+    for number in range(len(lesson.steps)):
         window.part(Player).go_to(lesson, number)
         window.controller.wait_until_idle()
-        assert window.controller.preview.settings.edits == step.scene.edits
-        assert window.controller.selection.unit == step.scene.unit
+        saved = table["scene"] | table["steps"][number]["scene"]
+        assert window.controller.preview.settings.edits == saved.get("edits", {})
+        assert window.controller.selection.unit == saved["unit"]
+        assert window.controller.cursor == saved["step"]
+        assert len(window.controller.pins.ready) == ("pin" in saved)
 
 
 def test_a_lesson_can_still_name_every_command(window):

@@ -29,7 +29,7 @@ def test_a_sample_is_introduced_with_a_lively_unit_and_ways_on(window):
     assert controller.session.name == "turnstile_lstm_int8.tflite"
     welcome.buttons["Learn How Gates Work"].click()
     controller.wait_until_idle()
-    assert window.part(Player).step is not None
+    assert window.part(Player).place is not None
     assert not welcome.isVisible()
 
 

@@ -1,101 +1,148 @@
-"""Goes through a lesson's steps."""
+"""Goes through a lesson's pages."""
 
 from functools import partial
+from pathlib import Path
 
-from PySide6.QtCore import QObject
+from PySide6.QtCore import QObject, Signal
 
-from gatescope_app.shell.document import Document
 from gatescope_app.shell.frame import Shell
-from gatescope_app.shell.transport import Transport
+from gatescope_app.views.lessons.band import LessonBand
 from gatescope_app.views.lessons.bar import LessonBar
-from gatescope_app.views.lessons.library import Lesson, LessonStep, lessons
-from gatescope_app.views.lessons.panels import Panels
+from gatescope_app.views.lessons.callouts import CalloutLayer
+from gatescope_app.views.lessons.checking import WindowNames, open_lesson
+from gatescope_app.views.lessons.clicker import Clicker
+from gatescope_app.views.lessons.lesson import Lesson, LessonPlace
+from gatescope_app.views.lessons.lesson_file import LessonFile
+from gatescope_app.views.lessons.library import course, name_in_course
 from gatescope_app.views.lessons.staging import Staging
-from gatescope_app.views.signals.state import PlotState
+from gatescope_app.views.lessons.tables import TableError
 
-_Place = tuple[Lesson, int]
+_READING = "lesson"
 
 
 class Player(QObject):
-    """Shows a lesson step by step. There is one for each window; `Shell.part` finds it."""
+    """Shows a lesson page by page. There is one for each window; `Shell.part` finds it."""
 
-    def __init__(self, shell: Shell, panels: Panels) -> None:
+    turned = Signal()  # to another page, or to none
+
+    def __init__(self, shell: Shell, staging: Staging, callouts: CalloutLayer) -> None:
         super().__init__(shell)
-        self._shell, self._panels = shell, panels
-        self._document, self._transport = shell.part(Document), shell.part(Transport)
-        self.place: _Place | None = None
-        self._staging = Staging(shell.controller)
+        self._shell, self._staging, self._callouts = shell, staging, callouts
+        self.place: LessonPlace | None = None
+        self.file: LessonFile | None = None  # that the lesson was opened from
         add = partial(shell.add_action, "Learn/steps")
-        back = add("Lesson &Back", partial(self._turn, -1), "Alt+Left", obstacle=self._no_earlier)
-        forward = add("Lesson &Next", partial(self._turn, 1), "Alt+Right", obstacle=self._no_later)
+        back = add(
+            "Lesson &Back",
+            partial(self._turn, -1),
+            "Alt+Left",
+            tip="Page Up does this too",
+            obstacle=partial(self._no_neighbour, -1, "This is the beginning."),
+        )
+        forward = add(
+            "Lesson &Next",
+            partial(self._turn, 1),
+            "Alt+Right",
+            tip="Page Down does this too",
+            obstacle=partial(self._no_neighbour, 1, "This is the end."),
+        )
         reset = add(
-            "&Reset Lesson Step",
+            "&Restore the Scene",
             partial(self._turn, 0),
             "Alt+Home",
             tip="Set the window up again as the text describes it",
-            obstacle=self._no_lesson,
+            obstacle=self.without_lesson,
+            name="Reset Lesson Step",
         )
-        close = add("&Close Lesson", self.close, "Ctrl+W", obstacle=self._no_lesson)
+        tip = "Go back to your own work, as you left it"
+        close = add("&Close Lesson", staging.leave, "Ctrl+W", tip=tip, obstacle=self.without_lesson)
+        self._clicker = Clicker(shell, self._turn)
         self.bar = LessonBar(shell, reset, back, forward, close)
-        shell.stage.box.insertWidget(0, self.bar)
-        # A step's own edits are not the user's work, so closing the window need not ask.
-        self._staging.staged.connect(self._document.start_afresh)
-        shell.controller.opened.connect(self._close_if_replaced)
-        shell.closing.connect(self.close)
+        self.bar.marks.chosen.connect(self._go_to_step)
+        self._band = shell.part(LessonBand)
+        self._band.add(self.bar)
+        staging.ended.connect(self.put_away)
+        staging.changed.connect(self._show_changed)
+        staging.faulted.connect(self._report)
+        staging.completed.connect(self._check_callouts)
+        shell.lesson_wanted.connect(self.open)
 
-    @property
-    def step(self) -> LessonStep | None:
-        return self.place[0].steps[self.place[1]] if self.place else None
+    def open(self, path: Path) -> None:
+        shell = self._shell
+        names = WindowNames(tuple(shell.commands), shell.view_names, tuple(shell.docks))
 
-    def go_to(self, lesson: Lesson, index: int = 0) -> None:
-        """Asks before discarding edits, but for those tried out on the lesson's own model."""
-        show, step = partial(self._show, lesson, index), self.step
-        if step and self._document.path is None and self._staging.has_open(step.scene):
-            show()
-        else:
-            self._document.after_asking(show)
+        def start(file: LessonFile) -> None:
+            self.file = file
+            self.go_to(file.lesson)
 
-    def close(self) -> None:
-        """The model stays open, to be explored further."""
-        self.place = None
-        self._staging.stop()
-        self.bar.hide()
-        self._panels.set_lesson(None)
-        PlotState.of(self._shell.controller).set(lanes=())
+        read = partial(open_lesson, path, names)
+        shell.controller.previews.submit(_READING, read, start, title=f"Opening {path.name}")
+
+    def go_to(self, lesson: Lesson, number: int = 0, is_answer: bool = False) -> None:
+        self._shell.controller.previews.cancel(_READING)
+        if self.file and self.file.lesson is not lesson:
+            self.file = None
+        self.place = place = LessonPlace(lesson, number, is_answer)
+        self._clicker.set_on(True)
+        self._band.set_shown(self.bar, True)
+        self.bar.present(place, self._neighbour(1))
+        self._staging.show(place.page.scene)
+        self._callouts.present(place)
         self._shell.update_actions()
+        self.turned.emit()
 
-    def _show(self, lesson: Lesson, index: int) -> None:
-        self.place, scene = (lesson, index), lesson.steps[index].scene
-        self.bar.present(lesson, index)
-        is_last = index == len(lesson.steps) - 1
-        self.bar.next.setText("Next Lesson" if is_last and self._neighbour(1) else "Next")
-        self._transport.pause()
-        self._staging.show(scene)
-        self._panels.set_lesson(scene.panels)
-        self._shell.update_actions()
+    def put_away(self) -> None:
+        """Only the text and the keys. The scene stays until `Staging.leave`."""
+        if self.place is not None:
+            self.place = self.file = None
+            self._clicker.set_on(False)
+            self._band.set_shown(self.bar, False)
+            self._callouts.present(None)
+            self._shell.update_actions()
+            self.turned.emit()
 
-    def _neighbour(self, by: int) -> _Place | None:
-        """The lessons follow one another like chapters. One from elsewhere stands alone."""
-        if self.place is None:
+    def without_lesson(self) -> str | None:
+        return None if self.place else "Start a lesson first."
+
+    def _neighbour(self, by: int) -> LessonPlace | None:
+        """The course's lessons follow one another like chapters. Any other stands alone."""
+        if (here := self.place) is None:
             return None
-        chapters = lessons() if self.place[0] in lessons() else [self.place[0]]
-        course = [(lesson, index) for lesson in chapters for index in range(len(lesson.steps))]
-        number = course.index(self.place) + by
-        return course[number] if 0 <= number < len(course) else None
+        chapters = course().values() if name_in_course(here.lesson) else [here.lesson]
+        places = [place for lesson in chapters for place in lesson.places]
+        found = (k for k, p in enumerate(places) if p.lesson is here.lesson and p[1:] == here[1:])
+        index = next(found) + by
+        return places[index] if 0 <= index < len(places) else None
+
+    def _no_neighbour(self, by: int, reason: str) -> str | None:
+        return self.without_lesson() or (None if self._neighbour(by) else reason)
 
     def _turn(self, by: int) -> None:
         if place := self._neighbour(by):
             self.go_to(*place)
 
-    def _close_if_replaced(self) -> None:
-        if self.step and not self._staging.has_open(self.step.scene):
-            self.close()
+    def _go_to_step(self, number: int) -> None:
+        if self.place:
+            self.go_to(self.place.lesson, number)
 
-    def _no_lesson(self) -> str | None:
-        return None if self.place else "Start a lesson first."
+    def _show_changed(self) -> None:
+        if self.place:
+            self.bar.show_changed(self._staging.is_changed)
 
-    def _no_earlier(self) -> str | None:
-        return self._no_lesson() or (None if self._neighbour(-1) else "This is the beginning.")
+    def _check_callouts(self) -> None:
+        from gatescope_app.views.lessons.anchors import check_target  # imports the plots
 
-    def _no_later(self) -> str | None:
-        return self._no_lesson() or (None if self._neighbour(1) else "This is the end.")
+        place, file, preview = self.place, self.file, self._shell.controller.preview
+        if place is None or file is None or preview is None:
+            return
+        try:
+            for number, callout in enumerate(place.page.callouts):
+                check_target(callout, self._shell, preview, (*place.key_path, "callouts", number))
+        except TableError as fault:
+            self._shell.controller.failed.emit(file.message(fault))
+
+    def _report(self, fault: TableError) -> None:
+        message = f"In this scene, {fault.reason}"
+        if self.place and self.file:
+            at = (*self.place.key_path, "scene", *fault.at)
+            message = self.file.message(TableError(at, fault.reason))
+        self._shell.controller.failed.emit(message)

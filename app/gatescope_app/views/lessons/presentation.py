@@ -41,7 +41,7 @@ class Presentation(QObject):
             "Esc",
             obstacle=lambda: None if self.is_on else "Presentation mode is off.",
         )
-        self.options = _options_strip(shell, leave)
+        self.options = _options_strip(shell, panels, leave)
         shell.menuBar().setCornerWidget(self.options)
         self.options.hide()
         shell.closing.connect(self.leave)
@@ -79,26 +79,29 @@ class Presentation(QObject):
         self._shell.update_actions()
 
 
-def _options_strip(shell: Shell, leave: QAction) -> QWidget:
+def _options_strip(shell: Shell, panels: Panels, leave: QAction) -> QWidget:
     """The four options, for the free end of the menu bar."""
-    boxes = map(_check_box, shell.part(ModelPanel).options)
-    layout = row(*boxes, action_button("Leave (Esc)", leave, "link"), spacing=2 * SPACE)
+    boxes = [_check_box(action, panels) for action in shell.part(ModelPanel).options]
+    layout = row(None, *boxes, action_button("Leave (Esc)", leave, "link"), spacing=2 * SPACE)
     layout.setContentsMargins(0, GAP, SPACE, 0)
     strip = QWidget(shell.menuBar())
     strip.setLayout(layout)
     return strip
 
 
-def _check_box(action: QAction) -> QCheckBox:
+def _check_box(action: QAction, panels: Panels) -> QCheckBox:
     box = QCheckBox(action.text())
     box.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # so that Space still plays after a click
     box.clicked.connect(action.trigger)
+    room = box.sizePolicy()
+    room.setRetainSizeWhenHidden(True)  # the menu bar would not lay its corner out again
+    box.setSizePolicy(room)
 
     def follow() -> None:
         box.setChecked(action.isChecked())
-        box.setEnabled(action.isEnabled())
+        box.setHidden(not (action.isEnabled() and panels.wants_options))
         box.setToolTip(action.toolTip())
 
-    follow()
     action.changed.connect(follow)
+    panels.changed.connect(follow)
     return box

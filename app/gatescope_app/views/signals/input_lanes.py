@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+from PySide6.QtCore import QRectF, QSizeF, Qt
+from PySide6.QtGui import QPainter
 
 from gatescope.recording import Pooled, Window
 from gatescope.recording.stimulus import Stimulus
@@ -19,6 +21,7 @@ from gatescope_app.widgets.plot_stack import (
     covering,
     steps_text,
 )
+from gatescope_app.widgets.plot_stack.colors import as_image
 
 _TITLE = "model input"
 
@@ -97,6 +100,18 @@ class InputPicture(MapLane):
         (picture,) = drawing.parts
         scale = ColorScale("gray" if is_image else "sequential", *covering(picture.values))
         self.show_map(picture, np.arange(picture.values.shape[1])[::-1], scale)
+
+    def draw_key(self, painter: QPainter, area: QRectF) -> None:
+        """An image lies on its side along the time axis, so a small one also stands upright."""
+        features, steps = self.pixels.shape
+        is_whole = self.picture.span == 1 and steps == self._source.state.preview.recording.steps
+        if not (self.axis_name == "pixel" and is_whole and 0 < steps <= 4 * features):
+            super().draw_key(painter, area)
+            return
+        upright = as_image(np.ascontiguousarray(self.pixels[::-1].T))
+        size = QSizeF(upright.size()).scaled(area.size(), Qt.AspectRatioMode.KeepAspectRatio)
+        top = area.center().y() - size.height() / 2
+        painter.drawImage(QRectF(area.left(), top, size.width(), size.height()), upright)
 
     def notes(self, step: int) -> list[Note]:
         return [Note(self._what, is_caption=True)]

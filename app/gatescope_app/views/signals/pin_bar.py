@@ -105,12 +105,13 @@ class PinBar(QFrame):
         self.setVisible(bool(pins))
         if not pins:
             return
-        words = _described(preview, controller.settings)
+        is_plain = controller.hides_quantization
+        words = _described(preview, controller.settings, is_plain)
         self.live.present(model_name(controller.workspace.sources), *words, colors.quantized)
         for letter, entry in self.entries.items():
             entry.setVisible(letter in pins)
             if pin := pins.get(letter):
-                words = _described(pin.preview, pin.run.settings)
+                words = _described(pin.preview, pin.run.settings, is_plain)
                 words = ("not shown", pin.problem) if pin.problem else words
                 color = colors.disabled if pin.problem else colors.pin_color(letter)
                 entry.present(pin.model_name, *words, color)
@@ -127,13 +128,13 @@ class PinBar(QFrame):
         return "" if pin.shares_units else _UNRELATED
 
 
-def _described(preview: Preview | None, settings: Settings) -> tuple[str, str]:
+def _described(preview: Preview | None, settings: Settings, is_plain: bool) -> tuple[str, str]:
     """A line on how a model runs, and a tooltip that says it in full."""
     edits = [f"{name} = {value}" for name, value in settings.edits.items()]
     if preview is None:
         return "running…", "\n".join(edits)
     layer = preview.layer
-    parts = [f"{layer.kind.upper()} {layer.units}", layer.precision]
+    parts = [f"{layer.kind.upper()} {layer.units}"] + [layer.precision] * (not is_plain)
     parts += [counted(len(edits), "edit")] * bool(edits)
     return ", ".join(parts), "\n".join(
         [f"{layer.id}: {layer.title}", preview.variant.label, *edits]

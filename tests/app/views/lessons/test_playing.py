@@ -1,146 +1,252 @@
-"""Plays every lesson in the real window."""
-
-import re
+"""Turning pages, callouts, and the user's own work around a lesson."""
 
 import pytest
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtTest import QTest
 
+from gatescope_app.shell import export
 from gatescope_app.shell.transport import Transport
-from gatescope_app.views.lessons.library import lesson, lessons
+from gatescope_app.views.cell.canvas import Canvas
+from gatescope_app.views.lessons.library import course, lesson
 from gatescope_app.views.lessons.player import Player
 from gatescope_app.views.signals.state import PlotState
-from tests.support.claims import agrees, measure
+from gatescope_app.widgets.plot_stack import PlotStack
+from tests.support.freshness import shown_data
+from tests.support.lessons import SMALL, bubbles, changed_copy, open_small, visit
 from tests.support.window import (
     answer,
-    diagnose_only_when_asked,
+    banner,
+    choose,
+    drop,
     open_layer,
-    open_sample,
     press,
     shown_docks,
 )
 
-ALT = Qt.KeyboardModifier.AltModifier
+Key, Modifier = Qt.Key, Qt.KeyboardModifier
 
 
-@pytest.fixture
-def window(window):
-    diagnose_only_when_asked(window)  # the lessons open whole samples
-    return window
+def test_the_clicker_turns_pages_and_never_changes_the_data(window):
+    player, controller, seen = open_small(window), window.controller, []
+    window.transport.sequence.box.setFocus()  # which would take these keys for itself
+    for key in [Key.Key_PageDown] * 4 + [Key.Key_PageUp] * 4:
+        press(window, key)
+        seen.append((*player.place[1:], controller.selection.sequence))
+    pages = [(0, False, 0), (1, False, 1), (1, True, 1), (2, False, 0)]
+    assert seen == [pages[k] for k in (1, 2, 3, 3, 2, 1, 0, 0)]
+    window.stage.setFocus()
+    press(window, Key.Key_PageDown, Modifier.ShiftModifier)
+    assert controller.selection.sequence == 1
+    press(window, Key.Key_W, Modifier.ControlModifier)
+    press(window, Key.Key_PageDown)
+    assert controller.selection.sequence == 2
 
 
-def visit(window, entry, index=0):
-    window.part(Player).go_to(entry, index)
+def test_the_answer_waits_for_its_click(window):
+    bar = open_small(window, 1).bar
+    assert "The input gate" not in bar.text.text() + bar.exercise.text()
+    bar.controls.rows["layer0.cifg"].switch.click()
     window.controller.wait_until_idle()
+    assert window.controller.preview.settings.edits == {"layer0.cifg": True}
+    assert bar.next.text() == "Show Answer"
+    bar.next.click()
+    assert "The input gate" in bar.exercise.text()
+    assert list(bubbles(window)) == ["Coupled"]
+    QTest.mouseClick(bar.marks, Qt.MouseButton.LeftButton, pos=bar.marks.rect().topRight())
+    assert bar.progress.text() == "3 of 3"
 
 
-def assert_shows(window, scene):
-    """The controller limits what is out of range, so this also finds what does not exist."""
-    controller, selection = window.controller, window.controller.selection
-    assert controller.preview.settings == scene.settings
-    assert window.tabs.current == scene.view
-    assert shown_docks(window) == set(scene.panels)
-    assert (selection.sequence, selection.signal) == (scene.sequence, scene.signal)
-    assert (selection.unit, controller.cursor) == (scene.unit, scene.step)
-    assert controller.second_cursor == scene.second_step
-    first, last = scene.zoom or (0, controller.steps - 1)
-    assert controller.time_range == (first, last + 1)
-    assert [run.settings for _, run in controller.pins.ready] == (
-        [scene.pin.settings] if scene.pin else []
-    )
-    if lanes := scene.plots.get("lanes"):
-        assert len(window.view("gates").figure.lanes) == len(lanes)
-    assert window.stage.banner.isHidden()
-    assert not window.document.is_modified
-
-
-def follow_links(window):
-    """In the order of the text. Those that would open a dialog need only be ready."""
-    paragraph = window.part(Player).bar.exercise
-    for name in re.findall(r'href="([^"]+)"', paragraph.text()):
-        assert window.commands[name].isEnabled(), name
-        if not window.commands[name].text().endswith("…"):
-            paragraph.linkActivated.emit(name)
-            window.controller.wait_until_idle()
-
-
-@pytest.mark.parametrize("entry", lessons(), ids=lambda entry: entry.name)
-def test_the_window_shows_what_each_step_says(window, entry):
-    """Backwards, and after the reader's meddling: no step may lean on the one before."""
-    bar = window.part(Player).bar
-    for index, step in reversed(list(enumerate(entry.steps))):
-        visit(window, entry, index)
-        assert_shows(window, step.scene)
-        assert bar.progress.text() == f"{index + 1} of {len(entry.steps)}"
-        assert bar.height() < window.tabs.height() / 3
-        for name, claim in step.claims.items():
-            measured = measure(window, claim)
-            assert agrees(claim.says, measured), (step.title, name, measured)
-            if claim.after:
-                visit(window, entry, index)
-        follow_links(window)
-    assert window.size().toTuple() == (1280, 720)
-
-
-def test_buttons_and_keys_turn_the_pages(window):
-    player, (first, second, *_, final) = window.part(Player), lessons()
-    window.commands[f"1  {first.title}"].trigger()
-    assert not player.bar.back.isEnabled()
-    player.bar.next.click()  # before the first step has opened
-    window.controller.wait_until_idle()
-    assert_shows(window, first.steps[1].scene)
-    assert "<b>0.89</b>" in player.bar.text.text()
-    press(window, Qt.Key.Key_PageDown)
-    player.bar.reset.click()
-    window.controller.wait_until_idle()
-    assert_shows(window, first.steps[1].scene)
-    press(window, Qt.Key.Key_Space)
-    press(window, Qt.Key.Key_Right, ALT)
-    assert player.place == (first, 2)
+def test_a_changed_scene_is_named_and_offered_back(window):
+    bar = open_small(window).bar
+    press(window, Key.Key_Right)
+    assert bar.note.text() == "You have changed the scene."
+    assert len(bubbles(window)) == 2
+    press(window, Key.Key_Up)
+    assert list(bubbles(window)) == ["On the map"]
+    window.commands["Next Sequence"].trigger()
+    assert bubbles(window) == {}
+    press(window, Key.Key_Space)
+    bar.reset.click()
+    assert len(bubbles(window)) == 2
+    assert (bar.note.text(), window.controller.cursor) == ("A small lesson", 7)
     assert not window.part(Transport).is_playing
 
+
+def test_callouts_hold_to_their_data_and_appear_in_pictures(window):
+    open_small(window)
+    view = window.view("gates")
+    for size, zoom in (((1280, 720), (0, 30)), ((1000, 640), (8, 24))):
+        window.resize(*size)
+        window.controller.set_time_range(*zoom)
+        bubble = bubbles(window)["On the map"]
+        at = view.figure.mapFrom(window, bubble.target.center())
+        lane = view.figure.lane_at(at.y())
+        found = lane.name, int(view.figure.time_at(at.x())), lane.unit_at(at.y() - lane.y())
+        assert found == ("cell", 12, 2)
+        assert not bubble.box.intersects(bubble.target)
+    picture = export.render_image(view)
+    below_caption = QPointF(4, picture.height() / 2 - view.figure.height() + 4)
+    inside = (view.figure.mapFrom(window, bubble.box.topLeft()) + below_caption) * 2
+    assert picture.pixelColor(inside.toPoint()).name() == "#1c2129"
+    assert b"On the map" in export.render_svg(view)
+    window.controller.set_time_range(14, 24)
+    assert list(bubbles(window)) == ["On the curve ["]
+
+
+def test_the_course_runs_on_and_ticks_what_is_finished(window):
+    player, (first, second, *_) = window.part(Player), course().values()
+    start = window.commands[f"1  {first.title}"]
+    start.trigger()
+    assert not player.bar.back.isEnabled()
+    assert not start.isChecked()
+    player.bar.next.click()  # before the first step has opened
+    window.controller.wait_until_idle()
+    assert window.controller.selection == first.steps[1].scene.workspace.selection
     visit(window, second)
     player.bar.back.click()
-    assert player.place == (first, len(first.steps) - 1)
-    assert player.bar.next.text() == "Next Lesson"
-    press(window, Qt.Key.Key_Right, ALT)  # back to the open model, before the other has opened
-    assert_shows(window, second.steps[0].scene)
-
-    visit(window, final, len(final.steps) - 1)
-    assert not player.bar.next.isEnabled()
+    assert (player.place, player.bar.next.text()) == (first.places[-1], "Next Lesson")
+    assert start.isChecked()
+    assert window.preferences.finished_lessons == ("gates",)
+    press(window, Key.Key_Right, Modifier.AltModifier)  # back, before the other has opened
+    assert window.controller.session.name == "motions_rnn.h5"
 
 
-def test_starting_asks_before_discarding_edits(window):
-    controller, player = open_layer(window), window.part(Player)
-    controller.edit({"layer0.cifg": True})
-    visit(window, lesson("gates"))
-    answer(window, "Cancel")
-    assert player.bar.isHidden()
-    assert controller.settings.edits == {"layer0.cifg": True}
-
-    visit(window, lesson("gates"))
-    answer(window, "Discard")
-    assert_shows(window, lesson("gates").steps[0].scene)
-
-
-def test_edits_to_a_saved_workspace_are_asked_about_even_in_a_lesson(window, tmp_path):
-    visit(window, lesson("gates"))
-    window.document.write(tmp_path / "mine.gatescope")
-    window.controller.edit({"layer0.cifg": True})
-    visit(window, lesson("gates"), 1)
-    answer(window, "Cancel")
-    assert window.part(Player).place == (lesson("gates"), 0)
-    assert window.document.is_modified
-
-
-@pytest.mark.parametrize("ending", ["close", "open"])
-def test_the_layout_returns_when_the_lesson_ends(window, ending):
-    window.docks["arithmetic"].hide()
-    before = shown_docks(window)
-    visit(window, lesson("gates"))
-    if ending == "close":
-        press(window, Qt.Key.Key_W, Qt.KeyboardModifier.ControlModifier)
+@pytest.mark.parametrize("view", ["gates", "traces", "cell"])
+def test_a_float_scene_shows_nothing_of_quantization(window, view):
+    visit(window, lesson("gates"), 5, is_answer=True)
+    window.controller.show_view(view)
+    window.controller.set_second_cursor(3)
+    bubbles(window)
+    said = [export.caption(window.view(view)), *shown_data(window.status)]
+    if view == "cell":
+        said.append(export.render_svg(window.view(view)).decode())
     else:
-        open_sample(window, "rnn")
-    assert window.part(Player).bar.isHidden()
+        said += shown_data(window.view(view))
+        said += [lane.readout(5, 5) for lane in window.view(view).figure.lanes]
+    words = ("float", "sqnr", " db", "quantiz", "reference", "saturat", "difference", "rounding")
+    assert [(word, text) for text in said for word in words if word in text.lower()] == []
+    assert window.status.outputs.label.text() == "all 60: accuracy 25.0% (was 100.0%)"
+
+
+def test_the_figures_return_with_an_integer_run_or_at_the_end(window):
+    player = open_small(window, 2)
+    assert window.status.sqnr.isVisible()
+    visit(window, player.place.lesson)
+    assert not window.status.sqnr.isVisible()
+    player.bar.leave.click()
+    window.controller.wait_until_idle()
+    assert window.status.sqnr.isVisible()
+    assert len(window.part(PlotStack).lanes) > 2
+
+
+def test_the_diagram_holds_still_through_the_options(window):
+    frames = set()
+    for place in lesson("options").places[:6]:
+        visit(window, *place)
+        canvas = window.view("cell").findChild(Canvas)
+        frames.add(
+            (
+                canvas.mapTo(window, canvas.page.transform.map(QPointF())).toTuple(),
+                canvas.page.scale,
+            )
+        )
+    assert len(frames) == 1
+
+
+def own_work(window):
+    controller = open_layer(window, kind="gru")
+    controller.pins.add(controller.preview)
+    controller.edit({"layer0.silence_1": True})
+    controller.edit({"layer0.silence_2": True})
+    controller.undo()
+    controller.select(sequence=2, unit=5, step=11)
+    controller.wait_until_idle()
+    controller.mark(4, "mine")
+    controller.set_time_range(3, 20)
+    controller.show_view("traces")
+    PlotState.of(controller).set(showing="change", lanes=("output",))
+    window.docks["arithmetic"].hide()
+    controller.wait_until_idle()
+    return controller
+
+
+def state_of(window):
+    controller, document = window.controller, window.document
+    history = controller.history.undo_title, controller.history.redo_title
+    shown = shown_docks(window), PlotState.of(controller).options, window.windowTitle()
+    return (
+        controller.session,
+        document.workspace,
+        document.path,
+        document.is_modified,
+        history,
+        shown,
+    )
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_leaving_brings_back_the_users_work_whole(window, tmp_path, config_folder, is_saved):
+    controller = own_work(window)
+    if is_saved:
+        window.document.write(tmp_path / "mine.gatescope")
+    before = state_of(window)
+    player = open_small(window, 2)
+    controller.edit({"layer0.peephole": True})
+    window.commands["Save Workspace"].trigger()
+    choose(window, tmp_path / "scene.gatescope")
+    copies = [path.read_text() for path in config_folder.glob("recovery/*.gatescope")]
+    assert ["silence_1" in copy for copy in copies] == [True] * (not is_saved)
+    visit(window, lesson("gates"))
+    player.go_to(lesson("forgetting"))
+    player.bar.leave.click()  # while that is opening
+    controller.wait_until_idle()
+    assert state_of(window) == before
+    assert len(controller.pins.ready) == 1
+    assert not player.bar.isVisible()
+    controller.redo()
+    assert len(controller.settings.edits) == 2
+
+
+@pytest.mark.parametrize("command", ["Quit", "Activity RNN"])
+def test_unsaved_work_is_asked_about_before_anything_replaces_it(window, command):
+    own_work(window)
+    before = state_of(window)
+    open_small(window)
+    window.commands[command].trigger()
+    answer(window, "Cancel")
+    assert window.isVisible()
+    assert state_of(window) == before
+
+
+def test_opening_another_model_ends_the_lesson(window):
+    before = shown_docks(window)
+    player = open_small(window)
+    window.commands["Activity RNN"].trigger()
+    window.controller.wait_until_idle()
+    assert player.place is None
+    assert window.controller.session.name == "motions_rnn.h5"
     assert shown_docks(window) == before
     assert PlotState.of(window.controller).options.lanes == ()
+
+
+def test_a_broken_lesson_changes_nothing(window, tmp_path):
+    own_work(window)
+    before = state_of(window)
+    window.commands["Open Lesson"].trigger()
+    choose(window, changed_copy(tmp_path, "sequence = 1", "sequence = 9"))
+    assert "line 29: sequence is 9" in banner(window)
+    assert state_of(window) == before
+    drop(window, SMALL, tmp_path / "input.csv")
+    assert "open it alone" in banner(window)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("unit = 3", "unit = 4", "line 7: unit is 4, but here it goes from 0 to 3"),
+        ('lane = "cell"', 'lane = "cel"', "line 18: there is no lane 'cel'"),
+    ],
+)
+def test_what_only_the_run_can_show_is_reported_with_its_line(window, tmp_path, old, new, message):
+    drop(window, changed_copy(tmp_path, old, new))
+    assert message in banner(window)

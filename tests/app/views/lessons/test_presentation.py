@@ -8,13 +8,8 @@ from gatescope_app.views.lessons.player import Player
 from gatescope_app.views.lessons.presentation import Presentation
 from gatescope_app.widgets import theme
 from tests.support.cli import run_cli
-from tests.support.window import diagnose_only_when_asked, open_layer, press, shown_docks
-
-
-@pytest.fixture
-def window(window):
-    diagnose_only_when_asked(window)  # the lessons open whole samples
-    return window
+from tests.support.lessons import FILES, SMALL, visit
+from tests.support.window import open_layer, press, shown_docks
 
 
 def test_a_key_enters_and_escape_leaves(window):
@@ -51,7 +46,7 @@ def test_large_type_fits_the_window(window, size):
     window.resize(*size)
     window.part(Presentation).enter(window.size())
     player = window.part(Player)
-    player.go_to(lesson("calibration"), 3)  # with a panel, so the least room
+    player.go_to(lesson("calibration"), 2)  # with a panel, so the least room
     window.controller.wait_until_idle()
     assert window.size().toTuple() == size
     assert shown_docks(window) == {"findings"}
@@ -61,12 +56,24 @@ def test_large_type_fits_the_window(window, size):
     assert window.menuBar().sizeHint().width() <= window.width()
 
 
+def test_on_a_projector_the_plots_get_most_of_the_height(window):
+    window.resize(1366, 768)
+    window.part(Presentation).enter(window.size())
+    visit(window, lesson("gates"))
+    assert window.view("gates").figure.height() > 0.7 * window.height()
+    visit(window, lesson("gates"), 2)
+    assert window.view("cell").figure.page.sizes.is_full
+    assert window.view("cell").strip.figure.lanes[0].name == "input"
+    window.part(Player).bar.leave.click()
+    assert window.toolbar.isVisible()
+
+
 def test_the_users_own_layout_is_the_one_remembered(make_window):
     first = make_window()
     before = shown_docks(first)
     first.part(Player).go_to(lesson("gates"))
     first.part(Presentation).enter(first.size())
-    first.part(Player).close()
+    first.commands["Close Lesson"].trigger()
     assert shown_docks(first) == set()
     first.part(Player).go_to(lesson("gates"))
     first.close()
@@ -82,12 +89,22 @@ def test_screenshot_of_a_lesson(qapp, tmp_path):
     assert theme.current().font_scale == 1
 
 
+def test_the_command_writes_a_lessons_page(qapp, tmp_path):
+    out = tmp_path / "lesson.html"
+    assert (
+        run_cli("screenshot", FILES / "version_1.toml", "--out", out, "--size", "960x600")[0] == 0
+    )
+    assert out.read_text(encoding="utf-8").count("<img") == 2
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         (("--lesson", "attention"), "there is no lesson"),
         (("--lesson", "gates", "--lesson-step", "40"), "past the last"),
         (("--lesson-step", "2"), "needs --lesson"),
+        (("--lesson", SMALL, "--answer"), "step 1 has no answer"),
+        ((SMALL, "--precision", "int8"), "brings its own"),
         (("--lesson", "gates", "--precision", "int8"), "brings its own"),
     ],
 )

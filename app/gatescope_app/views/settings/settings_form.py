@@ -171,10 +171,11 @@ class SettingsForm(View):
     def _show_cost(self) -> None:
         """Beside the first edit of the model that is set, since they are measured together."""
         rows = [row for section in self.sections.values() for row in section.rows.values()]
-        changing = [row for row in rows if row.field.edited and changes_model(row.field.name)]
         verdict, edits = self._scores.verdict, self.controller.settings.edits
+        names = (field.name for section in self.sections.values() for field in section.fields)
+        first = next((name for name in names if name in edits and changes_model(name)), None)
         for row in rows:
-            if verdict and verdict.edit and changing and row is changing[0]:
+            if verdict and verdict.edit and row.field.name == first:
                 together = "all: " * (sum(map(changes_model, edits)) > 1)
                 role = HEALTH_ROLES[verdict.edit_health]
                 row.show_cost(together + _cost(verdict.edit), "muted" if role == "good" else role)

@@ -390,13 +390,13 @@ class Controller(Timeline):
     def _restore(self, session: Session, settings: Settings) -> None:
         is_new = session is not self.session
         is_redrawn = self.slate is not None and self.slate is slate_of(session)
-        selection = self.selection
-        if self.session and (slate := self.slate) and is_new and not slate_of(session):
-            is_back = session.experiment is self.session.experiment.calibrated_on
-            selection = replace(selection, sequence=slate.sequence) if is_back else selection
-        elif is_new and self.slate is None and slate_of(session):
-            selection = replace(selection, sequence=0)
-        selection = _within_session(selection, session)
+        selection = _within_session(self.selection, session)
+        if (
+            self.session
+            and self.slate
+            and session.experiment is self.session.experiment.calibrated_on
+        ):
+            selection = replace(selection, sequence=self.slate.sequence)  # back from a drawing
         self.session = session
         self.workspace = Workspace(session.sources, settings, selection, self.workspace.view)
         if is_new:
@@ -428,8 +428,8 @@ class Controller(Timeline):
             self._target = None
         if earlier is None or earlier.recording.widths != recording.widths:
             self.unit_order = None
-        is_same_place = earlier is not None and earlier.place == preview.place
-        is_same_place &= earlier is not None and earlier.session is preview.session
+        was_at = earlier and (earlier.session, earlier.place)
+        is_same_place = was_at == (preview.session, preview.place)
         self._set_steps(max(recording.steps, self.steps if is_same_place else 0))
         self.preview, self.sequence = preview, preview.sequence
         self.workspace = replace(self.workspace, selection=_within_preview(wanted, preview))
@@ -470,7 +470,7 @@ class Controller(Timeline):
 
     def _clear_preview(self, failure: str) -> None:
         self._run.clear()
-        self.preview, self.failure = None, failure
+        self.preview, self.failure, self.unit_order = None, failure, None
         self.pins.follow(None)
         self.preview_changed.emit()
 

@@ -171,3 +171,13 @@ def test_the_input_and_the_prediction_share_the_time_axis(window):
     assert lane(view, "prediction").tick_text(1) == preview.session.data.classes[1]
     window.commands["Input as image rows"].trigger()
     assert np.array_equal(lane(shown(window, "gates"), "model input").picture.values, x[:, ::-1])
+
+
+def test_the_last_models_order_of_units_goes_with_its_run(window):
+    controller = open_layer(window, units=2)
+    window.commands["Units by error"].trigger()
+    controller.wait_until_idle()
+    orders = []
+    controller.session_changed.connect(lambda: orders.append(controller.unit_order))
+    open_layer(window, units=8)
+    assert orders == [None]

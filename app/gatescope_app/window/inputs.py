@@ -43,6 +43,9 @@ class Inputs:
         add("input", "Dra&w or Type the Input", self._draw, "I", shell.without_preview, tip)
         drawing = self.menus["input"].actions()[-1]
         drawing.setIconText("Draw")
+        shell.controller.session_changed.connect(
+            lambda: drawing.setIconText("Type" if self._is_text else "Draw")
+        )
         self.menus["input"].setDefaultAction(drawing)
         add("input", "Stop Drawing", self._stop_drawing, "Shift+I", self._without_drawing)
         add("input", "Type &Text…", self._type_text, "Ctrl+Shift+T")
@@ -256,6 +259,11 @@ class Inputs:
     def _is_drawn(self) -> bool:
         return self._controller.slate is not None
 
+    @property
+    def _is_text(self) -> bool:
+        session = self._controller.session
+        return session is not None and session.data.axes.codec is not None
+
     def _show_pad(self) -> None:
         if self._is_drawn and self._controller.preview:
             self._pad.show()
@@ -263,13 +271,13 @@ class Inputs:
     def _show_pad_for_typing(self) -> None:
         """Numbers leave the keys to the window, until the command is given again."""
         self._pad.show()
-        if (slate := self._controller.slate) and slate.text is not None:
+        if self._is_text:
             self._pad.take_focus()
 
     def _type_text(self) -> None:
         """The dialog says how text is read. Once that is known, it can be typed in place."""
-        sources, session = self._controller.workspace.sources, self._controller.session
-        if session and session.data.axes.codec and sources.text is None:
+        sources = self._controller.workspace.sources
+        if self._is_text and self._controller.preview and sources.text is None:
             self._draw()
             return
         options = ImportOptions(**sources.options.given("text"))

@@ -101,7 +101,7 @@ class Slate:
         if drawn.text is None:
             values, notes = self._drawn(drawn), []
             start = "silence" if drawn.silent else f"sequence {self.sequence} of {data.name}"
-            name, origin = "drawn input", f"The input was drawn, starting from {start}."
+            name, origin = "drawn input", f"The input is your own, starting from {start}."
             if drawn.steps is None and len(values) < self._own_steps:
                 notes.append(f"Only its first {len(values):,} steps were taken.")
         else:

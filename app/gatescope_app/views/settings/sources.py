@@ -49,7 +49,9 @@ class SourceRow(QWidget):
         self.button.setLayout(inside)
         layout = row(self.caption, self.button, spacing=0)
         if usual := menu.defaultAction():
-            layout.addWidget(action_button(usual.iconText(), usual, "link"))
+            link = action_button(usual.iconText(), usual, "link")
+            usual.changed.connect(lambda: link.setText(usual.iconText()))
+            layout.addWidget(link)
         layout.setContentsMargins(GAP, 0, 0, 0)
         self.setLayout(layout)
 

@@ -6,8 +6,10 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
 from gatescope.api.samples import sample
+from gatescope.api.session import open_session
 from gatescope.api.sources import LayerSpec, Sources
 from gatescope_app.dialogs.building import SignalDialog
+from gatescope_app.views.lessons.scene_table import SceneTable, scene_table
 from gatescope_app.views.signals.drawing_pad import PAUSE_MILLISECONDS, DrawingPad
 from tests.support.plots import lane, shown
 from tests.support.window import dialog, drop, open_layer, open_sample, opened, press, wait
@@ -136,3 +138,13 @@ def test_the_signal_dialog_previews_what_it_will_generate(window):
     asking.confirm.click()
     controller.wait_until_idle()
     assert np.array_equal(previewed, controller.session.experiment.input_of(0))
+
+
+@pytest.mark.parametrize("key", ["recall", "characters"])
+def test_a_lessons_scene_holds_what_was_drawn_or_typed(tmp_path, key):
+    stroke = {"feature": 0, "start": 5, "values": [1, 1]}
+    drawn = {"silent": True, "strokes": [stroke]} if key == "recall" else {"text": "a (b)"}
+    scene = SceneTable([{"sample": key, "sources": {"drawn": drawn}}], (), tmp_path).scene()
+    assert SceneTable([scene_table(scene, tmp_path)], (), tmp_path).scene() == scene
+    x = open_session(scene.workspace.sources).experiment.input_of(0)
+    assert np.flatnonzero(x.any(axis=1)).tolist() == ([5, 6] if key == "recall" else [*range(5)])

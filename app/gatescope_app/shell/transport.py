@@ -153,6 +153,7 @@ class Transport(QObject):
     def _add_pickers(self) -> None:
         controller, toolbar = self._controller, self._shell.toolbar
         self.slider = named(QSlider(Qt.Orientation.Horizontal), "Scrub through the steps")
+        self.slider.setToolTip("Move the cursor through the steps")
         self.slider.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the arrow keys step from anywhere
         self.slider.valueChanged.connect(controller.set_cursor)
         self.slider.sliderPressed.connect(self.pause)

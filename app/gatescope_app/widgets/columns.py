@@ -19,6 +19,7 @@ from gatescope.layers import Array
 from gatescope.util.text import percent
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import tooltip
+from gatescope_app.widgets.glossary import meaning_of
 from gatescope_app.widgets.theme import GAP, SPACE
 
 _Index = QModelIndex | QPersistentModelIndex
@@ -104,7 +105,7 @@ class ColumnModel(QAbstractTableModel):
         if role == _Role.TextAlignmentRole:
             return _alignment(column.is_words or bool(column.full_bar))
         if role == _Role.ToolTipRole:
-            return tooltip(column.tip) or None
+            return tooltip(column.tip or meaning_of(column.title)) or None
         return column.title if role == _Role.DisplayRole else None
 
     def data(self, index: _Index, role: int = 0) -> Any:

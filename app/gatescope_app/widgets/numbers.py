@@ -4,6 +4,8 @@ import math
 import re
 from functools import lru_cache
 
+from gatescope.layers.metrics import format_db
+
 
 @lru_cache(maxsize=256)  # the axes' come again in every frame
 def number(value: float, digits: int = 3) -> str:
@@ -24,6 +26,10 @@ def with_true_signs(text: str) -> str:
     """The engine's plain text, with its numbers' signs and exponents as `number` writes them."""
     text = re.sub(r"(?<![\w.-])-(?=\d)", "−", text)
     return re.sub(r"(?<=\d)e([-+])0?(?=\d)", lambda found: "e−" if found[1] == "-" else "e", text)
+
+
+def db_text(decibels: float) -> str:
+    return format_db(decibels).replace("-", "−")
 
 
 def round_up(value: float) -> float:

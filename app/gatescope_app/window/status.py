@@ -10,7 +10,6 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gatescope.layers.metrics import format_db
 from gatescope.run.verdict import Verdict
 from gatescope.util.text import counted, percent
 from gatescope_app.controllers.controller import Controller
@@ -27,6 +26,7 @@ from gatescope_app.widgets.basic import (
     set_role,
     tooltip,
 )
+from gatescope_app.widgets.numbers import db_text
 from gatescope_app.widgets.theme import GAP, SPACE
 
 #: Work that ends sooner is not worth a progress bar.
@@ -132,7 +132,7 @@ class StatusBar(QStatusBar):
         elif preview.reference.program.layers_seen_in:
             name, against = "rounding", "the source's cell on this layer's own input"
         self.sqnr.present(
-            f"{which}{name} {format_db(recording.stats().sqnr_db)}"
+            f"{which}{name} {db_text(recording.stats().sqnr_db)}"
             + ("" if recording.complete else " so far"),
             f"This layer's output against {against}, {scope}",
         )
@@ -242,9 +242,9 @@ def _describe(verdict: Verdict, sequences: int) -> tuple[str, str]:
     if scored < sequences:
         scope = f"{scored:,} of {sequences:,}: "
         tip += "\nThey are evenly spaced."
-    parts = [f"model output {format_db(total.sqnr_db)}"]
+    parts = [f"model output {db_text(total.sqnr_db)}"]
     if verdict.edit:
-        parts[0] += f" (rounding alone: {format_db(verdict.rounding.sqnr_db)})"
+        parts[0] += f" (rounding alone: {db_text(verdict.rounding.sqnr_db)})"
     share = total.agreement
     agreement = "" if share is None else f"top-1 agrees {percent(share, tenths=True)}"
     if metric := total.metric:
@@ -255,7 +255,7 @@ def _describe(verdict: Verdict, sequences: int) -> tuple[str, str]:
         parts.append(agreement)
     if verdict.ruined_layers and len(verdict.layers_db) > 1:
         worst = verdict.ruined_layers[0]
-        parts.append(f"layer{worst} {format_db(verdict.layers_db[worst])}")
+        parts.append(f"layer{worst} {db_text(verdict.layers_db[worst])}")
     if verdict.is_out_of_scale:
         parts.insert(0, "input out of scale")
     return scope + ", ".join(parts), tip

@@ -34,12 +34,20 @@ COLUMNS = {"integer": 0.31, "value": 0.54, "float": 0.77, "error": 1.0}
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _TYPE, _LINE_HEIGHT, _INDENT = 0.92, 15, SPACE + 1
 _MOST_DIGITS = 11
+_MULTIPLIER = re.compile(r"(?:× 2\^(\d+) )?× (\d+) ÷ 2\^(\d+)")
 
 
 @lru_cache(maxsize=256)
 def _readable(operation: str) -> str:
+    """A multiplier is given as the factor that it stands for. The tooltip has its integers."""
+    operation = _MULTIPLIER.sub(_as_factor, operation)
     raised = re.sub(r"\^(-?\d+)", lambda match: match[1].translate(_SUPERSCRIPTS), operation)
     return raised.replace("-32768…32767", "16 bits").replace("-", "−").replace("…", " … ")
+
+
+def _as_factor(found: re.Match[str]) -> str:
+    left, multiplier, right = (int(part or 0) for part in found.groups())
+    return f"rescale × {number(multiplier * 2.0 ** (left - right), 4)}"
 
 
 Index = QModelIndex | QPersistentModelIndex

@@ -9,13 +9,13 @@ from PySide6.QtWidgets import QWidget
 from gatescope.api.jobs.examine import Examination
 from gatescope.diagnosis import SOURCE_TITLES, Breakdown, Cause, open_cause
 from gatescope.findings import Place
-from gatescope.layers.metrics import format_db
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.signals.wording import signal_title, unit_name
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import ElidedLabel, column, label, tooltip
 from gatescope_app.widgets.columns import Column, share_text
+from gatescope_app.widgets.numbers import db_text
 from gatescope_app.widgets.table import Table
 from gatescope_app.widgets.theme import GAP
 
@@ -78,9 +78,7 @@ class BreakdownPanel(QWidget):
                     stretches=True,
                     color=lambda row: theme.current().signal_color(gates[row]),
                 ),
-                Column(
-                    "Alone", decibels, format_db, "The output's SQNR with only this gate's part"
-                ),
+                Column("Alone", decibels, db_text, "The output's SQNR with only this gate's part"),
             ]
         )
         self.gates.setFixedHeight(self.gates.height_for(len(gates)))

@@ -12,21 +12,21 @@ from gatescope.api.jobs.examine import Examination
 from gatescope.diagnosis import SOURCE_TITLES, Cause, Diagnosis, summary
 from gatescope.diagnosis.results import Switch, finite_db, shares_of
 from gatescope.diagnosis.wording import WEIGHTS_UNMEASURED, simulation_sentence
-from gatescope.layers.metrics import format_db
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.diagnosis.base_view import DiagnosisView
 from gatescope_app.views.diagnosis.breakdown import BreakdownPanel
 from gatescope_app.views.diagnosis.jumps import show_divergence
 from gatescope_app.views.diagnosis.sqnr_by_step import SqnrByStepPlot
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import ElidedLabel, Row, column, label, row, tooltip
+from gatescope_app.widgets.basic import ElidedLabel, Row, button, column, label, row, tooltip
 from gatescope_app.widgets.columns import Column, share_text
+from gatescope_app.widgets.numbers import db_text, with_true_signs
 from gatescope_app.widgets.table import Table
 from gatescope_app.widgets.theme import GAP, SPACE
 
 _SHARE_COLUMN = 1
 _LEAST_CAUSES, _MOST_LAYERS = 5, 4  # in sight at once
-_HEIGHT_FOR_PLOT = 720  # in a lower view the tables need all the room
+_HEIGHT_FOR_PLOT = 720  # in a lower view it takes turns with the last two tables
 
 
 class CausesView(DiagnosisView):
@@ -53,6 +53,9 @@ class CausesView(DiagnosisView):
         self.stages.setSelectionMode(Table.SelectionMode.NoSelection)
         self.by_step, self._by_step_box = SqnrByStepPlot(), QWidget()
         self._by_step_box.setLayout(_titled("SQNR along the sequence", self.by_step))
+        self._tables_box, self._prefers_plot = QWidget(), False
+        self.swap = button("", self._swap, "link")
+        self.swap.setToolTip(tooltip("A higher window has room for both."))
         self._lay_out()
         self.watch(controller.selection_changed, self._mark_layer)
 
@@ -71,12 +74,12 @@ class CausesView(DiagnosisView):
         )
         bottom.setStretch(0, 1)
         bottom.setStretch(1, 1)
-        content = column(
-            column(headline, self.verdict, spacing=GAP), middle, bottom, spacing=3 * GAP
-        )
+        self._tables_box.setLayout(bottom)
+        words = column(headline, self.verdict, spacing=GAP)
+        content = column(words, middle, self._tables_box, spacing=3 * GAP)
         content.addWidget(self._by_step_box, 2)
         content.setStretchFactor(middle, 3)
-        self.arrange(row(self.status_line), content)
+        self.arrange(row(self.status_line, self.swap), content)
 
     def plotted_rows(self) -> Iterable[Row]:
         """Each table in turn, with an empty row between them."""
@@ -85,7 +88,18 @@ class CausesView(DiagnosisView):
         return [*rows, *self.by_step.plotted_rows()]
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._by_step_box.setVisible(self.height() >= theme.current().scaled(_HEIGHT_FOR_PLOT))
+        self._share_room()
+
+    def _swap(self) -> None:
+        self._prefers_plot = not self._prefers_plot
+        self._share_room()
+
+    def _share_room(self) -> None:
+        has_room = self.height() >= theme.current().scaled(_HEIGHT_FOR_PLOT)
+        self._tables_box.setVisible(has_room or not self._prefers_plot)
+        self._by_step_box.setVisible(has_room or self._prefers_plot)
+        self.swap.setVisible(not has_room)
+        self.swap.setText("Show the error by " + ("layer" if self._prefers_plot else "step"))
 
     def restyle(self) -> None:
         super().restyle()
@@ -133,7 +147,7 @@ class CausesView(DiagnosisView):
             self.breakdown.stop()
 
     def _show_verdict(self, diagnosis: Diagnosis) -> None:
-        first, *others = summary(diagnosis)
+        first, *others = map(with_true_signs, summary(diagnosis))
         self.headline.setText(first)
         self.verdict.setText("\n".join(others))
         self.verdict.setVisible(bool(others))
@@ -152,10 +166,10 @@ class CausesView(DiagnosisView):
             [(c.title if is_stacked else SOURCE_TITLES[c.source]) + c.caveat for c in causes]
         )
         shares = shares_of(np.array([10 ** (-finite_db(c.sqnr_db) / 10) for c in causes]))
-        decibels = partial(Column, text=format_db)
+        decibels = partial(Column, text=db_text)
         self.table.present(
             [
-                Column("Source", titles, is_words=True),
+                Column("Source", titles, is_words=True, stretches=True),
                 Column(
                     "Share",
                     shares,
@@ -187,7 +201,7 @@ class CausesView(DiagnosisView):
         stages = diagnosis.stages
         columns = [
             Column("Model", np.array([s.title for s in stages]), is_words=True, stretches=True),
-            Column("SQNR", np.array([s.sqnr_db for s in stages]), format_db, "Against the source"),
+            Column("SQNR", np.array([s.sqnr_db for s in stages]), db_text, "Against the source"),
         ]
         if stages[-1].agreement is not None:
             shares = np.array([s.agreement for s in stages], float)
@@ -210,7 +224,7 @@ class CausesView(DiagnosisView):
         self.layers.present(
             [
                 Column("Output of", names, is_words=True, stretches=True),
-                *(Column(title, np.array(dbs), format_db, tip) for title, dbs, tip in figures),
+                *(Column(title, np.array(dbs), db_text, tip) for title, dbs, tip in figures),
             ]
         )
 

@@ -42,6 +42,7 @@ class FindingsView(ResultView):
         self._static: AsyncValue[list[Finding]] = self.background("static findings")
         self.headline, self.summary = label(wrap=True), label(wrap=True)
         self.information = Section("Information", is_open=False)
+        self.information.header.setToolTip("Worth knowing, but needs no repair")
         self._grave = column(spacing=GAP + 2)
         content = column(
             self.headline, self.summary, self._grave, self.information, None, spacing=GAP + 2

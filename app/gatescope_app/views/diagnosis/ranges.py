@@ -10,7 +10,6 @@ from gatescope.diagnosis import SignalRange, signal_ranges
 from gatescope.diagnosis.ranges import input_ranges, output_ranges
 from gatescope.edits.fields import layer_fields
 from gatescope.layers import GATES, sum_of
-from gatescope.layers.metrics import format_db
 from gatescope.util.text import percent
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
@@ -23,7 +22,7 @@ from gatescope_app.views.diagnosis.range_plot import RangePlot
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import ElidedLabel, Row, row, tooltip
 from gatescope_app.widgets.controls import Segments
-from gatescope_app.widgets.numbers import number
+from gatescope_app.widgets.numbers import db_text, number
 from gatescope_app.widgets.plot_stack import Note
 from gatescope_app.widgets.plot_style import current_style
 from gatescope_app.widgets.theme import GAP, SPACE
@@ -198,4 +197,4 @@ def _notes(part: _Measured, is_harmful: bool) -> Iterator[Note]:
     yield Note(f"uses {percent(found.used)}", colors.warning if is_wasted else "")
     low, high = found.format.real_range
     yield Note(f"{found.format.bits} bits hold {number(low)} to {number(high)}")
-    yield Note(f"SQNR {format_db(part.sqnr_db)}")
+    yield Note(f"SQNR {db_text(part.sqnr_db)}")

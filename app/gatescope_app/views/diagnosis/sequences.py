@@ -9,7 +9,6 @@ from gatescope.api.jobs.examine import Examination
 from gatescope.diagnosis import Ranking
 from gatescope.diagnosis.wording import change_table
 from gatescope.layers import Array
-from gatescope.layers.metrics import format_db
 from gatescope.run.answers import Answers
 from gatescope.run.scoring import Score
 from gatescope_app.controllers.controller import Controller
@@ -20,6 +19,7 @@ from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import ElidedLabel, Row, column, label, row, tooltip
 from gatescope_app.widgets.columns import Column, share_text
 from gatescope_app.widgets.controls import Segments
+from gatescope_app.widgets.numbers import db_text
 from gatescope_app.widgets.table import Table
 from gatescope_app.widgets.theme import GAP, SPACE
 
@@ -118,8 +118,8 @@ class SequencesView(DiagnosisView):
 
     def _summarize(self, ranking: Ranking) -> None:
         score, count = ranking.score, len(ranking.order)
-        lowest = format_db(float(score.sequence_sqnr_db.min()))
-        self.sqnr.present(format_db(score.sqnr_db), f"lowest: {lowest}")
+        lowest = db_text(float(score.sequence_sqnr_db.min()))
+        self.sqnr.present(db_text(score.sqnr_db), f"lowest: {lowest}")
         metric = score.metric
         if metric:
             detail = f"reference: {metric.text(metric.reference)}"
@@ -146,7 +146,7 @@ class SequencesView(DiagnosisView):
         score, colors, name = ranking.score, theme.current(), self.preview.session.data.class_name
         yield Column("Sequence", self._numbers, "{:,}".format)
         tip = "The model's outputs against the reference's; higher is better"
-        yield Column("SQNR", score.sequence_sqnr_db, format_db, tip)
+        yield Column("SQNR", score.sequence_sqnr_db, db_text, tip)
         yield Column(
             "Error share", ranking.shares, share_text, full_bar=ranking.shares.max() or 1.0
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from gatescope.diagnosis import Distribution, WeightStats, weight_stats
 from gatescope.layers import Quantization, Tensor
-from gatescope.layers.metrics import absolute_error, format_db
+from gatescope.layers.metrics import absolute_error
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
@@ -20,7 +20,7 @@ from gatescope_app.views.signals.wording import signal_title
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import ElidedLabel, Row, column, row, tooltip
 from gatescope_app.widgets.columns import Column, share_text
-from gatescope_app.widgets.numbers import number
+from gatescope_app.widgets.numbers import db_text, number
 from gatescope_app.widgets.plot_stack import Note
 from gatescope_app.widgets.plot_style import current_style
 from gatescope_app.widgets.table import Table
@@ -146,7 +146,7 @@ def _columns(
         Column("Shape", shapes, is_optional=True),
         Column("Type", types, is_words=True, is_optional=True),
         Column("Peak", np.array(peaks), number, "The largest magnitude", is_optional=True),
-        Column("SQNR", decibels, format_db, "Of rounding this tensor; higher is better"),
+        Column("SQNR", decibels, db_text, "Of rounding this tensor; higher is better"),
         Column("Codes in use", used, share_text, tip, full_bar=1.0, color=color),
     ]
 

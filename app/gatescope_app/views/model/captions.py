@@ -11,9 +11,9 @@ from gatescope.findings import Finding, Severity
 from gatescope.graph.outline import Outline, OutlineNode
 from gatescope.graph.structure import Graph
 from gatescope.layers import Layer
-from gatescope.layers.metrics import format_db
 from gatescope.run.verdict import RUINED_DB
 from gatescope.util.text import counted
+from gatescope_app.widgets.numbers import db_text
 
 #: They move or recode values, and so say least about what a part of the graph does.
 _PLUMBING = re.compile(
@@ -48,14 +48,14 @@ class LayerCard:
 
     @property
     def total(self) -> str:
-        return format_db(self.error.total_db) if self.error else ""
+        return db_text(self.error.total_db) if self.error else ""
 
     @property
     def parts(self) -> str:
         if self.error is None:
             return ""
         own, inherited = self.error.own_db, self.error.inherited_db
-        return f"own {format_db(own)}, inherited {format_db(inherited)}".replace("exact", "none")
+        return f"own {db_text(own)}, inherited {db_text(inherited)}".replace("exact", "none")
 
     @property
     def problem(self) -> str:

@@ -11,7 +11,6 @@ from gatescope.api.session import Session
 from gatescope.errors import GatescopeError
 from gatescope.export.quantized.c_array import port_constants
 from gatescope.export.quantized.request import QuantizeRequest, SizePoint
-from gatescope.layers.metrics import format_db
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
@@ -20,6 +19,7 @@ from gatescope_app.views.repair.size_plot import SizePlot
 from gatescope_app.views.repair.writing_dialog import WritingDialog
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import Role, label, named, set_role
+from gatescope_app.widgets.numbers import db_text
 
 _ABOUT = (
     "One integer file of the whole model, with your edits. It is run in the real runtimes first, "
@@ -144,7 +144,7 @@ class QuantizeDialog(WritingDialog):
             self._say("Cancelled." if self._points.is_cancelled else "Calibrating…")
         else:
             added = ", ".join(each.added for each in found[1 : found.index(point) + 1])
-            figures = f"{point.size:,} bytes, {format_db(point.sqnr_db)} on {point.judged_on}"
+            figures = f"{point.size:,} bytes, {db_text(point.sqnr_db)} on {point.judged_on}"
             self._say(f"{figures}. With {added}." if added else f"{figures}. The smallest file.")
 
     def _set_writing(self, is_writing: bool) -> None:

@@ -9,10 +9,9 @@ from PySide6.QtWidgets import QSizePolicy
 
 from gatescope.export.quantized.request import SizePoint
 from gatescope.layers import Array
-from gatescope.layers.metrics import format_db
 from gatescope.util.axis import Axis
 from gatescope_app.widgets.basic import Row
-from gatescope_app.widgets.numbers import number
+from gatescope_app.widgets.numbers import db_text, number
 from gatescope_app.widgets.plot_style import CENTER, RIGHT
 from gatescope_app.widgets.small_chart import Margins, SmallChart, points
 from gatescope_app.widgets.theme import GAP, SPACE
@@ -81,7 +80,7 @@ class SizePlot(SmallChart):
         # Below and to the right, where the rising curve never passes.
         box = QRectF(chosen.x() - 26, chosen.y() + 11, 100, look.line)
         look.text(
-            painter, box, format_db(self.points[self._index].sqnr_db), colors.text, align=CENTER
+            painter, box, db_text(self.points[self._index].sqnr_db), colors.text, align=CENTER
         )
 
     def mousePressEvent(self, event: QMouseEvent) -> None:

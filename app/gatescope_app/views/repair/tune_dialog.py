@@ -8,7 +8,6 @@ from PySide6.QtWidgets import QProgressBar, QWidget
 
 from gatescope.api.session import Session
 from gatescope.errors import GatescopeError
-from gatescope.layers.metrics import format_db
 from gatescope.run.scoring import Score
 from gatescope.tuning import Repair, Trial, Tuning
 from gatescope_app.controllers.controller import Controller
@@ -18,7 +17,7 @@ from gatescope_app.views.repair.trial_plot import TrialPlot
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import button, label, named, set_role, tooltip
 from gatescope_app.widgets.columns import Column
-from gatescope_app.widgets.numbers import with_true_signs
+from gatescope_app.widgets.numbers import db_text, with_true_signs
 from gatescope_app.widgets.table import Table
 
 _SEARCH, _RESCORE = "tune", "tune/chosen"
@@ -87,7 +86,7 @@ class TuneDialog(Dialog):
 
     def _follow(self, trial: Trial) -> None:
         self.plot.add(trial)
-        self._say(f"Trial {trial.number}: {trial.knob}. Best so far: {format_db(trial.best_db)}.")
+        self._say(f"Trial {trial.number}: {trial.knob}. Best so far: {db_text(trial.best_db)}.")
 
     def _present(self, tuning: Tuning) -> None:
         self._end_with(tuning.verdict)
@@ -157,7 +156,7 @@ def _worth(decibels: float) -> str:
 
 
 def _comparison(before: Score, after: Score) -> str:
-    parts = [f"SQNR {format_db(before.sqnr_db)} → {format_db(after.sqnr_db)}"]
+    parts = [f"SQNR {db_text(before.sqnr_db)} → {db_text(after.sqnr_db)}"]
     if after.agreement is not None:
         parts.append(f"top-1 agreement {before.agreement:.1%} → {after.agreement:.1%}")
     if before.metric and (metric := after.metric):

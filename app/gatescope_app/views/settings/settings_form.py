@@ -12,7 +12,6 @@ from gatescope.edits.fields import Field, format_fields, layer_fields
 from gatescope.edits.keys import changes_model
 from gatescope.edits.settings import Settings
 from gatescope.errors import GatescopeError
-from gatescope.layers.metrics import format_db
 from gatescope.run.scoring import Score
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
@@ -25,6 +24,7 @@ from gatescope_app.views.settings.rows import FieldRow, NumberRow
 from gatescope_app.views.settings.section import FieldSection
 from gatescope_app.views.settings.slider_scales import is_scale
 from gatescope_app.widgets.basic import HEALTH_ROLES, column, label
+from gatescope_app.widgets.numbers import db_text
 from gatescope_app.widgets.theme import GAP
 
 _REFUSAL_MILLISECONDS = 8000
@@ -253,4 +253,4 @@ def _unedited_values(session: Session, plain: Settings, layer: int, _: Task) -> 
 def _cost(edit: Score) -> str:
     if edit.metric:
         return edit.metric.cost
-    return f"leaves {format_db(edit.sqnr_db)}" if edit.error_energy.any() else "no effect"
+    return f"leaves {db_text(edit.sqnr_db)}" if edit.error_energy.any() else "no effect"

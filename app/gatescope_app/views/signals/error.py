@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from gatescope.layers.metrics import ErrorStats, format_db
+from gatescope.layers.metrics import ErrorStats
 from gatescope.recording import Measure, Recording
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.signals.maps import ErrorMap, MapSource
@@ -11,7 +11,7 @@ from gatescope_app.views.signals.signal_table import SignalTable, TableFigure
 from gatescope_app.views.signals.time_view import TimeView
 from gatescope_app.views.signals.wording import MEASURES, signal_title
 from gatescope_app.widgets.controls import Chooser, Segments
-from gatescope_app.widgets.numbers import number
+from gatescope_app.widgets.numbers import db_text, number
 from gatescope_app.widgets.plot_stack import Lane
 
 
@@ -101,4 +101,4 @@ class ErrorView(TimeView):
 
 
 def _decibels(stats: ErrorStats) -> str:
-    return format_db(stats.sqnr_db).replace("-", "−")
+    return db_text(stats.sqnr_db).replace("-", "−")

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QHeaderView
 from gatescope_app.views.signals.wording import signal_title
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.columns import Column
+from gatescope_app.widgets.glossary import meaning_of
 from gatescope_app.widgets.table import Table
 from gatescope_app.widgets.theme import GAP
 
@@ -55,8 +56,15 @@ class SignalTable(Table):
     ) -> None:
         """`rows` gives each row's name, and its figure for each signal."""
         colors, self._signals = theme.current(), signals
+        names = list(rows)
         columns = [
-            Column(corner, np.array(list(rows)), is_words=True, color=lambda _: colors.muted)
+            Column(
+                corner,
+                np.array(names),
+                is_words=True,
+                color=lambda _: colors.muted,
+                row_tip=lambda row: meaning_of(names[row]) or names[row],
+            )
         ]
         for signal, figures in zip(signals, zip(*rows.values(), strict=True), strict=True):
             columns.append(_column(signal, figures, signal == selected))

@@ -73,8 +73,15 @@ class MapLane(Lane):
         if self.row_names and pitch >= look.line - 3:
             rows = enumerate(self.order)
             tops = {(k + 0.5) * pitch - look.line / 2: self.tick_text(unit) for k, unit in rows}
+        room = look.left - look.names - 7
+        are_cut = bool(self.row_names) and max(map(look.width_of, tops.values())) > 1.4 * room
         for top, text in tops.items():
-            area = QRectF(look.names + 1, top, look.left - look.names - 7, look.line)
+            area = QRectF(look.names + 1, top, room, look.line)
+            if are_cut and text != self.axis_name:  # so they stand on the map's first steps
+                area = QRectF(look.left, top + 1, look.width_of(text) + 6, look.line - 2)
+                area.setWidth(min(area.width(), self.area.width() / 4))
+                painter.fillRect(area, look.colors.surface)
+                area.adjust(0, 0, -3, 0)
             look.text(painter, area, text, align=RIGHT)
 
     def draw_key(self, painter: QPainter, area: QRectF) -> None:

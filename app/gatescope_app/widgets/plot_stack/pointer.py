@@ -4,9 +4,11 @@ from itertools import pairwise
 from typing import Literal
 
 from PySide6.QtCore import QEvent, QObject, QPoint, QPointF, Qt, Signal
-from PySide6.QtGui import QContextMenuEvent, QMouseEvent, QWheelEvent
-from PySide6.QtWidgets import QApplication
+from PySide6.QtGui import QContextMenuEvent, QHelpEvent, QMouseEvent, QWheelEvent
+from PySide6.QtWidgets import QApplication, QToolTip
 
+from gatescope_app.widgets.basic import tooltip
+from gatescope_app.widgets.glossary import meaning_of
 from gatescope_app.widgets.plot_stack.lane import Lane
 from gatescope_app.widgets.plot_stack.stack import PlotStack
 
@@ -63,6 +65,14 @@ class Pointer(QObject):
             self._hovered = None
             self._stack.show_crosshair(None)
             self.hinted.emit("")
+        if isinstance(event, QHelpEvent) and self._stack.lanes:
+            lane = (
+                self._stack.lane_at(event.y())
+                if self._zone(QPointF(event.pos())) == "name"
+                else None
+            )
+            QToolTip.showText(event.globalPos(), tooltip(meaning_of(lane.title) if lane else ""))
+            return True
         if not isinstance(event, QMouseEvent | QWheelEvent | QContextMenuEvent):
             return False
         if not self._stack.lanes:

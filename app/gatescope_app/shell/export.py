@@ -2,7 +2,7 @@
 
 A view needs to do nothing for this. It may narrow the picture to a widget in its `figure`
 attribute. The figure may paint itself with `draw(painter)`, and either may give its own table,
-header first, from `plotted_rows()`.
+header first, from `plotted_rows()`. A chart in its `footer` attribute is drawn below the figure.
 """
 
 import csv
@@ -60,7 +60,8 @@ def render_svg(view: QWidget) -> bytes:
 
 
 def picture_size(view: QWidget) -> QSize:
-    return _figure(view).size() + QSize(0, theme.current().scaled(_CAPTION_HEIGHT))
+    more = theme.current().scaled(_CAPTION_HEIGHT) + sum(one.height() for one in _footers(view))
+    return _figure(view).size() + QSize(0, more)
 
 
 def caption(view: QWidget) -> str:
@@ -170,10 +171,16 @@ def _figure(view: QWidget) -> QWidget:
     return getattr(view, "figure", view)
 
 
+def _footers(view: QWidget) -> list[QWidget]:
+    footer = getattr(view, "footer", None)
+    return [] if footer is None or footer.isHidden() else [footer]
+
+
 def _draw(view: QWidget, painter: QPainter) -> None:
     figure, colors, whole = _figure(view), theme.current(), QRect(QPoint(), picture_size(view))
     painter.fillRect(whole, colors.surface)
-    strip = whole.adjusted(theme.SPACE, 0, -theme.SPACE, -figure.height())
+    strip = whole.adjusted(theme.SPACE, 0, -theme.SPACE, 0)
+    strip.setHeight(colors.scaled(_CAPTION_HEIGHT))
     painter.setFont(theme.font(0.92))
     painter.setPen(colors.muted)
     text = painter.fontMetrics().elidedText(
@@ -185,6 +192,8 @@ def _draw(view: QWidget, painter: QPainter) -> None:
         draw(painter)
     else:
         QWidget.render(figure, painter, QPoint())
+    for footer in _footers(view):
+        footer.render(painter, QPoint(0, figure.height()), renderFlags=QWidget.RenderFlag(0))
     for annotations in view.window().findChildren(Annotations):
         annotations.draw_over(figure, painter)
 

@@ -12,6 +12,16 @@ from gatescope_app.widgets.basic import column, named, row, set_role, tooltip
 from gatescope_app.widgets.theme import GAP
 
 
+def toggle(text: str, run: Callable[[], None]) -> QToolButton:
+    """A flat button that stays down."""
+    button = named(QToolButton(), text)
+    button.setText(text)
+    button.setCheckable(True)
+    button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    button.clicked.connect(lambda: run())
+    return button
+
+
 class Segments(QWidget):
     """Buttons of which one is down."""
 

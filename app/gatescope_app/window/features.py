@@ -6,6 +6,7 @@ from gatescope_app.views.cell import feature as cell
 from gatescope_app.views.compare import feature as compare
 from gatescope_app.views.diagnosis import feature as diagnosis
 from gatescope_app.views.lessons import feature as lessons
+from gatescope_app.views.memory import feature as memory
 from gatescope_app.views.model import feature as model
 from gatescope_app.views.repair import feature as repair
 from gatescope_app.views.signals import feature as signals
@@ -17,6 +18,7 @@ def install(shell: Shell, preferences: Preferences) -> None:
     diagnosis.install(shell)
     cell.install(shell)
     model.install(shell)
+    memory.install(shell)
     diagnosis.install_panels(shell)
     compare.install(shell)
     repair.install(shell)

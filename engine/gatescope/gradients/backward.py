@@ -19,7 +19,10 @@ from gatescope.util.progress import Progress, silent
 
 @dataclass(frozen=True, eq=False)
 class Seed:
-    """What is differentiated: a weighted sum of one direction's signal at one step."""
+    """What is differentiated: a weighted sum of one direction's signal at one step.
+
+    Weights [steps, width] take the output of every step, and `step` is the direction's last.
+    """
 
     direction: int
     step: int
@@ -73,14 +76,21 @@ class Backpropagation:
         k, steps = seed.direction, self.steps_before(seed, reach)
         cell, left, flow = self._cells[k], steps, None
         order = np.s_[:, ::-1] if cell.reverse else np.s_[:, :]
-        while left and (flow is None or flow.output.any() or flow.cell.any()):
+        is_spread = seed.weights.ndim == 2
+        while left and (flow is None or is_spread or flow.output.any() or flow.cell.any()):
             progress(1 - len(left) / len(steps), "Following the gradient")
             block = self.track.at(left[0] if cell.reverse else left[-1])
             start, stop = max(block.start, left.start), min(block.stop, left.stop)
             taken = block.stop - start if cell.reverse else stop - block.start
             slopes = self._slopes_of(block, k)
-            flow = flow or self._seeded(seed, slopes.flags[:, taken - 1] & IS_REAL)
-            results = self._run(k, slopes, flow, taken)
+            flow = flow or self._no_flow(k, len(slopes.flags))
+            if is_spread:
+                weights = seed.weights[None, block.start : block.stop][order][0, :taken]
+                results = self._run_step_by_step(seed, weights, slopes, flow)
+            else:
+                if left == steps:
+                    self._add(seed, seed.weights, slopes.flags[:, taken - 1], flow)
+                results = self._run(k, slopes.planes, slopes.flags, flow, taken)
             own = np.s_[:, taken - (stop - start) : taken]
             by_input = results.by_input[own][order][:, :, : self.track.layer.inputs]
             if (clamped := block.trace.input_clamped) is not None:
@@ -103,16 +113,28 @@ class Backpropagation:
             slopes = self._slopes[k][block] = slopes_of(self.track.runner, k, feed, trace)
         return slopes
 
-    def _seeded(self, seed: Seed, is_real: Array) -> Flow:
-        batch, width = len(is_real), width_of(self._cells[seed.direction])
-        output, cell = np.zeros((2, batch, width), np.float32)
-        flow = Flow(output, cell, np.ones(batch))
-        (flow.cell if seed.signal == "cell" else flow.output)[:, : len(seed.weights)] = seed.weights
-        if seed.signal == "output" and self.track.layer.masked_output == "zero":
-            flow.output[is_real == 0] = 0
-        return flow
+    def _no_flow(self, k: int, batch: int) -> Flow:
+        output, cell = np.zeros((2, batch, width_of(self._cells[k])), np.float32)
+        return Flow(output, cell, np.ones(batch))
 
-    def _run(self, k: int, slopes: Slopes, flow: Flow, steps: int) -> Results:
+    def _add(self, seed: Seed, weights: Array, flags: Array, flow: Flow) -> None:
+        """Let a step's weights join the flow."""
+        for part in (flow.output, flow.cell):
+            part *= flow.scale[:, None]
+        flow.scale.fill(1)
+        hides_masked = seed.signal == "output" and self.track.layer.masked_output == "zero"
+        rows = flags & IS_REAL != 0 if hides_masked else slice(None)
+        (flow.cell if seed.signal == "cell" else flow.output)[rows, : len(weights)] += weights
+
+    def _run_step_by_step(self, seed: Seed, weights: Array, slopes: Slopes, flow: Flow) -> Results:
+        parts = []
+        for step in reversed(range(len(weights))):
+            self._add(seed, weights[step], slopes.flags[:, step], flow)
+            planes, flags = (each[:, step, None].copy() for each in (slopes.planes, slopes.flags))
+            parts.append(self._run(seed.direction, planes, flags, flow, 1))
+        return Results(*(np.concatenate(part[::-1], 1) for part in zip(*parts, strict=True)))
+
+    def _run(self, k: int, planes: Array, flags: Array, flow: Flow, steps: int) -> Results:
         """Back through the first `steps` that the direction takes in the block."""
         cell, weights, (batch, width) = self._cells[k], self._weights[k], flow.output.shape
         features = padded(self.track.layer.inputs)
@@ -120,5 +142,5 @@ class Backpropagation:
         shapes = weights.peepholes.shape, width, columns, columns
         room = Room(*(np.zeros(shape, np.float32) for shape in shapes))
         results = Results(np.zeros((batch, steps, features)), np.zeros((batch, steps, width)))
-        KERNELS[cell.kind](weights, slopes.planes, slopes.flags, flow, room, results)
+        KERNELS[cell.kind](weights, planes, flags, flow, room, results)
         return results

@@ -51,7 +51,7 @@ def _time_view(shell: Shell) -> "TimeView":
 
 
 def _without_lanes(shell: Shell) -> str | None:
-    has_lanes = shell.controller.workspace.view in _VIEWS
+    has_lanes = shell.controller.workspace.view in (*_VIEWS, "memory")
     return shell.without_preview() or (None if has_lanes else "This view has no time axis.")
 
 

@@ -39,7 +39,11 @@ class PlotOptions:
     saturation: Literal["where", "share"] = "where"
     unit_range: tuple[float, float] = (0.0, 1.0)  # the visible part of each map's units
     fits_values: bool = True  # a zoomed unit's curves fill their lanes
-    #: The Gates view's lanes: signals, "prediction", "unit", "error", "saturation". Empty is all.
+    memory_of: Literal["unit", "class", "output"] = "unit"  # what the Memory view follows
+    memory_class: str = "top"  # or a class's number
+    memory_scale: Literal["linear", "log"] = "linear"  # of its maps
+    #: The Gates view's lanes: signals, "prediction", "unit", "error", "saturation"; or the Memory
+    #: view's. Empty is all.
     lanes: tuple[str, ...] = ()
     cell_lanes: tuple[Literal["input", "unit"], ...] = ()  # under the Cell view's diagram
 

@@ -87,9 +87,9 @@ class TimeView(View):
         set_role(page, "page")
         bar = row(*controls, self.ordering, self.lane_button)
         bar.setContentsMargins(GAP + 2, GAP, SPACE, 0)
-        box: QBoxLayout = column(bar, self.figure, *below, self.cursor_table, spacing=GAP)
-        box.setStretchFactor(self.figure, 1)
-        page.setLayout(box)
+        self.box: QBoxLayout = column(bar, self.figure, *below, self.cursor_table, spacing=GAP)
+        self.box.setStretchFactor(self.figure, 1)
+        page.setLayout(self.box)
         self.setLayout(column(page))
 
     def layout_key(self) -> object:

@@ -1,9 +1,6 @@
 """The Traces view: one unit's input, gates, cell and output as stacked curves."""
 
-from collections.abc import Callable, Sequence
-
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QToolButton
+from collections.abc import Sequence
 
 from gatescope.recording import Recording
 from gatescope_app.controllers.controller import Controller
@@ -11,7 +8,8 @@ from gatescope_app.views.signals.maps import MapSource, SignalMap
 from gatescope_app.views.signals.time_view import TimeView
 from gatescope_app.views.signals.unit_lanes import MOST_FEATURE_CURVES, FeatureCurves, SignalTrace
 from gatescope_app.views.signals.wording import FIT_TIP, KEEP_TIP, PIN_TIP, unit_name
-from gatescope_app.widgets.basic import label, named, tooltip
+from gatescope_app.widgets.basic import label, tooltip
+from gatescope_app.widgets.controls import toggle
 from gatescope_app.widgets.plot_stack import Lane
 
 #: What a unit remembers and gives gets more height than its gates.
@@ -23,9 +21,9 @@ class TracesView(TimeView):
         super().__init__(controller, "Traces")
         state = self.state
         self.heading = label(role="strong")
-        self.keep = _toggle("Keep Unit", state.toggle_kept)
-        self.pin = _toggle("Pin Run", self._toggle_pin)
-        self.fit = _toggle("Fit Values", lambda: state.set(fits_values=self.fit.isChecked()))
+        self.keep = toggle("Keep Unit", state.toggle_kept)
+        self.pin = toggle("Pin Run", self._toggle_pin)
+        self.fit = toggle("Fit Values", lambda: state.set(fits_values=self.fit.isChecked()))
         self.fit.setToolTip(tooltip(FIT_TIP))
         self.arrange([self.keep, self.pin, self.fit, None, self.heading, None])
 
@@ -85,12 +83,3 @@ class TracesView(TimeView):
             pins.remove(pin.letter)
         else:
             pins.add(preview)
-
-
-def _toggle(text: str, run: Callable[[], None]) -> QToolButton:
-    toggle = named(QToolButton(), text)
-    toggle.setText(text)
-    toggle.setCheckable(True)
-    toggle.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-    toggle.clicked.connect(lambda: run())
-    return toggle

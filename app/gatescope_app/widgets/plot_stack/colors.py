@@ -48,6 +48,10 @@ class ColorScale:
     high: float
     is_exceeded: bool = False  # some values lie beyond the ends, and take the ends' colours
 
+    @property
+    def middle(self) -> float:
+        return (self.low + self.high) / 2
+
     def paint(self, picture: Pooled, style: Style) -> Array:
         return picture.painted(_table(style, self.map), self.low, self.high)
 
@@ -63,7 +67,7 @@ class ColorScale:
         if area.height() < 2 * style.line - 4:
             labels = {0.5: f"{number(self.low)} … {number(self.high)}"}
         elif area.height() >= 4 * style.line:
-            labels[0.5] = number((self.low + self.high) / 2)
+            labels[0.5] = number(self.middle)
         left = bar.right() + 5
         for place, text in labels.items():
             top = area.top() + place * (area.height() - style.line)

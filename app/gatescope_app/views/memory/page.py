@@ -1,0 +1,194 @@
+"""The Memory view: how strongly each earlier step moves a unit or a class at the cursor."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
+
+from PySide6.QtCore import QEvent, QObject
+from PySide6.QtGui import QHelpEvent
+from PySide6.QtWidgets import QToolTip
+
+from gatescope.gradients.influence import reach_of
+from gatescope.util.text import counted, visible
+from gatescope_app.controllers.controller import Controller
+from gatescope_app.views.memory.following import LIVE, Gradients
+from gatescope_app.views.memory.half_lives import Bars, HalfLifeChart
+from gatescope_app.views.memory.lanes import GradientMap, SizeCurves
+from gatescope_app.views.memory.source import MemorySource
+from gatescope_app.views.memory.wording import LANE_TIPS, LOG_TIP, SUBJECTS
+from gatescope_app.views.signals.maps import MapSource, SignalMap
+from gatescope_app.views.signals.time_view import TimeView
+from gatescope_app.widgets.basic import ElidedLabel, Row, column, tooltip
+from gatescope_app.widgets.controls import Chooser, Segments, toggle
+from gatescope_app.widgets.plot_stack import Lane
+from gatescope_app.widgets.theme import GAP, SPACE
+
+_HALF_LIFE = "half-life"
+
+
+class MemoryView(TimeView):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller, "Memory")
+        state = self.state
+        self.source = source = MemorySource(state)
+        self.subject = Segments("Memory of", SUBJECTS, lambda value: state.set(memory_of=value))
+        self.chosen_class = Chooser("Class", lambda value: state.set(memory_class=value))
+        self.log = toggle("Log Colours", self._take_scale)
+        self.log.setToolTip(tooltip(LOG_TIP))
+        self.heading, self.remark = ElidedLabel(role="strong"), ElidedLabel(role="caption")
+        self.footer = HalfLifeChart()
+        self.footer.unit_clicked.connect(self._select_state_unit)
+        self.footer.read_out.connect(controller.show_readout)
+        self.arrange([self.subject, self.chosen_class, None, self.log], self.footer)
+        words = column(self.heading, self.remark, spacing=0)
+        words.setContentsMargins(GAP + 2, 0, SPACE, 0)
+        self.box.insertLayout(1, words)
+        self.figure.viewport().installEventFilter(self)
+        self.watch(controller.cursor_changed, source.update)
+        for value in (source.gradients, source.half_lives, source.heads):
+            self.watch(value.changed, self.refresh)
+        for signal in (controller.preview_changed, controller.pins.changed):
+            signal.connect(self._let_go_if_unseen)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        """A lane's name has a tooltip."""
+        if not isinstance(event, QHelpEvent) or event.x() > self.figure.look.left:
+            return False
+        if (lane := self.figure.lane_at(event.y())) and lane.name in LANE_TIPS:
+            QToolTip.showText(event.globalPos(), tooltip(LANE_TIPS[lane.name]), self.figure)
+        return True
+
+    def layout_key(self) -> object:
+        return self._wanted_lanes()
+
+    def make_lanes(self) -> list[Lane]:
+        source, wanted = self.source, self._wanted_lanes()
+        makers: dict[str, Callable[[], Lane]] = {
+            "input": partial(SignalMap, self.state, "input", self._input_source, 0.7),
+            "influence": partial(GradientMap, source, "input", 1.0),
+            "by input": partial(SizeCurves, source, "input", 1.5),
+            "by state": partial(SizeCurves, source, "state", 1.5),
+            "carried by": partial(GradientMap, source, "state", 1.0),
+        }
+        return [make() for name, make in makers.items() if not wanted or name in wanted]
+
+    def selected_lane(self) -> Lane | None:
+        """No lane here is a signal's, so the lane commands take the last curves on show."""
+        lanes = self.figure.lanes
+        return next((lane for lane in lanes[::-1] if isinstance(lane, SizeCurves)), lanes[0])
+
+    def select_in(self, lane: Lane, unit: int | None) -> None:
+        if lane.name == "carried by" and unit is not None:
+            self._select_state_unit(unit)
+
+    def plotted_rows(self) -> Iterator[Row]:
+        """The half-lives follow the lanes' values, as of the whole sequence."""
+        steps, (_, *bars) = self.state.preview.recording.steps, self.footer.plotted_rows()
+        rows = [(_HALF_LIFE, run, 0, steps, unit, 1, value) for run, unit, value in bars]
+        return chain(self.figure.plotted_rows(), rows * (not self.footer.isHidden()))
+
+    def refresh(self) -> None:
+        source, state = self.source, self.state
+        source.update()
+        super().refresh()
+        self._show_controls()
+        found = source.gradients.value
+        self.heading.setText(self._heading(found))
+        self.setAccessibleDescription(f"Memory: {self.heading.text()}" if found else "")
+        self.remark.setText(" ".join(self._remarks(found) if found else source.remarks))
+        self.remark.setToolTip(self.remark.text() and tooltip(self.remark.text()))
+        looks, signal = source.looks(), self._state_signal()
+        runs = (source.half_lives.value or {}).items()
+        bars = [Bars(looks[role].name, looks[role].color, steps) for role, steps in runs]
+        self.footer.present(bars, state.order_of(signal), state.unit_in(signal))
+        self.footer.setVisible(_HALF_LIFE in (self._wanted_lanes() or [_HALF_LIFE]))
+
+    def _take_scale(self) -> None:
+        self.state.set(memory_scale="log" if self.log.isChecked() else "linear")
+
+    def _show_controls(self) -> None:
+        source, options = self.source, self.state.options
+        for kind, button in self.subject.buttons.items():
+            button.setEnabled(source.obstacle(kind) is None)
+            button.setToolTip(tooltip(source.obstacle(kind) or SUBJECTS[kind][1]))
+        self.subject.show_value(source.kind)
+        self.log.setChecked(options.memory_scale == "log")
+        names = self._class_names() if source.kind == "class" else []
+        self.chosen_class.setVisible(len(names) > 1)
+        choices = {"top": "Top class"} | {str(k): name for k, name in enumerate(names)}
+        chosen = options.memory_class if options.memory_class in choices else "top"
+        self.chosen_class.show_value(chosen, choices)
+
+    def _class_names(self) -> list[str]:
+        count = self.source.head.classes if self.source.head else 0
+        data = self.state.preview.session.data
+        if len(data.classes) == count:
+            return [name if name.strip() else visible(name) for name in data.classes]
+        word = "class" if data.truth and data.truth.is_classes else "index"
+        return [f"{word} {k}" for k in range(count)]
+
+    def _heading(self, found: Gradients | None) -> str:
+        if found is None:
+            is_running = not self.state.preview.recording.complete
+            waiting = "Waiting for the run to finish…" if is_running else "Following the gradient…"
+            return self.source.gradients.failure or waiting
+        target, layer, names = found.target, self.state.preview.layer, self._class_names()
+        what = "the length of the whole output"
+        if target.kind == "unit" and target.index is not None:
+            is_backward = found.influences[LIVE].stop > target.step + 1
+            way = " (backward)" if is_backward and layer.bidirectional else ""
+            what = f"the {target.signal} of unit {target.index}{way}"
+        elif target.kind == "class" and target.index is not None and target.index < len(names):
+            what = (
+                f"the score of “{names[target.index]}”" if len(names) > 1 else "the model's score"
+            )
+        when = "for the whole sequence" if found.ignores_cursor else f"at step {target.step:,}"
+        return f"How strongly each step moves {what} {when}"
+
+    def _remarks(self, found: Gradients) -> Iterator[str]:
+        """The most pressing first. With none, what a gradient is."""
+        source, live, target = self.source, found.influences[LIVE], found.target
+        said = list(source.remarks)
+        if source.obstacle("unit") and target.kind != "unit":
+            same = "the same class" if target.kind == "class" else "their whole output"
+            said = [f"Units differ between these runs, so they are compared on {same}."]
+            said += [text for text in source.remarks if text != source.obstacle("unit")]
+        if len(live.input_size) == 1 < self.controller.steps:
+            said.append("No step comes before this one. Click another, or press Home or End.")
+        elif not live.input_size.any():
+            said.append("No gradient gets through: a clip, a clamp, a probe or padding holds it.")
+        if live.left_out:
+            reach = reach_of(self.state.preview.layer)
+            said.append(
+                f"Followed for {reach:,} steps; {counted(live.left_out, 'further step')} left out."
+            )
+        looks = source.looks()
+        said += [
+            f"{looks[role].name}: {why}" for role, why in found.problems.items() if role in looks
+        ]
+        head = source.head if target.kind == "class" and not found.ignores_cursor else None
+        if head and head.reads != "each" and target.step < self.controller.steps - 1:
+            said.append("The score is as if the sequence ended at the cursor.")
+        yield from said or ["A gradient is the change in that value for a small change at a step."]
+
+    def _wanted_lanes(self) -> tuple[str, ...]:
+        """A lesson's choice, unless it was made for another view."""
+        lanes = self.state.options.lanes
+        return lanes if LANE_TIPS.keys() & {*lanes} else ()
+
+    def _state_signal(self) -> str:
+        return "cell" if self.state.preview.layer.kind == "lstm" else "output"
+
+    def _select_state_unit(self, unit: int) -> None:
+        """The selected signal stays, if it has that unit."""
+        signal, selected = self._state_signal(), self.controller.selection.signal
+        is_shared = self.state.unit_in(signal) is not None
+        self.controller.select(unit=unit, signal=selected if is_shared else signal)
+
+    def _input_source(self) -> MapSource:
+        sides = self.state.sides
+        return MapSource(self.state.preview.recording, "subject", sides[0], sides)
+
+    def _let_go_if_unseen(self) -> None:
+        if self.controller.preview is None or not self.isVisible():
+            self.source.clear()

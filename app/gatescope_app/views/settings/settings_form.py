@@ -58,6 +58,7 @@ class SettingsForm(View):
         self._unedited.arrived.connect(self._centre_sliders)
         for section in self.sections.values():
             section.header.toggled.connect(self._centre_sliders)
+            section.header.toggled.connect(self._show_cost)  # its rows are built on opening
         controller.session_changed.connect(self._unedited.clear)
         # It floats and lets clicks through, so that no control moves or is blocked.
         self.problem = label(role="refusal", wrap=True)

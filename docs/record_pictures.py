@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QAbstractButton, QWidget
 
 from gatescope.api.samples import sample
 from gatescope.api.sources import Sources
+from gatescope.edits.settings import Settings
 from gatescope_app.views.diagnosis.findings import FindingsView
 from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.views.lessons.library import lesson
@@ -108,8 +109,21 @@ def stills(studio: Studio) -> Iterator[tuple[str, Image.Image]]:
     sizes.reject()
     studio.open("four_options", "cell", "arithmetic", signal="cell", unit=7, step=20)
     yield "cell", studio.picture()
+    yield "memory", rivals(studio)
     window.part(Player).go_to(lesson("gates"), 5, is_answer=True)
     yield "lesson", studio.picture()
+
+
+def rivals(studio: Studio) -> Image.Image:
+    """Three cells' gradients on one input, in float."""
+    controller = studio.controller
+    studio.show("memory")
+    for key in ("recall_rnn", "recall_gru", "recall_lstm"):
+        is_first = key == "recall_rnn"
+        controller.pins.add(None if is_first else controller.preview)
+        controller.open(Sources.of_sample(sample(key)), Settings(), keeps_pins=not is_first)
+        controller.wait_until_idle()
+    return studio.picture()
 
 
 def tour(studio: Studio) -> Iterator[Frame]:

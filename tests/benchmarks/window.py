@@ -26,6 +26,7 @@ GROUPS = {
     "drag": "window_frames",
     "pan": "window_frames",
     "cursor": "window_frames",
+    "memory": "window_frames",
     "million": "window_million",
     "stream": "streaming",
 }

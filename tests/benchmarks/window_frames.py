@@ -91,5 +91,25 @@ def cursor(window):
     time_frames("Move the cursor, with neither", 2, move)
 
 
+def memory(window):
+    controller = finish_run(window, 1000, 128)
+    controller.show_view("memory")
+    rest(controller)
+    gradients = window.view("memory").source.gradients
+
+    def move(number):
+        controller.set_cursor(998 - number)  # where the most steps lie behind it
+        wait_for(lambda: gradients.is_complete)
+
+    def edit(number):
+        before = gradients.value
+        controller.edit({"layer0.forget_gate_bias_shift": 0.02 * (number + 1)}, dragging=True)
+        wait_for(lambda: gradients.value is not before)
+
+    time_frames("Memory: move the cursor, 1,000 x 128", 50, move)
+    time_frames("Memory: drag the forget bias, edit to new curves", None, edit)
+    controller.end_drag()
+
+
 if __name__ == "__main__":
-    drive({"drag": drag, "pan": pan, "cursor": cursor}[sys.argv[1]])
+    drive({"drag": drag, "pan": pan, "cursor": cursor, "memory": memory}[sys.argv[1]])

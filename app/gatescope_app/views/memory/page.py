@@ -121,7 +121,7 @@ class MemoryView(TimeView):
 
     def _class_names(self) -> list[str]:
         count = self.source.head.classes if self.source.head else 0
-        data = self.state.preview.session.data
+        data = self.state.preview.experiment.calibrated_on.data  # a drawn input has its classes
         if len(data.classes) == count:
             return [name if name.strip() else visible(name) for name in data.classes]
         word = "class" if data.truth and data.truth.is_classes else "index"

@@ -131,12 +131,13 @@ def test_without_a_head_it_says_why_there_is_no_class(window):
 def test_the_curve_moves_during_a_drag_and_the_unedited_one_stays(window):
     controller = in_float(window)
     before, seen = sizes(window)["this run"], []
-    for level in (0.5, 0.7, 0.9):
-        controller.edit({"layer0.force_forget_gate": level}, dragging=True)
+    half_lives = []
+    for shift in (-1.0, 1.0, 3.0):
+        controller.edit({"layer0.forget_gate_bias_shift": shift}, dragging=True)
         seen.append(sizes(window))
         np.testing.assert_allclose(seen[-1]["unedited"], before)
-        (_, (_, _, half_life), *_) = window.view("memory").footer.plotted_rows()
-        assert half_life == pytest.approx(np.log(0.5) / np.log(level), rel=1e-4)
+        half_lives.append(window.view("memory").footer.plotted_rows()[1][2])
+    assert half_lives[0] < half_lives[1] / 2 < half_lives[2] / 4
     assert controller.is_dragging
     assert seen[0]["this run"][0] < seen[1]["this run"][0] < seen[2]["this run"][0]
     controller.end_drag()

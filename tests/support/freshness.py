@@ -41,6 +41,7 @@ from tests.support.scheduler import ManualScheduler
 
 BARS = ("status bar", "toolbar")
 #: What has something to say while the model is refused.
+_JUDGING = ("status bar", "model panel")
 _WITHOUT_PREVIEW = ("model panel", "support panel")
 
 
@@ -65,12 +66,12 @@ def assert_fresh(window, parts=None):
         assert preview.place == controller.selection.place
         _ask_for_a_withheld_diagnosis(window)
     # Those in sight come first, since showing a part again might mend it.
-    # The status bar comes last, since it takes its verdict from a diagnosis that they may start.
-    parts = sorted(parts, key=lambda part: (part == "status bar", not _is_in_sight(window, part)))
+    # Last come those that take their figures from a diagnosis that the others may start.
+    parts = sorted(parts, key=lambda part: (part in _JUDGING, not _is_in_sight(window, part)))
     with _layout_restored(window):
         found, sizes = {}, {}
         for part in parts:
-            if part == "status bar":
+            if part in _JUDGING:
                 _renew_an_unwatched_diagnosis(window)
             widget = _shown(window, part)
             found[part] = shown_data(widget)

@@ -27,7 +27,7 @@ class Pin:
     session: Session | None = None  # None until its model has been read
     #: Complete, and on the live run's sequence. None while it runs, or if there is a `problem`.
     preview: Preview | None = None
-    problem: str = ""
+    problem: str = ""  # its first line says it in short
     #: Whether it has the live model's weights, so that a unit's number means the same in both.
     shares_units: bool = True
 
@@ -58,7 +58,10 @@ def run_beside(pin: Pin, live: Preview, progress: Progress) -> Pin:
     """The pin on the live run's input and sequence. For a worker."""
     session = live.session
     if pin.sources != session.sources.without_input():
-        session = open_on_input(pin.sources, live.session, live.sequence, pin.session, progress)
+        try:
+            session = open_on_input(pin.sources, session, live.sequence, pin.session, progress)
+        except DataError as error:
+            raise DataError(f"it does not fit this input.\n{error}") from error
         if pin.sources.model_hash not in ("", session.sources.model_hash):
             raise ModelError("its file has changed since it was pinned")
     shares_units = session is live.session or _has_same_weights(session, live.session)

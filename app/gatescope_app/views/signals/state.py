@@ -197,7 +197,7 @@ class PlotState(QObject):
         """Why a pinned run cannot be drawn on the live run's time axis."""
         live = self.controller.preview
         if pin.problem:
-            return f"Run {pin.letter} is not shown: {pin.problem.rstrip('.')}."
+            return f"Run {pin.letter} is not shown: {pin.problem.splitlines()[0].rstrip('.')}."
         if pin.preview is None or live is None:
             return f"Run {pin.letter} has not finished."
         if live.recording.complete and pin.preview.recording.steps != live.recording.steps:

@@ -98,7 +98,9 @@ def test_an_input_that_does_not_fit_is_reported_and_the_pins_wait(window, three)
     drop(window, sample("recall").model)
     assert banner(window).startswith(f"{data.name} does not fit this model")
     assert not three.pins.ready
-    assert "Run A is not shown" in window.part(PinBar).remark.text()
+    bar = window.part(PinBar)
+    assert bar.remark.text().startswith("Run A is not shown: it does not fit this input. Run B")
+    assert "6 features" in bar.entries["A"].toolTip()
     drop(window, sample("lstm").model, data)
     assert len(three.pins.ready) == 2
 

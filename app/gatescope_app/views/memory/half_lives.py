@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QSizePolicy
 from gatescope.layers import Array
 from gatescope.layers.half_life import HALF_LIFE_TIP
 from gatescope.util.axis import Axis
+from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import Row, tooltip
 from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack.lane import NAME_INDENT
@@ -40,9 +41,15 @@ class HalfLifeChart(SmallChart):
         self._runs: Sequence[Bars] = ()
         self._order: Array = np.arange(1)
         self._selected: int | None = None
+        self._shown: object = None
 
     def present(self, runs: Sequence[Bars], order: Array, selected: int | None) -> None:
-        self._runs, self._order, self._selected = runs, order, selected
+        """Most calls, which follow the cursor, change nothing."""
+        bars = [(run.name, run.steps.tobytes()) for run in runs]
+        shown = bars, order.tobytes(), selected, theme.current()
+        if shown == self._shown:
+            return
+        self._runs, self._order, self._selected, self._shown = runs, order, selected, shown
         self.look = current_style()
         self.setFixedHeight(_LINES_HIGH * self.look.line)
         self.setAccessibleDescription("" if selected is None else self._describe(selected))

@@ -4,10 +4,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 
-from PySide6.QtCore import QEvent, QObject
-from PySide6.QtGui import QHelpEvent
-from PySide6.QtWidgets import QToolTip
-
 from gatescope.gradients.influence import reach_of
 from gatescope.util.text import counted, visible
 from gatescope_app.controllers.controller import Controller
@@ -15,7 +11,7 @@ from gatescope_app.views.memory.following import LIVE, Gradients
 from gatescope_app.views.memory.half_lives import Bars, HalfLifeChart
 from gatescope_app.views.memory.lanes import GradientMap, SizeCurves
 from gatescope_app.views.memory.source import MemorySource
-from gatescope_app.views.memory.wording import LANE_TIPS, LOG_TIP, SUBJECTS
+from gatescope_app.views.memory.wording import LOG_TIP, SUBJECTS
 from gatescope_app.views.signals.maps import MapSource, SignalMap
 from gatescope_app.views.signals.time_view import TimeView
 from gatescope_app.widgets.basic import ElidedLabel, Row, column, tooltip
@@ -24,6 +20,7 @@ from gatescope_app.widgets.plot_stack import Lane
 from gatescope_app.widgets.theme import GAP, SPACE
 
 _HALF_LIFE = "half-life"
+_OWN_LANES = {"influence", "by input", "by state", "carried by"}
 
 
 class MemoryView(TimeView):
@@ -43,20 +40,12 @@ class MemoryView(TimeView):
         words = column(self.heading, self.remark, spacing=0)
         words.setContentsMargins(GAP + 2, 0, SPACE, 0)
         self.box.insertLayout(1, words)
-        self.figure.viewport().installEventFilter(self)
         self.watch(controller.cursor_changed, source.update)
-        for value in (source.gradients, source.half_lives, source.heads):
+        for value in (source.gradients, source.heads):
             self.watch(value.changed, self.refresh)
+        self.watch(source.half_lives.changed, self._show_half_lives)
         for signal in (controller.preview_changed, controller.pins.changed):
             signal.connect(self._let_go_if_unseen)
-
-    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        """A lane's name has a tooltip."""
-        if not isinstance(event, QHelpEvent) or event.x() > self.figure.look.left:
-            return False
-        if (lane := self.figure.lane_at(event.y())) and lane.name in LANE_TIPS:
-            QToolTip.showText(event.globalPos(), tooltip(LANE_TIPS[lane.name]), self.figure)
-        return True
 
     def layout_key(self) -> object:
         return self._wanted_lanes()
@@ -88,7 +77,7 @@ class MemoryView(TimeView):
         return chain(self.figure.plotted_rows(), rows * (not self.footer.isHidden()))
 
     def refresh(self) -> None:
-        source, state = self.source, self.state
+        source = self.source
         source.update()
         super().refresh()
         self._show_controls()
@@ -97,8 +86,11 @@ class MemoryView(TimeView):
         self.setAccessibleDescription(f"Memory: {self.heading.text()}" if found else "")
         self.remark.setText(" ".join(self._remarks(found) if found else source.remarks))
         self.remark.setToolTip(self.remark.text() and tooltip(self.remark.text()))
-        looks, signal = source.looks(), self._state_signal()
-        runs = (source.half_lives.value or {}).items()
+        self._show_half_lives()
+
+    def _show_half_lives(self) -> None:
+        state, looks, signal = self.state, self.source.looks(), self._state_signal()
+        runs = (self.source.half_lives.value or {}).items()
         bars = [Bars(looks[role].name, looks[role].color, steps) for role, steps in runs]
         self.footer.present(bars, state.order_of(signal), state.unit_in(signal))
         self.footer.setVisible(_HALF_LIFE in (self._wanted_lanes() or [_HALF_LIFE]))
@@ -174,7 +166,7 @@ class MemoryView(TimeView):
     def _wanted_lanes(self) -> tuple[str, ...]:
         """A lesson's choice, unless it was made for another view."""
         lanes = self.state.options.lanes
-        return lanes if LANE_TIPS.keys() & {*lanes} else ()
+        return lanes if _OWN_LANES & {*lanes} else ()
 
     def _state_signal(self) -> str:
         return "cell" if self.state.preview.layer.kind == "lstm" else "output"

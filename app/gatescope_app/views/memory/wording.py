@@ -10,16 +10,3 @@ SUBJECTS = {
     ),
 }
 LOG_TIP = "Colour the maps by the gradient's size on a log scale, so that faint steps show"
-_SIZE = (
-    "The gradient's size by one step's whole {}, on a log axis. “Steps over 1%” is the furthest "
-    "distance at which it still has a hundredth of its peak."
-)
-#: By each lane's name. A lesson's `lanes` chooses among these, "input" and "half-life".
-LANE_TIPS = {
-    "influence": "The gradient by each feature of each step: how fast the value would rise "
-    "with that feature there.",
-    "by input": _SIZE.format("input"),
-    "by state": _SIZE.format("state, which is an LSTM's cell or another cell's output")
-    + " A step is marked where a clip, a clamp or a probe stops a tenth of it or more.",
-    "carried by": "The gradient by each unit's state at each step: which units hold the memory.",
-}

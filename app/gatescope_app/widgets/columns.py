@@ -169,7 +169,7 @@ class CellPainter(QStyledItemDelegate):
             track.setWidth(max(round(track.width() * share), int(share > 0)))
             painter.fillRect(track, color or colors.quantized)
         text = option.fontMetrics.elidedText(
-            column.text_at(row), Qt.TextElideMode.ElideMiddle, area.width()
+            column.text_at(row), option.textElideMode, area.width()
         )
         painter.setFont(option.font)
         painter.setPen((not column.full_bar and color) or colors.text)

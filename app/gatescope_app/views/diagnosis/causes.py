@@ -42,6 +42,7 @@ class CausesView(DiagnosisView):
             "Causes of the error", sortable=True, sorted_by=_SHARE_COLUMN, descending=True
         )
         self.table.setToolTip(tooltip("Double-click a source to open the sequence it harms most."))
+        self.table.setTextElideMode(Qt.TextElideMode.ElideRight)  # a caveat goes before the name
         self.table.chosen.connect(self._choose)
         self.table.opened.connect(
             lambda row: show_divergence(controller, self._causes[row].worst_sequence)

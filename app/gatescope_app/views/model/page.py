@@ -107,6 +107,8 @@ class ModelView(FigureView):
         self.summary.setToolTip(tooltip(text))
         set_role(self.summary, "danger" if failure and errors is None else "muted")
         worst = worst_layer(self.canvas.cards) if errors else None
+        if worst and self.worst.isHidden() and not self.area.verticalScrollBar().value():
+            self._scroll_to(worst.layer.index)
         self.worst.setVisible(worst is not None)
         self.worst.setText(f"Open the worst: {worst.layer.id}" if worst else "")
 
@@ -116,6 +118,9 @@ class ModelView(FigureView):
 
     def _select(self, layer: int) -> None:
         self.controller.select(layer=layer)
-        box = self.canvas.box_of(self.controller.selection.layer)
+        self._scroll_to(self.controller.selection.layer)
+
+    def _scroll_to(self, layer: int) -> None:
+        box = self.canvas.box_of(layer)
         centre = self.canvas.mapTo(self.figure, box.center().toPoint())
         self.area.ensureVisible(centre.x(), centre.y(), 0, int(box.height()))

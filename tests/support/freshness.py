@@ -32,6 +32,7 @@ from gatescope_app.views.signals.drawing_pad import DrawingPad
 from gatescope_app.views.signals.maps import SignalMap
 from gatescope_app.views.signals.pin_bar import PinBar
 from gatescope_app.views.signals.state import PlotState
+from gatescope_app.views.units.text import ColouredText
 from gatescope_app.widgets.controls import Section, Segments
 from gatescope_app.widgets.plot_stack import MapLane, PlotStack
 from gatescope_app.widgets.small_chart import SmallChart
@@ -132,6 +133,8 @@ def _data_of(widget):
     elif isinstance(widget, OutlineCanvas):
         yield from (widget.current, widget.is_stale, *widget.captions.values())
         yield from (card.tip for card in widget.cards)
+    elif isinstance(widget, ColouredText):
+        yield from (widget.accessibleDescription(), *widget.plotted_rows())
     elif isinstance(widget, ListHead):
         yield widget.title
     elif isinstance(widget, QTreeWidget):
@@ -219,6 +222,10 @@ def _shown(window, part):
         dock.show()
         dock.raise_()
     _rest(window)
+    if part == "units":  # what the user stopped or walked away from rightly stays as it was
+        window.view(part).results.end_visit()
+        window.view(part).results.resume()
+        _rest(window)
     assert _view(window, part).isVisible(), part
     return _view(window, part)
 

@@ -30,6 +30,7 @@ from gatescope.api.samples import samples
 from gatescope.api.sources import LayerSpec, Sources
 from gatescope.data import Signal
 from gatescope.edits.keys import keys_of
+from gatescope.units import silencing
 from gatescope_app.controllers import output_scores
 from gatescope_app.views.repair.writing_dialog import OutputFileField
 from gatescope_app.views.settings.fields import OPTIONS
@@ -83,6 +84,7 @@ class Monkey:
             self.open_model: 3,
             self.open_layer: 1,
             self.open_text_layer: 0.7,
+            self.search_spans: 1.5,
             self.pin_and_open: 1.5,
             self.play: 2,
             self.cancel: 3,
@@ -201,6 +203,15 @@ class Monkey:
         signal = Signal("noise", self._pick([1, 30, 3000]), 2)
         self._note(recipe, signal)
         self.window.files.open_sources(Sources(recipe=recipe, signal=signal))
+
+    def search_spans(self):
+        """Selects a span in the Units view, or goes to one that it has found."""
+        controller = self.controller
+        controller.show_view("units")
+        if (table := self.window.view("units").matches.table).isVisible():
+            self._use(table)
+        else:
+            controller.set_second_cursor(controller.cursor + self._random.randint(-9, 9))
 
     def play(self):
         self._trigger("Play")
@@ -352,6 +363,7 @@ class Monkey:
             with (
                 patch.object(output_scores, "MAX_EPISODES", 4),
                 patch.multiple(examine, RANKING_BUDGET=1 << 14, DIAGNOSIS_BUDGET=1 << 12),
+                patch.object(silencing, "_ALL_UNIT_STEPS", 1 << 16),
                 patch.object(sys, "excepthook", collect),
                 patch("gatescope.tuning.procedure.MAX_TRIALS", 10),
             ):

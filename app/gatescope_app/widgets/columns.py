@@ -9,7 +9,9 @@ from PySide6.QtCore import (
     QAbstractTableModel,
     QModelIndex,
     QPersistentModelIndex,
+    QPointF,
     QRect,
+    QRectF,
     Qt,
 )
 from PySide6.QtGui import QColor, QFontMetrics, QPaintEngine, QPainter
@@ -26,12 +28,36 @@ _Index = QModelIndex | QPersistentModelIndex
 _Role, _Align = Qt.ItemDataRole, Qt.AlignmentFlag
 _ROOT = QModelIndex()
 _MEASURED_ROWS = 40
-_LEAST_BAR = 24
+_LEAST_BAR, _LEAST_SPARKLINE = 24, 70
 
 
 def share_text(share: float) -> str:
     """A share with one decimal, so that a column lines up."""
     return percent(share, tenths=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Sparklines:
+    """A small curve for each row."""
+
+    heights: Array  # [rows, points], from 0 to 1
+    color: str
+    shaded: tuple[float, float] | None = None  # a part of the width, as shares
+
+    def draw(self, painter: QPainter, area: QRect, row: int) -> None:
+        if self.shaded:
+            tint, (start, stop) = QColor(theme.current().second_cursor), self.shaded
+            tint.setAlpha(70)
+            left, width = area.left() + start * area.width(), (stop - start) * area.width()
+            painter.fillRect(QRectF(left, area.top(), max(width, 1), area.height()), tint)
+        heights, plot = self.heights[row], QRectF(area).adjusted(0, 3.5, 0, -3.5)
+        x = plot.left() + plot.width() * (np.arange(len(heights)) + 0.5) / len(heights)
+        y = plot.bottom() - plot.height() * heights
+        painter.save()
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(self.color)
+        painter.drawPolyline(list(map(QPointF, x.tolist(), y.tolist())))
+        painter.restore()
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +70,23 @@ class Column:
     stretches: bool = False
     is_optional: bool = False  # left out where the table is too narrow
     full_bar: float = 0.0  # if given, a bar stands beside the text, and is full at this value
+    widest_figure: str = "under 0.1%"  # beside a bar
     color: Callable[[int], str] | None = None  # of a row's bar if it has one, else of its text
     row_tip: Callable[[int], str] | None = None  # by default, words are their own tooltip
     is_marked: bool = False  # drawn as if selected
     ticks: Array | None = None  # if given, a check box for each row, which the user's clicks change
+    row_text: Callable[[int], str] | None = None  # for a text that the value alone does not give
+    sparklines: Sparklines | None = None  # drawn in place of the text
 
     def text_at(self, row: int) -> str:
         value = self.values[row]
-        return "–" if value != value else self.text(value)
+        if value != value:
+            return "–"
+        return self.row_text(row) if self.row_text else self.text(value)
+
+    def figure_width(self, metrics: QFontMetrics) -> int:
+        """The room beside a bar."""
+        return metrics.horizontalAdvance(self.widest_figure) + GAP
 
     def least_width(self, metrics: QFontMetrics, is_sortable: bool) -> int:
         """Judged by some of its rows, and by the first and last in sorted order."""
@@ -62,7 +97,9 @@ class Column:
         if self.ticks is not None:
             widest += metrics.height() + SPACE
         if self.full_bar:
-            widest = _figure_width(metrics) + _LEAST_BAR
+            widest = self.figure_width(metrics) + _LEAST_BAR
+        if self.sparklines:
+            widest = _LEAST_SPARKLINE
         return max(widest, title + metrics.height() * is_sortable) + 2 * SPACE
 
 
@@ -72,11 +109,6 @@ def text_columns(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> list[C
         Column(title, np.array([row[k] if k < len(row) else "" for row in rows], str))
         for k, title in enumerate(titles)
     ]
-
-
-def _figure_width(metrics: QFontMetrics) -> int:
-    """The room beside a bar."""
-    return metrics.horizontalAdvance("under 0.1%") + GAP
 
 
 class ColumnModel(QAbstractTableModel):
@@ -103,7 +135,7 @@ class ColumnModel(QAbstractTableModel):
             return None
         column = self.columns[section]
         if role == _Role.TextAlignmentRole:
-            return _alignment(column.is_words or bool(column.full_bar))
+            return _alignment(column.is_words or bool(column.full_bar or column.sparklines))
         if role == _Role.ToolTipRole:
             return tooltip(column.tip or meaning_of(column.title)) or None
         return column.title if role == _Role.DisplayRole else None
@@ -161,8 +193,11 @@ class CellPainter(QStyledItemDelegate):
         if column.is_marked or self._table.selectionModel().isSelected(index):
             painter.fillRect(cell, colors.selection)
         area, color = cell.adjusted(GAP + 2, 0, -GAP - 2, 0), column.color and column.color(row)
+        if column.sparklines:
+            column.sparklines.draw(painter, area, row)
+            return
         if column.full_bar:
-            room = _figure_width(option.fontMetrics)
+            room = column.figure_width(option.fontMetrics)
             track = QRect(area.left(), area.center().y() - 3, area.width() - room, 8)
             painter.fillRect(track, colors.grid)
             share = min(float(np.nan_to_num(column.values[row])) / column.full_bar, 1.0)

@@ -13,6 +13,7 @@ from gatescope_app.widgets.basic import Row
 from gatescope_app.widgets.columns import CellPainter, Column, ColumnModel
 
 _LEAST_ROWS = 3
+_SPARKLINE_SHARE = 5  # of the spare room, for each share that a bar gets
 
 
 class Table(QTableView):
@@ -99,6 +100,11 @@ class Table(QTableView):
                 self.clearSelection()
         self.setAutoScroll(True)
 
+    def reveal(self) -> None:
+        """Scroll to the selected row."""
+        for line in self.selectionModel().selectedRows():
+            self.scrollTo(line)
+
     def sort(self, section: int | None, descending: bool) -> None:
         self._sorted_by, self._descending = section, descending
         self._sort(self._model.columns)
@@ -178,8 +184,8 @@ class Table(QTableView):
             section = None
         if section is not None:
             values = columns[section].values[order]
-            if self._descending:  # by rank, so that ties keep their order
-                values = -np.unique(values, return_inverse=True)[1]
+            if self._descending:  # by rank, so that ties keep their order and gaps stay last
+                values = np.where(values != values, 1, -np.unique(values, return_inverse=True)[1])
             order = order[np.argsort(values, kind="stable")]
         self._model.reset(columns, order)
         header.setSortIndicatorShown(section is not None)
@@ -199,12 +205,14 @@ class Table(QTableView):
         for section, column in enumerate(columns):
             if column.stretches and column.is_words:
                 widths[section] -= min(max(sum(widths) - room, 0), widths[section] // 2)
-        growing = [k for k, column in enumerate(columns) if column.stretches or column.full_bar]
-        spare = max(room - sum(widths), 0) // max(len(growing), 1)
+        shares = [
+            _SPARKLINE_SHARE if c.sparklines else c.stretches or c.full_bar != 0 for c in columns
+        ]
+        spare = max(room - sum(widths), 0) // max(sum(shares), 1)
         for section, width in enumerate(widths):
             self.setColumnHidden(section, not width)
             if width:
-                self.setColumnWidth(section, width + spare * (section in growing))
+                self.setColumnWidth(section, width + spare * shares[section])
 
     def _announce(self) -> None:
         if (row := self.row) is not None:

@@ -10,6 +10,7 @@ from gatescope_app.views.memory import feature as memory
 from gatescope_app.views.model import feature as model
 from gatescope_app.views.repair import feature as repair
 from gatescope_app.views.signals import feature as signals
+from gatescope_app.views.units import feature as units
 
 
 def install(shell: Shell, preferences: Preferences) -> None:
@@ -19,6 +20,7 @@ def install(shell: Shell, preferences: Preferences) -> None:
     cell.install(shell)
     model.install(shell)
     memory.install(shell)
+    units.install(shell)
     diagnosis.install_panels(shell)
     compare.install(shell)
     repair.install(shell)

@@ -33,6 +33,8 @@ class TimeView(View):
     A subclass names its lanes in `layout_key` and `make_lanes`; they pull their own data.
     """
 
+    has_cursor_table = True
+
     def __init__(self, controller: Controller, name: str) -> None:
         super().__init__(controller)
         self.setAccessibleName(name)
@@ -157,6 +159,7 @@ class TimeView(View):
     def _fill_cursor_table(self) -> None:
         controller, recording = self.controller, self.state.preview.recording
         first, second = controller.cursor, controller.second_cursor
+        second = second if self.has_cursor_table else None
         self.cursor_table.setVisible(second is not None)
         if second is None:
             return

@@ -12,7 +12,7 @@ from gatescope_app.widgets.glossary import meaning_of
 from gatescope_app.widgets.plot_stack.lane import Lane
 from gatescope_app.widgets.plot_stack.stack import PlotStack
 
-Drag = Literal["cursor", "second cursor", "pan", "overview", "edge", "name"]
+Drag = Literal["cursor", "second cursor", "span", "pan", "overview", "edge", "name"]
 Zone = Literal["plot", "name", "axis", "edge", "overview", ""]
 
 #: How near to a cursor, in pixels, a press takes hold of it.
@@ -21,6 +21,7 @@ _ZOOM_PER_NOTCH = 0.8
 _PAN_PER_NOTCH = 0.1
 _HINTS = {
     "plot": "Click to select, drag to pan, scroll to zoom. Shift+click sets a second cursor.",
+    "span": "Drag to select a span, scroll to zoom, Shift+scroll to pan.",
     "name": "Click to select this signal, drag to move it, double-click to enlarge it.",
     "edge": "Drag to resize the lanes.",
     "overview": "Drag to move through the run; double-click to fit all of it.",
@@ -48,6 +49,7 @@ class Pointer(QObject):
     def __init__(self, stack: PlotStack) -> None:
         super().__init__(stack)
         self._stack, self._timeline = stack, stack.timeline
+        self.selects_spans = False  # a drag in a plot puts a cursor at each of its ends
         self._drag: Drag | None = None
         self._pressed = self._last = QPointF()
         self._has_moved = False
@@ -153,7 +155,8 @@ class Pointer(QObject):
         elif zone and event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
             self._drag = "second cursor"
         elif zone:
-            self._drag = self._cursor_near(at) or ("cursor" if zone == "axis" else "pan")
+            in_plot: Drag = "span" if self.selects_spans else "pan"
+            self._drag = self._cursor_near(at) or ("cursor" if zone == "axis" else in_plot)
         self._move_in_time(at)
 
     def _cursor_out_of_sight(self, at: QPointF) -> int | None:
@@ -186,6 +189,9 @@ class Pointer(QObject):
             self._timeline.set_cursor(self._step_at(at.x()))
         elif self._drag == "second cursor":
             self._timeline.set_second_cursor(self._step_at(at.x()))
+        elif self._drag == "span" and self._has_moved:
+            self._timeline.set_cursor(self._step_at(at.x()))
+            self._timeline.set_second_cursor(self._step_at(self._pressed.x()))
         elif self._drag == "overview" and self._timeline.is_zoomed:
             self._timeline.centre_on(self._stack.overview.time_at(at.x()) - self._grip)
 
@@ -207,10 +213,10 @@ class Pointer(QObject):
     def _release(self, at: QPointF) -> None:
         drag, self._drag = self._drag, None
         lane, unit = self._target(self._pressed)
-        if self._has_moved or drag not in ("pan", "cursor", "name") or lane is None:
+        if self._has_moved or drag not in ("pan", "span", "cursor", "name") or lane is None:
             self._cursor_before = None
         else:
-            if drag == "pan":
+            if drag in ("pan", "span"):
                 self._timeline.set_cursor(self._step_at(self._pressed.x()))
             self.selected.emit(lane, unit)
         self._hover(at)
@@ -247,7 +253,8 @@ class Pointer(QObject):
             name = stack.time_axis.name_of(step)
             lines = [f"{where} ({name})" if name else where, *values.split(", ")]
         stack.show_crosshair((at, lines) if zone == "plot" else None)
-        self.hinted.emit("" if lines else _HINTS.get(zone, ""))
+        hint = _HINTS.get("span" if zone == "plot" and self.selects_spans else zone, "")
+        self.hinted.emit("" if lines else hint)
 
     def _scroll(self, event: QWheelEvent) -> None:
         at, keys = event.position(), event.modifiers()

@@ -1,0 +1,1 @@
+"""The Units view: which unit does what."""

@@ -116,10 +116,11 @@ class ColumnModel(QAbstractTableModel):
         super().__init__(parent)
         self.columns: Sequence[Column] = ()
         self.order: Array = np.zeros(0, int)  # the row of the data on each line
+        self._sorted_by: int | None = None
 
-    def reset(self, columns: Sequence[Column], order: Array) -> None:
+    def reset(self, columns: Sequence[Column], order: Array, sorted_by: int | None) -> None:
         self.beginResetModel()
-        self.columns, self.order = columns, order
+        self.columns, self.order, self._sorted_by = columns, order, sorted_by
         self.endResetModel()
 
     def rowCount(self, parent: _Index = _ROOT) -> int:
@@ -135,7 +136,9 @@ class ColumnModel(QAbstractTableModel):
             return None
         column = self.columns[section]
         if role == _Role.TextAlignmentRole:
-            return _alignment(column.is_words or bool(column.full_bar or column.sparklines))
+            is_left = column.is_words or bool(column.full_bar or column.sparklines)
+            is_under_arrow = section == self._sorted_by and not is_left
+            return _Align.AlignCenter if is_under_arrow else _alignment(is_left)
         if role == _Role.ToolTipRole:
             return tooltip(column.tip or meaning_of(column.title)) or None
         return column.title if role == _Role.DisplayRole else None

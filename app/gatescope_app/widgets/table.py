@@ -13,6 +13,7 @@ from gatescope_app.widgets.basic import Row
 from gatescope_app.widgets.columns import CellPainter, Column, ColumnModel
 
 _LEAST_ROWS = 3
+_LEAST_WORDS = 120  # pixels, to which a column of long texts may shrink
 _SPARKLINE_SHARE = 5  # of the spare room, for each share that a bar gets
 
 
@@ -187,7 +188,7 @@ class Table(QTableView):
             if self._descending:  # by rank, so that ties keep their order and gaps stay last
                 values = np.where(values != values, 1, -np.unique(values, return_inverse=True)[1])
             order = order[np.argsort(values, kind="stable")]
-        self._model.reset(columns, order)
+        self._model.reset(columns, order, section)
         header.setSortIndicatorShown(section is not None)
         if section is not None:
             header.setSortIndicator(section, Qt.SortOrder(int(self._descending)))
@@ -204,7 +205,8 @@ class Table(QTableView):
                 widths[section] = 0
         for section, column in enumerate(columns):
             if column.stretches and column.is_words:
-                widths[section] -= min(max(sum(widths) - room, 0), widths[section] // 2)
+                least = min(widths[section] // 2, _LEAST_WORDS)
+                widths[section] -= min(max(sum(widths) - room, 0), widths[section] - least)
         shares = [
             _SPARKLINE_SHARE if c.sparklines else c.stretches or c.full_bar != 0 for c in columns
         ]

@@ -15,7 +15,7 @@ from gatescope.run.stream import stream
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress, silent
 
-_UNIT_STEPS = 1 << 22
+_UNIT_STEPS = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,13 +17,17 @@ from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress, silent
 
 MOST_MATCHES = 100
-_UNIT_STEPS = 1 << 24
+#: What a search may take, and the steps of a narrow layer, whose rows are held whole.
+_UNIT_STEPS, _STEPS = 1 << 26, 1 << 19
 #: The surroundings are half the span on each side, and at least this many steps.
-_LEAST_MARGIN = 3
+_LEAST_MARGIN = 8
+#: This share of a unit's range counts as noise, so that a ripple marks nothing.
+_RIPPLE = 0.05
 #: A search goes by this many units at most, whose marks are within this share of the best.
-_MOST_UNITS, _NEAR_BEST = 4, 0.9
+_MOST_UNITS, _NEAR_BEST = 4, 0.85
 #: Below this, a unit does not tell a span from its surroundings.
 _LEAST_MARK = 0.3
+_LEAST_LIKENESS = 0.35
 _QUOTED_TOKENS = 80
 
 
@@ -96,6 +100,8 @@ def mark_span(
             squares += sides @ values**2
         (inside, around), count = sums / counts, counts.sum()
         variance = squares.sum(axis=0) / count - (sums.sum(axis=0) / count) ** 2
+        lowest, highest = recording.extremes(signal)
+        variance += (_RIPPLE * (highest - lowest)) ** 2
         marks = (inside - around) * np.sqrt(counts.prod() / variance) / count
     marks[inside == around] = 0.0
     return SpanMarks(span, np.clip(marks, -1, 1), inside + origin, around + origin)
@@ -112,7 +118,8 @@ def find_like(
     """Runs of steps in which the leading units are, on average, nearer the span's level than that
     of its surroundings. The nearer their means and the run's length are to the span's, the better.
     """
-    sample, own, units = affordable_sample(whole, _UNIT_STEPS), marks.span, marks.leaders
+    sample = affordable_sample(whole, min(_UNIT_STEPS, _STEPS * max(len(marks.marks), 4)))
+    own, units = marks.span, marks.leaders
     best: list[Match] = []
     found = 0
     rows = _rows(sample, variant, layer, signal, units, progress) if len(units) else ()
@@ -121,7 +128,8 @@ def find_like(
         levels = (values - marks.around[units]) / (marks.inside - marks.around)[units]
         row, first, stop, likeness = _runs(levels, own.steps)
         is_own_row = (places[row] == (own.sequence, own.row)).all(axis=1)
-        others = np.flatnonzero(~(is_own_row & (first <= own.last) & (own.first < stop)))
+        is_own = is_own_row & (first <= own.last) & (own.first < stop)
+        others = np.flatnonzero(~is_own & (likeness >= _LEAST_LIKENESS))
         found += len(others)
         for k in others[np.argsort(-likeness[others], kind="stable")[:MOST_MATCHES]]:
             span = Span(*map(int, (*places[row[k]], first[k], stop[k] - 1)))
@@ -149,7 +157,7 @@ def _runs(levels: Array, steps: int) -> tuple[Array, Array, Array, Array]:
     if not len(row):
         return row, first, stop, np.zeros(0)
     means = np.add.reduceat(levels[is_on], np.cumsum(length) - length) / length[:, None]
-    nearness = np.clip(1 - np.abs(means - 1), 0, 1).mean(axis=1)
+    nearness = (np.clip(means, 0, 1) / np.maximum(means, 1)).mean(axis=1)
     return (
         row,
         first,

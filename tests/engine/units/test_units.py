@@ -113,12 +113,18 @@ def test_silencing_goes_on_from_where_it_stopped_on_a_sample_that_it_names(monke
 def test_a_mark_is_the_correlation_with_the_span_among_its_surroundings(short_blocks):
     x = planted(span := Span(2, 0, 20, 39))
     found = marks_of(chain_experiment(x, follower(4)), span)
-    wanted = np.corrcoef(np.repeat([0, 1, 0], [10, 20, 10]), x[2, 10:50, :3].T)[0, 1:]
-    np.testing.assert_allclose(found.marks, [*wanted, 0], rtol=1e-6)
-    assert (found.leaders.tolist(), found.marks[1] > 0.99 > -0.99 > found.marks[2]) == (
-        [2, 1],
-        True,
-    )
+    near = x[2, 10:50, :3]
+    wanted = np.corrcoef(np.repeat([0, 1, 0], [10, 20, 10]), near.T)[0, 1:]
+    wanted /= np.sqrt(1 + (0.05 * np.ptp(x[2, :, :3], axis=0)) ** 2 / near.var(axis=0))
+    np.testing.assert_allclose(found.marks, [*wanted, 0], rtol=1e-5)
+    assert found.leaders.tolist() == [2, 1]
+    assert found.marks[1] > 0.98 > -0.98 > found.marks[2]
+
+
+def test_a_ripple_in_a_wide_range_marks_little():
+    x = planted(span := Span(0, 0, 20, 29))
+    x[0, 0, 2] = 200
+    assert marks_of(chain_experiment(x, follower(4)), span).leaders.tolist() == [1]
 
 
 def test_other_spans_are_found_in_every_sequence_the_nearest_in_length_first(short_blocks):

@@ -29,8 +29,8 @@ from gatescope_app.views.signals.wording import signal_title, unit_name
 from gatescope_app.views.units.results import tokens_of
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import Row, named
-from gatescope_app.widgets.numbers import number, round_up
-from gatescope_app.widgets.plot_stack import ColorScale
+from gatescope_app.widgets.numbers import number
+from gatescope_app.widgets.plot_stack import ColorScale, covering
 from gatescope_app.widgets.plot_style import SWATCH_WIDTH, current_style
 from gatescope_app.widgets.theme import GAP, SPACE
 
@@ -276,10 +276,12 @@ def _read_page(
 
 def _scale_of(values: Array, signal: str) -> ColorScale:
     """The unit's own, so that a quiet unit can be read too."""
-    finite = values[np.isfinite(values)]
-    if signal.endswith("_gate") and finite.min(initial=0) >= 0 and finite.max(initial=0) <= 1:
+    low, high = covering(values)
+    if signal.endswith("_gate") and 0 <= low < high <= 1:
         return ColorScale("sequential", 0, 1)
-    limit = round_up(float(np.abs(finite).max(initial=0)))
+    if low >= 0 or high <= 0:
+        return ColorScale("sequential", low, high)
+    limit = max(-low, high)
     return ColorScale("diverging", -limit, limit)
 
 

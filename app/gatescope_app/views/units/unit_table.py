@@ -25,14 +25,15 @@ from gatescope_app.widgets.numbers import number, with_true_signs
 from gatescope_app.widgets.table import Table
 
 MARK, SILENCED = "In the span", "Silenced"
-_SPARK_POINTS = 150
+_SPARK_POINTS = 120
 #: A sparkline's height is at least this share of the widest unit's, so an idle unit looks idle.
 _LEAST_HEIGHT = 0.05
 _TIPS = {
     "trace": "The unit along this sequence, scaled to its own range. It sorts by the mean.",
     "mark": (
-        "Whether the unit is high or low just in the selected span: the correlation of its value "
-        "with being in it, over the span and half as many steps on each side. 1 is a clean switch."
+        "Whether the unit is high or low just in the selected span. It is the correlation of its "
+        "value with being in the span and not in the steps around it, less where the change is "
+        "small beside the unit's range. 1 is a clean switch."
     ),
     "metric": (
         "What happens to the {} with this unit's output held at 0. It is measured in float, one "
@@ -142,7 +143,7 @@ class UnitTable(Table):
             np.abs(marks),
             tip=_TIPS["mark"],
             full_bar=1.0,
-            widest_figure="high 0.00",
+            widest_figure=" high 0.00",
             color=lambda _: color,
             row_text=text,
             row_tip=means,
@@ -172,7 +173,7 @@ class UnitTable(Table):
             drops - 1e-6 / (1 + changes),
             tip=_TIPS["metric"].format(first.name),
             full_bar=_largest(drops),
-            widest_figure="−00.0 points" if first.key == "accuracy" else "RMSE +000.0%",
+            widest_figure=" −00.0 points" if first.key == "accuracy" else "RMSE +000.0%",
             row_text=lambda unit: metrics[unit].cost if metrics[unit].drop else "no change",
             row_tip=outcome,
         )

@@ -51,12 +51,13 @@ _TIPS = {
 
 
 class UnitTable(Table):
-    """A new span sorts it by the marks. Any other order follows its column's title."""
+    """A new span sorts it by the marks. An order waits for its column while that is away."""
 
     def __init__(self, controller: Controller, results: UnitResults) -> None:
         super().__init__("Units", sortable=True, sorted_by=0)
         self._controller, self._results = controller, results
         self._titles: list[str] = []
+        self._order = "", False  # a column's title, and whether it descends
         self._ranked: Span | None = None
         self._saved: dict[str, Array] = {}  # the columns of the CSV file
         self.chosen.connect(lambda unit: controller.select(unit=unit))
@@ -70,18 +71,20 @@ class UnitTable(Table):
             columns += self._cost_columns(preview, signal, results.costs.value)
         if figures := results.figures.value:
             columns += self._figure_columns(preview, signal, figures)
-        section, descending = self.sorting
-        title = self._titles[section] if section is not None and self._titles else ""
-        self._titles, ranked = [column.title for column in columns], marks.span if marks else None
+        self._titles = [column.title for column in columns]
         self.present(columns)
+        ranked = marks.span if marks else None
         is_new_ranking, self._ranked = ranked != self._ranked, ranked
-        if is_new_ranking and ranked:
-            self.sort(self._titles.index(MARK), True)
-        elif title not in self._titles or (is_new_ranking and title == MARK):
-            if figures and self.sorting != (0, False):
-                self.sort(0, False)
-        elif self._titles.index(title) != section:
-            self.sort(self._titles.index(title), descending)
+        if is_new_ranking and (ranked or self._order[0] == MARK):
+            self._order = (MARK, True) if ranked else ("", False)
+        title, descending = self._order
+        wanted = (self._titles.index(title), descending) if title in self._titles else (0, False)
+        if wanted != self.sorting or is_new_ranking:
+            super().sort(*wanted)
+
+    def sort(self, section: int | None, descending: bool) -> None:
+        self._order = "" if section is None else self._titles[section], descending
+        super().sort(section, descending)
 
     def saved_rows(self) -> Iterator[Row]:
         """Every figure at full precision, in the order shown."""

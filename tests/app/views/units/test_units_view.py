@@ -63,6 +63,10 @@ def test_the_columns_are_those_that_apply(window):
     controller.wait_until_idle()
     assert titles(view.table) == [*in_float, "Saturated", "SQNR", "Flat"]
     assert view.table.sorting == (len(in_float) + 2, True)
+    for signal, sorting in {"output": (0, False), "forget_gate": (len(in_float) + 2, True)}.items():
+        controller.select(signal=signal)
+        controller.wait_until_idle()
+        assert view.table.sorting == sorting
 
 
 def test_a_row_is_the_selected_unit_and_enter_opens_its_traces(window):

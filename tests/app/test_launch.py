@@ -53,6 +53,8 @@ def test_a_screenshot_has_the_size_and_theme_asked_for(qapp, tmp_path):
         (("--view", "nothing"), "--view is one of"),
         (("--size", "10x10"), "--size is"),
         (("--step", 9999), "past the last step"),
+        (("--second-step", 9999), "past the last, which is 99"),
+        (("--signal", "reset_gate"), "--signal is one of input, "),
         (("absent.onnx",), "absent.onnx"),
     ],
 )

@@ -40,6 +40,8 @@ def command(
     layer: _Index = None,
     sequence: _Index = None,
     unit: _Index = None,
+    signal: Annotated[str | None, typer.Option(help="Select this one, such as cell.")] = None,
+    second_step: Annotated[int | None, typer.Option(min=0, help="The second cursor's.")] = None,
     theme: Annotated[Literal["light", "dark"], typer.Option(help="The colours.")] = "light",
     size: Annotated[str, typer.Option(help="The window's WIDTHxHEIGHT.")] = "1600x900",
     lesson: Annotated[
@@ -77,7 +79,9 @@ def command(
                 _open(window.controller, arguments, view, out)
             else:
                 _open_lesson(window, place, Path(lesson or ""), view)
-            _select(window.controller, layer=layer, sequence=sequence, unit=unit, step=step)
+            _select(window.controller, layer=layer, sequence=sequence)
+            _point(window.controller, signal, second_step)
+            _select(window.controller, unit=unit, step=step)
             _save(window, out)
     finally:
         window.close_without_asking()
@@ -160,6 +164,18 @@ def _select(controller: Controller, **indices: int | None) -> None:
         chosen = controller.cursor if name == "step" else getattr(controller.selection, name)
         if index not in (None, chosen):
             raise GatescopeError(f"--{name} {index} is past the last {name}, which is {chosen}")
+
+
+def _point(controller: Controller, signal: str | None, second_step: int | None) -> None:
+    assert controller.preview is not None
+    if signal is not None:
+        if signal not in (known := controller.preview.recording.widths):
+            raise GatescopeError(f"--signal is one of {', '.join(known)}; not '{signal}'")
+        controller.select(signal=signal)
+    if second_step is not None:
+        controller.set_second_cursor(second_step)
+        if (last := controller.second_cursor) != second_step:
+            raise GatescopeError(f"--second-step {second_step} is past the last, which is {last}")
 
 
 def _save(window: MainWindow, out: Path) -> None:

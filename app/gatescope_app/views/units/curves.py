@@ -37,7 +37,8 @@ class UnitPlot(TimeView):
         super().__init__(controller, "Units")
         self.pointer.selects_spans = True
         self.setLayout(column(self.figure))
-        self.watch(controller.cursor_changed, self.figure.invalidate)
+        self._had_span = False
+        self.watch(controller.cursor_changed, self._shade_span)
 
     def layout_key(self) -> tuple[bool, bool]:
         preview = self.state.preview
@@ -53,6 +54,12 @@ class UnitPlot(TimeView):
 
     def select_in(self, lane: Lane, unit: int | None) -> None:
         """Only the table selects units, so that a click on the input does not replace its rows."""
+
+    def _shade_span(self) -> None:
+        has_span = self.controller.second_cursor is not None
+        if has_span or self._had_span:
+            self.figure.invalidate()
+        self._had_span = has_span
 
     def _input(self) -> MapSource:
         state = self.state

@@ -108,11 +108,14 @@ class ColouredText(View):
     def refresh(self) -> None:
         preview, selection = self.controller.preview, self.controller.selection
         assert preview is not None
+        if not (tokens := tokens_of(preview)):
+            self._forget()
+            return
         recording, signal = preview.recording, selection.signal
         start = self.controller.cursor // PAGE_TOKENS * PAGE_TOKENS
         page = self.page.request(
             (recording, signal, start),
-            partial(_read_page, recording, signal, start, tokens_of(preview)),
+            partial(_read_page, recording, signal, start, tokens),
             subject=(preview.session, preview.place, signal, recording.widths[signal], start),
             start=recording.complete,
         )

@@ -7,7 +7,6 @@ import numpy as np
 
 from gatescope.layers import Array
 from gatescope.layers.half_life import HALF_LIFE_TIP
-from gatescope.layers.metrics import format_db
 from gatescope.recording import Window
 from gatescope.units.figures import UnitFigures, is_of_cell
 from gatescope.units.silencing import SilencingCosts
@@ -21,7 +20,7 @@ from gatescope_app.views.units.results import UnitResults
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import Row
 from gatescope_app.widgets.columns import Column, Sparklines, share_text
-from gatescope_app.widgets.numbers import number, with_true_signs
+from gatescope_app.widgets.numbers import db_text, number
 from gatescope_app.widgets.table import Table
 
 MARK, SILENCED = "In the span", "Silenced"
@@ -203,7 +202,7 @@ class UnitTable(Table):
             yield Column("Saturated", figures.saturated, share_text, _TIPS["saturated"])
         if is_rounded:
             self._saved["sqnr_db"] = figures.sqnr_db
-            yield Column("SQNR", figures.sqnr_db, _decibels, _TIPS["sqnr"])
+            yield Column("SQNR", figures.sqnr_db, db_text, _TIPS["sqnr"])
         if figures.flat is not None:
             self._saved["flat_share"] = figures.flat
             yield Column("Flat", figures.flat, share_text, _TIPS["flat"], is_optional=True)
@@ -231,7 +230,3 @@ def _range_text(lowest: float, highest: float) -> str:
 
 def _steps_text(steps: float) -> str:
     return f"{steps:,.1f}" if steps < 100 else f"{steps:,.0f}" if steps < 1e5 else number(steps)
-
-
-def _decibels(ratio: float) -> str:
-    return with_true_signs(format_db(ratio))

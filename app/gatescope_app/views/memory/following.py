@@ -53,20 +53,26 @@ class Follower:
 
     def __init__(self, track: Track) -> None:
         self.track = track
-        self._influences, self._half_lives = Memo(1), Memo(1)
+        self._first_pass, self._influences, self._half_lives = Memo(1), Memo(1), Memo(1)
+
+    def completed(self, progress: Progress) -> Track:
+        """Only the unedited run may not have been made yet."""
+        if not self.track.complete:
+            self._first_pass.get(None, lambda: sum(1 for _ in self.track.blocks(progress)))
+        return self.track
 
     def influence(
         self, target: Target, head: DenseHead | None, with_maps: bool, progress: Progress
     ) -> Influence:
         def follow() -> Influence:
-            self._complete(progress)
+            self.completed(progress)
             return influence_of(self._back, self._seeds(target, head), with_maps, progress)
 
         return self._influences.get((target, head, with_maps), follow)
 
     def half_lives(self, progress: Progress) -> Array:
         def measure() -> Array:
-            track, found = self.track, HalfLives(self.track.layer)
+            track, found = self.completed(progress), HalfLives(self.track.layer)
             for block in track.between(0, track.steps):
                 progress(block.start / track.steps, "Measuring half-lives")
                 found.add(track.trace(block.start, block.stop, block))
@@ -77,11 +83,6 @@ class Follower:
     @cached_property
     def _back(self) -> Backpropagation:
         return Backpropagation(self.track, one_row=True)
-
-    def _complete(self, progress: Progress) -> None:
-        """Only the unedited run may not have been made yet."""
-        for _ in () if self.track.complete else self.track.blocks(progress):
-            pass
 
     def _seeds(self, target: Target, head: DenseHead | None) -> list[Seed]:
         if target.index is None:
@@ -102,10 +103,10 @@ class Gradients:
 def follow(
     target: Target, runs: Mapping[str, tuple[Follower, DenseHead | None]], progress: Progress
 ) -> Gradients:
-    """The live run comes first. Every run follows the class that is on top in that one."""
-    (live, head), ignores_cursor = runs[LIVE], False
+    """All runs follow one class. The top one is the unedited model's, so a drag leaves it be."""
+    (judge, head), ignores_cursor = runs.get(UNEDITED) or runs[LIVE], False
     if head is not None:
-        reading = HeadReading(head, live.track, target.step)
+        reading = HeadReading(head, judge.completed(progress), target.step)
         index = reading.top_class if target.index is None else target.index
         ignores_cursor = reading.is_fixed
         target = Target("class", target.step, index)

@@ -101,7 +101,7 @@ class MemorySource:
         followers = self._follow_tracks(previews)
         place, is_complete = (preview.session, preview.place), preview.recording.complete
 
-        own = {role: followers[role] for role in (LIVE, REFERENCE) if role in followers}
+        own = {role: followers[role] for role in (LIVE, REFERENCE, UNEDITED) if role in followers}
         self.half_lives.request(
             own,
             lambda task: {role: run.half_lives(task) for role, run in own.items()},

@@ -157,7 +157,7 @@ class _Restating:
             if any(tensor in self._views for tensor in operator.reads):
                 self._views |= dict.fromkeys(operator.outputs, self._restated(operator))
         if (answer := self._views.get(result)) is None:
-            raise UnsupportedError("Another recurrent layer lies between this one and the output.")
+            raise UnsupportedError("Another recurrent layer comes before the head; select it.")
         steps = [op.options for op in sketch.operators if not isinstance(op.options, Reshape)]
         if not any(isinstance(step, Convolution) for step in steps):
             raise UnsupportedError("No dense layer follows this layer.")

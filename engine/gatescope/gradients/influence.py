@@ -48,12 +48,15 @@ class Influence:
         units = -(-len(order) // rows)
         return Pooled(_greatest(part.T[order], units).T, start, stop, span, units)
 
-    def distance_above(self, sizes: Array, share: float) -> int | None:
-        """The furthest distance at which these sizes reach a share of their peak, if any."""
-        if not 0 < (peak := sizes.max()) < np.inf:
-            return None
-        steps = self.start + np.flatnonzero(sizes >= share * peak)
-        return int(np.abs(steps - self.origins[0]).max())
+    def steps_above(self, sizes: Array, share: float) -> range:
+        """From the origin out to the furthest steps at which sizes have a share of their peak."""
+        found = self.start + np.flatnonzero((sizes >= share * sizes.max()) & (sizes > 0))
+        steps = [*self.origins, *found[:1].tolist(), *found[-1:].tolist()]
+        return range(min(steps), max(steps) + 1)
+
+    def distance_above(self, sizes: Array, share: float) -> int:
+        steps, origin = self.steps_above(sizes, share), self.origins[0]
+        return max(origin - steps[0], steps[-1] - origin)
 
 
 def reach_of(layer: Layer) -> int:

@@ -1,12 +1,16 @@
 """Adds the Memory view, and its menu entries."""
 
 from functools import partial
+from typing import TYPE_CHECKING, cast
 
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.shell.frame import Shell
 from gatescope_app.shell.view import View
-from gatescope_app.views.memory.wording import LOG_TIP, SUBJECTS
+from gatescope_app.views.memory.wording import LOG_TIP, SUBJECTS, ZOOM_TIP
 from gatescope_app.views.signals.state import PlotState
+
+if TYPE_CHECKING:
+    from gatescope_app.views.memory.page import MemoryView
 
 _PAST_ANY_END = 1 << 62
 
@@ -43,6 +47,15 @@ def install(shell: Shell) -> None:
     menu.addSeparator()
     log = shell.add_action(menu, "Log Colours", toggle_log, tip=LOG_TIP, checkable=True)
 
+    shell.add_action(
+        "View/zoom",
+        "Zoom to Memory",
+        lambda: cast("MemoryView", shell.view("memory")).zoom_to_memory(),
+        "Shift+F",
+        tip=ZOOM_TIP,
+        obstacle=lambda: shell.without_preview() or _elsewhere(controller),
+    )
+
     def mark() -> None:
         for value, action in subjects.items():
             action.setChecked(value == state.options.memory_of)
@@ -55,10 +68,14 @@ def install(shell: Shell) -> None:
         signal.connect(lambda: _leave_first_step(controller))
 
 
+def _elsewhere(controller: Controller) -> str | None:
+    return None if controller.workspace.view == "memory" else "Open the Memory view first."
+
+
 def _leave_first_step(controller: Controller) -> None:
     """Nothing comes before step 0, so someone who arrives there is taken to the last step."""
     session = controller.session
-    if session is None or controller.workspace.view != "memory":
+    if session is None or _elsewhere(controller):
         return
     is_backward = session.model.layers[controller.selection.layer].cells[0].reverse
     if not (controller.viewpoint.cursor or controller.is_zoomed or is_backward):

@@ -145,10 +145,9 @@ class SizeCurves(CurveLane):
             with np.errstate(divide="ignore"):
                 powers = replace(pooled, values=np.log10(pooled.values))
             curves.append(Curve(look.name, look.color, powers, role == REFERENCE, role == UNEDITED))
-            peaks.append(float(sizes.max()))
-            reach = influence.distance_above(sizes, _FADED)
-            text = "none" if reach is None else f"{reach:,}"
-            label = role if len(role) == 1 else "live" if look.model else short_name(look.name)
+            peaks.append(float(sizes.max(initial=0, where=np.isfinite(sizes))))
+            text = f"{influence.distance_above(sizes, _FADED):,}"
+            label = short_name(look.name) if role in (REFERENCE, UNEDITED) else role
             self._notes.insert(1, Note(text, look.color, label * (len(runs) > 1), True))
         if LIVE in runs and not self._is_input and (runs[LIVE].stopped >= _MARKED).any():
             stops = runs[LIVE].pooled((runs[LIVE].stopped >= _MARKED).astype(float), window)
@@ -191,7 +190,7 @@ class SizeCurves(CurveLane):
             return text
         when = steps_text(self.curves[-1].data, step)
         is_stopped = any(mark.at(step) for mark in self.marks)
-        text += ", stopped by a clip or clamp or probe" * is_stopped
+        text += ", stopped here" * is_stopped
         return text.replace(when, f"{when}, {_distance_text(influence, step)}", 1)
 
     def samples(self) -> Iterator[PlottedValue]:
@@ -229,5 +228,5 @@ def _above(times: Array, values: Array, floor: float) -> tuple[Array, Array]:
 
 def _powers_around(peaks: Sequence[float]) -> tuple[float, float]:
     """With room above for the distances, and six powers below the highest peak."""
-    top = max((math.log10(peak) for peak in peaks if 0 < peak < math.inf), default=0)
+    top = max((math.log10(peak) for peak in peaks if peak), default=0)
     return min(_LOWEST, math.floor(top) - 6), max(_HIGHEST, math.ceil(top)) + 1

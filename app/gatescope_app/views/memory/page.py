@@ -11,15 +11,16 @@ from gatescope_app.views.memory.following import LIVE, Gradients
 from gatescope_app.views.memory.half_lives import Bars, HalfLifeChart
 from gatescope_app.views.memory.lanes import GradientMap, SizeCurves
 from gatescope_app.views.memory.source import MemorySource
-from gatescope_app.views.memory.wording import LOG_TIP, SUBJECTS
+from gatescope_app.views.memory.wording import LOG_TIP, SUBJECTS, ZOOM_TIP
 from gatescope_app.views.signals.maps import MapSource, SignalMap
 from gatescope_app.views.signals.time_view import TimeView
-from gatescope_app.widgets.basic import ElidedLabel, Row, column, tooltip
+from gatescope_app.widgets.basic import ElidedLabel, Row, column, row, tooltip
 from gatescope_app.widgets.controls import Chooser, Segments, toggle
 from gatescope_app.widgets.plot_stack import Lane
 from gatescope_app.widgets.theme import GAP, SPACE
 
 _HALF_LIFE = "half-life"
+_DIED_AWAY = 1e-6  # of a gradient's peak
 _OWN_LANES = {"influence", "by input", "by state", "carried by"}
 
 
@@ -37,7 +38,11 @@ class MemoryView(TimeView):
         self.footer.unit_clicked.connect(self._select_state_unit)
         self.footer.read_out.connect(controller.show_readout)
         self.arrange([self.subject, self.chosen_class, None, self.log], self.footer)
-        words = column(self.heading, self.remark, spacing=0)
+        self.zoom = toggle("Zoom to Memory", self.zoom_to_memory)
+        self.zoom.setCheckable(False)
+        self.zoom.setToolTip(tooltip(ZOOM_TIP))
+        words = row(column(self.heading, self.remark, spacing=0), self.zoom)
+        words.setStretch(0, 1)
         words.setContentsMargins(GAP + 2, 0, SPACE, 0)
         self.box.insertLayout(1, words)
         self.watch(controller.cursor_changed, source.update)
@@ -69,6 +74,14 @@ class MemoryView(TimeView):
     def select_in(self, lane: Lane, unit: int | None) -> None:
         if lane.name == "carried by" and unit is not None:
             self._select_state_unit(unit)
+
+    def zoom_to_memory(self) -> None:
+        found = self.source.gradients.value
+        runs = found.influences.values() if found else ()
+        if spans := [run.steps_above(run.state_size, _DIED_AWAY) for run in runs]:
+            start, stop = min(span.start for span in spans), max(span.stop for span in spans)
+            margin = max((stop - start) // 20, 1)
+            self.controller.set_time_range(start - margin, stop + margin)
 
     def plotted_rows(self) -> Iterator[Row]:
         """The half-lives follow the lanes' values, as of the whole sequence."""
@@ -148,7 +161,8 @@ class MemoryView(TimeView):
         if len(live.input_size) == 1 < self.controller.steps:
             said.append("No step comes before this one. Click another, or press Home or End.")
         elif not live.input_size.any():
-            said.append("No gradient gets through: a clip, a clamp, a probe or padding holds it.")
+            cut = "clipped" if source.is_float else "clipped, clamped"
+            said.append(f"No gradient gets through: this value is {cut}, forced, masked or flat.")
         if live.left_out:
             reach = reach_of(self.state.preview.layer)
             said.append(

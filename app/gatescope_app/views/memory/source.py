@@ -76,7 +76,7 @@ class MemorySource:
         state, colors = self.state, theme.current()
         is_alone = all(pin.shares_units for pin, _ in state.pins())
         model = "" if is_alone else state.preview.session.name
-        name = "this run" if is_alone and self._is_float else state.live_name
+        name = "this run" if is_alone and self.is_float else state.live_name
         pins = {
             pin.letter: RunLook(
                 pin.name, colors.pin_color(pin.letter), "" if is_alone else pin.model_name
@@ -91,7 +91,7 @@ class MemorySource:
         }
 
     @property
-    def _is_float(self) -> bool:
+    def is_float(self) -> bool:
         return all(layer.precision == "float32" for layer in self.state.preview.variant.layers)
 
     def update(self) -> None:
@@ -139,7 +139,7 @@ class MemorySource:
     def _follow_tracks(self, previews: Mapping[str, Preview]) -> dict[str, Follower]:
         preview, recording = self.state.preview, self.state.preview.recording
         tracks = {role: run.recording.variant for role, run in previews.items()}
-        differs = not self._is_float or recording.stats().max_error > _SAME
+        differs = not self.is_float or recording.stats().max_error > _SAME
         if differs and not self.state.controller.hides_quantization:
             tracks[REFERENCE] = recording.reference
         shipped = preview.session.model.layers[preview.layer.index]

@@ -10,3 +10,4 @@ SUBJECTS = {
     ),
 }
 LOG_TIP = "Colour the maps by the gradient's size on a log scale, so that faint steps show"
+ZOOM_TIP = "Show just the steps at which the gradient has not yet died away"

@@ -158,6 +158,10 @@ def test_a_long_run_is_replayed_as_far_as_the_reach_and_says_so(window, monkeypa
     x = controller.preview.experiment.input_of(0)
     expected = gatescope.prepare(kept.layer).gradient(x, 399, 0)[300:]
     np.testing.assert_allclose(picture.values, expected, atol=1e-7)
+    press(window, "F", Qt.KeyboardModifier.ShiftModifier)
+    shown = sizes(window)["this run"]
+    assert controller.time_range[1] == 400
+    assert shown[0] < 1e-6 * shown.max() < shown[len(shown) // 5]
 
 
 def test_a_bar_selects_its_unit_and_a_scene_names_lanes(window):

@@ -19,7 +19,7 @@ from ai_edge_litert.interpreter import Interpreter
 import gatescope
 from gatescope.util import child
 from tests.benchmarks.diagnosis import measure
-from tests.support.onnx_models import model, node, saved, value, weights
+from tests.support.stacked import stack
 
 DTLN, FUSED, SILERO, GTCRN = CASES = (
     "dtln_stream_float",
@@ -28,7 +28,7 @@ DTLN, FUSED, SILERO, GTCRN = CASES = (
     "gtcrn_stream_onnx",
 )
 RUN_FRAMES = {DTLN: 15_000, SILERO: 5_000, GTCRN: 750}
-STACK_INPUT, STACK_UNITS = (200, 200, 32), 32  # sequences, steps and features
+STACK_INPUT = 200, 200, 32  # sequences, steps, and features or units
 
 
 def model_file(case):
@@ -132,19 +132,6 @@ def run_rows(models, folder, rounds):
         yield row(title, partial(timed, run), partial(timed, loop), 1.5, rounds + 2)
 
 
-def stack(layers, folder):
-    nodes, constants = [node("Transpose", ["x"], ["h0"], perm=[1, 0, 2])], {"second": [1]}
-    for k in range(layers):
-        own = weights(inputs=STACK_UNITS, units=STACK_UNITS, seed=k, suffix=str(k))
-        nodes.append(node("LSTM", [f"h{k}", *own], [f"all{k}"], hidden_size=STACK_UNITS))
-        nodes.append(node("Squeeze", [f"all{k}", "second"], [f"h{k + 1}"]))
-        constants |= own
-    nodes.append(node("Transpose", [f"h{layers}"], ["y"], perm=[1, 0, 2]))
-    ports = [value("x", ["batch", *STACK_INPUT[1:]])], [value("y")]
-    (folder := folder / f"stack{layers}").mkdir()
-    return saved(model(nodes, *ports, constants), folder)
-
-
 def diagnosis_rows(models, folder, rounds):
     def of(name, count):
         case = models / name
@@ -162,7 +149,9 @@ def diagnosis_rows(models, folder, rounds):
     )
     data = folder / "sequences.npy"
     np.save(data, np.random.default_rng(0).standard_normal(STACK_INPUT, np.float32))
-    twelve, one = (partial(diagnosed, stack(layers, folder), data) for layers in (12, 1))
+    twelve, one = (
+        partial(diagnosed, stack(layers, STACK_INPUT[2], folder), data) for layers in (12, 1)
+    )
     yield row("diagnose, 12 stacked layers, against one", twelve, one, 15, rounds)
 
 

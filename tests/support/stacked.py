@@ -1,10 +1,13 @@
-"""A small ONNX model with every shape that an outline has: a fork, a shortcut and feedback."""
+"""Small ONNX models of several layers."""
 
 from tests.support.onnx_models import model, node, saved, value, weights
 
 
 def forked_model(folder):
-    """x, a GRU with state ports, two LSTMs side by side, and a sum with the GRU's output."""
+    """Every shape that an outline has: a fork, a shortcut and feedback.
+
+    x, a GRU with state ports, two LSTMs side by side, and a sum with the GRU's output.
+    """
 
     def recurrent(kind, k, x, state=()):
         tensors = [x, f"W{k}", f"R{k}", f"B{k}", *state]
@@ -27,3 +30,16 @@ def forked_model(folder):
     inputs = [value("x", [1, 1, 3]), value("state", [1, 1, 4])]
     outputs = [value("y", [1, 1, 4]), value("next", [1, 1, 4])]
     return saved(model(nodes, inputs, outputs, constants), folder)
+
+
+def stack(layers, units, folder):
+    """LSTMs in a row, from x to y, both [batch, time, units]."""
+    nodes, constants = [node("Transpose", ["x"], ["h0"], perm=[1, 0, 2])], {"second": [1]}
+    for k in range(layers):
+        own = weights(inputs=units, units=units, seed=k, suffix=str(k))
+        nodes.append(node("LSTM", [f"h{k}", *own], [f"all{k}"], hidden_size=units))
+        nodes.append(node("Squeeze", [f"all{k}", "second"], [f"h{k + 1}"]))
+        constants |= own
+    nodes.append(node("Transpose", [f"h{layers}"], ["y"], perm=[1, 0, 2]))
+    ports = [value("x", ["batch", "time", units])], [value("y")]
+    return saved(model(nodes, *ports, constants), folder, f"stack{layers}.onnx")

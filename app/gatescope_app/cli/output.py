@@ -1,19 +1,20 @@
 """How commands speak: plain text or one JSON object on standard output, the rest on error."""
 
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, TextColumn
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as ProgressBar
 from rich.table import Table
 from rich.text import Text
 
 from gatescope.api.result import JobResult, TextGrid, TextLine
 from gatescope.util import json_text
-from gatescope.util.progress import Progress
+from gatescope.util.progress import Progress, TimeLeft
 
 _STYLES = {"strong": "bold", "muted": "dim", "warning": "yellow", "error": "red"}
 
@@ -51,11 +52,17 @@ def _say_grid(grid: TextGrid) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A passing bar on standard error, if that is a terminal."""
+    """A passing bar with the time left, on standard error, if that is a terminal."""
     console = _console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn()
+    title, rest = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[left]}")
+    columns, estimate = (title, BarColumn(), TaskProgressColumn(), rest), TimeLeft()
     with ProgressBar(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
-        task = bar.add_task("", total=1.0)
-        yield lambda share, activity: bar.update(task, completed=share, description=activity)
+        task = bar.add_task("", total=1.0, left="")
+
+        def show(share: float, activity: str) -> None:
+            left = estimate.after(share, time.monotonic())
+            bar.update(task, completed=share, description=activity, left=left)
+
+        yield show

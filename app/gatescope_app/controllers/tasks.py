@@ -10,7 +10,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 
 from gatescope.errors import CancelledError, GatescopeError
 from gatescope.util.child import own_child
-from gatescope.util.progress import stoppable
+from gatescope.util.progress import TimeLeft, stoppable
 from gatescope_app.controllers.scheduler import Scheduler
 
 T = TypeVar("T")
@@ -32,6 +32,8 @@ class Task:
         self.title = title
         self.share = 0.0
         self.activity = ""
+        self.time_left = ""  # in words, once it is known
+        self._estimate = TimeLeft()
         self.on_report: Callable[[], None] = _nothing
         self.on_partial: Callable[[Any], None] | None = None
         self._now, self._post = now, post
@@ -54,6 +56,7 @@ class Task:
         is_news = activity != self.activity or self._now() > self._reported + REPORT_SECONDS
         self.share, self.activity = share, activity
         if is_news:
+            self.time_left = self._estimate.after(share, self._now())
             self._reported = self._now()
             self._post(self.on_report)
 

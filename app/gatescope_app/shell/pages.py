@@ -155,7 +155,7 @@ class StatePage(QFrame):
             return
         controller, task = self._controller, self._controller.main_task
         if task is not None:
-            title, detail = task.title, task.activity
+            title, detail = task.title, ", ".join(filter(None, (task.activity, task.time_left)))
             self._bar.setRange(0, 100 if task.share else 0)
             self._bar.setValue(round(100 * task.share))
         elif controller.failure:

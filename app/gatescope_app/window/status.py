@@ -211,8 +211,8 @@ class WorkIndicator(QWidget):
             return
         if self.isHidden() and not self._patience.isActive():
             self._patience.start()
-        self.title.setText(task.title)
-        self.title.setFixedWidth(min(_text_width(self.title), 240))
+        self.title.setText(", ".join(filter(None, (task.title, task.time_left))))
+        self.title.setFixedWidth(min(_text_width(self.title), 300))
         self.setToolTip(tooltip(task.activity))
         self._bar.setRange(0, 100 if task.share else 0)
         self._bar.setValue(round(100 * task.share))

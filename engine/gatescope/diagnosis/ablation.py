@@ -1,6 +1,7 @@
 """The float reference with any choice of a variant's error sources switched on."""
 
 from collections.abc import Collection, Iterable
+from copy import copy
 from dataclasses import replace
 
 from gatescope.diagnosis.hybrid_rounding import DynamicRounding, DynamicRunner
@@ -12,6 +13,7 @@ from gatescope.graph.program import Program
 from gatescope.host.litert_graph import LiteRTGraph
 from gatescope.layers import Layer
 from gatescope.recognition.own_operators import OwnOperatorsPlan
+from gatescope.run.division import divided
 from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
 from gatescope.runtimes.layer_runner import LayerRunner
@@ -28,8 +30,8 @@ class Simulation:
     """A variant, its reference, and everything between them, one error source at a time."""
 
     def __init__(self, experiment: Experiment, settings: Settings) -> None:
-        self.experiment = experiment
         self.variant, self.reference = experiment.variant(settings), experiment.reference(settings)
+        self.experiment = divided(experiment, self.variant, self.reference)
         converted = map(experiment.conversion.converted, self.reference.layers)
         self.pairs = [
             [CellPair.of(layer, reference, direction) for direction in range(len(layer.cells))]
@@ -38,6 +40,12 @@ class Simulation:
         self._parts = [self._parts_of(k) for k in range(len(self.pairs))]
         self._rest = self._simulated_rest(settings)
         self._runners = Memo(4 * len(self.pairs) + 8)
+
+    def on(self, part: Experiment) -> "Simulation":
+        """The same variants, for a part of the data."""
+        other = copy(self)
+        other.experiment = part
+        return other
 
     @property
     def switches(self) -> list[Switch]:

@@ -1,7 +1,9 @@
 """Ranks error sources by their effect on the model's outputs, and opens one into its parts."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from gatescope.run.parallel import ParallelScorer, in_parallel
 from gatescope.run.scoring import Score
 from gatescope.run.stream import Replay, stream
 from gatescope.run.variant import Variant
-from gatescope.util.progress import Progress, portion, silent
+from gatescope.util.progress import Progress, portion, portions, silent
 
 #: A source is major if it alone comes this close to the SQNR of all together.
 _MAJOR_DB = 10.0
@@ -24,7 +26,14 @@ _MAJOR_DB = 10.0
 _HIDDEN_DB = 1.0
 #: From this much on, the two mostly do the same damage.
 _MASKED_DB = 6.0
+#: Sources are told apart in so many layers: those that may hold the leading causes, up to a limit.
+_LEADING, _MOST_OPENED = 3, 5
 _ACTIVITY = "Switching error sources on and off"
+
+
+def opened_layers(experiment: Experiment) -> int:
+    """In how many layers, at most, sources are told apart. Each takes some fifteen passes."""
+    return min(len(experiment.model.layers), _MOST_OPENED)
 
 
 def attribute(
@@ -34,13 +43,13 @@ def attribute(
 
     `exact` is the score of the arithmetic that is simulated.
     """
-    switches = simulation.switches
-    everything = simulation.with_sources(switches)
-    alone = [simulation.with_sources([switch]) for switch in switches]
-    without = [simulation.with_sources(set(switches) - {switch}) for switch in switches]
-    whole, *scores = scorer.scores(
-        [everything, *alone, *without], portion(progress, 0, 0.8), _ACTIVITY
-    )
+    present = simulation.switches
+    everything = simulation.with_sources(present)
+    searching, removing, checking = portions(progress, 5, 4, 1)
+    alone, left_out = _alone(simulation, scorer, searching)
+    switches = [switch for switch in present if switch in alone]
+    without = [simulation.with_sources(set(present) - {switch}) for switch in switches]
+    whole, *scores = scorer.scores([everything, *without], removing, _ACTIVITY, everything)
     causes = [
         Cause(
             s.layer,
@@ -51,7 +60,7 @@ def attribute(
             int(on.error_energy.argmax()),
             without_metric=off.metric.value if off.metric else None,
         )
-        for s, on, off in zip(switches, scores, scores[len(switches) :], strict=False)
+        for s, on, off in zip(switches, map(alone.__getitem__, switches), scores, strict=True)
     ]
     energy = float(exact.reference_energy.sum())
 
@@ -64,8 +73,9 @@ def attribute(
     # source that follows another is charged only with what it changes there.
     majors = [k for k, cause in enumerate(causes) if cause.alone_db < whole.sqnr_db + _MAJOR_DB]
     for done, k in enumerate(majors[1:]):
-        within = portion(progress, *(0.8 + 0.15 * (done + n) / len(majors) for n in (0, 1)))
-        pair = simulation.with_sources(switches[:k]), simulation.with_sources(switches[: k + 1])
+        within = portion(checking, done / len(majors), (done + 1) / len(majors))
+        before = present[: present.index(switches[k])]
+        pair = simulation.with_sources(before), simulation.with_sources([*before, switches[k]])
         if (added_db := change_db(*pair, within)) > causes[k].alone_db + _HIDDEN_DB:
             earlier = min((causes[j] for j in majors[: done + 1]), key=lambda c: c.alone_db)
             masking = earlier.switch if added_db > causes[k].alone_db + _MASKED_DB else None
@@ -74,9 +84,42 @@ def attribute(
         tuple(sorted(causes, key=lambda cause: cause.sqnr_db)),
         whole.sqnr_db,
         _shortfall(whole.sqnr_db, exact.sqnr_db),
-        change_db(everything, simulation.variant, portion(progress, 0.95, 1)),
+        change_db(everything, simulation.variant, portion(checking, 1, 1)),
         max(min(finite_db(exact.sqnr_db), FLOAT_DB) - finite_db(whole.sqnr_db), 0.0),
+        exact.sqnr_db,
+        left_out,
     )
+
+
+def _alone(
+    simulation: Simulation, scorer: ParallelScorer, progress: Progress
+) -> tuple[dict[Switch, Score], dict[int, float]]:
+    """The score of each source alone, in the layers that matter; and the SQNR of each other layer.
+
+    Layers are opened from the worst on, until the next could not hold one of the largest causes.
+    """
+
+    def scores(groups: Sequence[Sequence[Switch]], within: Progress) -> list[Score]:
+        return scorer.scores(list(map(simulation.with_sources, groups)), within, _ACTIVITY)
+
+    def each(switches: Sequence[Switch], within: Progress) -> dict[Switch, Score]:
+        return dict(zip(switches, scores([[s] for s in switches], within), strict=True))
+
+    switches = simulation.switches
+    by_layer = {s.layer: [o for o in switches if o.layer == s.layer] for s in switches}
+    layers = [k for k in by_layer if k is not None]
+    if len(layers) <= _MOST_OPENED:
+        return each(switches, progress), {}
+    ranking, opening, *further = portions(progress, len(layers), 7 * _LEADING, 7, 7)
+    totals = (score.sqnr_db for score in scores([by_layer[k] for k in layers], ranking))
+    closed = dict(sorted(zip(layers, totals, strict=True), key=lambda pair: pair[1]))
+    opened = [None, *islice(closed, _LEADING)]
+    alone = each([switch for switch in switches if switch.layer in opened], opening)
+    for k, within in zip(islice(closed, _LEADING, _MOST_OPENED), further, strict=True):
+        if closed[k] < sorted(score.sqnr_db for score in alone.values())[_LEADING - 1]:
+            opened.append(k)
+            alone |= each(by_layer[k], within)
+    return alone, {k: decibels for k, decibels in closed.items() if k not in opened}
 
 
 def _shortfall(simulated_db: float, exact_db: float) -> float:
@@ -90,7 +133,8 @@ def open_cause(
     if cause.layer is None:
         return Breakdown((), "", np.zeros(0))
     switch, simulation = Switch(cause.layer, cause.source), Simulation(experiment, settings)
-    scorer, gates = ParallelScorer(experiment, simulation.reference), simulation.gates(switch)
+    scorer = ParallelScorer(simulation.experiment, simulation.reference)
+    gates = simulation.gates(switch)
     variants = [simulation.with_sources([switch], gate) for gate in gates]
     split = len(gates) / (len(gates) + 2)
     scores = scorer.scores(variants, portion(progress, 0, split), "Switching gates")
@@ -122,7 +166,7 @@ def _unit_errors(
     errors = np.zeros(1)
     reference = scorer.reference
     sides = [Replay(reference, each.runners[k]) for each in (reference, alone)]
-    for chunk in stream(subset, reference, until=k, progress=progress):
+    for chunk in stream(subset, reference, until=k, progress=progress, results_only=True):
         for blocks in chunk.blocks(k, *sides):
             exact, found = (block.trace.real(signal) for block in blocks)
             errors = errors + energies(exact, found, keep=2)[1]

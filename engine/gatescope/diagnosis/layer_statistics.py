@@ -144,7 +144,7 @@ def _watch(
     simulation: Simulation, subset: Experiment, layers: Sequence[LayerSurvey], progress: Progress
 ) -> None:
     reference, variant = simulation.reference, simulation.variant
-    for chunk in stream(subset, reference, variant, progress=progress):
+    for chunk in stream(subset, reference, variant, progress=progress, results_only=True):
         for k, feed in chunk.runs[variant].feeds.items():
             for blocks in chunk.blocks(k, *_sides(simulation, k, feed)):
                 layers[k].add(blocks[0].start, [block.trace for block in blocks])

@@ -1,22 +1,27 @@
 """The whole diagnosis of a model on its data."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from gatescope.data.truth import AnswerForm
 from gatescope.diagnosis.ablation import Simulation
-from gatescope.diagnosis.causes import attribute
-from gatescope.diagnosis.findings import Evidence, findings_from
+from gatescope.diagnosis.causes import attribute, opened_layers
+from gatescope.diagnosis.findings import Evidence, Observations, findings_from, first_findings
 from gatescope.diagnosis.layer_statistics import survey
 from gatescope.diagnosis.results import Diagnosis, Milestone, MilestoneName, Ranking
+from gatescope.diagnosis.sampling import affordable_share, renumbered_causes, telling_sample
 from gatescope.diagnosis.sequences import divergence_of, rank_sequences
 from gatescope.diagnosis.wording import WEIGHTS_UNMEASURED
 from gatescope.edits.settings import Settings
+from gatescope.findings import Finding
 from gatescope.run.experiment import Experiment
 from gatescope.run.parallel import ParallelScorer
 from gatescope.run.scoring import Score, threshold
-from gatescope.util.progress import Progress, portion, silent
+from gatescope.util.progress import Progress, portions, silent
+
+#: In plain unit-steps: the data that causes are sought on, for a model of one layer.
+CAUSES_BUDGET = 1 << 23
 
 
 def diagnose(
@@ -24,22 +29,35 @@ def diagnose(
     settings: Settings,
     progress: Progress = silent,
     ranking: Ranking | None = None,
+    budget: float = CAUSES_BUDGET,
+    publish: Callable[[tuple[Finding, ...]], None] = lambda findings: None,
 ) -> Diagnosis:
     """Find how large a variant's error is, where it begins and what causes it.
 
-    `ranking` spares a pass, if `rank_sequences` has already run with these arguments.
+    `ranking` spares a pass, if `rank_sequences` has already run with these arguments. Causes and
+    the findings on them are of a sample within `budget`. `publish` gets the findings so far.
     """
     progress(0.0, "Preparing the model")
     simulation = Simulation(experiment, settings)
-    variant, reference = simulation.variant, simulation.reference
+    experiment, variant, reference = simulation.experiment, simulation.variant, simulation.reference
     scorer = ParallelScorer(experiment, reference)
-    ranking = ranking or rank_sequences(experiment, settings, portion(progress, 0, 0.05))
-    worst = int(ranking.order[0])
-    divergence = divergence_of(experiment, variant, reference, worst, portion(progress, 0.05, 0.06))
-    stages = _stages(simulation, scorer, ranking.score, portion(progress, 0.06, 0.1))
-    attribution = attribute(simulation, scorer, ranking.score, portion(progress, 0.1, 0.6))
-    watched = survey(simulation, scorer, portion(progress, 0.6, 0.75))
-    evidence = Evidence(simulation, scorer, ranking, attribution, watched)
+    opened = opened_layers(experiment)
+    share = affordable_share(experiment, budget / opened)
+    passes = 0 if ranking else 4, 12, 2, 8 / experiment.episodes, 4 * share * (share < 1)
+    ranks, watches, converts, follows, samples, switches, tries = portions(
+        progress, *passes, share * (10 + 10 * opened), share * (5 + 3 * opened)
+    )
+    ranking = ranking or rank_sequences(experiment, settings, ranks)
+    whole = Observations(simulation, ranking, survey(simulation, scorer, watches))
+    publish(first_findings(whole))
+    stages = _stages(simulation, scorer, ranking.score, converts)
+    divergence = divergence_of(experiment, variant, reference, int(ranking.order[0]), follows)
+
+    sample, ranked = telling_sample(experiment, settings, ranking, budget / opened, samples)
+    on_sample = simulation.on(sample.experiment)
+    scorer = ParallelScorer(sample.experiment, reference)
+    attribution = attribute(on_sample, scorer, ranked.score, switches)
+    evidence = Evidence(on_sample, ranked, whole.survey, scorer, attribution)
     return Diagnosis(
         variant.settings,
         variant.label,
@@ -48,10 +66,11 @@ def diagnose(
         ranking,
         divergence,
         stages,
-        tuple(layer.error for layer in watched.layers),
-        attribution,
-        findings_from(evidence, portion(progress, 0.75, 1)),
+        tuple(layer.error for layer in whole.survey.layers),
+        renumbered_causes(attribution, sample),
+        findings_from(whole, evidence, sample, tries, publish),
         tuple(dict.fromkeys(_notes(simulation))),
+        None if sample.is_whole else sample.title,
     )
 
 

@@ -151,7 +151,7 @@ def output_ranges(experiment: Experiment, settings: Settings) -> dict[int, Signa
     def distributions() -> dict[int, Distribution]:
         kept = {j: np.zeros(0, np.float32) for j in program.results}
         sample = Sample.of(experiment.calibrated_on, Budget(CALIBRATION_VALUES)).experiment
-        for run in sample.chunks(reference, progress=checkpoint):
+        for run in sample.chunks(reference, progress=checkpoint, results_only=True):
             kept = {j: _thinned(np.append(x, run.outputs[j].real)) for j, x in kept.items()}
         return {j: Distribution.of(values) for j, values in kept.items()}
 

@@ -1,7 +1,7 @@
 """What a diagnosis finds, as plain values. Every SQNR is in dB, and +inf where nothing differs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -114,6 +114,9 @@ class Attribution:
     unexplained: float
     residual_db: float  # the real output against the simulated one, value by value
     excess_db: float  # by how much the simulation's error is larger than the real one
+    exact_db: float  # the output in the real arithmetic, on the same data
+    #: The layers whose sources were not told apart, each with the output when they alone are on.
+    left_out: Mapping[int, float] = field(default_factory=dict)
 
     @property
     def is_incomplete(self) -> bool:
@@ -215,6 +218,7 @@ class Diagnosis:
     attribution: Attribution
     findings: tuple[Finding, ...]  # gravest first
     notes: tuple[str, ...]
+    sampled: str | None = None  # if the causes are of a part of the data: which, in words
 
     @property
     def sqnr_db(self) -> float:

@@ -9,9 +9,10 @@ from gatescope.diagnosis.results import Onset, Ranking
 from gatescope.edits.settings import Settings
 from gatescope.layers import Array
 from gatescope.layers.metrics import absolute_error, energies
+from gatescope.run.division import divided
 from gatescope.run.experiment import Experiment
 from gatescope.run.parallel import ParallelScorer, in_parallel
-from gatescope.run.stream import Replay, stream
+from gatescope.run.stream import stream
 from gatescope.run.variant import Variant
 from gatescope.run.verdict import Verdict, measure_verdict
 from gatescope.util.progress import Progress, portion, silent
@@ -26,8 +27,9 @@ def rank_sequences(
     experiment: Experiment, settings: Settings, progress: Progress = silent
 ) -> Ranking:
     """Rank all the sequences by error and judge them, on all cores."""
-    subsets = ParallelScorer(experiment, experiment.reference(settings)).subsets
-    experiment.variant(settings)  # prepared once, not by each core
+    reference = experiment.reference(settings)
+    variants = experiment.variant(settings), reference, experiment.reference()
+    subsets = ParallelScorer(divided(experiment, *dict.fromkeys(variants)), reference).subsets
     tasks = [partial(measure_verdict, subset, settings) for subset in subsets]
     return Ranking(Verdict.joined(in_parallel(tasks, progress, "Running every sequence")))
 
@@ -52,15 +54,28 @@ def _onset(errors: Array) -> int:
 
 
 def side_by_side(
-    experiment: Experiment, variant: Variant, reference: Variant, sequence: int, progress: Progress
+    experiment: Experiment,
+    variant: Variant,
+    reference: Variant,
+    sequence: int,
+    progress: Progress,
+    layer: int | None = None,
 ) -> Iterator[tuple[int, str, Array, Array]]:
     """One sequence's states in blocks of [steps, units]: layer, signal, reference and variant."""
     episode, row = divmod(sequence, experiment.data.rows)
-    for chunk in stream(experiment, reference, variant, episodes=[episode], progress=progress):
+    sides = reference, variant
+    for chunk in stream(
+        divided(experiment, *sides),
+        *sides,
+        episodes=[episode],
+        traced=layer is None,
+        until=layer,
+        progress=progress,
+        results_only=True,
+    ):
         for k, span in chunk.spans.items():
-            if chunk.run.first_call and not span.carried:
-                continue  # later calls of this layer are other rows, not later steps
-            sides = (Replay(each, each.runners[k]) for each in (reference, variant))
+            if layer not in (None, k) or (chunk.run.first_call and not span.carried):
+                continue  # later calls of such a layer are other rows, not later steps
             for blocks in chunk.blocks(k, *sides):
                 traces = [block.trace for block in blocks]
                 for signal in filter(traces[0].__contains__, ("output", "cell")):
@@ -69,15 +84,20 @@ def side_by_side(
 
 
 def divergence_of(
-    experiment: Experiment, variant: Variant, reference: Variant, sequence: int, progress: Progress
+    experiment: Experiment,
+    variant: Variant,
+    reference: Variant,
+    sequence: int,
+    progress: Progress,
+    layer: int | None = None,
 ) -> Onset | None:
-    """In the first layer with much of the error, and in the unit that most spoils its output.
+    """In `layer` or the first with much of the error, and in the unit that most spoils its output.
 
     A cell can be far off and do no harm, where its tanh is flat or its output gate is shut.
     """
     walk = partial(side_by_side, experiment, variant, reference, sequence)
     sums: dict[tuple[int, str], Array] = {}  # the reference's and the error's energy, by unit
-    for k, signal, exact, found in walk(portion(progress, 0, 0.5)):
+    for k, signal, exact, found in walk(portion(progress, 0, 0.6), layer):
         sums[k, signal] = sums.get((k, signal), 0.0) + np.stack(energies(exact, found, keep=1))
     relative = {key: _relative(*both) for key, both in sums.items()}
     if (largest := max(relative.values())) == 0:
@@ -90,8 +110,8 @@ def divergence_of(
     unit = int(sums[layer, telling][1].argmax())
 
     courses = []  # of that unit's error, and of all units'
-    for k, name, exact, found in walk(portion(progress, 0.5, 1)):
-        if (k, name) == (layer, signal):
+    for _, name, exact, found in walk(portion(progress, 0.6, 1), layer):
+        if name == signal:
             squared = np.square(absolute_error(exact, found))
             courses.append([squared[:, unit].copy(), squared.sum(axis=1)])
     errors = np.concatenate(courses, axis=1)
@@ -116,8 +136,9 @@ def worst_step(
     """The step with the most error energy in a layer's output, and that step's worst unit."""
     variants = experiment.variant(settings), experiment.reference(settings)
     largest, found, start = 0.0, (0, 0), 0
-    for k, signal, reference, variant in side_by_side(experiment, *variants, sequence, progress):
-        if (k, signal) == (layer, "output"):
+    blocks = side_by_side(experiment, *variants, sequence, progress, layer)
+    for _, signal, reference, variant in blocks:
+        if signal == "output":
             squared = np.square(absolute_error(reference, variant))
             step = int(squared.sum(axis=1).argmax())
             if (energy := float(squared[step].sum())) > largest:

@@ -128,15 +128,30 @@ def edit_sentence(edit: Score) -> str:
 
 
 def simulation_sentence(diagnosis: Diagnosis) -> str:
-    """How all the simulated causes together compare with the real error."""
+    """How all the simulated causes together compare with the real error, and what they omit."""
     attribution = diagnosis.attribution
     match = f"{percent(attribution.unexplained)} of the real error is unexplained"
     if attribution.overstates:
         match = "the simulation overstates the error, so its ranking is in doubt"
     return (
         f"Simulated together they give {format_db(attribution.simulated_db)}, and the real "
-        f"arithmetic {format_db(diagnosis.sqnr_db)}: {match}."
+        f"arithmetic {format_db(attribution.exact_db)}: {match}."
+        + "".join(f" {sentence}" for sentence in _omissions(diagnosis))
     )
+
+
+def _omissions(diagnosis: Diagnosis) -> Iterator[str]:
+    if diagnosis.sampled:
+        yield (
+            f"The causes and their costs are of {diagnosis.sampled}; the verdict and the layers' "
+            "errors are of all the data."
+        )
+    if left_out := diagnosis.attribution.left_out:
+        worst = min(left_out, key=left_out.__getitem__)
+        yield (
+            f"The causes in {counted(len(left_out), 'layer')} of {len(diagnosis.layers)} are not "
+            f"listed. The worst of those, layer{worst}, alone leaves {format_db(left_out[worst])}."
+        )
 
 
 def _blame(diagnosis: Diagnosis) -> Iterator[str]:

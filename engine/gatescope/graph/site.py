@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,15 @@ class Site:
     @property
     def continues(self) -> bool:
         return self.cut.continues
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The keys of the values that it takes, as for a segment."""
+        return tuple(self.graph.key(link.tensor) for link in self.cut.reads)
+
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(self.graph.key(link.tensor) for link in self.cut.writes)
 
     @property
     def needs_cell(self) -> bool:

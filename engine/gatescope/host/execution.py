@@ -40,6 +40,8 @@ class Run:
     episodes: tuple[int, ...] = ()
     calls: int = 0
     first_call: int = 0  # with carried state: how many calls of the episode came before
+    steps: range | None = None  # for a piece of one call; `first_call` then counts the pieces
+    done: float = 1.0  # the share of its pass that is done with it
     #: Where `until` stopped at the graph's last step: the outputs for any result of that layer.
     finish: Callable[[LayerResult], tuple[Tensor, ...]] | None = None
 
@@ -117,6 +119,17 @@ class Execution:
         self._wanted = [program.outputs[j].name for j in wanted]
         self._split: Split | None = None
         self._has_begun = False
+        self._trunk: Execution | None = None
+        self._values: Values | None = None  # of the last pass, if it has branches
+
+    def branch(self, program: Program, runners: Sequence[LayerRunner]) -> "Execution":
+        """Another variant's execution, for its results alone. It must take each chunk after this.
+
+        Whatever its own layers cannot change, it takes from this one.
+        """
+        other = Execution(program, runners, self._carry, progress=self._progress, results_only=True)
+        other._trunk, self._values = self, self._values or {}
+        return other
 
     def advance(self, inputs: Values) -> Run:
         """Run the next calls, which are in the formats of the program's inputs."""
@@ -175,8 +188,13 @@ class Execution:
         values |= inputs
         feeds: dict[int, Feed] = {}
         traces: dict[int, Trace] = {}
-        along_time = set()
-        for step in self._steps:
+        along_time, steps = set(), self._steps
+        trunk = self._trunk
+        if trunk is not None and trunk._values and trunk._steps is steps and not self._by_call:
+            pairs = enumerate(zip(self._runners, trunk._runners, strict=True))
+            steps = _downstream(steps, {k for k, (own, other) in pairs if own is not other})
+            values = dict(trunk._values)
+        for step in steps:
             if isinstance(step, Segment):
                 values |= step.run(values, calls, self._carried.memory if self._carry else None)
                 continue
@@ -196,6 +214,8 @@ class Execution:
             if self._traced and trace is not None:
                 traces[k] = trace
             values |= self._publish(step, values, calls, result)
+        if self._values is not None:
+            self._values = values
         if self._by_call:
             self._carried.fed_back = {
                 link.target: link.carried(values[link.source]) for link in self._program.feedback
@@ -275,6 +295,17 @@ class Execution:
 
 
 _LayerRun = tuple[Feed, Trace | None, LayerResult]
+
+
+def _downstream(steps: Sequence[Segment | Site], layers: set[int]) -> tuple[Segment | Site, ...]:
+    """These layers' steps, and all that take a value from them."""
+    changed, found = set[str](), []
+    for step in steps:
+        is_own = isinstance(step, Site) and step.layer in layers
+        if is_own or not changed.isdisjoint(step.inputs):
+            found.append(step)
+            changed.update(step.outputs)
+    return tuple(found)
 
 
 def _survives(kept: KeptState, runner: LayerRunner) -> bool:

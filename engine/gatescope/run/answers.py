@@ -140,6 +140,8 @@ class AnswerTally:
         group = next(experiment.data.calls_of(run.episodes[:1], experiment.carry))
         steps, vectors = truth.steps_in(group), pair.shape[3]
         firsts = (run.first_call + np.arange(calls)) * steps * experiment.carry
+        if run.steps is not None:
+            firsts, steps = np.array([run.steps.start]), len(run.steps)
         ends = firsts[:, None, None] - 1 - (-np.arange(1, vectors + 1) * steps // vectors)
         sequences = np.broadcast_to(owners[:, :, None], pair.shape[1:4])
         wanted = truth.at(sequences, ends)

@@ -23,18 +23,17 @@ from gatescope.host.execution import Execution, Run, join_runs
 from gatescope.layers import Array
 from gatescope.layers.trace import Feed, join_feeds
 from gatescope.quantize.calibration import Calibration, CalibrationData
+from gatescope.run.chunking import ChunkInput, Division, chunk_inputs
 from gatescope.run.conversion import Conversion, study_conversion
 from gatescope.run.prepared import PreparedModel
 from gatescope.run.sampling import Budget, Sample, hold_out
 from gatescope.run.variant import Variant
 from gatescope.util.memo import Memo
-from gatescope.util.progress import Progress, checkpoint, portion, silent
+from gatescope.util.progress import Progress, checkpoint, silent
 
 if TYPE_CHECKING:
     from gatescope.run.integer_model import IntegerModel
 
-_CHUNK_VALUES = 1 << 20  # unit-steps of a layer that one chunk of calls aims for
-_CHUNK_CALLS = 512
 #: Past this many unit-steps, calibration takes evenly spaced episodes, or the start of a long one.
 CALIBRATION_VALUES = 1 << 24
 
@@ -60,6 +59,7 @@ class Experiment:
     ) -> None:
         self.prepared = PreparedModel(model, reference)
         self.carry = model.graph.carries(data.groups) if state is None else state == "carry"
+        self.division: Division | None = None  # if set, chunks of a long call are its pieces
         self._take(data)
         self._calibrate_afresh()
         #: The experiment that this one's data came from, and what is known of the output on that.
@@ -106,6 +106,7 @@ class Experiment:
         """The same model on other data, calibrated on that. It can run this one's variants too."""
         other = copy(self)
         other.carry = self.carry if state is None else state == "carry"
+        other.division = None
         other._take(data)
         other._calibrate_afresh()
         return other
@@ -115,6 +116,11 @@ class Experiment:
         part = copy(self)
         part._take(data)
         return part
+
+    def with_division(self, division: Division | None) -> "Experiment":
+        other = copy(self)
+        other.division = division
+        return other
 
     def subset(self, episodes: Sequence[int]) -> "Experiment":
         """As `on_part`, on these episodes."""
@@ -214,22 +220,35 @@ class Experiment:
         too long, and `until` stops at that layer's input where the graph allows. With
         `results_only`, the outputs that are not among `Program.results` come without values.
         """
-        wanted = range(self.episodes) if episodes is None else episodes
-        total, done = self.count_calls(episodes), 0
-        for number, group in enumerate(self.data.calls_of(wanted, self.carry)):
-            size = self._calls_per_chunk(group)
-            within = portion(progress, done / total, (done + calls_in(group)) / total)
-            fitted = replace(variant, program=self.program_for(variant.program, group))
-            advance = self._execution(fitted, traced, until, within, results_only)
-            for first in range(0, calls_in(group), size):
-                progress(done / total, "Running the model")
-                calls = {name: values[first : first + size] for name, values in group.items()}
-                result, count = advance(calls), calls_in(calls)
-                if self.carry:
-                    yield replace(result, episodes=(wanted[number],), calls=count, first_call=first)
-                else:
-                    yield replace(result, episodes=tuple(wanted[done : done + count]), calls=count)
-                done += count
+        for chunk in chunk_inputs(self, episodes, progress):
+            if chunk.is_fresh:
+                advance = self._execution(variant, chunk, traced, until, results_only)
+            yield chunk.placed(advance(chunk.values))
+
+    def branches(
+        self, trunk: Variant, variants: Sequence[Variant], progress: Progress = silent
+    ) -> Iterator[tuple[Run, Iterator[Run]]]:
+        """For each chunk: the trunk's run, then those of the variants, which have only results.
+
+        A variant starts at the first layer that it does not share with the trunk. Draw all the
+        runs of one chunk before the next.
+        """
+
+        def advanced(chunk: ChunkInput, program: Program, execution: Execution) -> Run:
+            return chunk.placed(execution.advance(self._encoded(chunk.values, program)))
+
+        for chunk in chunk_inputs(self, None, progress):
+            if chunk.is_fresh:
+                own, *programs = (
+                    self.program_for(each.program, chunk.group) for each in (trunk, *variants)
+                )
+                lead = Execution(
+                    own, trunk.runners, chunk.carry, progress=checkpoint, results_only=True
+                )
+                others = [
+                    lead.branch(p, v.runners) for p, v in zip(programs, variants, strict=True)
+                ]
+            yield advanced(chunk, own, lead), map(partial(advanced, chunk), programs, others)
 
     def run(
         self, variant: Variant, episodes: Sequence[int] | None = None, traced: bool = True
@@ -324,22 +343,16 @@ class Experiment:
         return study_conversion(self, own, theirs)
 
     def _execution(
-        self,
-        variant: Variant,
-        traced: bool,
-        until: int | None,
-        progress: Progress,
-        results_only: bool,
+        self, variant: Variant, chunk: ChunkInput, traced: bool, until: int | None, lean: bool
     ) -> Callable[[Values], Run]:
-        """A function that runs an episode's next calls."""
+        """A function that runs this chunk, and those that go on from it."""
 
         def through(program: Program, traced: bool) -> Callable[[Values], Run]:
-            run = Execution(
-                program, variant.runners, self.carry, traced, until, progress, results_only
-            )
+            runners = variant.runners
+            run = Execution(program, runners, chunk.carry, traced, until, chunk.progress, lean)
             return lambda calls: run.advance(self._encoded(calls, program))
 
-        program = variant.program
+        program = self.program_for(variant.program, chunk.group)
         if program.layers_seen_in is None:
             return through(program, traced)
         watch, answer = through(program.layers_seen_in, traced), through(program, False)
@@ -358,9 +371,6 @@ class Experiment:
         if port.time_axis is not None:
             steps = shape[port.time_axis] * self.data.rows
         return steps * max(max(layer.units, layer.outputs) for layer in self.model.layers)
-
-    def _calls_per_chunk(self, group: Values) -> int:
-        return min(max(_CHUNK_VALUES // self._values_per_call(group), 1), _CHUNK_CALLS)
 
     def _calibration_data(self, layer: int) -> CalibrationData:
         feeds, complete = self._calibration_feeds.get(None, self._run_sample)

@@ -14,11 +14,12 @@ from gatescope.errors import CancelledError
 from gatescope.run.experiment import Experiment
 from gatescope.run.scoring import Score, Scorer
 from gatescope.run.variant import Variant
-from gatescope.util.progress import Progress, portion, silent
+from gatescope.util.progress import Progress, silent
 
 T = TypeVar("T")
 
 _SUBSET_VALUES = 1 << 18  # unit-steps; a core holds the signals of one subset at a time
+_TEAM = 4  # variants: fewer are not worth another run of what they share
 _REPORT_SECONDS = 0.05
 
 
@@ -76,12 +77,19 @@ class ParallelScorer:
         return ParallelScorer(self.experiment, reference)
 
     def scores(
-        self, variants: Sequence[Variant], progress: Progress = silent, activity: str = "Running"
+        self,
+        variants: Sequence[Variant],
+        progress: Progress = silent,
+        activity: str = "Running",
+        like: Variant | None = None,
     ) -> list[Score]:
+        """`like` is as for `Scorer.scores`."""
+        if not variants:
+            return []
         # With fewer subsets than cores, the variants are divided too.
-        teams = min(-(-usable_cores() // len(self.subsets)), len(variants))
+        teams = min(-(-usable_cores() // len(self.subsets)), -(-len(variants) // _TEAM))
         tasks = [
-            partial(self._score_subset, subset, variants[team::teams])
+            partial(self._score_subset, subset, variants[team::teams], like)
             for team in range(teams)
             for subset in self.subsets
         ]
@@ -93,10 +101,6 @@ class ParallelScorer:
         ]
 
     def _score_subset(
-        self, subset: Experiment, variants: Sequence[Variant], progress: Progress
+        self, on: Experiment, variants: Sequence[Variant], like: Variant | None, progress: Progress
     ) -> list[Score]:
-        scorer, count = Scorer(subset, self.reference), len(variants)
-        return [
-            scorer.score(variant, portion(progress, k / count, (k + 1) / count))
-            for k, variant in enumerate(variants)
-        ]
+        return Scorer(on, self.reference).scores(variants, progress, like)

@@ -92,57 +92,81 @@ class Scorer:
         self._kept: list[_Outputs] | None = None
 
     def score(self, variant: Variant, progress: Progress = silent) -> Score:
-        runs = self.experiment.chunks(variant, progress=progress)
-        pairs = zip(self._reference_outputs(), runs, strict=True)
-        return self.score_runs(pairs, variant.program.results)
+        runs = self.experiment.chunks(variant, progress=progress, results_only=True)
+        tally = ScoreTally(self.experiment, variant.program.results)
+        for references, run in zip(self._reference_outputs(), runs, strict=True):
+            tally.add(references, run)
+        return tally.result()
 
-    def score_runs(
-        self, pairs: Iterable[tuple[_Outputs, Run]], scored: Sequence[int], course: bool = False
-    ) -> Score:
-        """Score some of the outputs of each chunk's run, given beside the reference's.
-
-        With `course`, the answers to targets are kept one by one, to be plotted.
-        """
-        experiment, rows = self.experiment, self.experiment.data.rows
-        totals = np.zeros((4, experiment.episodes, rows))  # reference, error, agreeing, vectors
-        classes = np.zeros((2, experiment.episodes, rows), np.int64)
-        has_classes, tally, truth = False, AnswerTally(experiment, course), experiment.data.truth
-        for references, run in pairs:
-            owners = np.broadcast_to(run.episodes, len(references[0]))  # each call's episode
-            for j in scored:
-                pair = self._by_row(j, references[j], run.outputs[j].real)
-                for total, part in zip(totals[:2], energies(*pair, keep=(0, 1)), strict=True):
-                    np.add.at(total, owners, part * part.shape[1] / rows)
-                if j != scored[0]:
-                    continue
-                if truth and pair[0].shape[1] != rows:
-                    raise DataError(f"output {j} cannot be divided among a call's {rows} sequences")
-                if truth and not truth.is_classes:
-                    tally.add(run, np.stack(pair))
-                elif (top := self._top_classes(*pair)) is not None:
-                    tally.add(run, top)
-                    has_classes = True
-                    np.add.at(totals[2], owners, (top[0] == top[1]).sum(axis=2))
-                    np.add.at(totals[3], owners, top.shape[3])
-                    classes[:, owners] = top[..., -1]  # a later call overwrites an earlier one
-        reference_energy, error_energy, agreeing, vectors = totals.reshape(4, -1)
-        wanted, found = classes.reshape(2, -1) if has_classes else (None, None)
-        share = agreeing / np.maximum(vectors, 1)
-        labels = experiment.data.labels
-        return Score(reference_energy, error_energy, share, found, wanted, labels, tally.result())
+    def scores(
+        self, variants: Sequence[Variant], progress: Progress = silent, like: Variant | None = None
+    ) -> list[Score]:
+        """Each variant runs only from where it differs from `like`, or else from the reference."""
+        tallies = [ScoreTally(self.experiment, variant.program.results) for variant in variants]
+        kept, before = iter(self._reference_outputs()) if like else None, 0.0
+        for trunk, runs in self.experiment.branches(like or self.reference, variants):
+            references = next(kept) if kept else tuple(output.real for output in trunk.outputs)
+            for number, tally in enumerate(tallies):
+                progress(before + (trunk.done - before) * number / len(tallies), "Running")
+                tally.add(references, next(runs))
+            before = trunk.done
+        return [tally.result() for tally in tallies]
 
     def _reference_outputs(self) -> Iterable[_Outputs]:
         return self._kept if self._kept is not None else self._run_reference()
 
     def _run_reference(self) -> Iterator[_Outputs]:
         kept, size = [], 0
-        for run in self.experiment.chunks(self.reference):
+        for run in self.experiment.chunks(self.reference, results_only=True):
             outputs = tuple(output.real for output in run.outputs)
             size += sum(output.nbytes for output in outputs)
             if size <= _KEPT_BYTES:
                 kept.append(outputs)
             yield outputs
         self._kept = kept if size <= _KEPT_BYTES else None
+
+
+class ScoreTally:
+    """Adds up the score of some outputs, chunk by chunk.
+
+    With `course`, the answers to targets are kept one by one, to be plotted.
+    """
+
+    def __init__(self, experiment: Experiment, scored: Sequence[int], course: bool = False) -> None:
+        self.experiment, self._scored = experiment, scored
+        shape = experiment.episodes, experiment.data.rows
+        self._totals = np.zeros((4, *shape))  # reference, error, agreeing, vectors
+        self._classes = np.zeros((2, *shape), np.int64)
+        self._has_classes, self._answers = False, AnswerTally(experiment, course)
+
+    def add(self, references: _Outputs, run: Run) -> None:
+        totals, rows, truth = self._totals, self.experiment.data.rows, self.experiment.data.truth
+        owners = np.broadcast_to(run.episodes, len(references[0]))  # each call's episode
+        for j in self._scored:
+            if run.steps is not None and not references[j].size:
+                continue  # the last piece of the call has it
+            pair = self._by_row(j, references[j], run.outputs[j].real)
+            for total, part in zip(totals[:2], energies(*pair, keep=(0, 1)), strict=True):
+                np.add.at(total, owners, part * part.shape[1] / rows)
+            if j != self._scored[0]:
+                continue
+            if truth and pair[0].shape[1] != rows:
+                raise DataError(f"output {j} cannot be divided among a call's {rows} sequences")
+            if truth and not truth.is_classes:
+                self._answers.add(run, np.stack(pair))
+            elif (top := self._top_classes(*pair)) is not None:
+                self._answers.add(run, top)
+                self._has_classes = True
+                np.add.at(totals[2], owners, (top[0] == top[1]).sum(axis=2))
+                np.add.at(totals[3], owners, top.shape[3])
+                self._classes[:, owners] = top[..., -1]  # a later call overwrites an earlier one
+
+    def result(self) -> Score:
+        reference_energy, error_energy, agreeing, vectors = self._totals.reshape(4, -1)
+        wanted, found = self._classes.reshape(2, -1) if self._has_classes else (None, None)
+        share, labels = agreeing / np.maximum(vectors, 1), self.experiment.data.labels
+        answers = self._answers.result()
+        return Score(reference_energy, error_energy, share, found, wanted, labels, answers)
 
     def _by_row(self, j: int, reference: Array, found: Array) -> tuple[Array, Array]:
         """Both as [calls, rows, vectors, width]; one row if the output's rows are unknown."""

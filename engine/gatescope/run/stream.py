@@ -95,15 +95,15 @@ def stream(
         experiment.chunks(each, episodes, traced, until, progress, results_only)
         for each in variants
     )
-    total, done = experiment.count_calls(episodes), 0
+    done = 0.0
     walks: dict[int, list[Walk]] = {}
     spans: dict[int, CallSpan] = {}
     for runs in zip(*passes, strict=True):
         run, runners = runs[0], variants[0].runners
         spans = {k: _span(run, runners[k], k, spans.get(k)) for k in run.feeds}
-        within = portion(progress, done / total, (done + run.calls) / total)
+        within = portion(progress, done, run.done)
         yield Chunk(dict(zip(variants, runs, strict=True)), spans, within, walks)
-        done += run.calls
+        done = run.done
 
 
 def _span(run: Run, runner: LayerRunner, layer: int, before: CallSpan | None) -> CallSpan:
@@ -116,5 +116,5 @@ def _span(run: Run, runner: LayerRunner, layer: int, before: CallSpan | None) ->
     if carried and run.first_call:
         first_step = before.first_step + before.count * before.steps
         return replace(span, first_row=before.first_row, first_step=first_step)
-    rows_before = before.rows if carried else before.rows * before.count
+    rows_before = before.rows if before.carried else before.rows * before.count
     return replace(span, first_row=before.first_row + rows_before)

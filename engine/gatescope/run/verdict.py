@@ -1,18 +1,17 @@
 """The one verdict on a variant, from the harm that it is measured to do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from gatescope.edits.settings import Settings
-from gatescope.host.execution import Run
 from gatescope.layers import Array
 from gatescope.layers.metrics import energies, sqnr_db
 from gatescope.run.experiment import Experiment
 from gatescope.run.saturation import overdriven_sums
-from gatescope.run.scoring import Score, Scorer
+from gatescope.run.scoring import Score, Scorer, ScoreTally
 from gatescope.run.stream import stream
 from gatescope.util.progress import Progress, portion, silent
 
@@ -112,19 +111,17 @@ def measure_verdict(
     shipped = experiment.model.layers[0].cells[0].formats
     split = 0.4 if reference.what_if else 1.0
 
-    def watched() -> Iterator[tuple[tuple[Array, ...], Run]]:
-        within = portion(progress, 0, split)
-        for chunk in stream(experiment, reference, variant, traced=True, progress=within):
-            for k in chunk.spans:
-                for blocks in chunk.blocks(k, reference, variant):
-                    wanted, found = (block.trace.real("output") for block in blocks)
-                    layer_energies[k] += np.sum(energies(wanted, found, keep=0), axis=1)
-            exact = chunk.runs[reference]
-            input_sums[:] += overdriven_sums(reference.layers[0], exact.feeds[0], shipped)
-            yield tuple(output.real for output in exact.outputs), chunk.runs[variant]
-
-    scorer = Scorer(experiment, reference)
-    rounding = scorer.score_runs(watched(), variant.program.results, course=True)
+    tally = ScoreTally(experiment, variant.program.results, course=True)
+    within, sides = portion(progress, 0, split), (reference, variant)
+    for chunk in stream(experiment, *sides, traced=True, progress=within, results_only=True):
+        for k in chunk.spans:
+            for blocks in chunk.blocks(k, *sides):
+                wanted, found = (block.trace.real("output") for block in blocks)
+                layer_energies[k] += np.sum(energies(wanted, found, keep=0), axis=1)
+        exact = chunk.runs[reference]
+        input_sums += overdriven_sums(reference.layers[0], exact.feeds[0], shipped)
+        tally.add(tuple(output.real for output in exact.outputs), chunk.runs[variant])
+    rounding = tally.result()
     wrong_sizes = experiment.conversion.changes_sizes
     if not reference.what_if:
         return Verdict(rounding, None, rounding, layer_energies, input_sums, wrong_sizes)

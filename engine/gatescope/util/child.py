@@ -50,6 +50,7 @@ class _Child:
             )
         except OSError as error:
             raise HostError(f"the runtime cannot be started: {error.strerror or error}") from error
+        _widen(self.process.stdin, self.process.stdout)
         self._deadline, self._hung, self._stopped = math.inf, False, threading.Event()
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
@@ -98,6 +99,16 @@ class _Child:
             if time.monotonic() > self._deadline:
                 self._hung = True
                 self.process.kill()
+
+
+def _widen(*pipes: IO[bytes] | None) -> None:
+    """Through Linux's usual 64 kB, the two processes take turns many times for one tensor."""
+    if sys.platform == "linux":
+        import fcntl
+
+        for pipe in filter(None, pipes):
+            with suppress(OSError):  # past the user's allowance
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
 
 
 class _Slot:

@@ -16,7 +16,7 @@ from gatescope.formats.tflite.pack import pack
 from gatescope.graph.program import Feedback
 from gatescope.layers import Tensor
 from gatescope.layers.metrics import measure
-from gatescope.run.scoring import Scorer
+from gatescope.run.scoring import ScoreTally
 from gatescope.run.verdict import HEALTHS, judge, measure_verdict
 from tests.support.diagnosis import INT8, X, accumulator, changed, edits, in_int8, lstm, shifted
 from tests.support.layers import chain_experiment, chain_model, model_output, noise
@@ -96,7 +96,9 @@ def test_an_output_that_feeds_a_state_back_is_not_scored():
     assert scored == (1,)
     exact, found = (next(experiment.chunks(each)) for each in (reference, variant))
     outputs = tuple(output.real for output in exact.outputs)
-    score = Scorer(experiment).score_runs([(outputs, found)], scored)
+    tally = ScoreTally(experiment, scored)
+    tally.add(outputs, found)
+    score = tally.result()
     assert score.sqnr_db == pytest.approx(measure(outputs[1], found.outputs[1].real).sqnr_db)
 
 

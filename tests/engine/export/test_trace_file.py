@@ -27,7 +27,7 @@ def written(tmp_path, experiment, precision="shipped", **options):
 def test_reset_calls_join_along_batch_and_carried_ones_along_time(
     tmp_path, monkeypatch, calls_per_chunk
 ):
-    monkeypatch.setattr("gatescope.run.experiment._CHUNK_CALLS", calls_per_chunk)
+    monkeypatch.setattr("gatescope.run.chunking.CHUNK_CALLS", calls_per_chunk)
     runner = gatescope.prepare(LAYER)
     for state, x in (("reset", X), ("carry", X.reshape(1, -1, 4))):
         trace = written(tmp_path, chain_experiment(X, LAYER, state=state))
@@ -134,7 +134,7 @@ def test_carried_backward_calls_give_one_file_however_they_are_cut(
 ):
     experiment = chain_experiment(X, gatescope.build_layer(bidirectional=True), state="carry")
     whole = written(tmp_path, experiment)
-    monkeypatch.setattr("gatescope.run.experiment._CHUNK_CALLS", 2)
+    monkeypatch.setattr("gatescope.run.chunking.CHUNK_CALLS", 2)
     monkeypatch.setattr(execution, "MAX_TRACED_VALUES", most_traced)
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 400)
     cut = written(tmp_path, experiment)

@@ -43,7 +43,7 @@ def test_blocks_lie_where_their_coordinates_say_and_replay(monkeypatch, state, t
     experiment = chain_experiment(x, build_layer("lstm", 4, 8), state=state)
     variant, reference = experiment.variant(Settings(precision="int8")), experiment.reference()
     expected = experiment.run(variant).traces[0]["cell"]
-    monkeypatch.setattr("gatescope.run.experiment._CHUNK_CALLS", 2)
+    monkeypatch.setattr("gatescope.run.chunking.CHUNK_CALLS", 2)
     monkeypatch.setattr("gatescope.runtimes.blocks.BLOCK_VALUES", 80)
     runner = variant.runners[0]
     for sides in ([variant], [Replay(reference, runner), variant]):

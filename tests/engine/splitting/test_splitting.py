@@ -12,7 +12,7 @@ from gatescope.errors import HostError
 from gatescope.graph.program import Segment
 from gatescope.host import execution
 from gatescope.host.execution import Execution
-from gatescope.run import experiment as experiments
+from gatescope.run import chunking
 from tests.support.onnx_models import assert_same, noise, value
 from tests.support.streaming import (
     WIDTH,
@@ -30,7 +30,7 @@ HALF = np.float32(0.5)
 def passes(monkeypatch):
     """How many calls each pass through the steps took. Chunks are short, to be carried between."""
     counts, real = [], Execution._pass
-    monkeypatch.setattr(experiments, "_CHUNK_CALLS", CHUNK)
+    monkeypatch.setattr(chunking, "CHUNK_CALLS", CHUNK)
     monkeypatch.setattr(Execution, "_pass", lambda e, x, n: counts.append(n) or real(e, x, n))
     return counts
 

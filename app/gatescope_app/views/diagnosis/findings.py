@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
 
-from gatescope.diagnosis import Diagnosis
+from gatescope.api.jobs.examine import Examination
 from gatescope.diagnosis.wording import verdict_sentences
 from gatescope.edits.settings import Settings
 from gatescope.findings import Finding
@@ -77,26 +77,30 @@ class FindingsView(ResultView):
 
     def refresh(self) -> None:
         service, results = self.service, self.service.diagnosed
-        if service.is_quick:
-            service.want()
+        service.want()
         self.status_line.present(results)
         self._footer.setVisible(bool(self.controller.settings.edits))
         static, is_static_current = self._static_findings()
-        is_current = service.is_current(results)
         has_run = not self.controller.failure
+        newest = service.ranked if has_run and service.is_current(service.ranked) else None
         measured = results.diagnosis.findings if has_run and results and results.diagnosis else ()
-        # A diagnosis holds the static findings too, with their costs. These stand in for it.
-        known = {(f.code, f.layer) for f in static}
+        is_current = service.is_current(results)
+        # A diagnosis holds the static findings too, with their costs. Until it is complete, those
+        # and its first findings stand in for it.
+        first = newest.first_findings if newest else ()
+        found = {(f.code, f.layer) for f in first}
+        static = [f for f in static if (f.code, f.layer) not in found]
+        known = found | {(f.code, f.layer) for f in static}
         others = [f for f in measured if (f.code, f.layer) not in known]
-        findings = measured if is_current else [*others, *static]
+        findings = measured if is_current else [*first, *others, *static]
         self._show(sorted(findings, key=lambda f: _SEVERITIES.index(f.severity)))
+        fresh = [*first, *(static if is_static_current else ())]
         for card in self.cards:
-            card.set_stale(not (is_current or (is_static_current and card.finding in static)))
-        self._summarize(results.diagnosis if results and is_current and has_run else None)
+            card.set_stale(not (is_current or card.finding in fresh))
+        self._summarize(results if is_current and has_run else newest)
 
     def showEvent(self, event: QShowEvent) -> None:
-        if self.service.is_quick:
-            self.service.want(at_once=True)
+        self.service.want(at_once=True)
         super().showEvent(event)
 
     def _static_findings(self) -> tuple[list[Finding], bool]:
@@ -130,15 +134,16 @@ class FindingsView(ResultView):
             self.setTabOrder(previous, control)
             previous = control
 
-    def _summarize(self, diagnosis: Diagnosis | None) -> None:
+    def _summarize(self, results: Examination | None) -> None:
         severities = {card.finding.severity for card in self.cards}
         self.information.setVisible("info" in severities)
         session, failure = self.controller.session, self.service.failure or self._static.failure
-        health = diagnosis.verdict.health if diagnosis else None
-        if diagnosis:
-            self.headline.setText(next(verdict_sentences(diagnosis.verdict, diagnosis.what_if)))
-            set_role(self.headline, HEALTH_ROLES[diagnosis.verdict.health])
-        self.headline.setVisible(diagnosis is not None)
+        health = results.ranking.verdict.health if results and results.diagnosis else None
+        if results:
+            verdict = results.ranking.verdict
+            self.headline.setText(next(verdict_sentences(verdict, results.what_if)))
+            set_role(self.headline, HEALTH_ROLES[verdict.health])
+        self.headline.setVisible(results is not None)
         text, is_good = "", False
         if session is None:
             text = "Open a model to see what is wrong with it."

@@ -17,11 +17,8 @@ from gatescope_app.controllers.tasks import Task
 
 SETTLE_MILLISECONDS = 500
 
-#: Each layer adds some thirty variants of the model, which no sample makes cheaper to prepare.
-MOST_LAYERS_UNASKED = 4
-
 _TITLE = "Diagnosing"
-#: The diagnosis waits until the cursor, the zoom and the selection have rested this long.
+#: The diagnosis waits until the cursor, the zoom and the plots' runs have rested this long.
 _REST_SECONDS = 0.2
 _KEPT_RESULTS = 8  # so that undo and redo need no new run
 
@@ -52,6 +49,7 @@ class DiagnosisService(QObject):
         controller.cursor_changed.connect(self._note_movement)
         controller.time_range_changed.connect(self._note_movement)
         controller.selection_changed.connect(self._note_movement)
+        controller.previews.changed.connect(self._note_run)
 
     @staticmethod
     def of(controller: Controller) -> DiagnosisService:
@@ -76,16 +74,9 @@ class DiagnosisService(QObject):
         return self._results.is_stopped
 
     @property
-    def is_quick(self) -> bool:
-        """Whether it is worth running for a side panel alone."""
-        session = self._controller.session
-        return session is not None and len(session.model.layers) <= MOST_LAYERS_UNASKED
-
-    @property
     def is_due(self) -> bool:
         """Whether it will start without being asked."""
-        is_awaited = self._results.is_due or self.is_quick
-        return self.is_automatic and not self.is_stopped and is_awaited
+        return self.is_automatic and not self.is_stopped
 
     def is_current(self, results: Examination | None) -> bool:
         return results is not None and results.settings == self._controller.settings
@@ -132,6 +123,10 @@ class DiagnosisService(QObject):
 
     def _note_movement(self) -> None:
         self._moved_at = self._controller.scheduler.now()
+
+    def _note_run(self) -> None:
+        if self._controller.main_task is not None:
+            self._note_movement()
 
     def _give_way(self, task: Task, share: float, activity: str) -> None:
         """Reports progress on the worker, and holds it there while the plots need the cores."""

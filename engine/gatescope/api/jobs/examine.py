@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 
 from gatescope.api.session import Session
 from gatescope.edits.settings import Settings
-from gatescope.util.progress import Progress, portion
+from gatescope.util.progress import Progress, portions
 
 if TYPE_CHECKING:
     from gatescope.diagnosis import Diagnosis, LayerError, Ranking
+    from gatescope.findings import Finding
     from gatescope.run.experiment import Experiment
     from gatescope.run.sampling import Sample
 
@@ -31,10 +32,12 @@ class Examination:
     """
 
     settings: Settings
+    what_if: bool
     ranked: Sample
     ranking: Ranking
     diagnosed: Sample
     diagnosis: Diagnosis | None = None  # it follows the ranking
+    first_findings: tuple[Finding, ...] = ()  # what is known until then
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +57,9 @@ def measure_layers(experiment: Experiment, settings: Settings, progress: Progres
 
     sample = affordable_sample(experiment, RANKING_BUDGET)
     simulation = Simulation(sample.experiment, settings)
-    watched = survey(simulation, ParallelScorer(sample.experiment, simulation.reference), progress)
+    watched = survey(
+        simulation, ParallelScorer(simulation.experiment, simulation.reference), progress
+    )
     return LayerErrors(sample, tuple(layer.error for layer in watched.layers))
 
 
@@ -64,17 +69,32 @@ def examine(
     progress: Progress,
     publish: Callable[[Examination], None],
 ) -> Examination:
-    """Diagnose affordable samples, or the `whole` data. The ranking is published first."""
+    """Diagnose affordable samples, or the `whole` data.
+
+    The ranking is published first, and then the findings as they come.
+    """
     from gatescope.diagnosis import diagnose, rank_sequences
-    from gatescope.diagnosis.sampling import affordable_sample, renumbered
+    from gatescope.diagnosis.causes import opened_layers
+    from gatescope.diagnosis.sampling import affordable_sample, renumbered, renumbered_finding
 
     experiment, settings = session.experiment, session.settings
-    budgets = RANKING_BUDGET, DIAGNOSIS_BUDGET / len(experiment.model.layers)
+    opened = opened_layers(experiment)
+    budgets = RANKING_BUDGET, DIAGNOSIS_BUDGET / opened
     ranked, diagnosed = (affordable_sample(experiment, math.inf if whole else b) for b in budgets)
-    ranking = rank_sequences(ranked.experiment, settings, portion(progress, 0, 0.1))
-    results = Examination(settings, ranked, ranking, diagnosed)
+    passes = 4 * ranked.experiment.unit_steps, (30 + 13 * opened) * diagnosed.experiment.unit_steps
+    ranks, diagnoses = portions(progress, *passes)
+    ranking = rank_sequences(ranked.experiment, settings, ranks)
+    results = Examination(
+        settings, experiment.variant(settings).what_if, ranked, ranking, diagnosed
+    )
     publish(results)
+
+    def show(findings: tuple[Finding, ...]) -> None:
+        if findings:
+            first = tuple(renumbered_finding(finding, diagnosed) for finding in findings)
+            publish(replace(results, first_findings=first))
+
     known = ranking if diagnosed.experiment is ranked.experiment else None
-    diagnosis = diagnose(diagnosed.experiment, settings, portion(progress, 0.1, 1), known)
+    diagnosis = diagnose(diagnosed.experiment, settings, diagnoses, known, math.inf, show)
     diagnosis = replace(renumbered(diagnosis, diagnosed), verdict=ranking.verdict)
     return replace(results, diagnosis=diagnosis)

@@ -11,6 +11,7 @@ from gatescope.diagnosis.findings.evidence import (
     WARNING_DB,
     Evidence,
     Fix,
+    Observations,
     at_most_warning,
 )
 from gatescope.diagnosis.layer_statistics import LayerSurvey
@@ -34,7 +35,7 @@ _CARRIED_CALLS = 64
 _RUNAWAY_PEAK, _RUNAWAY_GROWTH = 32.0, 1.7
 
 
-def growth_findings(evidence: Evidence, root_fix: Fix) -> Iterator[Finding]:
+def growth_findings(evidence: Observations, root_fix: Fix) -> Iterator[Finding]:
     """A finding for the first layer whose error grows. The cost is that of its own output."""
     for watched in evidence.survey.layers:
         bins = watched.filled[:2]
@@ -59,7 +60,7 @@ def growth_findings(evidence: Evidence, root_fix: Fix) -> Iterator[Finding]:
         return
 
 
-def runaway_findings(evidence: Evidence, known: Sequence[Finding]) -> Iterator[Finding]:
+def runaway_findings(evidence: Observations, known: Sequence[Finding]) -> Iterator[Finding]:
     """Cells that still grow at the end of the data, in the reference.
 
     It is a warning only where the cell's format costs something that no `known` fix recovers.

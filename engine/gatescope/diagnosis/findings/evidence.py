@@ -20,13 +20,11 @@ Fix = Mapping[str, EditValue | None]
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
-    """All that a diagnosis has measured before it looks for findings."""
+class Observations:
+    """What the variant does on the data, which is known before any cause is."""
 
     simulation: Simulation
-    scorer: ParallelScorer
     ranking: Ranking
-    attribution: Attribution
     survey: Survey
 
     @property
@@ -55,6 +53,14 @@ class Evidence:
             return "error"
         is_poor = self.sqnr_db < HEALTHY_DB or layer in self.verdict.ruined_layers
         return "warning" if cost_db >= WARNING_DB and is_poor else "info"
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence(Observations):
+    """With the causes. All but the survey may be of a sample."""
+
+    scorer: ParallelScorer
+    attribution: Attribution
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,9 +50,11 @@ def shared_clip_findings(evidence: Evidence, progress: Progress) -> Iterator[Fin
         return
     for layer, part in zip(evidence.simulation.variant.layers, reference.resolved, strict=True):
         clip = part.layer.cells[0].cell_clip
+        if not 0 < clip == layer.cells[0].cell_clip:
+            continue
         ranges = signal_ranges(experiment, evidence.settings, layer.index)
-        cells = [found.distribution for found in ranges if found.signal == "cell"]
-        if not 0 < clip == layer.cells[0].cell_clip or max(-cells[0].low, cells[0].high) < clip:
+        cell = next(found.distribution for found in ranges if found.signal == "cell")
+        if max(-cell.low, cell.high) < clip:
             continue
         free = replace(part.layer, cells=tuple(replace(c, cell_clip=0.0) for c in part.layer.cells))
         parts = [

@@ -16,6 +16,8 @@ from gatescope.diagnosis.ranges import Distribution, SignalRange, signal_ranges
 
 def find_suspects(evidence: Evidence) -> Iterator[Suspect]:
     for layer in evidence.simulation.variant.layers:
+        if layer.index in evidence.attribution.left_out:
+            continue
         by_direction = [
             signal_ranges(evidence.experiment, evidence.settings, layer.index, direction)
             for direction in range(len(layer.cells))

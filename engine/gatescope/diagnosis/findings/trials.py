@@ -1,6 +1,6 @@
 """Tries each suspect's edits in the exact arithmetic, and reports those that prove guilty."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gatescope.diagnosis.findings.evidence import NOTABLE_DB, Evidence, Fix, Suspect
@@ -33,12 +33,11 @@ class TriedFix:
 
 def try_suspects(
     evidence: Evidence, suspects: Sequence[Suspect], progress: Progress
-) -> list[Finding]:
+) -> Iterator[Finding]:
     """Findings in the order of their causes."""
     charged = [
         (s, c) for c in evidence.attribution.causes for s in suspects if s.switch == c.switch
     ]
-    findings = []
     for number, (suspect, cause) in enumerate(charged):
         within = portion(progress, number / len(charged), (number + 1) / len(charged))
         # Integer kernels also round products to the cell's scale, which the simulation misses.
@@ -54,8 +53,7 @@ def try_suspects(
             if joint and joint.sqnr_db > best.sqnr_db + NOTABLE_DB:
                 best = TriedFix(joint.fix, joint.score, joint=True)
         if finding := _finding(evidence, suspect, cause, best, portion(within, 0.9, 1)):
-            findings.append(finding)
-    return findings
+            yield finding
 
 
 def best_fix(evidence: Evidence, fixes: Sequence[Fix], progress: Progress) -> TriedFix | None:
@@ -70,7 +68,8 @@ def best_fix(evidence: Evidence, fixes: Sequence[Fix], progress: Progress) -> Tr
             continue  # this precision or runtime cannot take it, so it is no fix
     if not runnable:
         return None
-    scores = evidence.scorer.scores([variant for _, variant in runnable], progress, _ACTIVITY)
+    like = evidence.simulation.variant if len(runnable) > 2 else None
+    scores = evidence.scorer.scores([variant for _, variant in runnable], progress, _ACTIVITY, like)
     trials = (TriedFix(f, s) for (f, _), s in zip(runnable, scores, strict=True))
     return max(trials, key=lambda trial: trial.sqnr_db)
 
@@ -121,9 +120,10 @@ def _finding(
 def _place(evidence: Evidence, suspect: Suspect, cause: Cause, progress: Progress) -> Place:
     """Where the source, switched on alone, starts to do its worst."""
     simulation, sequence = evidence.simulation, cause.worst_sequence
-    alone = simulation.with_sources([cause.switch])
-    start = divergence_of(evidence.experiment, alone, simulation.reference, sequence, progress)
-    if start is None or start.layer != cause.layer:
+    pair, start = (simulation.with_sources([cause.switch]), simulation.reference), None
+    if cause.layer is not None:
+        start = divergence_of(evidence.experiment, *pair, sequence, progress, cause.layer)
+    if start is None:
         return Place(suspect.view, sequence, signal=suspect.signal)
     unit = start.unit if start.signal == suspect.signal else None
     # A cut is plainest on the curve of the unit that it spoils.

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from gatescope.compatibility.findings import STATE_FORGOTTEN
-from gatescope.diagnosis.findings.evidence import Evidence
-from gatescope.diagnosis.results import SOURCE_TITLES, finite_db
+from gatescope.diagnosis.findings.evidence import Observations
+from gatescope.diagnosis.results import SOURCE_TITLES, Cause, finite_db
 from gatescope.diagnosis.wording import FLOAT_DB, edit_sentence
 from gatescope.edits.keys import changes_model
 from gatescope.findings import Finding, Place, Severity
@@ -15,7 +15,7 @@ from gatescope.util.text import percent, span
 _SEVERITIES: dict[Health, Severity] = {"healthy": "info", "degraded": "warning", "damaged": "error"}
 
 
-def edit_findings(evidence: Evidence) -> Iterator[Finding]:
+def edit_findings(evidence: Observations) -> Iterator[Finding]:
     """The cost is how far the SQNR against the unedited model lies below that of rounding."""
     verdict = evidence.verdict
     if verdict.edit is None:
@@ -38,7 +38,7 @@ def edit_findings(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-def scale_findings(evidence: Evidence) -> Iterator[Finding]:
+def scale_findings(evidence: Observations) -> Iterator[Finding]:
     """Input that saturates the float model, or that is too constant to calibrate on."""
     verdict, calibration = evidence.verdict, evidence.experiment.calibrations[0]
     if verdict.is_out_of_scale:
@@ -63,7 +63,9 @@ def scale_findings(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-def layer_findings(evidence: Evidence, known: Sequence[Finding]) -> Iterator[Finding]:
+def layer_findings(
+    evidence: Observations, known: Sequence[Finding], causes: Sequence[Cause]
+) -> Iterator[Finding]:
     """One for each ruined layer that no `known` warning or error accounts for."""
     blamed = {finding.layer for finding in known if finding.severity != "info"}
     if any(f.code == STATE_FORGOTTEN and f.severity != "info" for f in known):
@@ -73,11 +75,11 @@ def layer_findings(evidence: Evidence, known: Sequence[Finding]) -> Iterator[Fin
         is_inherited = error.inherited_db < error.own_db
         if k in blamed or (is_inherited and blamed):
             continue
-        own = next((c for c in evidence.attribution.causes if c.layer == k), None)
-        if is_inherited or own is None:
+        own = next((c for c in causes if c.layer == k), None)
+        if is_inherited or not any(s.layer == k for s in evidence.simulation.switches):
             why, remedy = "", "Look at what comes before it."
         else:
-            why = f" Its largest simulated cause is the {SOURCE_TITLES[own.source]}."
+            why = f" Its largest simulated cause is the {SOURCE_TITLES[own.source]}." if own else ""
             remedy = "Try 16-bit activations, or keep the layer in float."
         yield Finding(
             "layer-ruined",

@@ -80,6 +80,10 @@ def as_data(diagnosis: Diagnosis, data: Dataset) -> dict[str, Any]:
             "simulated_db": attribution.simulated_db,
             "unexplained": attribution.unexplained,
             "residual_db": attribution.residual_db,
+            "causes_sample": diagnosis.sampled,
+            "layers_left_out": [
+                _finite({"layer": k, "alone_db": db}) for k, db in attribution.left_out.items()
+            ],
             "findings": [_finite(asdict(finding)) for finding in diagnosis.findings],
             "notes": list(diagnosis.notes),
         }

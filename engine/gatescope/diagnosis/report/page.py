@@ -80,10 +80,10 @@ def _parting(
     variants = experiment.variant(diagnosis.settings), experiment.reference(diagnosis.settings)
     blocks = [
         np.stack([reference[:, start.unit], found[:, start.unit]])
-        for k, signal, reference, found in side_by_side(
-            experiment, *variants, start.sequence, progress
+        for _, signal, reference, found in side_by_side(
+            experiment, *variants, start.sequence, progress, start.layer
         )
-        if (k, signal) == (start.layer, start.signal)
+        if signal == start.signal
     ]
     reference, found = np.hstack(blocks)
     onset = Mark(start.step, f"step {start.step}", "onset")

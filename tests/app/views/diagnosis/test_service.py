@@ -10,7 +10,9 @@ from gatescope.errors import DataError
 from gatescope_app.views.diagnosis.report import save_report
 from gatescope_app.views.diagnosis.service import DiagnosisService
 from tests.support.diagnosis_views import cells, diagnosed, open_part_of_sample, panel_of, view_of
+from tests.support.onnx_models import noise
 from tests.support.shared import SHARED, needs_shared
+from tests.support.stacked import stack
 from tests.support.window import diagnose_only_when_asked, open_layer, opened, press
 
 CLIP = {"layer0.cell_clip": 0.05}
@@ -63,11 +65,28 @@ def test_a_cancelled_run_waits_to_be_asked(window):
     assert view.figure.isVisible()
 
 
-def test_a_model_of_many_layers_waits_for_its_view(window, automatic, monkeypatch):
-    monkeypatch.setattr("gatescope_app.views.diagnosis.service.MOST_LAYERS_UNASKED", 0)
-    open_layer(window)
-    assert panel_of(window, "findings").status_line.offer.text() == "Diagnose"
-    assert view_of(window, "causes").results is not None
+def test_a_model_of_many_layers_is_diagnosed_unasked(window, automatic, tmp_path):
+    path = stack(6, 3, tmp_path)
+    np.save(tmp_path / "x.npy", noise(2, 6, 3))
+    opened(window, Sources(model=path, data=tmp_path / "x.npy"), diagnose=True)
+    window.controller.wait_until_idle()
+    assert automatic.diagnosed is not None
+    assert "of 6 are not listed" in view_of(window, "causes").unexplained.text()
+
+
+def test_the_verdict_and_first_findings_show_before_the_rest(window, automatic, tmp_path):
+    seen, panel = [], panel_of(window, "findings")
+
+    def look():
+        if automatic.diagnosed is None and automatic.ranked is not None:
+            cards = [card.finding.code for card in panel.cards if card.fix_button.isEnabled()]
+            seen.append((panel.headline.isVisible(), panel.status_line.text.text(), cards))
+
+    open_part_of_sample(window, "clipped", tmp_path)
+    automatic.changed.connect(look)
+    diagnosed(window)
+    assert seen[0][:2] == (True, "Diagnosing…")
+    assert "converter-cell-clip" in seen[-1][2]
 
 
 def test_it_gives_way_to_the_cursor(window, automatic):

@@ -1,0 +1,84 @@
+"""A long call is scored piece by piece where that changes nothing, and only there."""
+
+import numpy as np
+import pytest
+
+import gatescope
+from gatescope.diagnosis import diagnose
+from gatescope.edits.settings import Settings
+from gatescope.run import chunking
+from gatescope.run.division import divided
+from tests.support.onnx_models import model, node, noise, value, weights
+
+INT8, STEPS = Settings(precision="int8"), 100
+HEADS = {
+    "each step": [node("MatMul", ["h", "dense"], ["y"])],
+    "last step": [
+        node("Gather", ["h", "last"], ["end"], axis=1),
+        node("MatMul", ["end", "dense"], ["y"]),
+    ],
+    "mean": [node("ReduceMean", ["h"], ["y"], axes=[1], keepdims=0)],
+    "running sum": [node("CumSum", ["h", "time"], ["y"])],
+    "stride": [node("Slice", ["h", "zero", "far", "second", "two"], ["y"])],
+}
+
+
+@pytest.fixture(autouse=True)
+def short_chunks(monkeypatch):
+    monkeypatch.setattr(chunking, "CHUNK_VALUES", 60)
+
+
+def session(head, direction="forward", **given):
+    nodes = [
+        node("Transpose", ["x"], ["steps"], perm=[1, 0, 2]),
+        node("LSTM", ["steps", "W", "R", "B"], ["all"], hidden_size=4, direction=direction),
+        node("Squeeze", ["all", "second"], ["by_step"]),
+        node("Transpose", ["by_step"], ["h"], perm=[1, 0, 2]),
+        *HEADS[head],
+    ]
+    constants = {"second": [1], "zero": [0], "far": [1 << 30], "two": [2], "last": -1, "time": 1}
+    constants |= weights() | {"dense": noise(4, 3)}
+    content = model(nodes, [value("x", [1, "time", 3])], [value("y")], constants)
+    return gatescope.Session(content.SerializeToString(), noise(2, STEPS, 3), **given)
+
+
+def in_pieces(experiment):
+    return divided(experiment, experiment.variant(INT8), experiment.reference())
+
+
+@pytest.mark.parametrize(
+    ("head", "truth"),
+    [
+        ("each step", {"labels": np.arange(2 * STEPS).reshape(2, STEPS) % 3}),
+        ("each step", {"targets": noise(2, STEPS, 3, seed=2)}),
+        ("last step", {"labels": [0, 2]}),
+    ],
+)
+def test_a_diagnosis_in_pieces_is_that_of_whole_calls(head, truth, monkeypatch):
+    experiment = session(head, **truth).experiment
+    runs = list(in_pieces(experiment).chunks(experiment.reference()))
+    assert max(run.feeds[0].steps for run in runs) == 15
+    found = diagnose(experiment, INT8)
+    monkeypatch.setattr(chunking, "CHUNK_VALUES", 1 << 20)
+    expected = diagnose(experiment, INT8)
+
+    def figures(diagnosis):
+        score, (layer,) = diagnosis.ranking.score, diagnosis.layers
+        own = [*score.error_energy, score.metric.value, score.metric.reference, layer.own_db]
+        return [*own, *layer.by_step_db, *(cause.alone_db for cause in diagnosis.causes)]
+
+    np.testing.assert_allclose(figures(found), figures(expected), rtol=1e-6)
+    assert found.divergence == expected.divergence
+
+
+@pytest.mark.parametrize(
+    ("head", "direction"),
+    [
+        ("mean", "forward"),
+        ("running sum", "forward"),
+        ("stride", "forward"),
+        ("each step", "reverse"),
+    ],
+)
+def test_a_model_that_mixes_its_steps_is_not_divided(head, direction):
+    assert in_pieces(session(head, direction).experiment).division is None

@@ -159,9 +159,14 @@ def test_a_long_run_is_replayed_as_far_as_the_reach_and_says_so(window, monkeypa
     expected = gatescope.prepare(kept.layer).gradient(x, 399, 0)[300:]
     np.testing.assert_allclose(picture.values, expected, atol=1e-7)
     press(window, "F", Qt.KeyboardModifier.ShiftModifier)
+    assert controller.time_range == (290, 400), "all that was followed, and a margin"
+
+
+def test_zoom_to_memory_ends_where_the_gradient_has_died_away(window):
+    in_float(window, kind="rnn", steps=200)
+    window.commands["Zoom to Memory"].trigger()
     shown = sizes(window)["this run"]
-    assert controller.time_range[1] == 400
-    assert shown[0] < 1e-6 * shown.max() < shown[len(shown) // 5]
+    assert shown[0] < 1e-6 * shown.max() < shown[len(shown) // 3]
 
 
 def test_a_bar_selects_its_unit_and_a_scene_names_lanes(window):

@@ -100,7 +100,7 @@ def test_an_input_that_does_not_fit_is_reported_and_the_pins_wait(window, three)
     assert not three.pins.ready
     bar = window.part(PinBar)
     assert bar.remark.text().startswith("Run A is not shown: it does not fit this input. Run B")
-    assert "6 features" in bar.entries["A"].toolTip()
+    assert "same values from generated sine" in bar.entries["A"].toolTip()
     drop(window, sample("lstm").model, data)
     assert len(three.pins.ready) == 2
 

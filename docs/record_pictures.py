@@ -110,6 +110,9 @@ def stills(studio: Studio) -> Iterator[tuple[str, Image.Image]]:
     studio.open("four_options", "cell", "arithmetic", signal="cell", unit=7, step=20)
     yield "cell", studio.picture()
     yield "memory", rivals(studio)
+    studio.open("characters", "units", sequence=1, signal="cell", unit=38, step=220)
+    studio.controller.set_second_cursor(197)
+    yield "units", studio.picture()
     window.part(Player).go_to(lesson("gates"), 5, is_answer=True)
     yield "lesson", studio.picture()
 

@@ -27,7 +27,7 @@ class SilencingCosts:
     units: int  # in all
     #: The RMS change of the model's outputs, as a share of their own RMS.
     changes: tuple[float, ...] = ()
-    metrics: tuple[Metric, ...] = ()  # none without labels or targets
+    metrics: tuple[Metric, ...] = ()  # none without labels or targets for the sample
 
     def of_all(self, values: list[float] | tuple[float, ...]) -> Array:
         """A figure of each measured unit, with NaN for the others."""
@@ -51,7 +51,13 @@ def silence_each(
     for unit in range(len(costs.changes), units):
         within = portion(progress, unit / units, (unit + 1) / units)
         score = scorer.score(_silenced(reference, layer, unit), within)
-        metrics = (*costs.metrics, score.metric) if score.metric else ()
+        # The answer for a whole sequence says nothing of its start.
+        metric = score.metric
+        metrics = (
+            (*costs.metrics, metric)
+            if metric and (metric.each_step or not sample.shortened)
+            else ()
+        )
         with np.errstate(over="ignore"):
             change = float(np.power(10.0, -score.sqnr_db / 20))
         costs = replace(costs, changes=(*costs.changes, change), metrics=metrics)

@@ -93,6 +93,13 @@ def test_silencing_costs_what_the_probe_does():
     assert max(metric.drop for metric in wanted) > 10
 
 
+def test_the_start_of_a_sequence_is_not_scored_by_the_label_of_its_end(monkeypatch):
+    monkeypatch.setattr(silencing, "_UNIT_STEPS", 500)
+    experiment = open_session(Sources.of_sample(sample("recall_rnn"))).experiment
+    *_, costs = silence_each(experiment, experiment.reference(), 0)
+    assert (costs.sample, costs.metrics) == ("the start of 1 of 60 sequences", ())
+
+
 def test_without_labels_it_is_the_change_of_the_outputs_beside_the_users_probes():
     x = np.ones((2, 5, 3), "f4") * np.float32([3, 4, 12])
     experiment = chain_experiment(x, follower(3))
@@ -133,6 +140,15 @@ def test_other_spans_are_found_in_every_sequence_the_nearest_in_length_first(sho
     assert (tuple(match.span for match in found.matches), found.found) == (places, 3)
     likeness = [match.likeness for match in found.matches]
     assert likeness == pytest.approx([1, 1, 0.7**0.5, 0.5], abs=0.02)
+
+
+def test_carried_calls_are_steps_of_one_row_or_for_a_backward_layer_rows(monkeypatch):
+    monkeypatch.setattr("gatescope.run.experiment._CHUNK_CALLS", 3)
+    x, ahead = planted(Span(0, 0, 20, 29), Span(7, 0, 40, 49)), follower(4)
+    backward = replace(ahead, cells=(replace(ahead.cells[0], reverse=True),))
+    for layer, wanted in (ahead, Span(0, 0, 460, 469)), (backward, Span(0, 7, 40, 49)):
+        found = search(chain_experiment(x, layer, state="carry"), Span(0, 0, 20, 29))
+        assert [match.span for match in found.matches[1:]] == [wanted]
 
 
 def test_a_search_of_a_sample_names_sequences_as_the_whole_does(monkeypatch):

@@ -119,6 +119,7 @@ class MatchList(View):
             "Likeness",
             np.array([match.likeness for match in matches]),
             tip=_LIKENESS_TIP,
+            is_optional=not has_text,
             color=lambda k: "" if k else color,
             row_text=lambda k: f"{matches[k].likeness:.2f}" if k else "itself",
         )

@@ -151,7 +151,8 @@ class ColouredText(View):
             if self._shown is not None:
                 self._draw_tokens(painter, self._shown)
                 height = min(self.height() - self._top - GAP, theme.current().scaled(_KEY_HEIGHT))
-                key = QRectF(self._room + 2 * SPACE, self._top, self._key_width - SPACE, height)
+                right = min((self._lefts + self._widths).max(initial=0) + 2 * SPACE, self._room)
+                key = QRectF(right + 2 * SPACE, self._top, self._key_width - SPACE, height)
                 self._scale.draw_key(painter, key, look)
                 veil = QColor(look.colors.surface)
                 veil.setAlphaF(1 - _STRENGTH)

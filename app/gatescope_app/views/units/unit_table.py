@@ -8,6 +8,7 @@ import numpy as np
 from gatescope.layers import Array
 from gatescope.layers.half_life import HALF_LIFE_TIP
 from gatescope.recording import Window
+from gatescope.run.metric import Metric
 from gatescope.units.figures import UnitFigures, is_of_cell
 from gatescope.units.silencing import SilencingCosts
 from gatescope.units.spans import Span, SpanMarks
@@ -176,7 +177,7 @@ class UnitTable(Table):
             tip=_TIPS["metric"].format(first.name),
             full_bar=_largest(drops),
             widest_figure=" −00.0 points" if first.key == "accuracy" else "RMSE +000.0%",
-            row_text=lambda unit: metrics[unit].cost if metrics[unit].drop else "no change",
+            row_text=lambda unit: _cost_text(metrics[unit]),
             row_tip=outcome,
         )
 
@@ -220,6 +221,12 @@ def _heights(curves: Array) -> Array:
 
 def _largest(values: Array) -> float:
     return float(values[np.isfinite(values)].max(initial=0.0)) or 1.0
+
+
+def _cost_text(metric: Metric) -> str:
+    if abs(metric.drop) < 0.05:
+        return "next to none" if metric.drop else "no change"
+    return metric.cost
 
 
 def _range_text(lowest: float, highest: float) -> str:

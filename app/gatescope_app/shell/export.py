@@ -2,7 +2,7 @@
 
 A view needs to do nothing for this. It may narrow the picture to a widget in its `figure`
 attribute. The figure may paint itself with `draw(painter)`, and either may give its own table,
-header first, from `plotted_rows()`. A chart in its `footer` attribute is drawn below the figure.
+header first, from `plotted_rows()`. The widgets in its `footers` are drawn below the figure.
 """
 
 import csv
@@ -172,8 +172,7 @@ def _figure(view: QWidget) -> QWidget:
 
 
 def _footers(view: QWidget) -> list[QWidget]:
-    footer = getattr(view, "footer", None)
-    return [] if footer is None or footer.isHidden() else [footer]
+    return [footer for footer in getattr(view, "footers", ()) if not footer.isHidden()]
 
 
 def _draw(view: QWidget, painter: QPainter) -> None:
@@ -192,8 +191,10 @@ def _draw(view: QWidget, painter: QPainter) -> None:
         draw(painter)
     else:
         QWidget.render(figure, painter, QPoint())
+    top = figure.height()
     for footer in _footers(view):
-        footer.render(painter, QPoint(0, figure.height()), renderFlags=QWidget.RenderFlag(0))
+        footer.render(painter, QPoint(0, top), renderFlags=QWidget.RenderFlag(0))
+        top += footer.height()
     for annotations in view.window().findChildren(Annotations):
         annotations.draw_over(figure, painter)
 

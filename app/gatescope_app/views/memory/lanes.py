@@ -26,10 +26,9 @@ from gatescope_app.widgets.plot_stack import (
     PlottedValue,
     steps_text,
 )
+from gatescope_app.widgets.plot_stack.colors import ScaleName
 from gatescope_app.widgets.plot_style import CENTER, Style
 
-#: A log map spans this many powers of ten.
-_MAP_DECADES = 6
 #: A log axis spans these powers at least, so that it holds still while a curve moves.
 _LOWEST, _HIGHEST = -8, 1
 #: A run's reach ends where its gradient last has this share of its peak.
@@ -61,12 +60,12 @@ def _linear_scale(values: Array) -> ColorScale:
     return ColorScale("diverging", -limit, limit, bool(peak > limit))
 
 
-def _log_scale(values: Array) -> ColorScale:
+def log_scale(values: Array, colours: ScaleName = "sequential", decades: int = 6) -> ColorScale:
     top = max(math.ceil(math.log10(round_up(float(np.abs(values).max(initial=0))))), -30)
-    return LogScale("sequential", 10.0 ** (top - _MAP_DECADES), 10.0**top)
+    return LogScale(colours, 10.0 ** (top - decades), 10.0**top)
 
 
-def _live(source: MemorySource) -> Influence | None:
+def live_influence(source: MemorySource) -> Influence | None:
     return source.gradients.value.influences[LIVE] if source.gradients.value else None
 
 
@@ -84,7 +83,7 @@ class GradientMap(MapLane):
         self.axis_name = "feature" if self._is_input else "unit"
 
     def pull(self, window: Window) -> None:
-        state, influence = self._source.state, _live(self._source)
+        state, influence = self._source.state, live_influence(self._source)
         has_cell = state.preview.layer.kind == "lstm"
         self._signal = "input" if self._is_input else "cell" if has_cell else "output"
         self.row_names = state.preview.names.features if self._is_input else ()
@@ -95,7 +94,7 @@ class GradientMap(MapLane):
             return
         picture = influence.pooled(values, window, order, self.most_rows)
         is_log = state.options.memory_scale == "log"
-        self.show_map(picture, order, (_log_scale if is_log else _linear_scale)(picture.values))
+        self.show_map(picture, order, (log_scale if is_log else _linear_scale)(picture.values))
 
     def notes(self, step: int) -> list[Note]:
         what = "per feature" if self._is_input else f"per {self._signal}"
@@ -107,7 +106,7 @@ class GradientMap(MapLane):
         return self.row_of(unit) if is_followed and unit is not None else None
 
     def readout(self, step: int, y: float) -> str:
-        influence, values, row = _live(self._source), self._values(), self.unit_at(y)
+        influence, values, row = live_influence(self._source), self._values(), self.unit_at(y)
         if influence is None or values is None or row is None:
             return ""
         if not influence.start <= step < influence.stop:
@@ -120,7 +119,7 @@ class GradientMap(MapLane):
         return f"gradient by {self._signal}"
 
     def _values(self) -> Array | None:
-        if (influence := _live(self._source)) is None:
+        if (influence := live_influence(self._source)) is None:
             return None
         return influence.by_input if self._is_input else influence.by_state
 
@@ -185,7 +184,7 @@ class SizeCurves(CurveLane):
         return number(10.0**value)
 
     def readout(self, step: int, y: float) -> str:
-        text, influence = super().readout(step, y), _live(self._source)
+        text, influence = super().readout(step, y), live_influence(self._source)
         if not text or influence is None:
             return text
         when = steps_text(self.curves[-1].data, step)
@@ -203,7 +202,7 @@ class SizeCurves(CurveLane):
 
     def _draw_distances(self, painter: QPainter) -> None:
         """Grid lines at round distances from where the gradient sets out."""
-        if (influence := _live(self._source)) is None or len(set(influence.origins)) > 1:
+        if (influence := live_influence(self._source)) is None or len(set(influence.origins)) > 1:
             return
         look, area, origin = self.look, self.area, influence.origins[0]
         top = look.line + 3

@@ -11,9 +11,11 @@ from gatescope_app.views.memory.following import LIVE, Gradients
 from gatescope_app.views.memory.half_lives import Bars, HalfLifeChart
 from gatescope_app.views.memory.lanes import GradientMap, SizeCurves
 from gatescope_app.views.memory.source import MemorySource
+from gatescope_app.views.memory.text import InfluenceText
 from gatescope_app.views.memory.wording import LOG_TIP, SUBJECTS, ZOOM_TIP
 from gatescope_app.views.signals.maps import MapSource, SignalMap
 from gatescope_app.views.signals.time_view import TimeView
+from gatescope_app.views.units.results import tokens_of
 from gatescope_app.widgets.basic import ElidedLabel, Row, column, row, tooltip
 from gatescope_app.widgets.controls import Chooser, Segments, toggle
 from gatescope_app.widgets.plot_stack import Lane
@@ -21,7 +23,7 @@ from gatescope_app.widgets.theme import GAP, SPACE
 
 _HALF_LIFE = "half-life"
 _DIED_AWAY = 1e-6  # of a gradient's peak
-_OWN_LANES = {"influence", "by input", "by state", "carried by"}
+_OWN_LANES = ("influence", "by input", "by state", "carried by")
 
 
 class MemoryView(TimeView):
@@ -34,10 +36,13 @@ class MemoryView(TimeView):
         self.log = toggle("Log Colours", self._take_scale)
         self.log.setToolTip(tooltip(LOG_TIP))
         self.heading, self.remark = ElidedLabel(role="strong"), ElidedLabel(role="caption")
-        self.footer = HalfLifeChart()
-        self.footer.unit_clicked.connect(self._select_state_unit)
-        self.footer.read_out.connect(controller.show_readout)
-        self.arrange([self.subject, self.chosen_class, None, self.log], self.footer)
+        self.half_lives = HalfLifeChart()
+        self.half_lives.unit_clicked.connect(self._select_state_unit)
+        self.half_lives.read_out.connect(controller.show_readout)
+        self.text = InfluenceText(source)
+        self.text.hide()
+        self.footers = self.text, self.half_lives
+        self.arrange([self.subject, self.chosen_class, None, self.log], *self.footers)
         self.zoom = toggle("Zoom to Memory", self.zoom_to_memory)
         self.zoom.setCheckable(False)
         self.zoom.setToolTip(tooltip(ZOOM_TIP))
@@ -64,7 +69,7 @@ class MemoryView(TimeView):
             "by state": partial(SizeCurves, source, "state", 1.5),
             "carried by": partial(GradientMap, source, "state", 1.0),
         }
-        return [make() for name, make in makers.items() if not wanted or name in wanted]
+        return [make() for name, make in makers.items() if name in wanted]
 
     def selected_lane(self) -> Lane | None:
         """No lane here is a signal's, so the lane commands take the last curves on show."""
@@ -85,15 +90,16 @@ class MemoryView(TimeView):
 
     def plotted_rows(self) -> Iterator[Row]:
         """The half-lives follow the lanes' values, as of the whole sequence."""
-        steps, (_, *bars) = self.state.preview.recording.steps, self.footer.plotted_rows()
+        steps, (_, *bars) = self.state.preview.recording.steps, self.half_lives.plotted_rows()
         rows = [(_HALF_LIFE, run, 0, steps, unit, 1, value) for run, unit, value in bars]
-        return chain(self.figure.plotted_rows(), rows * (not self.footer.isHidden()))
+        return chain(self.figure.plotted_rows(), rows * (not self.half_lives.isHidden()))
 
     def refresh(self) -> None:
         source = self.source
         source.update()
         super().refresh()
         self._show_controls()
+        self.text.setVisible("text" in self._wanted_lanes() and bool(tokens_of(self.state.preview)))
         found = source.gradients.value
         self.heading.setText(self._heading(found))
         self.setAccessibleDescription(f"Memory: {self.heading.text()}" if found else "")
@@ -105,8 +111,8 @@ class MemoryView(TimeView):
         state, looks, signal = self.state, self.source.looks(), self._state_signal()
         runs = (self.source.half_lives.value or {}).items()
         bars = [Bars(looks[role].name, looks[role].color, steps) for role, steps in runs]
-        self.footer.present(bars, state.order_of(signal), state.unit_in(signal))
-        self.footer.setVisible(_HALF_LIFE in (self._wanted_lanes() or [_HALF_LIFE]))
+        self.half_lives.present(bars, state.order_of(signal), state.unit_in(signal))
+        self.half_lives.setVisible(_HALF_LIFE in self._wanted_lanes())
 
     def _take_scale(self) -> None:
         self.state.set(memory_scale="log" if self.log.isChecked() else "linear")
@@ -178,9 +184,12 @@ class MemoryView(TimeView):
         yield from said or ["A gradient is the change in that value for a small change at a step."]
 
     def _wanted_lanes(self) -> tuple[str, ...]:
-        """A lesson's choice, unless it was made for another view."""
-        lanes = self.state.options.lanes
-        return lanes if _OWN_LANES & {*lanes} else ()
+        """A lesson's choice, unless that was for another view. Text takes the input's place."""
+        lanes, given = (
+            self.state.options.lanes,
+            "text" if tokens_of(self.state.preview) else "input",
+        )
+        return lanes if {*lanes} & {*_OWN_LANES} else (given, *_OWN_LANES, _HALF_LIFE)
 
     def _state_signal(self) -> str:
         return "cell" if self.state.preview.layer.kind == "lstm" else "output"

@@ -133,7 +133,7 @@ class ColouredText(View):
         page, selection = self._shown, self.controller.selection
         rows: list[Row] = [("step", "token", f"{selection.signal}_{selection.unit}")]
         if page is not None:
-            pairs = zip(page.tokens, page.values[:, selection.unit].tolist(), strict=True)
+            pairs = zip(page.tokens, page.values[:, self._column].tolist(), strict=True)
             rows += [(step, *pair) for step, pair in enumerate(pairs, page.start)]
         return rows
 
@@ -182,7 +182,7 @@ class ColouredText(View):
         if (page := self._shown) is None:
             return
         step, controller = self._step_at(event.position()), self.controller
-        k, unit = step - page.start, controller.selection.unit
+        k, unit = step - page.start, self._column
         value = number(page.values[k, unit], 4)
         controller.show_readout(f"step {step:,}, {visible(page.tokens[k])}: {value}")
         if self._pressed and (event.position() - self._pressed[0]).manhattanLength() > GAP:
@@ -191,6 +191,11 @@ class ColouredText(View):
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         self._pressed = None
+
+    @property
+    def _column(self) -> int:
+        """Of the page's values."""
+        return self.controller.selection.unit
 
     @property
     def _key_width(self) -> int:

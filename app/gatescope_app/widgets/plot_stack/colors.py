@@ -15,6 +15,9 @@ from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_style import SWATCH_WIDTH, Style, draw_legend
 from gatescope_app.widgets.theme import MapName
 
+#: "positive" is the upper half of "diverging", for sizes that are mostly next to nothing.
+ScaleName = MapName | Literal["gray", "positive"]
+
 
 def as_image(pixels: Array) -> QImage:
     """An image that shares the memory of contiguous uint32 pixels [rows, columns]."""
@@ -32,7 +35,9 @@ def _channels(color: str) -> Array:
 
 
 @lru_cache(maxsize=16)
-def _table(style: Style, name: MapName | Literal["gray"]) -> Array:
+def _table(style: Style, name: ScaleName) -> Array:
+    if name == "positive":
+        return _table(style, "diverging")[128:].repeat(2)
     gray = np.repeat(np.arange(256)[:, None], 3, axis=1)
     red, green, blue = (gray if name == "gray" else style.colors.color_map(name)).astype("u4").T
     table: Array = 0xFF000000 | red << 16 | green << 8 | blue
@@ -43,7 +48,7 @@ def _table(style: Style, name: MapName | Literal["gray"]) -> Array:
 class ColorScale:
     """One of the theme's maps, or black to white, from `low` to `high`."""
 
-    map: MapName | Literal["gray"]
+    map: ScaleName
     low: float
     high: float
     is_exceeded: bool = False  # some values lie beyond the ends, and take the ends' colours

@@ -86,7 +86,7 @@ def test_a_clip_cuts_the_memory_that_the_reference_keeps(window):
     assert abs(own[clipped[-1] - 1]) < abs(own[clipped[-1]]) / 100
     curves = sizes(window, "by input")
     assert curves["quantized"][:40].max() < curves["reference"][:40].min() / 3
-    half_lives = {run: steps for run, unit, steps in view.footer.plotted_rows() if unit == 7}
+    half_lives = {run: steps for run, unit, steps in view.half_lives.plotted_rows() if unit == 7}
     assert half_lives["quantized"] < half_lives["reference"] / 5
 
 
@@ -136,7 +136,7 @@ def test_the_curve_moves_during_a_drag_and_the_unedited_one_stays(window):
         controller.edit({"layer0.forget_gate_bias_shift": shift}, dragging=True)
         seen.append(sizes(window))
         np.testing.assert_allclose(seen[-1]["unedited"], before)
-        half_lives.append(window.view("memory").footer.plotted_rows()[1][2])
+        half_lives.append(window.view("memory").half_lives.plotted_rows()[1][2])
     assert half_lives[0] < half_lives[1] / 2 < half_lives[2] / 4
     assert controller.is_dragging
     assert seen[0]["this run"][0] < seen[1]["this run"][0] < seen[2]["this run"][0]
@@ -169,15 +169,31 @@ def test_zoom_to_memory_ends_where_the_gradient_has_died_away(window):
     assert shown[0] < 1e-6 * shown.max() < shown[len(shown) // 3]
 
 
+def test_text_is_coloured_by_the_gradient_and_a_click_follows_a_token(window):
+    controller = open_beside(window, "characters")
+    window.commands["Memory of Class"].trigger()
+    assert "input" not in lanes(window)
+    view, step = window.view("memory"), controller.cursor - 20
+    QTest.mouseClick(
+        view.text, Qt.MouseButton.LeftButton, pos=view.text.box_of(step).center().toPoint()
+    )
+    drawn = sizes(window, "by input")["this run"]
+    _, tokens, values = zip(*view.text.plotted_rows()[1:], strict=True)
+    assert (controller.cursor, tokens) == (step, controller.preview.names.tokens)
+    assert max(values) == pytest.approx(drawn.max())
+    assert values[step] > 0 == max(values[step + 1 :])
+    assert_fresh(window, ["memory"])
+
+
 def test_a_bar_selects_its_unit_and_a_scene_names_lanes(window):
     controller, view = in_float(window, units=4), window.view("memory")
-    area = view.footer.area
+    area = view.half_lives.area
     place = QPoint(int(area.left() + 0.6 * area.width()), int(area.center().y()))
-    QTest.mouseClick(view.footer, Qt.MouseButton.LeftButton, pos=place)
+    QTest.mouseClick(view.half_lives, Qt.MouseButton.LeftButton, pos=place)
     assert (controller.selection.unit, controller.cursor) == (2, 29)
     PlotState.of(controller).set(lanes=("input", "by state"))
     assert list(lanes(window)) == ["input", "by state"]
-    assert view.footer.isHidden()
+    assert view.half_lives.isHidden()
 
 
 def test_it_saves_pictures_and_its_true_values(window, tmp_path):
@@ -188,6 +204,6 @@ def test_it_saves_pictures_and_its_true_values(window, tmp_path):
     values = [float(row["value"]) for row in rows if row["plot"] == "by state"]
     np.testing.assert_allclose(values, drawn)
     assert [row["unit"] for row in rows if row["plot"] == "half-life"] == list("0123")
-    assert export.picture_size(view).height() > view.figure.height() + view.footer.height()
+    assert export.picture_size(view).height() > view.figure.height() + view.half_lives.height()
     svg = export.render_svg(view).decode()
     assert all(words in svg for words in ("half-life", "10 back", "unit 0 at step 29"))

@@ -9,6 +9,7 @@ from PySide6.QtGui import QImage
 from gatescope.api.samples import sample
 from gatescope_app.window import launch
 from tests.support.cli import run_cli
+from tests.support.window import diagnose_only_when_asked
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="others always have a display")
 
@@ -62,3 +63,13 @@ def test_a_bad_screenshot_request_writes_nothing(qapp, tmp_path, options, cause)
     status, _, message = run_cli("screenshot", "--out", tmp_path / "w.png", *options)
     assert (status, cause in message) == (2, True)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_window_opens_on_the_view_asked_for(window, monkeypatch):
+    monkeypatch.setattr("gatescope_app.cli.window.run_window", lambda first: first(window))
+    diagnose_only_when_asked(window)
+    assert run_cli(sample("recall").model, "--view", "memory")[0] == 0
+    window.controller.wait_until_idle()
+    assert window.view("memory").heading.text().startswith("How strongly each step moves")
+    assert window.controller.cursor > 0
+    assert "--view is one of" in run_cli("--view", "nothing")[2]

@@ -15,7 +15,7 @@ from gatescope.errors import GatescopeError, UnsupportedError
 from gatescope.util.files import write_atomically
 from gatescope_app.cli.options import with_arguments
 from gatescope_app.cli.output import say
-from gatescope_app.cli.window import lesson_named, opening
+from gatescope_app.cli.window import check_view, lesson_named, opening
 from gatescope_app.views.lessons import library
 from gatescope_app.views.lessons.lesson import LessonPlace, is_lesson
 from gatescope_app.views.lessons.lesson_file import read_lesson
@@ -58,6 +58,7 @@ def command(
     place = _lesson_place(arguments, lesson, lesson_step, answer)
     if place is None and out.suffix.lower() == ".html":
         raise GatescopeError("a web page is made of a lesson; name one with --lesson")
+    check_view(view)
     start_qt(offscreen=True)
     from gatescope_app.views.lessons.presentation import Presentation
     from gatescope_app.widgets.theme import manager
@@ -69,10 +70,6 @@ def command(
         with collect_garbage_on_ui_thread():
             window.resize(width, height)
             window.install_features()
-            if view is not None and view not in window.view_names:
-                raise GatescopeError(
-                    f"--view is one of {', '.join(window.view_names)}; not '{view}'"
-                )
             if present:
                 window.part(Presentation).enter(window.size())
             if place is None:

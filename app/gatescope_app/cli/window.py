@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @with_arguments(model_required=False)
 def command(
     arguments: Arguments,
+    view: Annotated[str | None, typer.Option(help="The view to open on, such as memory.")] = None,
     announce: Annotated[
         bool, typer.Option("--announce", hidden=True, help="Print a line once the window is up.")
     ] = False,
@@ -33,6 +34,9 @@ def command(
     """Open the window on a model, a workspace or a lesson; with none, on a sample."""
     if lesson := lesson_named(arguments):
         read_lesson(lesson)  # a broken one ends here, as malformed options do: not in the window
+    if view is not None and lesson:
+        raise GatescopeError("a lesson chooses its own views; leave --view out")
+    check_view(view)
     given = arguments.applied_to(Workspace())
     for path in (arguments.model, *given.sources.files().values()):
         if isinstance(path, Path) and not path.exists():
@@ -41,7 +45,12 @@ def command(
     def open_first(window: "MainWindow") -> None:
         if announce:
             print("The window is open.", flush=True)
-        then = partial(window.offer_earlier_work, with_last=arguments.model is None)
+
+        def then() -> None:
+            if view is not None:
+                window.tabs.chosen.emit(view)
+            window.offer_earlier_work(with_last=arguments.model is None)
+
         if lesson:
             window.files.open_paths([lesson])
         elif path := arguments.workspace_path:
@@ -51,6 +60,15 @@ def command(
             window.files.open_sources(workspace.sources, settings, then)
 
     run_window(open_first)
+
+
+def check_view(view: str | None) -> None:
+    if view is None:
+        return
+    from gatescope_app.shell.view_tabs import VIEW_PLACES  # imports Qt
+
+    if view not in VIEW_PLACES:
+        raise GatescopeError(f"--view is one of {', '.join(VIEW_PLACES)}; not '{view}'")
 
 
 def lesson_named(arguments: Arguments) -> Path | None:

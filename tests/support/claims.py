@@ -55,9 +55,10 @@ class Gauge:
         return 1 / self.classes()
 
     def smallest_streaming_file(self):
-        """In bytes, as the Quantize dialog gives it."""
+        """In kB. It is the first that the Quantize dialog offers."""
         session = self._preview.session.with_settings(self._preview.settings)
-        return next(size_points(session, QuantizeRequest("portable", streaming=True), silent)).size
+        request = QuantizeRequest("portable", streaming=True)
+        return next(size_points(session, request, silent)).size / 1000
 
     def code(self):
         return self._recording.reading(self._signal, self._step, self._unit).code

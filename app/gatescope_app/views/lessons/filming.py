@@ -20,11 +20,9 @@ _LOOK_MILLISECONDS = 10
 
 
 def stage_area(shell: Shell) -> QRect:
-    """The view and the panels beside it, within the window."""
-    page = shell.stage.pages
-    area = QRect(page.mapTo(shell, QPoint()), page.size())
-    if shell.tabs.isVisible():
-        area.setTop(shell.tabs.page.mapTo(shell, QPoint()).y())
+    """The view, the strips below it and the panels beside it, within the window."""
+    area = shell.stage.geometry()
+    area.setTop(shell.tabs.page.mapTo(shell, QPoint()).y())
     for dock in shell.docks.values():
         if not dock.isFloating() and not dock.visibleRegion().isEmpty():
             area |= QRect(dock.x(), area.top(), dock.width(), area.height())

@@ -94,7 +94,8 @@ def _parse(content: bytes, path: Path) -> LessonFile:
         if where is None:
             raise LessonError(f"{path}: a value is too long or too deeply nested") from error
         line = int(where[2] or text.rstrip().count("\n") + 1)
-        raise LessonError(f"{path}, line {line}: this is not TOML: {where[1]}") from error
+        found = text.split("\n")[line - 1].strip("\r ")[:60]  # quoted, so that odd spaces show
+        raise LessonError(f"{path}, line {line}: {found!r} is not TOML: {where[1]}") from error
     with _placing_faults(path, text):
         lesson = _lesson(table, path.resolve().parent)
         _check_pages(lesson)

@@ -85,6 +85,7 @@ def test_a_lesson_moves_with_its_files(tmp_path):
         ("version = 2", "version = 3", 1, "Update Gatescope"),
         ("version = 2", "", 1, "not a lesson"),
         ('"First"', "First", 10, "not TOML"),
+        ("unit = 3", "unit =\xa03", 7, r"unit =\\xa03"),
         ('title = "A small', 'titel = "A small', 2, "did you mean 'title'"),
         ('title = "Second"', "", 22, "'title' is missing"),
         ('title = "Second"', "title = 2", 23, "title: expected text, got a whole number"),

@@ -1,5 +1,6 @@
 """Measures a lesson's claims in the window, and compares them with what the lesson says."""
 
+import math
 import re
 
 from gatescope.api.jobs.quantize import size_points
@@ -7,6 +8,7 @@ from gatescope.export.quantized.request import QuantizeRequest
 from gatescope.layers import Saturation
 from gatescope.util.progress import silent
 from gatescope_app.views.diagnosis.service import DiagnosisService
+from gatescope_app.views.memory import lanes as memory_lanes
 from gatescope_app.views.settings.fields import form_fields
 from gatescope_app.views.signals.state import PlotState
 
@@ -59,6 +61,28 @@ class Gauge:
         session = self._preview.session.with_settings(self._preview.settings)
         request = QuantizeRequest("portable", streaming=True)
         return next(size_points(session, request, silent)).size / 1000
+
+    def distance(self):
+        """From the claim's step to the cursor."""
+        return self._controller.cursor - self._step
+
+    def faded_share(self):
+        """The share of its peak at which the Memory view counts a gradient as faded."""
+        return memory_lanes._FADED
+
+    def reach(self):
+        """The steps within which the gradient by the state fades."""
+        influence = self._influence()
+        return influence.distance_above(influence.state_size, self.faded_share())
+
+    def orders_lost(self):
+        """By the gradient of the state, from the cursor back to the claim's step."""
+        influence = self._influence()
+        sizes = influence.state_size
+        return math.log10(sizes[-1] / sizes[self._step - influence.start])
+
+    def gradient_trend(self):
+        return "fades" if self.orders_lost() > 0 else "grows"
 
     def code(self):
         return self._recording.reading(self._signal, self._step, self._unit).code
@@ -142,6 +166,9 @@ class Gauge:
     def _value(self, step, unit):
         reading = self._recording.reading(self._signal, step, unit)
         return reading.reference if self._claim.of == "reference" else reading.variant
+
+    def _influence(self):
+        return self._window.view("memory").source.gradients.value.influences["live"]
 
     def _field(self):
         preview = self._preview

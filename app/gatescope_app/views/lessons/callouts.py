@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
@@ -26,6 +26,9 @@ _WIDTHS, _PADDING = (260, 120), 6
 #: How far the words may stand from what they point at; the nearest that covers nothing wins.
 _DISTANCES = (14, 40, 80, 130)
 _SIDES = {"above": (0, -1), "below": (0, 1), "left": (-1, 0), "right": (1, 0)}
+#: The Gates view's lanes that follow the selection, and the plots' options that change no value.
+_CURVES = ("unit", "error", "saturation")
+_LOOKS = ("ordering", "unit_range", "fits_values", "cell_lanes", "memory_scale")
 _TEXT = Qt.TextFlag.TextWordWrap | Qt.AlignmentFlag.AlignCenter
 
 
@@ -99,13 +102,19 @@ class CalloutLayer(Annotations):
         staging, controller = self._staging, self._shell.controller
         if staging.arrived is None or not staging.has_same_run:
             return False
-        then, now = staging.arrived.workspace.selection, controller.selection
+        then, view = staging.arrived, controller.workspace.view
+        if callout.control or callout.equation:
+            return True
+        has_moved = then.viewpoint.cursor != controller.cursor
+        is_other_unit = then.workspace.selection != controller.selection
         if callout.part:
-            return (then.unit, staging.arrived.viewpoint.cursor) == (now.unit, controller.cursor)
-        if callout.lane and callout.unit is None:
-            is_curve = controller.workspace.view != "gates" or callout.lane in ("unit", "error")
-            return then == now or not is_curve
-        return True
+            return not has_moved and then.workspace.selection.unit == controller.selection.unit
+        if view != then.workspace.view or _plotted(then.plots) != _plotted(staging.unusual_plots()):
+            return False
+        if view == "memory":  # a gradient is of the selection, at the cursor
+            return callout.lane == "input" or not (has_moved or is_other_unit)
+        is_map = callout.unit is not None or (view == "gates" and callout.lane not in _CURVES)
+        return is_map or not is_other_unit
 
     def _follow(self) -> None:
         if self.isVisible() and self._place:
@@ -113,6 +122,10 @@ class CalloutLayer(Annotations):
             if holding != self._holding:
                 self._holding = holding
                 self.update()
+
+
+def _plotted(plots: Mapping[str, object]) -> dict[str, object]:
+    return {option: value for option, value in plots.items() if option not in _LOOKS}
 
 
 def _place(wanted: Sequence[tuple[str, str, Anchor, QPointF]]) -> list[Bubble]:

@@ -61,7 +61,7 @@ class Staging(QObject):
         """Whether the user has made the window differ from the scene. Panels do not count."""
         if self.scene is None or self.arrived is None:
             return self._staged_run not in (None, self._run())
-        now = self._document.workspace, self._unusual_plots()
+        now = self._document.workspace, self.unusual_plots()
         return now != (self.arrived.workspace, self.arrived.plots)
 
     @property
@@ -72,7 +72,7 @@ class Staging(QObject):
     def capture(self) -> Scene:
         docks = self._shell.docks.items()
         panels = tuple(name for name, dock in docks if not dock.visibleRegion().isEmpty())
-        return Scene(self._document.workspace, panels, self._unusual_plots())
+        return Scene(self._document.workspace, panels, self.unusual_plots())
 
     def show(self, scene: Scene) -> None:
         controller, wanted = self._controller, scene.workspace
@@ -154,7 +154,7 @@ class Staging(QObject):
         plots, self._due_plots = self._due_plots, None
         self._plots.set(**plots)
         if scene is not None and self._staged_run == self._run():
-            self.arrived = Scene(self._document.workspace, scene.panels, self._unusual_plots())
+            self.arrived = Scene(self._document.workspace, scene.panels, self.unusual_plots())
             if fault := next(missing_in(scene, preview), None):
                 self.faulted.emit(fault)
             self.completed.emit()
@@ -165,5 +165,5 @@ class Staging(QObject):
         workspace = self._controller.workspace
         return workspace.sources, workspace.settings, workspace.selection.place[:2]
 
-    def _unusual_plots(self) -> dict[str, Any]:
+    def unusual_plots(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self._plots.options).items() if v != _USUAL_PLOTS[k]}

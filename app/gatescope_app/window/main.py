@@ -108,6 +108,7 @@ class MainWindow(Shell):
         def load(task: Task) -> None:
             for name in _SLOW_IMPORTS:
                 import_module(name)
+            import_module("gatescope_app.views.lessons.library").course()  # for the Learn menu
             self._imported.emit()
 
         self._imported.connect(self.install_features)

@@ -1,8 +1,8 @@
 """Where in the window a callout points, and the callout for a point in the window."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QModelIndex, QPoint, QPointF, QRect, QRectF, QSizeF
@@ -19,8 +19,6 @@ from gatescope_app.views.lessons.tables import TableError, require_known
 from gatescope_app.views.signals.wording import signal_title
 from gatescope_app.widgets.plot_stack import CurveLane, Lane, MapLane, PlotStack
 
-W = TypeVar("W", bound=QWidget)
-
 #: Of a ring around a point on a curve, and the least size of any other.
 _RING = 14
 #: A table is searched this far for a row.
@@ -35,20 +33,27 @@ class Anchor:
     host: QWidget
     target: QRectF
     room: QRectF  # that the words may stand in
-    busy: list[QRectF] = field(default_factory=list, compare=False)  # and had better not cover
+    #: Finds what they had better not cover. That is slow, and needed only when they are placed.
+    busy: Callable[[], Iterable[QRectF]] = field(default=tuple, compare=False)
 
 
 def anchor_of(callout: Callout, window: QWidget) -> Anchor | None:
     """None while what it points at is out of sight."""
-    if callout.lane:
-        found = (_in_stack(callout, stack) for stack in _visible(window, PlotStack))
-    elif callout.control:
-        named = (w for w in window.findChildren(QWidget) if _is_named(w, callout.control))
-        found = (_of_control(callout, widget) for widget in named)
-    else:
-        canvases = sorted(_visible(window, Canvas), key=QWidget.width, reverse=True)
-        found = (_in_diagram(callout, canvas) for canvas in canvases)
-    return next(filter(None, found), None)
+    kind = QWidget if callout.control else PlotStack if callout.lane else Canvas
+    hosts = [host for host in window.findChildren(kind) if host.isVisible()]
+    if kind is Canvas:  # the view's diagram before the panel's
+        hosts.sort(key=QWidget.width, reverse=True)
+    return next(filter(None, (anchor_in(callout, host) for host in hosts)), None)
+
+
+def anchor_in(callout: Callout, host: QWidget) -> Anchor | None:
+    if not host.isVisible():
+        return None
+    if callout.control:
+        return _of_control(callout, host) if _is_named(host, callout.control) else None
+    if isinstance(host, PlotStack):
+        return _in_stack(callout, host)
+    return _in_diagram(callout, host) if isinstance(host, Canvas) else None
 
 
 def callout_at(window: QWidget, widget: QWidget | None, at: QPoint) -> Callout | None:
@@ -72,7 +77,8 @@ def callout_at(window: QWidget, widget: QWidget | None, at: QPoint) -> Callout |
 def check_target(callout: Callout, window: QWidget, preview: Preview, at: KeyPath) -> None:
     """Raise `TableError` if it names what this run and view lack at any size of the window."""
     design = CellDesign.of(preview.layer.cells[0])
-    lanes = [name for stack in _visible(window, PlotStack) for name in stack.all_lanes]
+    stacks = [stack for stack in window.findChildren(PlotStack) if stack.isVisible()]
+    lanes = [name for stack in stacks for name in stack.all_lanes]
     if callout.lane and window.isVisible() and signal_title(callout.lane) not in lanes:
         require_known(callout.lane, lanes, "lane", (*at, "lane"))
     if callout.part:
@@ -85,10 +91,6 @@ def check_target(callout: Callout, window: QWidget, preview: Preview, at: KeyPat
         raise TableError((*at, "step"), f"the last step is {preview.recording.steps - 1}")
 
 
-def _visible(window: QWidget, kind: type[W]) -> list[W]:
-    return [widget for widget in window.findChildren(kind) if widget.isVisible()]
-
-
 def _in_stack(callout: Callout, stack: PlotStack) -> Anchor | None:
     names = callout.lane, signal_title(callout.lane)
     lane = next((lane for lane in stack.lanes if lane.name in names), None)
@@ -99,7 +101,7 @@ def _in_stack(callout: Callout, stack: PlotStack) -> Anchor | None:
     if target is None:
         return None
     first, last = (one.area.translated(one.pos()) for one in (stack.lanes[0], stack.lanes[-1]))
-    busy = [box for one in stack.lanes if isinstance(one, CurveLane) for box in _curve_boxes(one)]
+    busy = partial(_curve_boxes, stack)
     return Anchor(stack, _at_least(target.translated(lane.pos())), first | last, busy)
 
 
@@ -125,8 +127,9 @@ def _in_lane(callout: Callout, lane: Lane) -> QRectF | None:
     return box
 
 
-def _curve_boxes(lane: CurveLane) -> Iterator[QRectF]:
-    for times, values in lane.lines:
+def _curve_boxes(stack: PlotStack) -> Iterator[QRectF]:
+    lanes = [lane for lane in stack.lanes if isinstance(lane, CurveLane)]
+    for lane, (times, values) in ((lane, line) for lane in lanes for line in lane.lines):
         for time in np.linspace(times[0], times[-1], _CURVE_POINTS) if len(times) else ():
             y = lane.y() + lane.y_of(float(np.interp(time, times, values)))
             yield QRectF(lane.x_of(time) - 6, y - 6, 12, 12)
@@ -159,7 +162,7 @@ def _in_diagram(callout: Callout, canvas: Canvas) -> Anchor | None:
     busy = [page.heading, *(node.rect for node in nodes), *(box for _, box in page.equations)]
     placed = page.transform.mapRect
     target = placed(wanted[0]).adjusted(-3, -3, 3, 3)
-    return Anchor(canvas, target, QRectF(canvas.rect()), [placed(box) for box in busy])
+    return Anchor(canvas, target, QRectF(canvas.rect()), partial(map, placed, busy))
 
 
 def _on_diagram(canvas: Canvas, at: QPointF) -> Callout | None:

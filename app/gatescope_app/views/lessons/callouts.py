@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from PySide6.QtCore import QEvent, QLineF, QObject, QPoint, QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
+from shiboken6 import isValid
 
 from gatescope_app.shell.export import Annotations
 from gatescope_app.shell.frame import Shell
@@ -52,11 +53,13 @@ class CalloutLayer(Annotations):
         self._bubbles: list[Bubble] = []
         self._placed_for: object = None
         self._holding: list[bool] = []
+        self._hosts: dict[Callout, QWidget] = {}
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         staging.changed.connect(self._follow)
 
     def present(self, place: LessonPlace | None) -> None:
         self._place, self._bubbles, self._placed_for, self._holding = place, [], None, []
+        self._hosts = {}
         self._shell.removeEventFilter(self)
         if place and place.page.callouts:
             self._shell.installEventFilter(self)
@@ -67,11 +70,9 @@ class CalloutLayer(Annotations):
 
     def bubbles(self) -> list[Bubble]:
         """Those that are in sight and still true."""
-        from gatescope_app.views.lessons.anchors import anchor_of  # imports the plots
-
         place, wanted = self._place, []
         for callout in place.page.callouts if place else ():
-            if place and self._holds(callout) and (anchor := anchor_of(callout, self._shell)):
+            if place and self._holds(callout) and (anchor := self._anchor_of(callout)):
                 corner = QPointF(anchor.host.mapTo(self._shell, QPoint()))
                 wanted.append((plain_text(callout.text, place), callout.side, anchor, corner))
         if (wanted, theme.current()) != self._placed_for:
@@ -96,6 +97,16 @@ class CalloutLayer(Annotations):
         if event.type() == QEvent.Type.Resize:
             self.setGeometry(self._shell.rect())
         return False
+
+    def _anchor_of(self, callout: Callout) -> Anchor | None:
+        """Where it was last found is tried first, since searching the window takes long."""
+        from gatescope_app.views.lessons.anchors import anchor_in, anchor_of  # imports the plots
+
+        host = self._hosts.get(callout)
+        anchor = anchor_in(callout, host) if host and isValid(host) else None
+        if anchor := anchor or anchor_of(callout, self._shell):
+            self._hosts[callout] = anchor.host
+        return anchor
 
     def _holds(self, callout: Callout) -> bool:
         """Words about values must go when other values take their place."""
@@ -133,7 +144,7 @@ def _place(wanted: Sequence[tuple[str, str, Anchor, QPointF]]) -> list[Bubble]:
     bubbles: list[Bubble] = []
     for (text, side, anchor, corner), target in zip(wanted, targets, strict=True):
         taken = [box.adjusted(-4, -4, 4, 4) for box in (*targets, *(b.box for b in bubbles))]
-        busy, room = [box.translated(corner) for box in anchor.busy], anchor.room.translated(corner)
+        busy, room = [box.translated(corner) for box in anchor.busy()], anchor.room.translated(corner)
         sizes = [_size(text, width) for width in _WIDTHS]
         boxes = [_within(box, room) for size in sizes for box in _around(target, size, side)]
         best = min(boxes, key=partial(_cost, target, taken, busy))

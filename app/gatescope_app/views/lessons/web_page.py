@@ -9,7 +9,6 @@ from PySide6.QtGui import QImage
 
 from gatescope.util.files import bundled, write_atomically
 from gatescope.util.progress import Progress
-from gatescope_app.shell.export import PICTURE_SCALE
 from gatescope_app.shell.frame import Shell
 from gatescope_app.views.lessons.filming import Filming, stage_picture
 from gatescope_app.views.lessons.lesson import Lesson, LessonPlace
@@ -38,7 +37,8 @@ class PageFilming(Filming):
         return super().is_busy() or self._controller.jobs.busy
 
     def picture(self) -> QImage:
-        return stage_picture(self._shell, min(PICTURE_SCALE, _WIDEST / self._shell.width()))
+        shell = self._shell
+        return stage_picture(shell, min(shell.devicePixelRatioF(), _WIDEST / shell.width()))
 
     def develop(self, picture: QImage, progress: Progress) -> bytes:
         return png_bytes(picture)

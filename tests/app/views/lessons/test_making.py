@@ -207,5 +207,5 @@ def test_a_lesson_becomes_one_page_whose_text_stays_text(window, tmp_path):
         with Image.open(
             io.BytesIO(base64.b64decode(source.removeprefix("data:image/png;base64,")))
         ) as picture:
-            assert picture.width == 2200
+            assert picture.width == 1280
     assert window.part(Player).place[1:] == (0, False)

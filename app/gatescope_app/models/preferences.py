@@ -16,7 +16,7 @@ MAX_RECENT = 10
 
 
 class Recent(msgspec.Struct, frozen=True):
-    path: str  # of a model or a workspace
+    path: str  # of a model, a workspace or a lesson
     data: str | None = None  # the input that the model last had
 
 

@@ -108,7 +108,9 @@ class MainWindow(Shell):
         def load(task: Task) -> None:
             for name in _SLOW_IMPORTS:
                 import_module(name)
-            import_module("gatescope_app.views.lessons.library").course()  # for the Learn menu
+            from gatescope_app.views.lessons.library import course
+
+            course()  # the Learn menu lists it
             self._imported.emit()
 
         self._imported.connect(self.install_features)

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from gatescope_app.dialogs.prompts import choose_path
-from gatescope_app.models.preferences import Preferences
+from gatescope_app.models.preferences import Preferences, Recent
 from gatescope_app.shell.frame import Shell, always
 from gatescope_app.views.lessons.animation import MAX_FRAMES, GifFilming
 from gatescope_app.views.lessons.band import LessonBand
@@ -42,6 +42,12 @@ def install(shell: Shell, preferences: Preferences) -> None:
     _add_course(shell, player, preferences)
     _add_making(shell, player, editor)
     _add_filming(shell, player, editor)
+
+    def remember() -> None:
+        if player.file:
+            preferences.remember(Recent(str(player.file.path.absolute())))
+
+    player.turned.connect(remember)
     Presentation(shell, panels)
 
 

@@ -65,7 +65,9 @@ def write_lesson(lesson: Lesson, path: Path) -> LessonFile:
     try:
         written = _parse(content, path)
     except LessonError as error:
-        reason = re.sub(r"^, line \d+|^:", "", str(error).removeprefix(str(path))).lstrip(": ")
+        fault, reason = error.__cause__, str(error)
+        if isinstance(fault, TableError) and len(fault.at) > 1:
+            reason = f"in step {int(fault.at[1]) + 1}, {fault.reason}"
         raise LessonError(f"The lesson was not saved: {reason}") from error
     write_atomically(path, content)
     return written

@@ -146,7 +146,7 @@ def test_a_file_from_notepad_reads_the_same(tmp_path):
 def test_a_lesson_that_could_not_be_read_again_leaves_the_old_file(tmp_path):
     path, small = shutil.copy(SMALL, tmp_path / "mine.toml"), read_lesson(SMALL).lesson
     too_long = small.with_steps(0, 1, replace(small.steps[0], text="x" * 2001))
-    with pytest.raises(LessonError, match=r"not saved: .*at most 2000"):
+    with pytest.raises(LessonError, match=r"not saved: in step 1, text: .*at most 2000"):
         write_lesson(too_long, path)
     assert path.read_bytes() == SMALL.read_bytes()
 

@@ -3,14 +3,18 @@
 import math
 import re
 
+import numpy as np
+
 from gatescope.api.jobs.quantize import size_points
 from gatescope.export.quantized.request import QuantizeRequest
 from gatescope.layers import Saturation
+from gatescope.recording.prediction import predict
 from gatescope.util.progress import silent
 from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.views.memory import lanes as memory_lanes
 from gatescope_app.views.settings.fields import form_fields
 from gatescope_app.views.signals.state import PlotState
+from tests.support.window import recorded
 
 _FIGURE = re.compile(r"(−?[\d,]+(?:\.(\d+))?)(%| dB|)")
 
@@ -83,6 +87,30 @@ class Gauge:
 
     def gradient_trend(self):
         return "fades" if self.orders_lost() > 0 else "grows"
+
+    def next_token(self):
+        scores = self._outputs([self._preview.sequence])[0, self._step]
+        return self._preview.session.sources.classes[scores.argmax()]
+
+    def foreseen(self):
+        """The share of all steps with this label at which the model predicts it."""
+        wanted = self._preview.session.sources.classes.index(self._claim.name)
+        predicted = self._outputs(range(self.sequences())).argmax(axis=2)
+        return (predicted[np.load(self._preview.session.sources.labels) == wanted] == wanted).mean()
+
+    def best_marking_unit(self):
+        return self._window.view("units").table.order[0]
+
+    def correlation(self):
+        """Of the unit with what the text says, after each of this sequence's characters."""
+        text = "".join(self._preview.names.tokens)
+        meanings = {
+            "bracket depth": lambda read: read.count("(") - read.count(")"),
+            "inside quotes": lambda read: read.count('"') % 2,
+            "position in line": lambda read: len(read.rpartition("\n")[2]),
+        }
+        meant = [meanings[self._claim.name](text[: step + 1]) for step in range(len(text))]
+        return np.corrcoef(meant, recorded(self._controller, self._signal)[:, self._unit])[0, 1]
 
     def code(self):
         return self._recording.reading(self._signal, self._step, self._unit).code
@@ -169,6 +197,12 @@ class Gauge:
 
     def _influence(self):
         return self._window.view("memory").source.gradients.value.influences["live"]
+
+    def _outputs(self, sequences):
+        """[sequence, step, class]"""
+        preview, steps = self._preview, self._recording.steps
+        runs = (predict(preview.experiment, preview.variant, k, steps, silent) for k in sequences)
+        return np.stack([run.outputs.values for run in runs])
 
     def _field(self):
         preview = self._preview

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
+from itertools import groupby
 
 import numpy as np
 from PySide6.QtCore import QModelIndex, QPoint, QPointF, QRect, QRectF, QSizeF
@@ -17,8 +18,11 @@ from gatescope_app.views.cell.wiring import CellDesign, equations
 from gatescope_app.views.lessons.lesson import MAX_PHRASE, Callout, KeyPath
 from gatescope_app.views.lessons.tables import TableError, require_known
 from gatescope_app.views.signals.wording import signal_title
+from gatescope_app.views.units.text import ColouredText
 from gatescope_app.widgets.plot_stack import CurveLane, Lane, MapLane, PlotStack
 
+#: The Units view's coloured text counts as a lane of this name.
+TEXT_LANE = "text"
 #: Of a ring around a point on a curve, and the least size of any other.
 _RING = 14
 #: A table is searched this far for a row.
@@ -35,11 +39,13 @@ class Anchor:
     room: QRectF  # that the words may stand in
     #: Finds what they had better not cover. That is slow, and needed only when they are placed.
     busy: Callable[[], Iterable[QRectF]] = field(default=tuple, compare=False)
+    is_text: bool = False  # its leader then runs between the lines
 
 
 def anchor_of(callout: Callout, window: QWidget) -> Anchor | None:
     """None while what it points at is out of sight."""
-    kind = QWidget if callout.control else PlotStack if callout.lane else Canvas
+    kind: type[QWidget] = QWidget if callout.control else PlotStack if callout.lane else Canvas
+    kind = ColouredText if callout.lane == TEXT_LANE else kind
     hosts = [host for host in window.findChildren(kind) if host.isVisible()]
     if kind is Canvas:  # the view's diagram before the panel's
         hosts.sort(key=QWidget.width, reverse=True)
@@ -51,6 +57,8 @@ def anchor_in(callout: Callout, host: QWidget) -> Anchor | None:
         return None
     if callout.control:
         return _of_control(callout, host) if _is_named(host, callout.control) else None
+    if isinstance(host, ColouredText):
+        return _in_text(callout, host)
     if isinstance(host, PlotStack):
         return _in_stack(callout, host)
     return _in_diagram(callout, host) if isinstance(host, Canvas) else None
@@ -62,6 +70,8 @@ def callout_at(window: QWidget, widget: QWidget | None, at: QPoint) -> Callout |
         point = widget.mapFrom(window, at)
         if isinstance(widget, PlotStack):
             return _on_lane(widget, QPointF(point))
+        if isinstance(widget, ColouredText) and widget.steps_shown:
+            return Callout("", lane=TEXT_LANE, step=widget.step_at(QPointF(point)))
         if isinstance(widget, Canvas):
             return _on_diagram(widget, QPointF(point))
         if name := widget.accessibleName()[:MAX_PHRASE]:
@@ -79,6 +89,7 @@ def check_target(callout: Callout, window: QWidget, preview: Preview, at: KeyPat
     design = CellDesign.of(preview.layer.cells[0])
     stacks = [stack for stack in window.findChildren(PlotStack) if stack.isVisible()]
     lanes = [name for stack in stacks for name in stack.all_lanes]
+    lanes += [TEXT_LANE] * bool(preview.names.tokens)
     if callout.lane and window.isVisible() and signal_title(callout.lane) not in lanes:
         require_known(callout.lane, lanes, "lane", (*at, "lane"))
     if callout.part:
@@ -128,11 +139,11 @@ def _in_lane(callout: Callout, lane: Lane) -> QRectF | None:
 
 
 def _curve_boxes(stack: PlotStack) -> Iterator[QRectF]:
-    lanes = [lane for lane in stack.lanes if isinstance(lane, CurveLane)]
-    for lane, (times, values) in ((lane, line) for lane in lanes for line in lane.lines):
-        for time in np.linspace(times[0], times[-1], _CURVE_POINTS) if len(times) else ():
-            y = lane.y() + lane.y_of(float(np.interp(time, times, values)))
-            yield QRectF(lane.x_of(time) - 6, y - 6, 12, 12)
+    for lane in (one for one in stack.lanes if isinstance(one, CurveLane)):
+        for times, values in lane.lines:
+            for time in np.linspace(times[0], times[-1], _CURVE_POINTS) if len(times) else ():
+                y = lane.y() + lane.y_of(float(np.interp(time, times, values)))
+                yield QRectF(lane.x_of(time) - 6, y - 6, 12, 12)
 
 
 def _on_lane(stack: PlotStack, at: QPointF) -> Callout | None:
@@ -148,6 +159,19 @@ def _on_lane(stack: PlotStack, at: QPointF) -> Callout | None:
         values = {curve.name: np.nan_to_num(curve.at(step) or 0.0) for curve in lane.curves[::-1]}
         return replace(callout, curve=min(values, key=lambda n: abs(lane.y_of(values[n]) - y)))
     return callout
+
+
+def _in_text(callout: Callout, text: ColouredText) -> Anchor | None:
+    """Of a stretch over several lines, the part on its longest."""
+    shown, room = text.steps_shown, QRectF(text.rect())
+    first = shown.start if callout.step is None else callout.step
+    steps = range(max(first, shown.start), min((callout.last_step or first) + 1, shown.stop))
+    lines = [reduce(QRectF.united, on) for _, on in groupby(map(text.box_of, steps), QRectF.top)]
+    in_sight = [line for line in lines if room.contains(line)]
+    if not in_sight:
+        return None
+    target = max(in_sight, key=QRectF.width).adjusted(-2, -1, 2, 1)
+    return Anchor(text, target, room, partial(map, text.box_of, shown), is_text=True)
 
 
 def _in_diagram(callout: Callout, canvas: Canvas) -> Anchor | None:

@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 #: The words are set on one line if they fit the first width, and narrower where room is short.
 _WIDTHS, _PADDING = (260, 120), 6
 #: How far the words may stand from what they point at; the nearest that covers nothing wins.
-_DISTANCES = (14, 40, 80, 130)
+_DISTANCES = (14, 40, 80, 130, 220)
 _SIDES = {"above": (0, -1), "below": (0, 1), "left": (-1, 0), "right": (1, 0)}
 #: The Gates view's lanes that follow the selection, and the plots' options that change no value.
 _CURVES = ("unit", "error", "saturation")
-_LOOKS = ("ordering", "unit_range", "fits_values", "cell_lanes", "memory_scale")
+_LOOKS = ("ordering", "unit_range", "fits_values", "cell_lanes", "memory_scale", "unit_sort")
 _TEXT = Qt.TextFlag.TextWordWrap | Qt.AlignmentFlag.AlignCenter
 
 
@@ -40,6 +40,7 @@ class Bubble(NamedTuple):
     host: QWidget
     target: QRectF
     box: QRectF
+    leader: QLineF
 
 
 class CalloutLayer(Annotations):
@@ -144,11 +145,15 @@ def _place(wanted: Sequence[tuple[str, str, Anchor, QPointF]]) -> list[Bubble]:
     bubbles: list[Bubble] = []
     for (text, side, anchor, corner), target in zip(wanted, targets, strict=True):
         taken = [box.adjusted(-4, -4, 4, 4) for box in (*targets, *(b.box for b in bubbles))]
-        busy, room = [box.translated(corner) for box in anchor.busy()], anchor.room.translated(corner)
+        busy, room = (
+            [box.translated(corner) for box in anchor.busy()],
+            anchor.room.translated(corner),
+        )
         sizes = [_size(text, width) for width in _WIDTHS]
         boxes = [_within(box, room) for size in sizes for box in _around(target, size, side)]
-        best = min(boxes, key=partial(_cost, target, taken, busy))
-        bubbles.append(Bubble(text, anchor.host, target, best))
+        end = target.adjusted(4, target.height(), -4, 0) if anchor.is_text else target
+        best = min(boxes, key=partial(_cost, end, taken, busy))
+        bubbles.append(Bubble(text, anchor.host, target, best, _leader(best, end)))
     return bubbles
 
 
@@ -211,7 +216,7 @@ def _draw(painter: QPainter, bubbles: Sequence[Bubble]) -> None:
         for bubble in bubbles:
             radius = min(bubble.target.width() / 2, bubble.target.height() / 2, 7)
             painter.drawRoundedRect(bubble.target, radius, radius)
-            painter.drawLine(_leader(bubble.box, bubble.target))
+            painter.drawLine(bubble.leader)
     painter.setFont(theme.font(1.05, bold=True))
     painter.setBrush(QColor(colors.text))
     for bubble in bubbles:

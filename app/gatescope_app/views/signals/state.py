@@ -42,6 +42,8 @@ class PlotOptions:
     memory_of: Literal["unit", "class", "output"] = "unit"  # what the Memory view follows
     memory_class: str = "top"  # or a class's number
     memory_scale: Literal["linear", "log"] = "linear"  # of its maps
+    #: The Units view's table: a column's title, whether it descends, and the span selected then.
+    unit_sort: tuple[str, bool, tuple[int, ...]] = ("", False, ())
     #: The Gates view's lanes: signals, "prediction", "unit", "error", "saturation"; or the Memory
     #: view's. Empty is all.
     lanes: tuple[str, ...] = ()

@@ -112,6 +112,7 @@ class UnitsView(View):
         self.setLayout(column(page))
         self._spanned: object = None
         self.watch(results.changed, self.refresh)
+        self.watch(self.plot.state.options_changed, self.refresh)
         self.watch(controller.cursor_changed, self._follow_span)
         self.watch(controller.selection_changed, self.refresh)
         self.watch(controller.selection_changed, self.table.reveal)
@@ -180,7 +181,8 @@ class UnitsView(View):
         if (found := costs.value) is None:
             return "Silencing was stopped." if costs.is_cancelled else "Silencing each unit…"
         count = "each unit" if costs.is_complete else f"{len(found.changes):,} of {found.units:,}"
-        told = f"Silenced {count} in float, on {found.sample}"
+        how = "" if self.controller.hides_quantization else " in float,"
+        told = f"Silenced {count}{how} on {found.sample}"
         if not found.metrics:
             return f"{told}, to see how far the outputs move."
         metric = found.metrics[0]

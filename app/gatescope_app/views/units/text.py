@@ -137,6 +137,12 @@ class ColouredText(View):
             rows += [(step, *pair) for step, pair in enumerate(pairs, page.start)]
         return rows
 
+    @property
+    def steps_shown(self) -> range:
+        """Those of the page, once it has been read."""
+        page = self._shown
+        return range(page.start, page.start + len(page.tokens)) if page else range(0)
+
     def box_of(self, step: int) -> QRectF:
         """Where a step's token is, whether or not it is scrolled into sight."""
         k = step - (self._shown.start if self._shown else 0)
@@ -170,7 +176,7 @@ class ColouredText(View):
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if event.button() != Qt.MouseButton.LeftButton or self._shown is None:
             return
-        step = self._step_at(event.position())
+        step = self.step_at(event.position())
         if event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
             self.controller.set_second_cursor(step)
             return
@@ -181,7 +187,7 @@ class ColouredText(View):
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if (page := self._shown) is None:
             return
-        step, controller = self._step_at(event.position()), self.controller
+        step, controller = self.step_at(event.position()), self.controller
         k, unit = step - page.start, self._column
         value = number(page.values[k, unit], 4)
         controller.show_readout(f"step {step:,}, {visible(page.tokens[k])}: {value}")
@@ -254,7 +260,7 @@ class ColouredText(View):
                 painter.setPen(QPen(QColor(color), 1))
                 painter.drawRect(self.box_of(at).adjusted(-1, -1, 0, 0))
 
-    def _step_at(self, at: QPointF) -> int:
+    def step_at(self, at: QPointF) -> int:
         """The nearest token."""
         line = int((at.y() - self._top) // self._pitch) + self.bar.value()
         line = min(max(line, 0), int(self._lines[-1]))

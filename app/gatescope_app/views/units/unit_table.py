@@ -16,6 +16,7 @@ from gatescope.util.text import percent
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.models.preview import Preview
 from gatescope_app.views.signals.probes import forced_values
+from gatescope_app.views.signals.state import PlotState
 from gatescope_app.views.signals.wording import signal_title, unit_name
 from gatescope_app.views.units.results import UnitResults
 from gatescope_app.widgets import theme
@@ -57,7 +58,7 @@ class UnitTable(Table):
         super().__init__("Units", sortable=True, sorted_by=0)
         self._controller, self._results = controller, results
         self._titles: list[str] = []
-        self._order = "", False  # a column's title, and whether it descends
+        self._state = PlotState.of(controller)
         self._ranked: Span | None = None
         self._saved: dict[str, Array] = {}  # the columns of the CSV file
         self.chosen.connect(lambda unit: controller.select(unit=unit))
@@ -75,16 +76,25 @@ class UnitTable(Table):
         self.present(columns)
         ranked = marks.span if marks else None
         is_new_ranking, self._ranked = ranked != self._ranked, ranked
-        if is_new_ranking and (ranked or self._order[0] == MARK):
-            self._order = (MARK, True) if ranked else ("", False)
-        title, descending = self._order
+        title, descending, span = self._state.options.unit_sort
+        if ranked and span != self._span:
+            title, descending = MARK, True
+        elif title == MARK and not ranked:
+            title = ""
         wanted = (self._titles.index(title), descending) if title in self._titles else (0, False)
         if wanted != self.sorting or is_new_ranking:
             super().sort(*wanted)
+        if is_new_ranking and not ranked:
+            self.reveal()
 
     def sort(self, section: int | None, descending: bool) -> None:
-        self._order = "" if section is None else self._titles[section], descending
         super().sort(section, descending)
+        title = "" if section is None else self._titles[section]
+        self._state.set(unit_sort=(title, descending, self._span))
+
+    @property
+    def _span(self) -> tuple[int, ...]:
+        return (self._ranked.first, self._ranked.last) if self._ranked else ()
 
     def saved_rows(self) -> Iterator[Row]:
         """Every figure at full precision, in the order shown."""

@@ -33,7 +33,7 @@ def unbacked_numbers(text):
 
 def test_the_course_is_complete():
     assert " ".join(course()) == (
-        "gates forgetting gru options int8 saturation calibration microcontroller"
+        "gates forgetting gradient gru options text int8 saturation calibration microcontroller"
     )
     with pytest.raises(LessonError, match="there are gates, forgetting"):
         lesson("attention")

@@ -11,6 +11,8 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
 from gatescope.api.samples import sample
+from gatescope.api.sources import Sources
+from gatescope.data import DrawnInput
 from gatescope_app.views.lessons import animation
 from gatescope_app.views.lessons.band import LessonBand
 from gatescope_app.views.lessons.editor import Editor
@@ -20,7 +22,18 @@ from gatescope_app.views.lessons.lesson import Callout
 from gatescope_app.views.lessons.lesson_file import read_lesson
 from gatescope_app.views.lessons.player import Player
 from tests.support.lessons import bubbles, changed_copy, open_small
-from tests.support.window import answer, banner, choose, dialog, drop, open_layer, press, wait
+from tests.support.window import (
+    answer,
+    banner,
+    choose,
+    diagnose_only_when_asked,
+    dialog,
+    drop,
+    open_layer,
+    open_sample,
+    press,
+    wait,
+)
 
 LEFT = Qt.MouseButton.LeftButton
 MARKUP = "<img src=x onerror=alert(1)> & h_{t}"
@@ -210,3 +223,40 @@ def test_a_lesson_becomes_one_page_whose_text_stays_text(window, tmp_path):
         ) as picture:
             assert picture.width == 1280
     assert window.part(Player).place[1:] == (0, False)
+
+
+def test_a_scene_holds_the_learning_views_pins_edits_and_typed_text(window, make_window, tmp_path):
+    controller, editor = open_sample(window, "recall_rnn"), window.part(Editor)
+    window.commands["Make a Lesson"].trigger()
+    window.commands["Pin Run as A"].trigger()
+    controller.open(Sources.of_sample(sample("recall_lstm")), keeps_pins=True)
+    controller.wait_until_idle()
+    controller.edit({"layer0.forget_gate_bias_shift": -2.0, "layer0.force_input_gate_3": 0.5})
+    window.commands["Memory of Class"].trigger()
+    controller.wait_until_idle()
+    capture(window, "Memory")
+    open_sample(window, "characters").draw(DrawnInput(text="a cat (who met a dog)"), "Typing")
+    controller.show_view("units")
+    controller.wait_until_idle()
+    controller.set_cursor(6)
+    controller.set_second_cursor(20)
+    controller.wait_until_idle()
+    view = window.view("units")
+    view.table.sort(1, True)
+    capture(window, "Units")
+    bubbles(window)
+    point(window, "Open", view.text.mapTo(window, view.text.box_of(6).center()).toPoint())
+    editor.path = tmp_path / "all.toml"
+    click(window, "save")
+
+    window = make_window()
+    diagnose_only_when_asked(window)
+    drop(window, editor.path)
+    ((pin, _),), controller = window.controller.pins.ready, window.controller
+    assert (pin.model_name, len(controller.settings.edits)) == ("long_recall_rnn.onnx", 2)
+    assert (window.view("memory").source.kind, controller.cursor) == ("class", 199)
+    press(window, Qt.Key.Key_PageDown)
+    assert list(bubbles(window)) == ["Open"]
+    assert "".join(controller.preview.names.tokens) == "a cat (who met a dog)"
+    assert window.view("units").table.order.tolist() == view.table.order.tolist()
+    assert window.part(Player).bar.note.text() == "all"

@@ -111,7 +111,7 @@ def test_the_course_runs_on_and_ticks_what_is_finished(window):
     assert window.controller.session.name == "motions_rnn.h5"
 
 
-@pytest.mark.parametrize("view", ["gates", "traces", "cell"])
+@pytest.mark.parametrize("view", ["gates", "traces", "cell", "memory", "units"])
 def test_a_float_scene_shows_nothing_of_quantization(window, view):
     visit(window, lesson("gates"), 5, is_answer=True)
     window.controller.show_view(view)
@@ -122,7 +122,8 @@ def test_a_float_scene_shows_nothing_of_quantization(window, view):
         said.append(export.render_svg(window.view(view)).decode())
     else:
         said += shown_data(window.view(view))
-        said += [lane.readout(5, 5) for lane in window.view(view).figure.lanes]
+        stacks = window.view(view).findChildren(PlotStack)
+        said += [lane.readout(5, 5) for stack in stacks for lane in stack.lanes]
     words = ("float", "sqnr", " db", "quantiz", "reference", "saturat", "difference", "rounding")
     assert [(word, text) for text in said for word in words if word in text.lower()] == []
     assert window.status.outputs.label.text() == "all 60: accuracy 25.0% (was 100.0%)"

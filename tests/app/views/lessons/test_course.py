@@ -102,7 +102,7 @@ def test_the_window_shows_what_each_page_says(window, name):
     for place in reversed(lesson(name).places):
         check_names(place, WindowNames(window.commands, window.view_names, window.docks))
         visit(window, *place)
-        if any(callout.control for callout in place.page.callouts):
+        if any(callout.row for callout in place.page.callouts):
             DiagnosisService.of(window.controller).run()  # as a user's window does by itself
         assert_shows(window, place)
         heights.add(bar.height())

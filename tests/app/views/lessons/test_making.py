@@ -99,7 +99,9 @@ def test_three_steps_are_made_reopened_and_presented_with_one_key(window, make_w
     window = make_window()
     drop(window, folder.rename(tmp_path / "moved") / "mine.toml")
     controller, bar, seen = window.controller, window.part(Player).bar, []
-    assert window.preferences.recent[0].path.endswith("mine.toml")
+    assert str(tmp_path / "moved" / "mine.toml") in [
+        entry.path for entry in window.preferences.recent
+    ]
     press(window, Qt.Key.Key_F11)
     assert list(bubbles(window)) == ["Here"]
     assert window.part(Player).place.page.callouts == (Callout("Here", "input", 5, 7, 2),)

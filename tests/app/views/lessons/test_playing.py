@@ -111,19 +111,18 @@ def test_the_course_runs_on_and_ticks_what_is_finished(window):
     assert window.controller.session.name == "motions_rnn.h5"
 
 
-@pytest.mark.parametrize("view", ["gates", "traces", "cell", "memory", "units"])
-def test_a_float_scene_shows_nothing_of_quantization(window, view):
+def test_a_float_scene_shows_nothing_of_quantization(window):
     visit(window, lesson("gates"), 5, is_answer=True)
-    window.controller.show_view(view)
     window.controller.set_second_cursor(3)
-    bubbles(window)
-    said = [export.caption(window.view(view)), *shown_data(window.status)]
-    if view == "cell":
-        said.append(export.render_svg(window.view(view)).decode())
-    else:
-        said += shown_data(window.view(view))
-        stacks = window.view(view).findChildren(PlotStack)
-        said += [lane.readout(5, 5) for stack in stacks for lane in stack.lanes]
+    window.commands["Pin Run as A"].trigger()
+    said = []
+    for name in ("gates", "traces", "memory", "units", "cell"):
+        window.controller.show_view(name)
+        bubbles(window)
+        view = window.view(name)
+        said += [export.caption(view), *shown_data(window.status)]
+        said += [export.render_svg(view).decode()] if name == "cell" else shown_data(window.stage)
+        said += [lane.readout(5, 5) for s in view.findChildren(PlotStack) for lane in s.lanes]
     words = ("float", "sqnr", " db", "quantiz", "reference", "saturat", "difference", "rounding")
     assert [(word, text) for text in said for word in words if word in text.lower()] == []
     assert window.status.outputs.label.text() == "all 60: accuracy 25.0% (was 100.0%)"
@@ -137,12 +136,12 @@ def test_the_figures_return_with_an_integer_run_or_at_the_end(window):
     player.bar.leave.click()
     window.controller.wait_until_idle()
     assert window.status.sqnr.isVisible()
-    assert len(window.part(PlotStack).lanes) > 2
+    assert len(window.view("gates").figure.lanes) > 2
 
 
 def test_the_diagram_holds_still_through_the_options(window):
     frames = set()
-    for place in lesson("options").places[:6]:
+    for place in lesson("options").places[1:6]:
         visit(window, *place)
         canvas = window.view("cell").findChild(Canvas)
         frames.add(

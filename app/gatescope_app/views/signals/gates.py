@@ -93,7 +93,10 @@ class GatesView(TimeView):
         is_plain = self.controller.hides_quantization
         for value in ("reference", "error"):
             buttons[value].setVisible(not is_plain)
-        buttons["subject"].setVisible(not is_plain or bool(pins))
+        live = buttons["subject"]
+        live.setVisible(not is_plain or bool(pins))
+        live.setAccessibleName(f"Show: {live.text()}")
+        live.setToolTip(tooltip("The live run" if is_plain else SHOWINGS["subject"][1]))
         self.pin.setVisible(len(own) > 1)
         self.input_style.setVisible(not own)  # the row has no room for both; the View menu has it
         self.pin.show_value(letter, own)

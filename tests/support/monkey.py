@@ -35,7 +35,7 @@ from gatescope_app.controllers import output_scores
 from gatescope_app.views.repair.writing_dialog import OutputFileField
 from gatescope_app.views.settings.fields import OPTIONS
 from gatescope_app.views.settings.rows import ChoiceRow
-from gatescope_app.views.signals.drawing_pad import DrawingPad
+from gatescope_app.views.signals.drawing_pad import PAUSE_MILLISECONDS, DrawingPad
 from tests.support.freshness import assert_fresh
 from tests.support.samples import small_copy
 from tests.support.window import type_path
@@ -280,6 +280,8 @@ class Monkey:
     def _check(self):
         self.log.append("check")
         self.window.transport.pause()
+        if self.controller.is_dragging:  # typing is a drag until its pause, and work waits for that
+            self.controller.scheduler.advance(PAUSE_MILLISECONDS)
         self.controller.wait_until_idle()
         while dialog := self._dialog():
             dialog.reject()

@@ -143,7 +143,7 @@ def test_other_spans_are_found_in_every_sequence_the_nearest_in_length_first(sho
 
 
 def test_carried_calls_are_steps_of_one_row_or_for_a_backward_layer_rows(monkeypatch):
-    monkeypatch.setattr("gatescope.run.experiment._CHUNK_CALLS", 3)
+    monkeypatch.setattr("gatescope.run.chunking.CHUNK_CALLS", 3)
     x, ahead = planted(Span(0, 0, 20, 29), Span(7, 0, 40, 49)), follower(4)
     backward = replace(ahead, cells=(replace(ahead.cells[0], reverse=True),))
     for layer, wanted in (ahead, Span(0, 0, 460, 469)), (backward, Span(0, 7, 40, 49)):

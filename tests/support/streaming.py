@@ -16,9 +16,10 @@ WIDTH = 4
 
 
 class OnnxStream:
-    """Writes a model on frames "x" of [1, 1, WIDTH]. Each method returns its result's name."""
+    """Writes a model on frames "x" of [steps, batch, WIDTH]. Methods return names."""
 
-    def __init__(self):
+    def __init__(self, steps=1, batch=1):
+        self.steps, self.batch = steps, batch
         self.nodes, self.constants, self.states, self.others = [], {}, {}, []
 
     def op(self, kind, *operands, results=1, **attributes):
@@ -32,7 +33,7 @@ class OnnxStream:
         return names[0] if results == 1 else names
 
     def state(self, name, rows=1):
-        self.states[name] = [rows, 1, WIDTH]
+        self.states[name] = [rows, self.batch, WIDTH]
         return name
 
     def hand_on(self, name, tensor):
@@ -61,7 +62,8 @@ class OnnxStream:
     def finish(self, y):
         """The file, and the assumptions that pair its states."""
         self.nodes.append(node("Identity", [y], ["y"]))
-        inputs = [value("x", [1, 1, WIDTH]), *(value(*pair) for pair in self.states.items())]
+        shapes = {"x": [self.steps, self.batch, WIDTH]} | self.states
+        inputs = [value(*pair) for pair in shapes.items()]
         outputs = [value("y"), *(value(f"{name}_out") for name in self.states)]
         content = model(self.nodes, inputs + self.others, outputs, self.constants)
         pairs = {f"feedback.{name}": f"{name}_out" for name in self.states}

@@ -54,15 +54,15 @@ def _say_grid(grid: TextGrid) -> None:
 def progress_bar() -> Iterator[Progress]:
     """A passing bar with the time left, on standard error, if that is a terminal."""
     console = _console(stderr=True)
-    title, rest = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[left]}")
-    columns, estimate = (title, BarColumn(), TaskProgressColumn(), rest), TimeLeft()
+    columns = BarColumn(24), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
+    estimate = TimeLeft()
     with ProgressBar(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
-        task = bar.add_task("", total=1.0, left="")
+        task = bar.add_task("", total=1.0)
 
         def show(share: float, activity: str) -> None:
             left = estimate.after(share, time.monotonic())
-            bar.update(task, completed=share, description=activity, left=left)
+            bar.update(task, completed=share, description=", ".join(filter(None, (activity, left))))
 
         yield show

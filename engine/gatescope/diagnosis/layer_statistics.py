@@ -146,5 +146,7 @@ def _watch(
     reference, variant = simulation.reference, simulation.variant
     for chunk in stream(subset, reference, variant, progress=progress, results_only=True):
         for k, feed in chunk.runs[variant].feeds.items():
-            for blocks in chunk.blocks(k, *_sides(simulation, k, feed)):
-                layers[k].add(blocks[0].start, [block.trace for block in blocks])
+            sides = _sides(simulation, k, feed)
+            distinct = list(dict.fromkeys(sides))
+            for blocks in chunk.blocks(k, *distinct):
+                layers[k].add(blocks[0].start, [blocks[distinct.index(s)].trace for s in sides])

@@ -1,18 +1,20 @@
 """The model's first output along a sequence. For a worker."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, cast
 
 import numpy as np
 
-from gatescope.graph.program import Program, Segment, Values
+from gatescope.graph.program import Port, Program, Segment, Values
 from gatescope.graph.site import LayerResult, Site
 from gatescope.layers import Array, State, Tensor
 from gatescope.layers.output_map import original_output, original_states
 from gatescope.layers.trace import Trace
 from gatescope.recording.stimulus import own_row
 from gatescope.recording.summary import Pooled
+from gatescope.run.division import divided
 from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress, silent
@@ -53,6 +55,10 @@ def predict(
     def in_units(values: Array) -> Array:
         return truth.in_units(values) if truth else values
 
+    in_pieces = divided(experiment.subset([episode]), variant)
+    if in_pieces.division:
+        outputs, timing = _from_pieces(in_pieces, variant, head.port, row, progress)
+        return _along(in_units(outputs), steps, timing)
     parts, layer_steps, trace = [], 0, None
     for run in experiment.chunks(
         tapped, [episode], not experiment.carry, progress=progress, results_only=True
@@ -72,6 +78,26 @@ def predict(
     answers = in_units(own_row(head.answers(trace, stops, progress), head.port, row, rows))
     stopped = Pooled(answers.reshape(len(stops), -1), 0, steps, span * steps / trace.steps)
     return Prediction(stopped, "stopped")
+
+
+def _from_pieces(
+    sequence: Experiment, variant: Variant, port: Port, row: int, progress: Progress
+) -> tuple[Array, Timing]:
+    """A long call's output as [columns, values]. If it is too large, neighbours are averaged."""
+    columns, left, span, result = [], None, 0, variant.program.results[0]
+    for run in sequence.chunks(variant, progress=progress, results_only=True):
+        assert run.steps is not None
+        if not (output := run.outputs[result].real).size:
+            continue
+        own = own_row(output, port, row, sequence.data.rows)
+        if sequence.division and result in sequence.division.final_outputs:
+            return own.reshape(1, -1), "final"
+        span = span or math.ceil(own.size / run.done / _VALUES_AT_ONCE)
+        by_step = own.reshape(len(run.steps), -1)
+        by_step = by_step if left is None else np.concatenate([left, by_step])
+        whole, left = np.split(by_step, [len(by_step) // span * span])
+        columns.append(whole.reshape(-1, span, whole.shape[1]).mean(axis=1))
+    return np.concatenate(columns), "running"
 
 
 def truth_along(experiment: Experiment, sequence: int, steps: int) -> Pooled | None:

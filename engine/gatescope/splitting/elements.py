@@ -31,7 +31,7 @@ class Elements:
         self._circuit = Circuit()
         self._values: dict[int, Value] = {}
         self._roots: list[int] = []
-        self._starts = [0]
+        self._starts: list[int] = []
         self._converted_from: dict[int, int] = {}
         self.moved: set[int] = set()
         for tensor in first:
@@ -76,9 +76,11 @@ class Elements:
 
     def _value(self, tensor: int) -> Value:
         if tensor not in self._values:
-            self._values[tensor] = wires = self._circuit.source(self._samples[tensor].shape)
+            if tensor not in self._samples:
+                raise UntraceableError
+            self._values[tensor] = self._circuit.source(self._samples[tensor].shape)
             self._roots.append(tensor)
-            self._starts.append(self._starts[-1] + wires.size)
+            self._starts.append(self._circuit.nodes[-1].first)
         return self._values[tensor]
 
     def _is_real(self, tensor: int) -> bool:
@@ -106,8 +108,6 @@ class Elements:
         else:
             results = meaning(self._circuit, given)
         if len(self._circuit.nodes) > nodes:  # it computes too, as with a fused activation
-            self._roots.append(ABSENT)
-            self._starts.append(self._circuit.nodes[-1].first + self._circuit.nodes[-1].wires.size)
             raise UntraceableError
         return self._checked(operator.outputs, results)
 

@@ -161,7 +161,7 @@ class GraphSplitter(ABC):
         kept = []
         for cut in cuts:
             feed = call.feeds[cut.layer.index]
-            is_fed = all(s.tensor in call.varying and not s.handed_over for s in cut.states)
+            is_fed = all(s.tensor in call.varying and s.tensor in call.values for s in cut.states)
             if cut.continues and is_fed and (formats := state.own_state(cut, feed.steps)):
                 kept.append((cut.layer.index, KeptState(feed, formats)))
         return kept

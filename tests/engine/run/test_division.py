@@ -6,6 +6,7 @@ import pytest
 import gatescope
 from gatescope.diagnosis import diagnose
 from gatescope.edits.settings import Settings
+from gatescope.recording import prediction
 from gatescope.run import chunking
 from gatescope.run.division import divided
 from tests.support.onnx_models import model, node, noise, value, weights
@@ -82,3 +83,15 @@ def test_a_diagnosis_in_pieces_is_that_of_whole_calls(head, truth, monkeypatch):
 )
 def test_a_model_that_mixes_its_steps_is_not_divided(head, direction):
     assert in_pieces(session(head, direction).experiment).division is None
+
+
+@pytest.mark.parametrize("head", ["each step", "last step"])
+def test_a_long_prediction_is_made_in_pieces(head, monkeypatch):
+    experiment = session(head).experiment
+    variant = experiment.variant(INT8)
+    monkeypatch.setattr(prediction, "_VALUES_AT_ONCE", STEPS + 10)
+    found = prediction.predict(experiment, variant, 1, STEPS)
+    whole = experiment.run(variant, [1]).outputs[0].real.reshape(-1, 3)
+    expected = whole[:99].reshape(33, 3, 3).mean(axis=1) if head == "each step" else whole
+    np.testing.assert_allclose(found.outputs.values, expected, atol=1e-6)
+    assert found.timing == ("running" if head == "each step" else "final")

@@ -8,10 +8,13 @@ import numpy as np
 import pytest
 
 import gatescope
+from gatescope.edits.settings import Settings
 from gatescope.errors import HostError
+from gatescope.formats.tflite.file import options
 from gatescope.graph.program import Segment
 from gatescope.host import execution
 from gatescope.host.execution import Execution
+from gatescope.loading.tflite.native import run_native
 from gatescope.run import chunking
 from tests.support.onnx_models import assert_same, noise, value
 from tests.support.streaming import (
@@ -21,6 +24,7 @@ from tests.support.streaming import (
     tflite_frame_loop,
     tflite_stream,
 )
+from tests.support.tflite_graphs import Builder, experiment_on, saved, shown_outputs
 
 FRAMES, CHUNK = 17, 7
 HALF = np.float32(0.5)
@@ -153,11 +157,11 @@ LOOPED = (
 )
 
 
-def opened(wiring, x=None, **options):
+def opened(wiring, x=None, **settings):
     stream = OnnxStream()
     content, assume = stream.finish(wiring(stream))
     x = {"x": noise(FRAMES, 1, 1, WIDTH)} if x is None else x
-    return content, x, gatescope.Session(content, x, assume=assume, **options)
+    return content, x, gatescope.Session(content, x, assume=assume, **settings)
 
 
 def outputs_of(session):
@@ -175,6 +179,31 @@ def test_every_output_is_that_of_onnx_runtimes_frame_loop(wiring, passes):
     content, x, session = opened(wiring)
     assert_same(outputs_of(session), onnx_frame_loop(content, x))
     assert passes == ([7, 7, 3] if wiring in SPLIT else [1] * FRAMES)
+
+
+def test_calls_may_have_several_steps_and_rows(passes):
+    m, x = OnnxStream(steps=3, batch=2), {"x": noise(FRAMES, 3, 2, WIDTH)}
+    window = m.join(m.state("cache", 4), "x")
+    m.hand_on("cache", m.rows(window, 3, 7))
+    afresh = m.layer("RNN", m.convolution(window, 5))[0]
+    content, assume = m.finish(gru(m, afresh))
+    session = gatescope.Session(content, x, assume=assume)
+    assert_same(outputs_of(session), onnx_frame_loop(content, x))
+    assert passes == [7, 7, 3]
+
+
+def test_a_fused_layer_keeps_its_variables_beside_a_cache(tmp_path, passes):
+    b = Builder()
+    x, cache = b.input((1, 1, WIDTH)), b.input((1, 1, WIDTH), name="cache")
+    mixed = b.apply("ADD", [x, cache], b.result((1, 1, WIDTH)), options("AddOptions"))
+    y = b.dense(b.layer(gatescope.build_layer(inputs=WIDTH, units=5), mixed), 3)
+    path = saved(b.file(y, b.unary("TANH", x)), tmp_path)
+    pair = {"state.cache": b.operands[-1].name}
+    experiment = experiment_on(path, noise(FRAMES, 1, 1, WIDTH), assume=pair)
+    found = shown_outputs(experiment, experiment.variant(Settings()))
+    (native,) = run_native(path.read_bytes(), experiment.data, True, assume=pair)
+    assert_same(found, [output.real for output in native.outputs])
+    assert passes == [7, 7, 3]
 
 
 def test_a_flag_that_clears_the_state_is_heeded():

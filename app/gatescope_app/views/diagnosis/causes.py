@@ -166,7 +166,8 @@ class CausesView(DiagnosisView):
         titles = np.array(
             [(c.title if is_stacked else SOURCE_TITLES[c.source]) + c.caveat for c in causes]
         )
-        shares = shares_of(np.array([10 ** (-finite_db(c.sqnr_db) / 10) for c in causes]))
+        parts = *(cause.sqnr_db for cause in causes), *diagnosis.attribution.left_out.values()
+        shares = shares_of(np.array([10 ** (-finite_db(db) / 10) for db in parts]))[: len(causes)]
         decibels = partial(Column, text=db_text)
         self.table.present(
             [

@@ -18,8 +18,10 @@ from gatescope_app.controllers.tasks import Task
 SETTLE_MILLISECONDS = 500
 
 _TITLE = "Diagnosing"
-#: The diagnosis waits until the cursor, the zoom and the plots' runs have rested this long.
+#: The diagnosis waits until the cursor, the zoom and the selection have rested this long.
 _REST_SECONDS = 0.2
+#: It waits for the plots' run too, unless that has been silent for this long.
+_RUN_SECONDS = 2.0
 _KEPT_RESULTS = 8  # so that undo and redo need no new run
 
 
@@ -41,7 +43,7 @@ class DiagnosisService(QObject):
             controller.jobs, "diagnosis", debounce=SETTLE_MILLISECONDS, keep=_KEPT_RESULTS
         )
         self._after_ranking: Callable[[Examination], None] | None = None
-        self._moved_at = -math.inf
+        self._moved_at = self._running_at = -math.inf
         self._results.changed.connect(self._announce)
         self._results.progressed.connect(self.progressed)
         controller.session_changed.connect(self._forget)
@@ -125,14 +127,18 @@ class DiagnosisService(QObject):
         self._moved_at = self._controller.scheduler.now()
 
     def _note_run(self) -> None:
-        if self._controller.main_task is not None:
-            self._note_movement()
+        controller = self._controller
+        self._running_at = controller.scheduler.now() if controller.main_task else -math.inf
+
+    @property
+    def _held_until(self) -> float:
+        return max(self._moved_at + _REST_SECONDS, self._running_at + _RUN_SECONDS)
 
     def _give_way(self, task: Task, share: float, activity: str) -> None:
         """Reports progress on the worker, and holds it there while the plots need the cores."""
         clock = self._controller.scheduler
         task(share, activity)
-        while self._after_ranking is None and clock.now() < self._moved_at + _REST_SECONDS:
+        while self._after_ranking is None and clock.now() < self._held_until:
             clock.sleep(_REST_SECONDS / 4)
             task(share, "Waiting until the plots rest")
 

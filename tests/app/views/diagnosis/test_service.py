@@ -102,6 +102,17 @@ def test_it_gives_way_to_the_cursor(window, automatic):
     assert waits == [0, pytest.approx(0.2, abs=0.06)]
 
 
+def test_it_gives_way_to_the_plots_run(window, automatic):
+    controller = open_layer(window)
+    controller.wait_until_idle()
+    controller.scheduler.advance(1000)
+    start = controller.scheduler.now()
+    automatic.run()
+    controller.run()
+    controller.wait_until_idle()
+    assert controller.scheduler.now() - start == pytest.approx(2, abs=0.1)
+
+
 def test_a_failure_is_told_in_the_view(window, monkeypatch):
     def fail(*_):
         raise DataError("the disk has gone")

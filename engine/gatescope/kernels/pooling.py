@@ -25,7 +25,7 @@ _EVENT_BITS = 0b111  # clip, clamp and wrap
 Fold = Callable[[Vector, Vector], Vector]
 
 
-class Steps(NamedTuple):
+class NewSteps(NamedTuple):
     """Consecutive steps of one signal: [steps, units], but for the mask."""
 
     subject: Data
@@ -78,7 +78,7 @@ def _has(flags: Vector, bits: int | Vector) -> Vector:
     return ((flags & bits) != 0).astype(np.float32)
 
 
-def _add_step(steps: Steps, step: Vector, bins: Bins, at: Vector, seen: Vector) -> None:
+def _add_step(steps: NewSteps, step: Vector, bins: Bins, at: Vector, seen: Vector) -> None:
     """Add a step to bin `at`, which has `seen` others."""
     folds: tuple[Fold, ...] = partial(_mean, seen), partial(_mean, seen), _peak, _union
     sums = [Variable(v.broadcast(0, np.float32, 0)) for _ in range(TOTAL_COLUMNS)]
@@ -118,13 +118,13 @@ def _widen(extremes: Memory, lowest: int, unit: Vector, values: Vector) -> None:
 
 
 @traced
-def _accumulate(steps: Steps, first: Data, length: Data, bins: Bins) -> None:
+def _accumulate(steps: NewSteps, first: Data, length: Data, bins: Bins) -> None:
     for step in span(0, steps.subject.shape[0]):
         _add_step(steps, step, bins, (first + step) // length, (first + step) % length)
 
 
 @kernel
-def accumulate(steps: Steps, first: int, length: int, bins: Bins) -> None:
+def accumulate(steps: NewSteps, first: int, length: int, bins: Bins) -> None:
     """Add steps, of which the first is number `first`, to bins that hold `length` each."""
     _accumulate(steps, first, length, bins)
 

@@ -72,7 +72,7 @@ class SignalBins:
         self.extremes[1::2] = -np.inf
         self.overall = 0, [0.0] * pooling.TOTAL_COLUMNS, 0.0  # as `Summary` last added them up
 
-    def add(self, steps: pooling.Steps, first: int = 0, span: int = 1) -> None:
+    def add(self, steps: pooling.NewSteps, first: int = 0, span: int = 1) -> None:
         bins = pooling.Bins._make([*self.maps.values(), self.totals, self.peaks, self.extremes])
         pooling.accumulate(steps, first, span, bins)
 
@@ -239,10 +239,10 @@ def _reduce(operation: np.ufunc, values: Array, factor: int) -> Array:
     return reduced
 
 
-def _steps(overlap: Overlap, name: str) -> pooling.Steps:
+def _steps(overlap: Overlap, name: str) -> pooling.NewSteps:
     variant, flags = overlap.variant_values(name)
     arrays = variant, overlap.reference_values(name), flags, overlap.mask.view(np.uint8)
-    return pooling.Steps(*(np.require(array, None, ["C", "W"]) for array in arrays))
+    return pooling.NewSteps(*(np.require(array, None, ["C", "W"]) for array in arrays))
 
 
 def _pooled_whole(overlap: Overlap, name: str, units: int) -> SignalBins:
@@ -278,7 +278,9 @@ def _pool(values: Array, quantity: Quantity, factor: int, order: Array, units: i
 def load_kernels() -> None:
     """Compile or load the pooling kernels, so that the first picture does not wait for them."""
     nothing = np.zeros((0, 1), np.float32)
-    SignalBins(0, 1).add(pooling.Steps(nothing, nothing, nothing.astype("u1"), np.zeros(0, "u1")))
+    SignalBins(0, 1).add(
+        pooling.NewSteps(nothing, nothing, nothing.astype("u1"), np.zeros(0, "u1"))
+    )
     empty, window, order = Summary({"": 1}, 0, 0, 1), Window(0, 0, 1), np.arange(1)
     for quantity in QUANTITIES:
         empty.image("", quantity, window, order, 1)

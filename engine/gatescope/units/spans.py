@@ -65,7 +65,7 @@ class SpanMarks:
 
 
 @dataclass(frozen=True)
-class Match:
+class LikeSpan:
     span: Span
     likeness: float  # from 0 to 1
     tokens: tuple[str, ...] = ()  # its first ones, on text
@@ -74,7 +74,7 @@ class Match:
 @dataclass(frozen=True, eq=False)
 class SpanSearch:
     sample: str  # what was searched
-    matches: tuple[Match, ...]  # the selected span, then the best others
+    matches: tuple[LikeSpan, ...]  # the selected span, then the best others
     found: int  # how many others there are in all
 
 
@@ -120,7 +120,7 @@ def find_like(
     """
     sample = affordable_sample(whole, min(_UNIT_STEPS, _STEPS * max(len(marks.marks), 4)))
     own, units = marks.span, marks.leaders
-    best: list[Match] = []
+    best: list[LikeSpan] = []
     found = 0
     rows = _rows(sample, variant, layer, signal, units, progress) if len(units) else ()
     for places, values in rows:
@@ -133,9 +133,9 @@ def find_like(
         found += len(others)
         for k in others[np.argsort(-likeness[others], kind="stable")[:MOST_MATCHES]]:
             span = Span(*map(int, (*places[row[k]], first[k], stop[k] - 1)))
-            best.append(Match(span, float(likeness[k])))
+            best.append(LikeSpan(span, float(likeness[k])))
         best = heapq.nlargest(MOST_MATCHES, best, key=lambda match: match.likeness)
-    return SpanSearch(sample.title, (Match(own, 1.0), *best), found)
+    return SpanSearch(sample.title, (LikeSpan(own, 1.0), *best), found)
 
 
 def with_tokens(search: SpanSearch, whole: Experiment) -> SpanSearch:

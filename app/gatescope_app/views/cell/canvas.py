@@ -19,7 +19,7 @@ from PySide6.QtWidgets import QToolTip, QWidget
 
 from gatescope_app.controllers.scheduler import Scheduler
 from gatescope_app.views.cell.geometry import Symbol
-from gatescope_app.views.cell.page import Page, draw_equations, draw_heading, fit_page
+from gatescope_app.views.cell.page import CellPage, draw_equations, draw_heading, fit_page
 from gatescope_app.views.cell.painting import SchematicPainter
 from gatescope_app.views.cell.readout import node_in_words
 from gatescope_app.views.cell.snapshot import Snapshot
@@ -58,7 +58,7 @@ class Canvas(QWidget):
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # after a click the arrows still step
 
     @property
-    def page(self) -> Page | None:
+    def page(self) -> CellPage | None:
         if self._design is None:
             return None
         return fit_page(self._design, self.width(), self.height(), theme.current().font_scale)

@@ -25,7 +25,7 @@ _CUT = "clipped or clamped"
 
 
 @dataclass(frozen=True, eq=False)
-class Page:
+class CellPage:
     """A schematic placed in a widget. `transform` takes its rectangles to the widget's pixels."""
 
     sizes: Sizes
@@ -49,7 +49,7 @@ class Page:
 
 
 @lru_cache(maxsize=16)
-def fit_page(design: CellDesign, width: int, height: int, font_scale: float) -> Page:
+def fit_page(design: CellDesign, width: int, height: int, font_scale: float) -> CellPage:
     """The arrangement with the largest type. The compact drawing drops equations that cost size."""
     size = QSizeF(max(width, 1), max(height, 1))
     choices = ((2, False), (1, False), (1, True))
@@ -63,7 +63,9 @@ def fit_page(design: CellDesign, width: int, height: int, font_scale: float) -> 
     return best if best.scale >= min(0.97 * bare.scale, font_scale) else bare
 
 
-def _arrange(design: CellDesign, sizes: Sizes, size: QSizeF, columns: int, beside: bool) -> Page:
+def _arrange(
+    design: CellDesign, sizes: Sizes, size: QSizeF, columns: int, beside: bool
+) -> CellPage:
     schematic, em = lay_out(design, sizes), sizes.type_size
     # The full drawing leaves room for every option, so that it holds still when one is switched.
     widest = design.with_every_option() if sizes.is_full else design
@@ -85,7 +87,7 @@ def _arrange(design: CellDesign, sizes: Sizes, size: QSizeF, columns: int, besid
     scale = min(size.width() / whole.width(), size.height() / whole.height())
     transform = QTransform.fromTranslate(size.width() / 2, size.height() / 2).scale(scale, scale)
     transform.translate(-whole.center().x(), -whole.center().y())
-    return Page(sizes, schematic, heading, tuple(placed), transform)
+    return CellPage(sizes, schematic, heading, tuple(placed), transform)
 
 
 def _around(boxes: list[QRectF]) -> QRectF:
@@ -107,7 +109,7 @@ def _stack(lines: list[Equation], columns: int, em: float) -> list[tuple[Equatio
     return placed
 
 
-def draw_equations(painter: QPainter, page: Page, marked: str) -> None:
+def draw_equations(painter: QPainter, page: CellPage, marked: str) -> None:
     """Draw them aligned on their equals signs, with each signal's letter in its colour."""
     colors, em = theme.current(), page.sizes.type_size
     letters = {letter: colors.signal_color(signal) for signal, letter in LETTERS.items()}
@@ -121,7 +123,7 @@ def draw_equations(painter: QPainter, page: Page, marked: str) -> None:
         right.draw(painter, box.adjusted(left.width(), 0, 0, 0), size, colors.text, LEFT, letters)
 
 
-def draw_heading(painter: QPainter, page: Page, snapshot: Snapshot) -> None:
+def draw_heading(painter: QPainter, page: CellPage, snapshot: Snapshot) -> None:
     """What is shown, on the left; the key to the numbers, or why there are none, on the right."""
     colors, sizes, free = theme.current(), page.sizes, QRectF(page.heading)
     size = sizes.small_type_size + 1

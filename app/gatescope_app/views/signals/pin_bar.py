@@ -45,7 +45,7 @@ def install(shell: Shell) -> None:
     shell.stage.box.insertWidget(shell.stage.box.indexOf(shell.stage.pages) + 1, PinBar(shell))
 
 
-class _Entry(QFrame):
+class _RunEntry(QFrame):
     """One run: its letter in its curves' colour, its model, and how it runs."""
 
     def __init__(self, letter: str) -> None:
@@ -75,8 +75,8 @@ class PinBar(QFrame):
         super().__init__()
         self.setAccessibleName("Pinned runs")
         self._controller = controller = shell.controller
-        self.entries = {letter: _Entry(letter) for letter in LETTERS}
-        self.live, self.remark = _Entry("Live"), label(role="caption", wrap=True)
+        self.entries = {letter: _RunEntry(letter) for letter in LETTERS}
+        self.live, self.remark = _RunEntry("Live"), label(role="caption", wrap=True)
         self.unpin = {letter: named(QToolButton(), f"Unpin run {letter}") for letter in LETTERS}
         for letter, close in self.unpin.items():
             set_role(close, "close")

@@ -37,7 +37,7 @@ class SignalTable(Table):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._signals: Sequence[str] = ()
-        self._header = _Header(self)
+        self._header = _ColouredHeader(self)
         self.setHorizontalHeader(self._header)
         self.setSelectionMode(Table.SelectionMode.NoSelection)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -99,7 +99,7 @@ def _column(signal: str, figures: Sequence[TableFigure], is_selected: bool) -> C
     )
 
 
-class _Header(QHeaderView):
+class _ColouredHeader(QHeaderView):
     """Titles in their signals' colours, which the style sheet would override."""
 
     def __init__(self, table: Table) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gatescope.units.spans import Match
+from gatescope.units.spans import LikeSpan
 from gatescope.util.text import counted, visible
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.shell.view import View
@@ -34,7 +34,7 @@ class MatchList(View):
         super().__init__(controller)
         self.setAccessibleName("Spans")
         self._results = results
-        self._matches: Sequence[Match] = ()
+        self._matches: Sequence[LikeSpan] = ()
         self.heading, self.note = ElidedLabel(role="heading"), label(role="muted", wrap=True)
         self.table = Table("Spans like the selected one")
         self.table.setToolTip(tooltip(_USE_TIP))
@@ -124,7 +124,7 @@ class MatchList(View):
             row_text=lambda k: f"{matches[k].likeness:.2f}" if k else "itself",
         )
 
-    def _text_of(self, match: Match) -> str:
+    def _text_of(self, match: LikeSpan) -> str:
         preview = self.controller.preview
         joint = "" if preview and is_by_character(tokens_of(preview)) else " "
         text = joint.join(token if token == " " else visible(token) for token in match.tokens)

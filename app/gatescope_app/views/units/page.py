@@ -27,7 +27,7 @@ from gatescope_app.widgets.theme import GAP, SPACE
 _CURVE_HEIGHT = 130
 
 
-class _Reader(QWidget):
+class _UnitReader(QWidget):
     """The text, the plot, or both where there is room."""
 
     def __init__(self, controller: Controller) -> None:
@@ -61,7 +61,7 @@ class _Reader(QWidget):
 class _Sheet(QWidget):
     """All that a picture of the view holds."""
 
-    def __init__(self, reader: _Reader, matches: MatchList, *below: QWidget) -> None:
+    def __init__(self, reader: _UnitReader, matches: MatchList, *below: QWidget) -> None:
         super().__init__()
         self._plot, self._others = reader.plot.figure, (reader.text, matches, *below)
         for part in (reader, matches):
@@ -93,7 +93,7 @@ class UnitsView(View):
         super().__init__(controller)
         self.setAccessibleName("Units")
         self.results = results = UnitResults(controller)
-        self._reader = _Reader(controller)
+        self._reader = _UnitReader(controller)
         self.text, self.plot = self._reader.text, self._reader.plot
         self.matches, self.table = MatchList(controller, results), UnitTable(controller, results)
         self.table.opened.connect(lambda _: controller.show_view("traces"))

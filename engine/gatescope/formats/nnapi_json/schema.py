@@ -96,13 +96,13 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True):
     time_major: bool | None = None
 
 
-class _Header(msgspec.Struct):
+class _Versioned(msgspec.Struct):
     version: int = VERSION
 
 
 def decode(text: str) -> Description:
     try:
-        if (version := msgspec.json.decode(text, type=_Header).version) > VERSION:
+        if (version := msgspec.json.decode(text, type=_Versioned).version) > VERSION:
             raise ModelError(f"it has format version {version}; update Gatescope to open it")
         return msgspec.json.decode(text, type=Description)
     except msgspec.ValidationError as error:

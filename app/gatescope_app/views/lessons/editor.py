@@ -101,7 +101,6 @@ class Editor(QObject):
     def play(self) -> None:
         if self.place:
             self._player.go_to(self.place.lesson)
-            self._shell.stage.setFocus()
 
     def save(self, then: Then = None) -> None:
         if self.path is None:
@@ -152,8 +151,8 @@ class Editor(QObject):
     def _close(self) -> None:
         self.draft = self.path = None
         self._callouts.present(None)
-        self._staging.leave()
         self._update()
+        self._staging.leave()
 
     def _choose(self, page: int) -> None:
         """Show a page: its texts in the form, and its scene in the window."""

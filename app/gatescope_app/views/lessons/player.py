@@ -83,10 +83,13 @@ class Player(QObject):
             self.file = None
         self.place = place = LessonPlace(lesson, number, is_answer)
         self._clicker.set_on(True)
+        self._staging.show(place.page.scene)  # first, so that the user's layout is kept unsqueezed
         self._band.set_shown(self.bar, True)
         self.bar.present(place, self._neighbour(1))
-        self._staging.show(place.page.scene)
+        self._show_changed()
         self._callouts.present(place)
+        if self._shell.focusWidget() not in (self.bar.reset, self.bar.back, self.bar.next):
+            self._shell.stage.setFocus()  # so that Space plays, and the arrows step
         self._shell.update_actions()
         self.turned.emit()
 

@@ -126,9 +126,9 @@ class Staging(QObject):
         self._controller.is_teaching = False
 
     def _end(self) -> None:
+        self.ended.emit()
         self._panels.set_lesson(None)
         self._shell.stage.banner.hide()
-        self.ended.emit()
         self.changed.emit()
 
     def _fail(self, error: GatescopeError) -> None:

@@ -28,13 +28,13 @@ Key, Modifier = Qt.Key, Qt.KeyboardModifier
 
 def test_the_clicker_turns_pages_and_never_changes_the_data(window):
     player, controller, seen = open_small(window), window.controller, []
-    window.transport.sequence.box.setFocus()  # which would take these keys for itself
-    for key in [Key.Key_PageDown] * 4 + [Key.Key_PageUp] * 4:
+    for key in [Key.Key_PageUp] + [Key.Key_PageDown] * 4 + [Key.Key_PageUp] * 3:
+        window.transport.sequence.box.setFocus()  # which would take these keys for itself
         press(window, key)
         seen.append((*player.place[1:], controller.selection.sequence))
     pages = [(0, False, 0), (1, False, 1), (1, True, 1), (2, False, 0)]
-    assert seen == [pages[k] for k in (1, 2, 3, 3, 2, 1, 0, 0)]
-    window.stage.setFocus()
+    assert seen == [pages[k] for k in (0, 1, 2, 3, 3, 2, 1, 0)]
+    assert window.focusWidget() is window.stage
     press(window, Key.Key_PageDown, Modifier.ShiftModifier)
     assert controller.selection.sequence == 1
     press(window, Key.Key_W, Modifier.ControlModifier)

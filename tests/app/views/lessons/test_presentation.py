@@ -8,7 +8,7 @@ from gatescope_app.views.lessons.player import Player
 from gatescope_app.views.lessons.presentation import Presentation
 from gatescope_app.widgets import theme
 from tests.support.cli import run_cli
-from tests.support.lessons import FILES, SMALL, visit
+from tests.support.lessons import FILES, SMALL, open_small, visit
 from tests.support.window import open_layer, press, shown_docks
 
 
@@ -66,6 +66,17 @@ def test_on_a_projector_the_plots_get_most_of_the_height(window):
     assert window.view("cell").strip.figure.lanes[0].name == "input"
     window.part(Player).bar.leave.click()
     assert window.toolbar.isVisible()
+
+
+def test_the_panels_come_back_at_their_sizes(window):
+    open_layer(window)
+    before = window.docks["cell"].height()
+    open_small(window)
+    for key in (Qt.Key.Key_F11, Qt.Key.Key_Escape):
+        press(window, key)
+    window.part(Player).bar.leave.click()
+    window.controller.wait_until_idle()
+    assert window.docks["cell"].height() == pytest.approx(before, abs=2)
 
 
 def test_the_users_own_layout_is_the_one_remembered(make_window):

@@ -336,10 +336,12 @@ def _time_to_calls(tensor: Tensor, calls: int) -> Tensor:
 
 
 def _result(site: Site, signals: Mapping[str, Tensor], state: tuple[State, ...]) -> LayerResult:
+    # A view would keep all the signals' buffer alive in the next layer's feed.
+    output = replace(signals["output"], data=signals["output"].data.copy())
     if not site.needs_cell or "cell" not in signals:
-        return LayerResult(signals["output"], state)
+        return LayerResult(output, state)
     gates = {gate: signals[gate] for gate in GATES["lstm"]}
-    return LayerResult(signals["output"], state, signals["cell"], gates)
+    return LayerResult(output, state, signals["cell"], gates)
 
 
 def _result_by_call(site: Site, trace: Trace, calls: int) -> LayerResult:

@@ -54,3 +54,10 @@ def test_blocks_lie_where_their_coordinates_say_and_replay(monkeypatch, state, t
                 found[row : row + block.feed.batch, block.start : block.stop] = block.trace["cell"]
                 np.testing.assert_array_equal(runner.trace(block.feed)["cell"], block.trace["cell"])
         np.testing.assert_array_equal(found, expected)
+
+
+def test_a_feed_does_not_hold_on_to_the_last_layers_signals():
+    layers = build_layer("lstm", 4, 8), build_layer("lstm", 8, 8)
+    experiment = chain_experiment(noise(2, 6, 4), *layers)
+    run = next(experiment.chunks(experiment.reference(), traced=True))
+    assert not np.may_share_memory(run.feeds[1].input.data, run.traces[0]["output"])

@@ -87,7 +87,9 @@ def run_preview(
     done = 0.0
 
     def feeds(of: Variant) -> Iterator[Feed]:
-        return experiment.feeds(of, layer, episode, lambda _, activity: progress(done, activity))
+        return experiment.feeds(
+            of, layer, episode, lambda _, activity: progress(done, activity), in_pieces=True
+        )
 
     if earlier and earlier.session is session and earlier.place[:2] == selection.place[:2]:
         rows, names = earlier.rows, earlier.names
@@ -123,7 +125,7 @@ def unedited_recording(preview: Preview) -> Recording:
 
     experiment, edited, k = preview.experiment, preview.recording.reference, preview.layer.index
     unedited = experiment.reference()
-    feeds = partial(experiment.feeds, unedited, k, preview.episode)
+    feeds = partial(experiment.feeds, unedited, k, preview.episode, in_pieces=True)
     return Recording(edited, Track(unedited.runners[k], feeds, edited.row))
 
 

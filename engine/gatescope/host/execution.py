@@ -204,6 +204,7 @@ class Execution:
             if carried:
                 along_time.add(k)
             if k == self._until and self._can_stop(k, feed, carried):
+                feed = _on_the_data(feed, inputs)
                 feeds[k] = self._as_one_sequence(k, feed, calls) if carried else feed
                 self._carried.states[k] = (None,) * len(runner.plans)  # "continues" for the reader
                 is_last = step is self._program.steps[-1]
@@ -306,6 +307,17 @@ def _downstream(steps: Sequence[Segment | Site], layers: set[int]) -> tuple[Segm
             found.append(step)
             changed.update(step.outputs)
     return tuple(found)
+
+
+def _on_the_data(feed: Feed, inputs: Values) -> Feed:
+    """A feed that only reshapes the data becomes a view of it, as recordings keep their feeds."""
+    own = feed.input.data
+    for x in inputs.values():
+        if (x.size, x.dtype) == (own.size, own.dtype) and not np.may_share_memory(x, own):
+            view = x.reshape(own.shape)
+            if np.array_equal(view, own):
+                return replace(feed, input=replace(feed.input, data=view))
+    return feed
 
 
 def _survives(kept: KeptState, runner: LayerRunner) -> bool:

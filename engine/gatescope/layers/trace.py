@@ -25,6 +25,7 @@ class Feed:
     call_rows: int | None = None  # rows in each call, if the batch stacks several
     call_steps: int | None = None  # steps in each call, if the feed is not just one call long
     first_step: int = 0  # how many steps after the start of a call the feed begins
+    steps_to_come: int = 0  # in the feeds that follow it, if it is the first of a sequence's
 
     @property
     def batch(self) -> int:
@@ -41,6 +42,7 @@ class Feed:
             state=state,
             call_steps=self.call_steps or self.steps,
             first_step=self.first_step + start,
+            steps_to_come=0,
         )
 
     def steps_into_call(self, reverse: bool) -> int:

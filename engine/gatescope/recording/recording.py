@@ -95,7 +95,7 @@ class Recording:
 
     @property
     def steps(self) -> int:
-        """Known so far: it grows while filling, if the input comes in several feeds."""
+        """Known once the first feed has come."""
         return self.variant.steps
 
     @property

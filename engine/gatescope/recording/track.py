@@ -35,7 +35,7 @@ class Track:
     ) -> None:
         self.runner = runner
         self.row = row
-        self.steps = 0  # in the feeds seen so far
+        self.steps = 0  # as far as the feeds have told
         self.complete = False
         self._feeds = feeds
         self._starts: list[int] = []
@@ -55,7 +55,7 @@ class Track:
         walk, seen = Walk(self.runner), 0
         for feed in map(self._own_call, self._feeds()):
             seen += feed.steps
-            self.steps = max(self.steps, seen)
+            self.steps = max(self.steps, seen + feed.steps_to_come)
             steps = block_steps([self.runner], feed, self._quick_steps(feed))
             for block in walk.blocks(feed, progress, steps):
                 self._remember(block, shares_buffers=feed.steps > steps)

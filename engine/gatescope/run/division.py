@@ -1,7 +1,11 @@
 """Finds whether a model's long calls may be scored piece by piece, which bounds the memory."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,11 +14,13 @@ from gatescope.graph.program import Values, calls_in
 from gatescope.layers import Array
 from gatescope.run import chunking
 from gatescope.run.chunking import Division
-from gatescope.run.experiment import Experiment
 from gatescope.run.sampling import time_axes
 from gatescope.run.variant import Variant
 
-_LEAST_PIECES = 4
+if TYPE_CHECKING:
+    from gatescope.run.experiment import Experiment
+
+_LEAST_PIECES = 3
 
 
 def divided(experiment: Experiment, *variants: Variant) -> Experiment:
@@ -31,7 +37,8 @@ def divided(experiment: Experiment, *variants: Variant) -> Experiment:
     pieces = experiment.unit_steps_of(longest) / chunking.CHUNK_VALUES
     if pieces < _LEAST_PIECES:
         return experiment
-    return experiment.with_division(_division(experiment, longest, pieces, variants))
+    find = partial(_division, experiment, longest, pieces, variants)
+    return experiment.with_division(experiment.divisions.get(variants, find))
 
 
 def _division(

@@ -25,6 +25,7 @@ from gatescope.layers.trace import Feed, join_feeds
 from gatescope.quantize.calibration import Calibration, CalibrationData
 from gatescope.run.chunking import ChunkInput, Division, chunk_inputs
 from gatescope.run.conversion import Conversion, study_conversion
+from gatescope.run.division import divided
 from gatescope.run.prepared import PreparedModel
 from gatescope.run.sampling import Budget, Sample, hold_out
 from gatescope.run.variant import Variant
@@ -263,18 +264,28 @@ class Experiment:
         return join_runs(runs, variant.runners, False)
 
     def feeds(
-        self, variant: Variant, layer: int, episode: int, progress: Progress = silent
+        self,
+        variant: Variant,
+        layer: int,
+        episode: int,
+        progress: Progress = silent,
+        in_pieces: bool = False,
     ) -> Iterator[Feed]:
         """A layer's input for one episode, in feeds that follow one another in time.
 
-        A later feed without a state continues from the one before.
+        A later feed without a state continues from the one before. With `in_pieces`, a long call
+        may be several feeds too, so that what comes before the layer never takes it whole.
         """
-        rows = []
-        for run in self.chunks(
+        is_first, rows = variant.program.steps[0] is variant.program.sites[layer], []
+        own = divided(self, variant) if in_pieces and not is_first else self
+        for run in own.chunks(
             variant, [episode], until=layer, progress=progress, results_only=True
         ):
             if run.joins_in_time(layer, variant.runners[layer]):
-                yield run.feeds[layer]
+                feed = run.feeds[layer]
+                if run.first_call == 0 and run.done < 1:
+                    feed = replace(feed, steps_to_come=round(feed.steps / run.done) - feed.steps)
+                yield feed
             else:
                 rows.append(run.feeds[layer])
         if rows:
@@ -290,6 +301,7 @@ class Experiment:
             )
             data = replace(data, truth=truth, notes=data.notes if truth else (*data.notes, note))
         self.data = data
+        self.divisions = Memo(4)  # what `divided` has found on this data
 
     def _calibrate_afresh(self) -> None:
         """Forget all that depends on the data. It is computed again when it is needed."""

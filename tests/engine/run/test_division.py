@@ -1,12 +1,14 @@
 """A long call is scored piece by piece where that changes nothing, and only there."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import gatescope
 from gatescope.diagnosis import diagnose
 from gatescope.edits.settings import Settings
-from gatescope.recording import prediction
+from gatescope.recording import Recording, Track, prediction
 from gatescope.run import chunking
 from gatescope.run.division import divided
 from tests.support.onnx_models import model, node, noise, value, weights
@@ -95,3 +97,19 @@ def test_a_long_prediction_is_made_in_pieces(head, monkeypatch):
     expected = whole[:99].reshape(33, 3, 3).mean(axis=1) if head == "each step" else whole
     np.testing.assert_allclose(found.outputs.values, expected, atol=1e-6)
     assert found.timing == ("running" if head == "each step" else "final")
+
+
+def test_a_recording_in_pieces_knows_its_length_from_the_start():
+    experiment = session("each step").experiment
+    variants, lengths = (experiment.variant(INT8), experiment.reference()), set()
+
+    def recording(in_pieces):
+        feeds = partial(experiment.feeds, layer=0, episode=1, in_pieces=in_pieces)
+        return Recording(*(Track(each.runners[0], partial(feeds, each)) for each in variants))
+
+    pieces, whole = recording(True), recording(False).fill()
+    pieces.fill(lambda share, activity: lengths.add(pieces.steps))
+    assert lengths == {STEPS}
+    assert pieces.variant.at(50).feed.steps == 15
+    found, expected = (each.overview.signals["cell"].maps for each in (pieces, whole))
+    np.testing.assert_array_equal(found["subject"][:STEPS], expected["subject"][:STEPS])

@@ -10,12 +10,19 @@ import numpy as np
 
 from gatescope.graph.program import KeptState, Port, Program, Segment, Split, Values, calls_in
 from gatescope.graph.site import LayerResult, Site
+from gatescope.host.layer_results import (
+    LayerRun,
+    calls_to_time,
+    join_layer_runs,
+    output_only,
+    result_by_call,
+    result_of,
+)
 from gatescope.host.loaded import call_loaded, key_of
-from gatescope.layers import GATES, Array, State, Tensor
+from gatescope.layers import Array, Tensor
 from gatescope.layers.output_map import adapted_feed, original_output, original_states
 from gatescope.layers.tensor import concatenate
-from gatescope.layers.trace import Feed, Trace, join_feeds, join_traces, stack_states
-from gatescope.runtimes.blocks import Walk, block_steps
+from gatescope.layers.trace import Feed, Trace, join_feeds, join_traces
 from gatescope.runtimes.layer_runner import LayerRunner, States
 from gatescope.util.progress import Progress, silent
 
@@ -255,12 +262,12 @@ class Execution:
             return False
         return self._feeds_back and feed.state is not None
 
-    def _run_fresh(self, site: Site, feed: Feed, calls: int) -> "_LayerRun":
+    def _run_fresh(self, site: Site, feed: Feed, calls: int) -> LayerRun:
         runner = self._runners[site.layer]
         if site.needs_cell or _is_held_whole(runner, feed, self._traced):
             trace = runner.trace(feed)
-            return feed, trace, _result(site, trace.signals, trace.state)
-        return feed, None, _output_only(runner, feed, self._progress)
+            return feed, trace, result_of(site, trace.signals, trace.state)
+        return feed, None, output_only(runner, feed, self._progress)
 
     def _entering_state(self, k: int, feed: Feed, rows: int) -> States | None:
         """The graph's own state where it feeds one back, else the state kept here."""
@@ -272,30 +279,27 @@ class Execution:
         rows = feed.batch // calls
         state = self._entering_state(k, feed, rows)
         return Feed(
-            _calls_to_time(feed.input, calls),
+            calls_to_time(feed.input, calls),
             state if state and any(state) else None,
-            aux=feed.aux and _calls_to_time(feed.aux, calls),
+            aux=feed.aux and calls_to_time(feed.aux, calls),
             call_steps=feed.steps,
         )
 
-    def _run_carried(self, site: Site, feed: Feed, calls: int) -> "_LayerRun":
+    def _run_carried(self, site: Site, feed: Feed, calls: int) -> LayerRun:
         k, runner = site.layer, self._runners[site.layer]
         rows = feed.batch // calls
         if calls > 1 and self._joins_in_time(k, feed):
             whole = self._as_one_sequence(k, feed, calls)
             trace = runner.trace(whole)
             self._carried.states[k] = trace.state
-            return whole, trace, _result_by_call(site, trace, calls)
+            return whole, trace, result_by_call(site, trace, calls)
         singles = []
         for start in range(0, feed.batch, rows):
             single = feed.rows(start, start + rows)
             single = replace(single, state=self._entering_state(k, single, rows))
             singles.append(self._run_fresh(site, single, 1))
             self._carried.states[k] = singles[-1][2].state
-        return _join_layer_runs(singles, _is_one_sequence(runner))
-
-
-_LayerRun = tuple[Feed, Trace | None, LayerResult]
+        return join_layer_runs(singles, _is_one_sequence(runner))
 
 
 def _downstream(steps: Sequence[Segment | Site], layers: set[int]) -> tuple[Segment | Site, ...]:
@@ -332,60 +336,3 @@ def _survives(kept: KeptState, runner: LayerRunner) -> bool:
         for name, left in (("output", state.output), ("cell", state.cell))
         if left is not None
     )
-
-
-def _calls_to_time(tensor: Tensor, calls: int) -> Tensor:
-    """[calls * rows, time, width] as [rows, calls * time, width]."""
-    _, steps, width = tensor.shape
-    by_call = tensor.reshaped(calls, -1, steps, width)
-    return by_call.swapped(0, 1).reshaped(-1, calls * steps, width)
-
-
-def _time_to_calls(tensor: Tensor, calls: int) -> Tensor:
-    """The inverse of `_calls_to_time`."""
-    rows, _, width = tensor.shape
-    return tensor.reshaped(rows, calls, -1, width).swapped(0, 1).reshaped(calls * rows, -1, width)
-
-
-def _result(site: Site, signals: Mapping[str, Tensor], state: tuple[State, ...]) -> LayerResult:
-    # A view would keep all the signals' buffer alive in the next layer's feed.
-    output = replace(signals["output"], data=signals["output"].data.copy())
-    if not site.needs_cell or "cell" not in signals:
-        return LayerResult(output, state)
-    gates = {gate: signals[gate] for gate in GATES["lstm"]}
-    return LayerResult(output, state, signals["cell"], gates)
-
-
-def _result_by_call(site: Site, trace: Trace, calls: int) -> LayerResult:
-    """A forward layer's result for each of the calls that its trace joins."""
-    wanted = trace.keys() if site.needs_cell else trace.keys() & {"output", "cell"}
-    signals = {name: _time_to_calls(trace.signals[name], calls) for name in wanted}
-    last = Tensor(signals["output"].data[:, -1], trace.state[0].output.quantization)
-    cell = signals["cell"][:, -1] if "cell" in signals else None
-    return _result(site, signals, (State(last, cell),))
-
-
-def _join_layer_runs(runs: Sequence[_LayerRun], one_sequence: bool) -> _LayerRun:
-    feeds, traces, results = zip(*runs, strict=True)
-    cells = [result.cell for result in results if result.cell is not None]
-    states = zip(*(result.state for result in results), strict=True)
-    result = LayerResult(
-        concatenate([result.output for result in results], 0),
-        tuple(map(stack_states, states)),
-        concatenate(cells, 0) if cells else None,
-        {gate: concatenate([r.gates[gate] for r in results], 0) for gate in results[0].gates},
-    )
-    whole = None if any(trace is None for trace in traces) else join_traces(traces, 1)
-    return join_feeds(feeds, int(one_sequence)), whole, result
-
-
-def _output_only(runner: LayerRunner, feed: Feed, progress: Progress) -> LayerResult:
-    data: Array | None = None
-    # Half blocks, since the whole output is held beside them.
-    for block in Walk(runner).blocks(feed, progress, -(-block_steps([runner], feed) // 2)):
-        output = block.trace.signals["output"]
-        if data is None:
-            data = np.empty((feed.batch, feed.steps, output.shape[2]), output.data.dtype)
-        data[:, block.start : block.stop] = output.data
-    assert data is not None
-    return LayerResult(Tensor(data, output.quantization), block.final_state)

@@ -1,7 +1,7 @@
 """A form with one field for each of `ImportOptions`."""
 
 from collections.abc import Mapping
-from dataclasses import Field, fields
+from dataclasses import Field, fields, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -14,6 +14,8 @@ from gatescope.data.fitting import located, reading
 from gatescope.data.options import Scaler, flag
 from gatescope.data.scaler import parse_scaler, read_scaler, scaler_text
 from gatescope.errors import DataError
+from gatescope_app.controllers.async_value import AsyncValue
+from gatescope_app.controllers.tasks import Task, TaskQueue
 from gatescope_app.dialogs.base import FieldForm
 from gatescope_app.dialogs.prompts import choose_path
 from gatescope_app.widgets import theme
@@ -104,9 +106,14 @@ class ScalerField(QWidget):
     changed = Signal()
     refused = Signal(str)
 
-    def __init__(self, name: str, scaler: Scaler | None, start: Path | None) -> None:
+    def __init__(
+        self, name: str, scaler: Scaler | None, start: Path | None, queue: TaskQueue
+    ) -> None:
         super().__init__()
-        self._name = name
+        self._filling: AsyncValue[str] = AsyncValue(queue, f"scaler {id(self)}")
+        self._filling.arrived.connect(self._fill)
+        self._filling.failed.connect(self._refuse)
+        self.destroyed.connect(self._filling.deleteLater)
         self.entry = named(
             QPlainTextEdit(scaler_text(scaler) if scaler else ""), option_label(name)
         )
@@ -120,15 +127,26 @@ class ScalerField(QWidget):
         self.setLayout(column(self.entry, self.chooser, spacing=GAP))
 
     def fill_from(self, path: Path) -> None:
-        try:
+        def read(_: Task) -> str:
             with reading(path.name):
-                self.entry.setPlainText(scaler_text(read_scaler(path)))
-        except DataError as error:
-            self.refused.emit(str(error))
+                return scaler_text(read_scaler(path))
 
-    def value(self) -> Scaler | None:
-        with located(flag(self._name)):
-            return parse_scaler(text) if (text := self.entry.toPlainText().strip()) else None
+        self._filling.run(path, read)
+
+    def _fill(self) -> None:
+        self.entry.setPlainText(self._filling.value or "")
+
+    def _refuse(self) -> None:
+        self.refused.emit(self._filling.failure)
+
+
+def with_scalers(options: ImportOptions, texts: Mapping[str, str]) -> ImportOptions:
+    """With the scalers of `OptionFields.scaler_texts`. A long one takes a while to parse."""
+    scalers: dict[str, Any] = {}
+    for name, text in texts.items():
+        with located(flag(name)):
+            scalers[name] = parse_scaler(text)
+    return replace(options, **scalers)
 
 
 Editor = QCheckBox | QComboBox | QLineEdit | PathField | ScalerField
@@ -138,13 +156,13 @@ class OptionFields(QWidget):
     changed = Signal()
     refused = Signal(str)  # a file that was chosen for a field cannot be read
 
-    def __init__(self, options: ImportOptions, folder: Path | None) -> None:
+    def __init__(self, options: ImportOptions, folder: Path | None, queue: TaskQueue) -> None:
         """File choosers start in `folder`."""
         super().__init__()
         self.editors: dict[str, Editor] = {}
         self._groups: dict[str, QWidget] = {}
         self._forms: dict[str, FieldForm] = {}
-        self._folder, self._options = folder, options
+        self._folder, self._options, self._queue = folder, options, queue
         by_name = {option.name: option for option in fields(ImportOptions)}
         for group, heading in _HEADINGS.items():
             layout = column(label(heading, "heading"), spacing=GAP)
@@ -162,11 +180,11 @@ class OptionFields(QWidget):
 
     def offer(self, preview: ImportPreview) -> None:
         """Show the groups that apply to the file or are in use, and suggest the file's names."""
+        scalers = self.scaler_texts().keys()
         for name, group in self._groups.items():
             has_choice = name != "arrays" or len(preview.arrays) > 1
-            group.setVisible(
-                (name in preview.groups and has_choice) or bool(self._options.given(name))
-            )
+            is_used = self._options.given(name) or scalers & {*ImportOptions.names(name)}
+            group.setVisible((name in preview.groups and has_choice) or bool(is_used))
         has_axes = not {"audio", "text"} & set(preview.groups) or "table" in preview.groups
         transpose = self.editors["transpose"]
         self._forms["windows"].setRowVisible(transpose, has_axes or self._options.transpose)
@@ -197,8 +215,15 @@ class OptionFields(QWidget):
         text = ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else f"{run[0]}" for run in runs)
         self.editors["columns"].setProperty("text", text)
 
+    def scaler_texts(self) -> dict[str, str]:
+        return {
+            name: text
+            for name, editor in self.editors.items()
+            if isinstance(editor, ScalerField) and (text := editor.entry.toPlainText().strip())
+        }
+
     def value(self) -> ImportOptions:
-        """Raises `DataError`, naming the field, for text that is no valid value."""
+        """All but the scalers. Raises `DataError`, naming the field, for text that is no value."""
         self._options = ImportOptions(
             **{item.name: _read(item, self.editors[item.name]) for item in fields(ImportOptions)}
         )
@@ -206,7 +231,7 @@ class OptionFields(QWidget):
 
     def _editor(self, option: Field[Any], value: Any) -> Editor:
         if option.type == Scaler | None:
-            scaler = ScalerField(option.name, value, self._folder)
+            scaler = ScalerField(option.name, value, self._folder, self._queue)
             scaler.changed.connect(self.changed)
             scaler.refused.connect(self.refused)
             return scaler
@@ -250,7 +275,9 @@ def _offset(numbered: tuple[int, int]) -> int:
 
 
 def _read(option: Field[Any], editor: Editor) -> Any:
-    if isinstance(editor, PathField | ScalerField):
+    if isinstance(editor, ScalerField):
+        return None
+    if isinstance(editor, PathField):
         return editor.value()
     if isinstance(editor, QCheckBox):
         return editor.isChecked()

@@ -23,9 +23,9 @@ from gatescope.graph.model import Model
 from gatescope.layers import Array
 from gatescope.util.text import quoted
 from gatescope_app.controllers.async_value import AsyncValue
-from gatescope_app.controllers.tasks import TaskQueue
+from gatescope_app.controllers.tasks import Task, TaskQueue
 from gatescope_app.dialogs.base import Dialog, FieldForm
-from gatescope_app.dialogs.import_fields import OptionFields, PathField, option_label
+from gatescope_app.dialogs.import_fields import OptionFields, PathField, option_label, with_scalers
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import button, column, label, named, row, set_role
 from gatescope_app.widgets.columns import text_columns
@@ -100,7 +100,7 @@ class ImportDialog(Dialog):
         self.targets, self._classes, self._model = targets, classes, model
         beside = given if isinstance(given, Path) else model.path
         folder = beside.parent if beside else None
-        self.fields = OptionFields(options, folder)
+        self.fields = OptionFields(options, folder, queue)
         self.fields.refused.connect(lambda message: self._judge(message, fits=False))
         self.text = None if isinstance(given, Path) else self._text_box(given.text)
         main = Layout.of(model).port
@@ -125,7 +125,7 @@ class ImportDialog(Dialog):
         self.buttons.insertWidget(0, self._drop_labels)
         self._drop_labels.hide()
         self._arrange()
-        self._reading: AsyncValue[ImportPreview] = AsyncValue(
+        self._reading: AsyncValue[tuple[ImportOptions, ImportPreview]] = AsyncValue(
             queue, f"import {id(self)}", debounce=SETTLE_MILLISECONDS
         )
         self._reading.changed.connect(self._show_reading)
@@ -160,10 +160,15 @@ class ImportDialog(Dialog):
             self.given = TypedText(self.text.toPlainText())
         self.inputs = {name: path for name, f in self.further.items() if (path := f.value())}
         task = self.labels, self.inputs, self.targets, self.classes
-        key = (self.given, self._model, self.options, *task)
+        given, model, plain = self.given, self._model, self.options
+        scalers = self.fields.scaler_texts()
+
+        def work(_: Task) -> tuple[ImportOptions, ImportPreview]:
+            options = with_scalers(plain, scalers)
+            return options, preview(given, model_for_input(model, given, options), options, *task)
+
         ask = self._reading.run if at_once else self._reading.request
-        given, model, options = key[:3]
-        ask(key, lambda _: preview(given, model_for_input(model, given, options), *key[2:]))
+        ask((given, model, plain, scalers, *task), work)
 
     def _arrange(self) -> None:
         shown = column()
@@ -192,7 +197,8 @@ class ImportDialog(Dialog):
         if self._reading.failure:
             self._judge(self._reading.failure, fits=False)
         elif self._reading.value:
-            self._show(self._reading.value)
+            self.options, result = self._reading.value
+            self._show(result)
 
     def _leave_out_labels(self) -> None:
         self.labels = self.targets = None
@@ -244,4 +250,5 @@ def _with_field_names(message: str) -> str:
         return f"“{option_label(name)}”" if name in known else match[0]
 
     message = re.sub(r"with --input \S+=FILE", "above", message)
+    message = message.replace("--classes", "“Name the Classes”")
     return re.sub(r"--([a-z]+(?:-[a-z]+)*)", rename, message)

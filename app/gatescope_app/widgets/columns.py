@@ -77,6 +77,7 @@ class Column:
     ticks: Array | None = None  # if given, a check box for each row, which the user's clicks change
     row_text: Callable[[int], str] | None = None  # for a text that the value alone does not give
     sparklines: Sparklines | None = None  # drawn in place of the text
+    saves_text: bool = False  # CSV gets the text, since the values are only codes for it
 
     def text_at(self, row: int) -> str:
         value = self.values[row]

@@ -122,7 +122,10 @@ class Table(QTableView):
         def rows() -> Iterator[Row]:
             yield [column.title for column in columns]
             for line in zip(*(column.values[order].tolist() for column in columns), strict=True):
-                yield ["" if value != value else value for value in line]
+                yield [
+                    column.text(value) if column.saves_text else "" if value != value else value
+                    for column, value in zip(columns, line, strict=True)
+                ]
 
         return rows()
 

@@ -1,12 +1,14 @@
 """Opening and saving: by dialog, by dropping, from the samples and from the recent list."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu
 
+from gatescope.api.arguments import checked_scaler
 from gatescope.api.samples import SampleModel, samples
 from gatescope.api.sources import LayerSpec, Sources
 from gatescope.api.workspace_file import SUFFIX, is_sample, is_workspace
@@ -23,7 +25,7 @@ from gatescope_app.shell.document import WORKSPACE_FILTER, Document, Then
 from gatescope_app.shell.frame import Shell, always
 from gatescope_app.views.lessons.lesson import LESSON_FILTER, LESSON_SUFFIX, is_lesson
 from gatescope_app.widgets.basic import menu_text, tooltip
-from gatescope_app.window.classify_files import sort_files
+from gatescope_app.window.classify_files import Files, sort_files
 from gatescope_app.window.inputs import MODEL_FILTER, Inputs
 from gatescope_app.window.welcome import BROKEN_SAMPLE, Welcome
 
@@ -66,6 +68,19 @@ class FileCommands:
         except DataError as error:
             self._controller.report(error)
             return
+        front_end: dict[str, Any] = {"vocabulary": files.vocabulary} if files.vocabulary else {}
+        if files.scaler is None:
+            self._open_files(files, front_end)
+            return
+        self._controller.previews.submit(
+            "dropped scaler",
+            lambda _: checked_scaler(files.scaler),
+            lambda scaler: self._open_files(files, front_end | {"scaler": scaler}),
+            failed=self._controller.report,
+        )
+
+    def _open_files(self, files: Files, front_end: Mapping[str, Any]) -> None:
+        """`front_end` has the fields of `ImportOptions` that came with the files."""
         if (model := files.model) and is_workspace(model):
             self._document.after_asking(lambda: self._document.open(model))
         elif model:
@@ -75,15 +90,18 @@ class FileCommands:
                 labels=files.labels,
                 targets=files.targets,
                 reference=files.reference,
+                options=ImportOptions(**front_end),
             )
-            is_alone = not (files.data or files.labels or files.targets)
+            is_alone = not (files.data or files.labels or files.targets or front_end)
             with_input = partial(self.open_sources, then=self.inputs.confirm_guess)
             opening = self._open_beside_pins if is_alone else with_input
             self._document.after_asking(lambda: opening(sources))
         elif self._controller.session is None:
             self._controller.failed.emit("Open a model first, or drop it together with its input.")
         elif files.data:
-            self.inputs.use_input(files.data, files.labels, files.targets)
+            self.inputs.use_input(files.data, files.labels, files.targets, front_end)
+        elif front_end:
+            self.inputs.use_front_end(front_end, files.labels, files.targets)
         elif files.labels:
             self.inputs.use_labels(files.labels)
         elif files.targets:

@@ -64,7 +64,11 @@ class Inputs:
         add("assumed", "Assu&mptions…", self._assume, "Ctrl+Shift+M", self._without_assumptions)
 
     def use_input(
-        self, path: Path, labels: Path | None = None, targets: Path | None = None
+        self,
+        path: Path,
+        labels: Path | None = None,
+        targets: Path | None = None,
+        front_end: Mapping[str, Any] | None = None,
     ) -> None:
         """Use a file that fits as it is; for any other, ask how to read it.
 
@@ -75,6 +79,9 @@ class Inputs:
             kept = sources.options.given(*STAGES["mfcc"], "text")
             kept |= {} if labels or targets else sources.options.given("targets")
             options = ImportOptions(**kept, scaler=sources.options.scaler)
+        elif sources.main_input is None:  # they came ahead of the input
+            options = sources.options
+        options = replace(options, **(front_end or {}))
 
         def ask(error: GatescopeError) -> None:
             if path.exists():
@@ -84,6 +91,26 @@ class Inputs:
 
         self._change_input(
             ask, self.confirm_guess, data=path, labels=labels, targets=targets, options=options
+        )
+
+    def use_front_end(
+        self, front_end: Mapping[str, Any], labels: Path | None, targets: Path | None
+    ) -> None:
+        """Read the present input with a scaler or a vocabulary, or keep them for the next one."""
+        sources = self._controller.workspace.sources
+        scaling = "none" if "scaler" in front_end else sources.options.scaling
+        options = replace(sources.options, scaling=scaling, **front_end)
+        if not (labels or targets):
+            labels, targets = sources.labels, sources.targets
+
+        def ask(error: GatescopeError) -> None:
+            if given := sources.main_input:
+                self.ask_about_input(given, options, labels, sources.inputs, targets)
+            else:
+                self._controller.report(error)
+
+        self._controller.change_sources(
+            "Front end", ask, options=options, labels=labels, targets=targets
         )
 
     def confirm_guess(self) -> None:

@@ -1,9 +1,11 @@
 """What a caller asks a session to be, checked, and laid over a saved workspace."""
 
 import dataclasses
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -17,13 +19,14 @@ from gatescope.api.workspace_file import is_workspace, read_workspace, verify_fi
 from gatescope.data import ImportOptions, Signal
 from gatescope.data.arrays import Arrays, as_array, as_arrays
 from gatescope.data.fitting import located, reading
-from gatescope.data.labels import parse_class_names, read_class_names
+from gatescope.data.labels import names_in_json, parse_class_names, read_class_names
 from gatescope.data.options import Scaler, SignalShape, flag
 from gatescope.data.scaler import as_scaler, parse_scaler, read_scaler
 from gatescope.edits.settings import EditValue, Settings, StateMode
-from gatescope.errors import EditError, ModelError
+from gatescope.errors import EditError
 from gatescope.graph.model import Model
 from gatescope.layers import Array, Precision, Runtime
+from gatescope.loading import model_file
 from gatescope.run.experiment import opening_settings
 
 Location = str | PathLike[str]
@@ -144,13 +147,9 @@ def checked_path(name: str, value: Location) -> Path:
 
 
 def checked_model(name: str, value: object) -> Path | bytes | Model:
-    if isinstance(value, str | PathLike):
-        return Path(value)
-    if isinstance(value, bytes | bytearray | memoryview):
-        return bytes(value)
-    if not isinstance(value, Model):
-        raise ModelError(f"{name}: must be a path, bytes or a Model, not {type(value).__name__}")
-    return value
+    if isinstance(value, Model):
+        return value
+    return model_file(value, f"{name}: must be a path, bytes or a Model")
 
 
 def checked_input(value: object) -> Input:
@@ -188,7 +187,12 @@ def checked_answers(name: str, value: object) -> Path | Array:
 
 
 def checked_classes(value: object) -> tuple[str, ...]:
-    """From a list, from one text with commas, or from a file."""
+    """From a list, from one text with commas, from a file, or from names beside their numbers."""
+    if isinstance(value, Mapping):
+        with located("classes"):
+            return names_in_json(
+                json.dumps({str(k): _plain(v) for k, v in value.items()}, default=str)
+            )
     is_text = isinstance(value, str) and "," in value and not os.access(value, os.F_OK)
     if isinstance(value, str | PathLike) and not is_text:
         with reading(f"--classes {value}"):
@@ -201,7 +205,10 @@ def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
     kinds = {option.name: option.type for option in dataclasses.fields(ImportOptions)}
     given = {name: value for name, value in options.items() if value is not None}
     if unknown := next((name for name in options if name not in kinds), None):
-        raise EditError(unknown, f"there is no such argument; the input's are {', '.join(kinds)}")
+        own = (argument.name for argument in dataclasses.fields(Arguments))
+        near = get_close_matches(unknown, {*own, *kinds} - {"options"}, 1, cutoff=0.8)
+        hint = f"did you mean {near[0]}?" if near else f"the input's are {', '.join(kinds)}"
+        raise EditError(unknown, f"there is no such argument; {hint}")
     if "columns" in given:
         given["columns"] = checked_names("columns", given["columns"])
     if isinstance(given.get("target_column"), int | list | tuple):

@@ -10,6 +10,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gatescope.data.arrays import detached
 from gatescope.edits.keys import checked_edits
 from gatescope.edits.resolve import Resolved, resolve
 from gatescope.edits.settings import EditValue, Settings
@@ -80,7 +81,7 @@ class Runner:
                 "later ones badly: pass calibration= to prepare(), or call run() first",
                 stacklevel=2,
             )
-        return self.run(np.expand_dims(x, -2), state=state)
+        return self.run(np.expand_dims(detached(x), -2), state=state)
 
     def gradient(
         self, x: ArrayLike, step: int, unit: int, state: Sequence[State] | None = None
@@ -137,7 +138,7 @@ class Runner:
 
 def _as_array(x: ArrayLike) -> Array:
     try:
-        data = np.asarray(x)
+        data = np.asarray(detached(x))
     except ValueError as error:
         raise DataError("the input's rows have unequal lengths") from error
     may_be_infinite = data.dtype.kind == "f" and not math.isfinite(np.vdot(data, data))  # one pass

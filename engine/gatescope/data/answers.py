@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from gatescope.data.calls import SWAP_AXES
 from gatescope.data.dataset import Dataset
-from gatescope.data.labels import as_classes, as_labels, check_class_names, read_labels
+from gatescope.data.labels import as_classes, as_labels, check_class_names, read_labels, spellings
 from gatescope.data.layout import Layout
 from gatescope.data.options import ImportOptions
 from gatescope.data.source import EqualSequences, RawInput
@@ -80,9 +81,10 @@ class GivenAnswers:
         is_whole = count and not spare and not (lengths % stride).any()
         if not (is_regular and is_whole and self.rows in (None, sequences)):
             rows = f" in {counted(self.rows, 'row')}" if self.rows else ""
+            hint = f"; {SWAP_AXES}" * bool(sequences > 1 and (lengths == count).all())
             raise DataError(
                 f"it has {counted(count, self.noun)}{rows}, but the input has "
-                f"{counted(sequences, 'sequence')} and {counted(int(lengths.sum()), 'step')}"
+                f"{counted(sequences, 'sequence')} and {counted(int(lengths.sum()), 'step')}{hint}"
             )
         return replace(along, starts=np.append(0, np.cumsum(lengths // stride)), stride=stride)
 
@@ -108,7 +110,8 @@ def with_truth(data: Dataset, truth: Truth, model: Model, options: ImportOptions
     if truth.is_classes:
         is_step = truth.each_step
         numbers, names, notes = as_classes(truth.values, classes, form.width, is_step)
-        truth, data = replace(truth, values=numbers), replace(data, classes=names)
+        truth = replace(truth, values=numbers, spellings=spellings(truth.values, numbers))
+        data = replace(data, classes=names)
         if is_step and (unlabelled := int((numbers == UNLABELLED).sum())):
             notes.append(f"Not scored: {counted(unlabelled, 'step')} without a label.")
     elif classes:

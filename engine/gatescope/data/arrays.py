@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Mapping
+from numbers import Real
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,6 +12,7 @@ from numpy.lib import format as npy
 from gatescope.data.limits import check_size
 from gatescope.errors import DataError, parsing
 from gatescope.layers import Array
+from gatescope.util.text import quoted
 
 #: Input in memory: as an .npy file holds it, or an .npz file, or a folder with a file a sequence.
 Arrays = Array | dict[str, Array] | list[Array]
@@ -68,10 +70,15 @@ def read_raw(path: Path, dtype: str, width: int) -> Array:
     return np.fromfile(path, stored).reshape(-1, width)
 
 
+def detached(value: Any) -> Any:
+    """A PyTorch tensor becomes an array only on the CPU and apart from its gradient."""
+    return value.detach().cpu() if hasattr(value, "detach") else value
+
+
 def as_array(value: object) -> Array:
     """A copy, so that the caller may go on to change theirs. A mapped file stays mapped."""
     try:
-        array = np.asarray(value)
+        array = np.asarray(detached(value))
     except (ValueError, TypeError, RuntimeError) as error:  # a framework's tensor may refuse
         raise DataError(f"it cannot become one array ({error})") from error
     if np.ma.is_masked(value):
@@ -93,6 +100,14 @@ def as_arrays(value: object) -> Arrays:
     if array.ndim == 0:
         kind = type(value).__name__
         raise DataError(f"it must be a path, an array, or a dict or list of arrays; not {kind}")
+    if array.dtype.hasobject and array.ndim == 2 and hasattr(value, "columns"):  # a data frame
+        for name, cells in zip(value.columns, array.T, strict=False):
+            if not all(isinstance(cell, Real | np.bool_) for cell in cells):
+                raise DataError(
+                    f"there are values that are not numbers in the column {quoted(str(name))}; "
+                    "pass the features' columns alone, and any classes as labels"
+                )
+        return array.astype(np.float64)
     return as_arrays(list(array)) if array.dtype.hasobject and array.ndim == 1 else array
 
 

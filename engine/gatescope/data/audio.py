@@ -45,6 +45,15 @@ def describe_audio(path: Path) -> str:
         return "audio"
 
 
+def sample_rate(path: Path) -> int | None:
+    """None if the file cannot be opened, which reading it will report."""
+    try:
+        with path.open("rb") as file, soundfile.SoundFile(file) as sound:
+            return int(sound.samplerate)
+    except (soundfile.LibsndfileError, OSError):
+        return None
+
+
 def _check_complete(path: Path) -> None:
     """libsndfile reads a WAV file that was cut short without complaint."""
     with path.open("rb") as file:
@@ -83,7 +92,7 @@ def _read(
     check_numbers(samples)
     notes = [_rate_note(sound, rate, options, model), _level_note(sound, samples)]
     if sound.channels > 1 and not by_channel:
-        notes.append(f"Its {sound.channels} channels were averaged.")
+        notes.append(f"{sound.channels} channels were averaged.")
         samples = samples.mean(axis=1, keepdims=True)
     if rate != sound.samplerate:
         samples = _of_length(soxr.resample(samples, sound.samplerate, rate, "HQ"), length)

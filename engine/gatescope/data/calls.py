@@ -9,6 +9,8 @@ from gatescope.data.layout import Layout, describe
 from gatescope.errors import DataError
 from gatescope.layers import Array
 
+SWAP_AXES = "if time is its first axis, swap the input's first two"
+
 
 @dataclass(frozen=True, eq=False)
 class PortCalls:
@@ -89,9 +91,10 @@ def sequence_calls(blocks: Sequence[Array], layout: Layout) -> PortCalls:
             )
         steps = layout.steps or time
         if time % steps or (time != steps and not layout.streaming):
+            advice = f"{SWAP_AXES}, or else " * (count == steps > 1) + "use --window or --pad"
             raise DataError(
                 f"a sequence has {time} steps, but input '{layout.port.name}' takes {steps} a "
-                f"call ({describe(layout.port.shape)}); use --window or --pad"
+                f"call ({describe(layout.port.shape)}); {advice}"
             )
         batches = block.reshape(-1, rows, time // steps, steps, features).swapaxes(1, 2)
         if layout.streaming:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 
 from gatescope.data.fitting import reading
 from gatescope.data.foreign import RAW_SUFFIXES, refuse_foreign
+from gatescope.data.known_models import rate_of
 from gatescope.data.limits import MAX_FILES, check_size
 from gatescope.data.options import ImportOptions
 from gatescope.data.readers import SUFFIXES, FileReader
@@ -20,7 +21,7 @@ from gatescope.errors import DataError
 from gatescope.util.text import counted
 
 _NOT_DATA = re.compile(r"readme|licen[cs]e|vocab(ulary)?|(.*[_-])?labels", re.IGNORECASE)
-_MIXED_RATES = "The files differ in their sample rate; --sample-rate brings them to one."
+_MOST_NOTES = 20
 
 
 def data_files(folder: Path, options: ImportOptions) -> tuple[list[Path], int]:
@@ -73,6 +74,24 @@ def _natural_order(path: Path) -> list[list[str | int]]:
     ]
 
 
+def at_one_rate(paths: Sequence[Path], reader: FileReader) -> tuple[FileReader, list[str]]:
+    """A model has one front end, so recordings of several rates all get the commonest."""
+    is_audio = SUFFIXES.get(paths[0].suffix.lower()) == "audio"
+    if not is_audio or reader.options.sample_rate or rate_of(reader.model):
+        return reader, []
+    from gatescope.data.audio import sample_rate
+
+    rates = Counter(filter(None, map(sample_rate, paths)))
+    if len(rates) < 2:
+        return reader, []
+    rate = max(sorted(rates), key=rates.__getitem__)
+    note = (
+        f"The files differ in their sample rate, and were brought to the commonest, {rate:,} Hz; "
+        "give the model's rate with --sample-rate."
+    )
+    return replace(reader, options=replace(reader.options, sample_rate=rate)), [note]
+
+
 def read_folder(folder: Path, reader: FileReader) -> RawInput:
     paths, others = data_files(folder, reader.options)
     names = [path.relative_to(folder) for path in paths]
@@ -80,7 +99,9 @@ def read_folder(folder: Path, reader: FileReader) -> RawInput:
     whole = RawInput([], [f"Read {counted(len(paths), 'file')} in order of name."])
     if others:
         whole.notes.append(f"Skipped {counted(others, 'file')} of another kind.")
-    size = 0
+    reader, on_rates = at_one_rate(paths, reader)
+    whole.notes += on_rates
+    size, remarks = 0, Counter[str]()
     for path, name in zip(paths, names, strict=True):
         with reading(name):
             part = reader.read(path, in_folder=True)
@@ -91,16 +112,16 @@ def read_folder(folder: Path, reader: FileReader) -> RawInput:
             classes = np.full(len(block.values), name.parent.name)
             whole.blocks.append(block if own else block.labelled(classes))
         whole.files += [name.as_posix()] * part.sequences
-        whole.notes += [note for note in part.notes if note not in whole.notes[:20]]
+        remarks.update(dict.fromkeys(part.notes, 1))
         whole.divided |= part.divided
         if path is paths[0]:
             whole.axes, whole.front_end = part.axes, part.front_end
             whole.is_text, whole.padding = part.is_text, part.padding
-        elif part.front_end != whole.front_end and _MIXED_RATES not in whole.notes:
-            whole.notes.insert(1, _MIXED_RATES)
         if part.axes.step_seconds != whole.axes.step_seconds:
             whole.axes = replace(whole.axes, step_seconds=None)
     if by_folder:
         whole.notes.insert(1, "The names of the sub-folders are the labels.")
-    del whole.notes[20:]
+    for note, count in islice(remarks.items(), _MOST_NOTES - len(whole.notes)):
+        is_general = count == len(paths)
+        whole.notes.append(note if is_general else f"In {count:,} of {len(paths):,} files: {note}")
     return whole

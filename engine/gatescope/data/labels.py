@@ -118,7 +118,7 @@ def read_class_names(path: Path, encoding: str = "utf-8") -> tuple[str, ...]:
     if (size := path.stat().st_size) > MAX_CLASSES_BYTES:
         raise DataError(f"it has {size:,} bytes; the limit for classes is {MAX_CLASSES_BYTES:,}")
     if path.suffix.lower() == ".json":
-        return _names_in_json(read_text(path, encoding))
+        return names_in_json(read_text(path, encoding))
     if kind_of(path) != "table":
         raise DataError("class names come from a text, CSV or JSON file")
     text = read_text(path, encoding)
@@ -162,7 +162,7 @@ def parse_class_names(text: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.strip().removesuffix(",").split(","))
 
 
-def _names_in_json(text: str) -> tuple[str, ...]:
+def names_in_json(text: str) -> tuple[str, ...]:
     with suppress(ValueError, RecursionError, TypeError):
         content = json.loads(text)
         if isinstance(content, list) and all(isinstance(name, str | int) for name in content):
@@ -234,7 +234,15 @@ def as_classes(
     return table[places], tuple(classes), notes
 
 
+def spellings(labels: Array, numbers: Array) -> dict[int, str]:
+    """For each class of `as_classes`, the first of its labels."""
+    classes, firsts = np.unique(numbers, return_index=True)
+    pairs = zip(classes.tolist(), labels[firsts].tolist(), strict=True)
+    return {number: _spelled(label) for number, label in pairs if number != UNLABELLED}
+
+
 def _spelled(label: object) -> str:
+    label = label.decode("utf-8", "backslashreplace") if isinstance(label, bytes) else label
     return label.strip() if isinstance(label, str) else f"{label:.15g}"
 
 

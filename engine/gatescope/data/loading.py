@@ -357,6 +357,12 @@ def _range_notes(values: list[Array], layout: Layout) -> tuple[str, ...]:
 def _axis_notes(array: Array, layout: Layout) -> tuple[str, ...]:
     """Says which axis was taken for time, if the batch's would fit as well."""
     extra = array.ndim - len(layout.port.shape)
+    has_no_rows = layout.batch_axis is None and layout.time_axis == extra == 0
+    if has_no_rows and array.ndim == 3 and min(array.shape[:2]) > 1:
+        return (
+            f"The model steps along axis 0, so this is one sequence of {len(array):,} steps. If "
+            "that axis holds sequences, the model has batch and time swapped: check batch_first.",
+        )
     if layout.batch_axis is None or layout.time_axis is None or extra < 0:
         return ()
     batch, time = extra + layout.batch_axis, extra + layout.time_axis

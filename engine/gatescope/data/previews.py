@@ -11,7 +11,7 @@ import numpy as np
 from gatescope.data.audio_features import STAGES, kind_for
 from gatescope.data.dataset import Dataset
 from gatescope.data.fitting import reading
-from gatescope.data.folders import data_files
+from gatescope.data.folders import at_one_rate, data_files
 from gatescope.data.layout import Layout, describe
 from gatescope.data.loading import Location, load_data
 from gatescope.data.options import ImportOptions
@@ -98,7 +98,8 @@ def _with_first_recording(result: ImportPreview, path: Path, reader: FileReader)
     """With the first file's features, which help most while they do not fit yet."""
     try:
         with reading(path):
-            source = reader.read(data_files(path, reader.options)[0][0] if path.is_dir() else path)
+            paths = data_files(path, reader.options)[0] if path.is_dir() else [path]
+            source = at_one_rate(paths, reader)[0].read(paths[0])
     except DataError:
         return result
     signal = np.array(source.blocks[0].values[0, :_PLOTTED_STEPS])

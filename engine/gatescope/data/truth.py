@@ -1,8 +1,8 @@
 """What a model should answer: classes or regression targets, for each sequence or each step."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -53,6 +53,8 @@ class Truth:
     names: tuple[str, ...] = ()
     scale: Array | float = 1.0
     offset: Array | float = 0.0
+    #: For classes: how the given labels spell each one, by its number.
+    spellings: Mapping[int, str] = field(default_factory=dict)
 
     @classmethod
     def of_sequences(cls, values: Array) -> "Truth":

@@ -88,7 +88,13 @@ def verdict_sentences(verdict: Verdict, what_if: bool) -> Iterator[str]:
     if total.sqnr_db >= EXACT_DB and verdict.health == "healthy":
         other = "the unedited one" if verdict.edit else "its reference"
         reached = f": {metric.name} {metric.text(metric.value)}" if metric else ""
-        yield f"{what} matches {other} exactly on {data}{reached}."
+        if verdict.is_of_layers and not verdict.edit:
+            yield (
+                f"{what}'s recurrent layers match the reference's exactly on {data}{reached}. "
+                "What lies around them was not compared."
+            )
+        else:
+            yield f"{what} matches {other} exactly on {data}{reached}."
     else:
         yield f"{what} is {verdict.health}: {figure} on {data}."
 

@@ -4,6 +4,7 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
+from io import BytesIO
 from os import PathLike
 from pathlib import Path
 
@@ -50,9 +51,7 @@ def load(path: str | PathLike[str] | bytes, assume: Mapping[str, str] | None = N
     """Open a model file, given by its path or as bytes. `assume` overrides `Model.assumptions`."""
     from gatescope.data.known_models import with_framing  # child processes need none of `data`
 
-    if not isinstance(path, str | PathLike | bytes | bytearray | memoryview):
-        raise ModelError(f"a model file is a path or bytes, not {type(path).__name__}")
-    file = Path(path) if isinstance(path, str | PathLike) else bytes(path)
+    file = model_file(path, "a model file is a path or bytes")
     name, assume = file if isinstance(file, Path) else "the model's bytes", dict(assume or {})
     try:
         model: Model = import_module(f"gatescope.{_READERS[_reader_for(file)]}").read(file, assume)
@@ -63,6 +62,29 @@ def load(path: str | PathLike[str] | bytes, assume: Mapping[str, str] | None = N
     except OSError as error:
         raise ModelError(f"{name}: {error.strerror or error}") from error
     return replace(model, path=file) if isinstance(file, Path) else replace(model, content=file)
+
+
+def model_file(given: object, rule: str) -> Path | bytes:
+    """For anything else, the error states the `rule`, and how to get a file from a framework."""
+    if isinstance(given, str | PathLike):
+        return Path(given)
+    if isinstance(given, bytes | bytearray | memoryview):
+        return bytes(given)
+    if isinstance(given, BytesIO):
+        return given.getvalue()
+    if hasattr(given, "opset_import") and hasattr(given, "SerializeToString"):  # onnx.ModelProto
+        return bytes(given.SerializeToString())
+    way = ""
+    if hasattr(given, "state_dict"):
+        way = (
+            ". A module's own code is never run: pass the file of torch.onnx.export for the whole "
+            "model, or that of torch.save for its recurrent layers and its head"
+        )
+    elif isinstance(given, Mapping):
+        way = ". Write a state_dict to a file or an io.BytesIO with torch.save, and pass that"
+    elif hasattr(given, "get_config"):
+        way = ". Write it with model.save('model.keras'), and pass that path"
+    raise ModelError(f"{rule}, not {type(given).__name__}{way}")
 
 
 def _check(model: Model, assume: Mapping[str, str]) -> None:

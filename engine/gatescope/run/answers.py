@@ -1,7 +1,7 @@
 """What a variant and its reference answer, set against the labels or targets."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from gatescope.run.metric import Metric
 from gatescope.util.text import counted
 
 _MANY_SEQUENCES = 16  # from here on, each is one point in time
+#: Another order of the classes is proposed if it gains this much, on this many answers a class.
+_ORDER_GAIN, _ORDER_ANSWERS = 0.25, 4
+_MOST_ORDERED = 40  # classes, since the proposal lists them
 _FAR = float(np.finfo(np.float32).max)  # how wrong an output is that is not finite
 
 
@@ -42,6 +45,7 @@ class Answers:
     moments: Array | None = None
     #: If kept: rows of a sequence, then the first target, the reference's value and the variant's.
     course: Array | None = None
+    spellings: Mapping[int, str] = field(default_factory=dict)  # as in `Truth`
 
     @classmethod
     def joined(cls, parts: Sequence["Answers"]) -> "Answers":
@@ -61,6 +65,7 @@ class Answers:
             optional("distances"),
             optional("moments"),
             course,
+            parts[0].spellings,
         )
 
     @property
@@ -72,7 +77,8 @@ class Answers:
             labels, meetings = self.confusion[self.confusion[:, 0] >= 0][:, [0, 3]].T
             commonest = np.bincount(np.unique(labels, return_inverse=True)[1], meetings).max()
             reference, value, baseline = (np.append(count - errors, commonest) / count).tolist()
-            return Metric("accuracy", value, reference, baseline, count, self.each_step)
+            figures = value, reference, baseline, count, self.each_step
+            return Metric("accuracy", *figures, better_order=self._better_order(self.confusion))
         assert self.distances is not None
         assert self.moments is not None
         mean, square = self.moments.sum(axis=0) / (count / self.moments.shape[2])
@@ -80,6 +86,25 @@ class Answers:
         reference, value = np.sqrt(errors / count).tolist()
         reference_mae, mae = (self.distances.sum(axis=0) / count).tolist()
         return Metric("rmse", value, reference, baseline, count, self.each_step, mae, reference_mae)
+
+    def _better_order(self, confusion: Array) -> tuple[tuple[str, ...], float] | None:
+        """If each output of the reference stands mostly for one label, but not for its own."""
+        labels, outputs, _, meetings = confusion[confusion[:, 0] >= 0].T
+        size, total = len(self.spellings), meetings.sum()
+        is_complete = max(outputs.max(), labels.max(), *self.spellings) < size  # each has a label
+        if not is_complete or size > _MOST_ORDERED or total < _ORDER_ANSWERS * size:
+            return None
+        table = np.zeros((size, size), np.int64)
+        np.add.at(table, (outputs, labels), meetings)
+        order, is_silent = table.argmax(axis=1), ~table.any(axis=1)
+        unclaimed = np.setdiff1d(np.arange(size), order[~is_silent])
+        reached = float(table.max(axis=1).sum() / total)
+        if not len(unclaimed) == is_silent.sum() <= 1:
+            return None
+        if reached < table.trace() / total + _ORDER_GAIN:
+            return None
+        order[is_silent] = unclaimed
+        return tuple(self.spellings[k] for k in order.tolist()), reached
 
     @property
     def by_sequence(self) -> Array:
@@ -155,7 +180,8 @@ class AnswerTally:
             self._count(sequences, truth.last if truth else np.full(len(sequences), -1), self._last)
         totals = self._counts, self._errors, self._each_step
         if self._confusion:
-            return Answers(*totals, _merged(np.concatenate(self._confusion)))
+            confusion = _merged(np.concatenate(self._confusion))
+            return Answers(*totals, confusion, spellings=truth.spellings if truth else {})
         if not self._counts.any():
             return None
         course = np.concatenate(self._course) if self._course else None

@@ -22,6 +22,8 @@ class Metric:
     each_step: bool = False
     mae: float | None = None
     reference_mae: float | None = None
+    #: An order of the classes in which the reference does far better, and its accuracy then.
+    better_order: tuple[tuple[str, ...], float] | None = None
 
     @property
     def name(self) -> str:
@@ -101,7 +103,13 @@ class Metric:
 
     @property
     def doubt(self) -> str:
-        """A sentence if the reference has no skill, which hints at a mistake in the data."""
+        """A sentence if the reference lacks skill, which hints at a mistake in the data."""
+        if self.better_order:
+            names, reached = self.better_order
+            return (
+                f'The classes seem to be in another order. Name the classes "{", ".join(names)}" '
+                f"and the reference reaches {self.text(reached)}."
+            )
         if self.answers < _FEWEST_TO_DOUBT:
             return ""
         if self.key == "rmse" and self.skill <= 0 < self.baseline:

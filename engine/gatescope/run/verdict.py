@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from gatescope.edits.settings import Settings
+from gatescope.graph.chain import Chain
 from gatescope.layers import Array
 from gatescope.layers.metrics import energies, sqnr_db
 from gatescope.run.experiment import Experiment
@@ -51,6 +52,7 @@ class Verdict:
     layer_energies: Array  # [layer, 2] at its output: the reference's, and the error's
     input_sums: Array  # of the first layer's gates: those that the input saturates, and all
     has_wrong_sizes: bool = False  # a conversion mistake leaves no outputs to compare
+    is_of_layers: bool = False  # the reference lends only its layers, so the rest goes unchecked
 
     @classmethod
     def joined(cls, parts: Sequence["Verdict"]) -> "Verdict":
@@ -63,6 +65,7 @@ class Verdict:
             np.sum([part.layer_energies for part in parts], axis=0),
             np.sum([part.input_sums for part in parts], axis=0),
             parts[0].has_wrong_sizes,
+            parts[0].is_of_layers,
         )
 
     @property
@@ -122,10 +125,12 @@ def measure_verdict(
         input_sums += overdriven_sums(reference.layers[0], exact.feeds[0], shipped)
         tally.add(tuple(output.real for output in exact.outputs), chunk.runs[variant])
     rounding = tally.result()
-    wrong_sizes = experiment.conversion.changes_sizes
+    lends_layers = experiment.reference_model is not None and experiment.conversion.program is None
+    has_more = not isinstance(experiment.model.graph, Chain)
+    scope = experiment.conversion.changes_sizes, lends_layers and has_more
     if not reference.what_if:
-        return Verdict(rounding, None, rounding, layer_energies, input_sums, wrong_sizes)
+        return Verdict(rounding, None, rounding, layer_energies, input_sums, *scope)
     unedited = Scorer(experiment)
     edit = unedited.score(reference, portion(progress, split, 0.8))
     total = unedited.score(variant, portion(progress, 0.8, 1))
-    return Verdict(rounding, edit, total, layer_energies, input_sums, wrong_sizes)
+    return Verdict(rounding, edit, total, layer_energies, input_sums, *scope)

@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from pathlib import Path
 from typing import IO, Any, Literal, ParamSpec, TypeVar
 
 from gatescope.errors import DEFECTS, GatescopeError, HostError
@@ -35,6 +36,16 @@ class _KilledError(HostError):
     """Something outside ended the child, so the call may not be to blame."""
 
 
+def child_environment() -> dict[str, str]:
+    """With the import path as it is now, which a notebook may have extended."""
+    folders = (entry for entry in map(str, sys.path) if Path(entry).is_absolute())
+    with suppress(OSError):  # the working folder may be gone, and is otherwise kept off the path
+        working = str(Path.cwd())
+        folders = (entry for entry in folders if entry != working)
+    stated = os.environ.get("PYTHONPATH", "")
+    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, (stated, *folders)))}
+
+
 class _Child:
     """One process, which answers one request at a time."""
 
@@ -46,7 +57,7 @@ class _Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                env=child_environment() | {"OPENBLAS_NUM_THREADS": "1"},
             )
         except OSError as error:
             raise HostError(f"the runtime cannot be started: {error.strerror or error}") from error

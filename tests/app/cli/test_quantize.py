@@ -203,3 +203,17 @@ def test_a_trained_model_comes_near_what_is_reachable(case, tmp_path):
     assert path.stat().st_size <= 1.5 * reachable["bytes"]
     assert not has_float(path)
     np.testing.assert_array_equal(run_written(path, [x[:20]], RUNTIMES[-1])[0].data, y.data[:20])
+
+
+def test_a_guessed_order_of_classes_is_told_and_the_right_one_is_found(tmp_path):
+    names = np.array(["stand", "run", "walk", "badminton"])
+    x, labels = np.load(GRU.input), names[np.load(GRU.labels)]
+    result = gatescope.Session(GRU.model, x, labels).quantize(tmp_path / "m.cc")
+    notes = " ".join(result.to_dict()["notes"])
+    assert "alphabetical order" in notes
+    assert "stand, run, walk, badminton" in notes
+    assert "stand, run, walk, badminton" in result._repr_html_()
+    result = gatescope.Session(GRU.model, x, labels, classes=names).quantize(tmp_path / "m.cc")
+    assert "another order" not in result._repr_html_()
+    assert "#define M_CLASSES 4\n" in (tmp_path / "m.h").read_text()
+    assert 'm_class_names[4] = {\n    "stand",\n    "run",' in (tmp_path / "m.cc").read_text()

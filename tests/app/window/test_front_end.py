@@ -3,6 +3,7 @@
 import numpy as np
 from PySide6.QtTest import QTest
 
+from gatescope.data.scaler import read_scaler
 from gatescope.util.files import bundled
 from gatescope_app.dialogs.importing import ImportDialog
 from gatescope_app.views.settings.sources import SourcesView
@@ -45,7 +46,8 @@ def test_a_folder_of_recordings_gets_its_front_end_in_the_dialog(window):
     assert session.run()["model_output0"].argmax(1).tolist() == np.arange(3).repeat(3).tolist()
     assert window.findChild(SourcesView).rows["front end"].value.text() == "MFCC at 16 kHz, scaled"
     window.commands["Input Options"].trigger()
-    assert dialog(window, ImportDialog).fields.value() == session.sources.options
+    window.controller.wait_until_idle()
+    assert dialog(window, ImportDialog).options == session.sources.options
 
 
 def test_the_dialog_asks_for_a_file_for_each_further_input(window, tmp_path):
@@ -75,3 +77,37 @@ def test_a_typed_sentence_labels_the_time_axis(window):
     window.commands["Undo"].trigger()
     window.controller.wait_until_idle()
     assert axis.tokens == ()
+
+
+def test_a_dropped_scaler_or_vocabulary_is_recognised(window):
+    diagnose_only_when_asked(window)
+    model, table, scaler = (
+        SAMPLES / f"weather{end}" for end in ("_lstm.onnx", ".csv", "_scaler.json")
+    )
+    for drops in ([[model, table, scaler]], [[model, table], [scaler]], [[model, scaler], [table]]):
+        for paths in drops:
+            drop(window, *paths)
+        sources = window.controller.session.sources
+        assert (sources.data, sources.options.scaler) == (table, read_scaler(scaler))
+    words = SAMPLES / "reviews_vocabulary.txt"
+    drop(window, SAMPLES / "reviews_lstm.onnx", words)
+    sources = window.controller.session.sources
+    assert (sources.data, sources.options.vocabulary) == (None, words)
+
+
+def test_the_dialog_leaves_reading_a_scaler_to_the_worker(window):
+    diagnose_only_when_asked(window)
+    drop(window, SAMPLES / "weather_lstm.onnx", SAMPLES / "weather.csv")
+    window.commands["Input Options"].trigger()
+    shown = dialog(window, ImportDialog)
+    field = shown.fields.editors["scaler"]
+    field.entry.setPlainText("mean: 1")
+    assert "lacks" not in shown.verdict.text()
+    wait(window, 300)
+    assert "lacks a mean or a scale" in shown.verdict.text()
+    field.fill_from(SAMPLES / "weather_scaler.json")
+    assert field.entry.toPlainText() == "mean: 1"
+    window.controller.wait_until_idle()
+    assert confirm(window, shown).sources.options.scaler == read_scaler(
+        SAMPLES / "weather_scaler.json"
+    )

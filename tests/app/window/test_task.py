@@ -7,10 +7,11 @@ from PySide6.QtTest import QTest
 import gatescope
 from gatescope_app.dialogs.classes import ClassesDialog
 from gatescope_app.dialogs.importing import ImportDialog
+from gatescope_app.views.repair.quantize_dialog import QuantizeDialog
 from gatescope_app.views.settings.sources import SourcesView
 from gatescope_app.views.signals.prediction_lanes import PredictionCurves
 from tests.app.window.test_front_end import SAMPLES, confirm
-from tests.support.diagnosis_views import cells, diagnosed, open_part_of_sample, view_of
+from tests.support.diagnosis_views import cells, diagnosed, open_part_of_sample, panel_of, view_of
 from tests.support.freshness import assert_fresh
 from tests.support.window import diagnose_only_when_asked, dialog, drop
 
@@ -68,6 +69,20 @@ def test_class_names_reach_the_tables_as_text(window, tmp_path):
     window.controller.wait_until_idle()
     score, view = diagnosed(window).ranking.score, view_of(window, "sequences")
     assert cells(view.table, "Label") == [f"<b>{score.labels[k]}" for k in view.table.order]
+    titles, *rows = view.plotted_rows()
+    assert [row[titles.index("Label")] for row in rows] == cells(view.table, "Label")
     assert cells(view.changes, "Now") == [f"<b>{c.prediction}" for c in score.answers.changes]
     changed = np.count_nonzero(score.predictions != score.reference_predictions)
     assert sum(map(int, cells(view.changes, "Sequences"))) == changed > 0
+
+
+def test_the_findings_and_the_quantizer_doubt_a_wrong_order_of_classes(window, tmp_path):
+    np.save(tmp_path / "labels.npy", (np.load(SAMPLES / "motions_labels.npy") + 1) % 4)
+    drop(window, SAMPLES / "motions_gru.keras", SAMPLES / "motions.npy", tmp_path / "labels.npy")
+    diagnosed(window)
+    assert "1, 2, 3, 0" in panel_of(window, "findings").summary.text()
+    window.commands["Quantize"].trigger()
+    window.controller.wait_until_idle()
+    status = dialog(window, QuantizeDialog).status.text()
+    assert "accuracy" in status
+    assert "1, 2, 3, 0" in status

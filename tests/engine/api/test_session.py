@@ -1,10 +1,15 @@
+import io
 import json
+import os
 import shutil
 import subprocess
 import sys
+import venv
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import pytest
 
 import gatescope
@@ -238,3 +243,62 @@ def test_importing_stays_light():
     heavy = {"numba", "PySide6", "onnx", "onnxruntime", "ai_edge_litert", "gatescope_app"}
     assert "gatescope" in loaded
     assert not heavy.intersection(loaded)
+
+
+class TrackedTensor:
+    """Like PyTorch's, when it requires a gradient."""
+
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, *_, **__):
+        raise RuntimeError("Can't call numpy() on Tensor that requires grad.")
+
+    def detach(self):
+        return SimpleNamespace(cpu=lambda: self.values)
+
+
+def test_tensors_buffers_and_numbered_names_are_taken():
+    model = io.BytesIO(FLOAT.model.read_bytes())
+    model.seek(0, io.SEEK_END)  # as an exporter leaves it
+    session = Session(model, TrackedTensor(X), classes={1: "b", 0: "a", 2: "c", 3: "d"})
+    assert session.data.classes == ("a", "b", "c", "d")
+    assert_same_trace(session.run(), Session(FLOAT.model, X).run())
+    runner = gatescope.prepare(session.model.layers[0])
+    wanted = runner.gradient(X[0], 3, 0)
+    np.testing.assert_array_equal(runner.gradient(TrackedTensor(X[0]), 3, 0), wanted)
+    assert gatescope.load(onnx.load(FLOAT.model.with_name("motions_gru.onnx"))).format == "onnx"
+
+
+class Frame:
+    """Like pandas', with a column of text."""
+
+    columns = ("speed", "label")
+
+    def __array__(self, *_, **__):
+        return np.array([[0.5, "walk"]], object)
+
+
+@pytest.mark.parametrize(
+    ("given", "advice"),
+    [
+        ({"model": SimpleNamespace(state_dict=dict)}, r"torch\.onnx\.export"),
+        ({"reference": {"lstm.weight_ih_l0": X}}, r"reference: .*torch\.save"),
+        ({"model": SimpleNamespace(get_config=dict)}, r"\.keras"),
+        ({"input": Frame()}, "not numbers in the column 'label'"),
+        ({"input": X.swapaxes(0, 1)}, "if time is its first axis, swap"),
+        ({"label": Y}, "did you mean labels"),
+    ],
+)
+def test_a_slip_in_a_notebook_is_told_what_to_do(given, advice):
+    with pytest.raises(gatescope.GatescopeError, match=advice):
+        Session(**{"model": FLOAT.model} | given)
+
+
+def test_a_package_on_a_path_added_at_run_time_still_runs_its_graph(tmp_path):
+    bare = f"import sys; sys.path += {sys.path!r}; import gatescope; "
+    script = bare + f"print(gatescope.load({str(GRU.model)!r}).notes)"
+    venv.create(tmp_path, symlinks=sys.platform != "win32")
+    python = shutil.which("python", path=f"{tmp_path / 'bin'}{os.pathsep}{tmp_path / 'Scripts'}")
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    assert subprocess.check_output([python, "-c", script], env=environment).strip() == b"()"

@@ -93,7 +93,6 @@ def test_a_model_with_sileros_ports_gets_its_rate_and_framing(wav):
 def test_a_folder_is_brought_to_one_rate_and_length(wav, tmp_path):
     wav(sound(44100), 44100, "no/1.wav")
     wav(sound(8000)[:900], 8000, "yes/1.wav")
-    assert any("differ in their sample rate" in n for n in load_data(tmp_path, taking(13)).notes)
     options = ImportOptions(audio="mfcc", sample_rate=RATE, duration=0.25)
     data = load_data(tmp_path, model_taking(port(1, 23, 13)), options)
     assert (np.shape(sequences(data)), data.labels.tolist()) == ((2, 23, 13), [0, 1])
@@ -142,3 +141,16 @@ def test_flac_without_a_length_is_named(tmp_path):
     content[22:26] = bytes(4)  # the count of samples in STREAMINFO
     path.write_bytes(content)
     assert "gives no length" in preview(path, taking(1)).error
+
+
+def test_mixed_rates_come_to_the_commonest_and_notes_count_their_files(wav, tmp_path):
+    wav(np.stack([sound(44100)] * 2, 1), 44100, "no/1.wav")
+    for name in ("no/2.wav", "yes/1.wav"):
+        wav(sound(RATE), RATE, name)
+    found = load_data(tmp_path, taking(13))
+    stated = load_data(tmp_path, taking(13), ImportOptions(sample_rate=RATE))
+    np.testing.assert_equal(sequences(found), sequences(stated))
+    assert found.front_end["sample_rate"] == RATE
+    assert any("brought to the commonest" in note for note in found.notes)
+    assert "In 1 of 3 files: 2 channels were averaged." in found.notes
+    assert preview(tmp_path, model_taking(port(1, 9999, 13))).front_end["sample_rate"] == RATE

@@ -369,3 +369,15 @@ def test_each_input_may_have_a_file_of_its_own(saved, tmp_path):
     for wrong, message in (("y", "no input 'y'; it has 'x', 'z'"), ("z", "'z' is given twice")):
         with pytest.raises(DataError, match=message):
             load_data(saved(ramp(4, 2)), model, inputs=inputs | {wrong: inputs["2"]})
+
+
+def test_a_model_that_steps_along_the_first_axis_says_so():
+    model = model_taking(port(None, 30, 4, batch_axis=None, time_axis=0))
+    notes = " ".join(load_data(np.zeros((90, 30, 4), "f4"), model).notes)
+    assert "one sequence of 90 steps" in notes
+    assert "batch_first" in notes
+
+
+def test_labels_that_count_the_steps_hint_at_swapped_axes():
+    with pytest.raises(DataError, match="if time is its first axis, swap"):
+        load_data(np.zeros((30, 90, 4)), model_taking(port(None, None, 4)), labels=np.zeros(90))

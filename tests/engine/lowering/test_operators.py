@@ -66,7 +66,7 @@ def test_one_step_a_call_gives_the_loop_s_codes(front, head, tmp_path):
 @pytest.mark.parametrize("front", [name for name in ACROSS_STEPS if name != "causal dilated"])
 def test_what_mixes_steps_cannot_stream(front, tmp_path):
     session = gatescope.Session(built(front, 0, head="steps"), sequences())
-    with pytest.raises(gatescope.UnsupportedError, match="step"):
+    with pytest.raises(gatescope.UnsupportedError, match=r"step.*whole sequences"):
         session.quantize(tmp_path / "step.tflite", streaming=True)
     assert not list(tmp_path.iterdir())
 

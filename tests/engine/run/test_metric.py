@@ -227,3 +227,25 @@ def test_the_sample_forecaster_has_the_rmse_that_pytorch_gave():
     experiment = gatescope.Session(model, log, **options).experiment
     metric = Scorer(experiment).score(experiment.reference()).metric
     assert (metric.text(metric.value), metric.text(metric.mae)) == ("0.4868", "0.3983")
+
+
+@pytest.mark.parametrize(
+    ("spellings", "classes"),
+    [
+        ([2, 0, 1], None),
+        ([3, 1, 2], None),
+        ([2, 0, 1], ["a", "b", "c"]),
+        (["c", "a", "b"], None),
+        (["C", "A", "B"], ["b", "a", "c"]),
+    ],
+)
+def test_a_proposed_order_of_classes_does_what_it_promises(spellings, classes, net):
+    path, outputs = net(3)
+    labels = np.array(spellings)[outputs(X).argmax(-1)]
+
+    def metric(classes):
+        return scored(gatescope.Session(path, X, labels, classes=classes))[0].metric
+
+    order, promised = metric(classes).better_order
+    assert metric(order).reference == promised == 1
+    assert not metric(order).doubt

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import gatescope
+from gatescope.api.samples import sample
+from gatescope.graph.chain import Chain
 from gatescope.run.experiment import Experiment
 from tests.support.tflite_graphs import (
     Builder,
@@ -68,3 +70,11 @@ def test_a_source_with_other_ports_lends_its_layers(two, tmp_path):
     referred = with_reference(two, classifier(LAYER), tmp_path)
     assert_same_truth(two, referred)
     assert "inputs cannot be paired" in referred.reference().notes[0]
+
+
+def test_a_source_of_bare_layers_vouches_for_the_layers_alone():
+    model = gatescope.load(sample("lstm").model)
+    bare = replace(model, graph=Chain(model.layers))
+    x = np.load(sample("lstm").input)[:2]
+    assert "recurrent layers match" in repr(gatescope.Session(model, x, reference=bare).diagnose())
+    assert "The model matches" in repr(gatescope.Session(model, x, reference=model).diagnose())

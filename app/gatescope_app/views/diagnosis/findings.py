@@ -144,6 +144,7 @@ class FindingsView(ResultView):
             self.headline.setText(next(verdict_sentences(verdict, results.what_if)))
             set_role(self.headline, HEALTH_ROLES[verdict.health])
         self.headline.setVisible(results is not None)
+        metric = results.ranking.verdict.total.metric if results else None
         text, is_good = "", False
         if session is None:
             text = "Open a model to see what is wrong with it."
@@ -153,6 +154,8 @@ class FindingsView(ResultView):
             text = "The input is your own. Click Done below it to see whether the ranges fit."
         elif session.data.generated:
             text = "The input is generated. Open real input to see whether the ranges fit."
+        elif metric and metric.doubt:
+            text = metric.doubt
         elif health == "healthy" and severities <= {"info"}:
             text, is_good = "✓ Nothing needs repair on this data.", True
             if self.controller.settings.edits:

@@ -1,6 +1,7 @@
 """The Sequences view: the data set, ranked by the error at the model's outputs."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 from PySide6.QtWidgets import QWidget
@@ -163,12 +164,13 @@ class SequencesView(DiagnosisView):
         def marking(other: Array, color: str) -> Callable[[int], str]:
             return lambda row: color if found[row] != other[row] else ""
 
+        classes = partial(Column, text=name, saves_text=bool(self.preview.session.data.classes))
         tip = "The top class; red where it differs from the reference's"
-        yield Column("Prediction", found, name, tip, color=marking(wanted, colors.danger))
-        yield Column("Reference", wanted, name, "The reference's top class", is_optional=True)
+        yield classes("Prediction", found, tip=tip, color=marking(wanted, colors.danger))
+        yield classes("Reference", wanted, tip="The reference's top class", is_optional=True)
         if labels is not None:
             tip = "The true class; amber where the prediction misses it"
-            yield Column("Label", labels, name, tip, color=marking(labels, colors.warning))
+            yield classes("Label", labels, tip=tip, color=marking(labels, colors.warning))
 
     def _show_answers(self, answers: Answers | None) -> None:
         """Targets over time, or the classes that changed."""

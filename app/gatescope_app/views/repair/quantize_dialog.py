@@ -145,7 +145,10 @@ class QuantizeDialog(WritingDialog):
         else:
             added = ", ".join(each.added for each in found[1 : found.index(point) + 1])
             figures = f"{point.size:,} bytes, {db_text(point.sqnr_db)} on {point.judged_on}"
-            self._say(f"{figures}. With {added}." if added else f"{figures}. The smallest file.")
+            figures += f": {point.metric.beside('float')}" if point.metric else ""
+            text = f"{figures}. With {added}." if added else f"{figures}. The smallest file."
+            doubt = point.metric.doubt if point.metric else ""
+            self._say(f"{text} {doubt}".rstrip(), "warning" if doubt else "strong")
 
     def _set_writing(self, is_writing: bool) -> None:
         self._is_writing = is_writing

@@ -26,6 +26,7 @@ class QuantizeResult(JobResult):
     """A whole integer model, with its error, its size and the checks that it passed."""
 
     report: QuantizeReport
+    input_notes: tuple[str, ...] = ()  # on how the model and its calibration data were read
 
     @property
     def path(self) -> Path:
@@ -39,6 +40,11 @@ class QuantizeResult(JobResult):
     def passed(self) -> bool:
         """False only if `min_sqnr` was given and not reached."""
         return self.report.reaches_target
+
+    @property
+    def _doubt(self) -> str:
+        metric = self.report.score.metric
+        return metric.doubt if metric else ""
 
     def _data(self) -> dict[str, Any]:
         report, score = self.report, self.report.score
@@ -65,7 +71,7 @@ class QuantizeResult(JobResult):
                 {"added": p.added, "bytes": p.size, "sqnr_db": p.sqnr_db} for p in report.points
             ],
             "checks": [asdict(check) for check in report.checks],
-            "notes": report.notes,
+            "notes": list(filter(None, (self._doubt, *report.notes, *self.input_notes))),
         }
 
     def _headline(self) -> str:
@@ -81,6 +87,8 @@ class QuantizeResult(JobResult):
             yield TextLine(score.metric.line("float"), "strong")
         elif score.agreement is not None:
             yield TextLine(f"Top class as in float: {score.agreement:.1%}")
+        if self._doubt:
+            yield TextLine(self._doubt, "warning")
         if not self.passed:
             target = f"{report.request.min_sqnr:g} dB"
             yield TextLine(f"This is the best file, and it falls short of {target}.", "error")
@@ -100,7 +108,7 @@ class QuantizeResult(JobResult):
             if port.fed_from:
                 yield TextLine(f"After each call, copy {port.fed_from} into {port.name}.")
         yield from (TextLine(check.message) for check in report.checks)
-        yield from note_lines(report.notes)
+        yield from note_lines((*report.notes, *self.input_notes))
 
 
 def quantize(
@@ -108,7 +116,7 @@ def quantize(
 ) -> QuantizeResult:
     paths = [session.destination(path) for path in writing.destinations(out)]
     report = writing.quantize(session.experiment, session.settings, request, paths, progress)
-    return QuantizeResult(report)
+    return QuantizeResult(report, (*session.model.notes, *session.data.notes))
 
 
 def size_points(

@@ -20,6 +20,7 @@ from gatescope.edits.settings import Settings
 from gatescope.errors import GatescopeError, UnsupportedError, WriteError
 from gatescope.graph.model import Model
 from gatescope.loading import load
+from gatescope.util.child import child_environment
 from gatescope.util.files import write_atomically
 
 #: With `--announce`, the window writes a line to standard output once it is up.
@@ -92,6 +93,7 @@ def _start(workspace: Path, log: Path) -> subprocess.Popen[bytes]:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,
+            env=child_environment(),
             start_new_session=True,  # interrupting a notebook's cell must not close the window
         )
     assert window.stdout is not None

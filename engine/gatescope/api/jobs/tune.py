@@ -1,13 +1,13 @@
 """Searching for a better quantization, and writing the repaired model."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from gatescope import tuning as searching
 from gatescope.api.jobs.export import ExportResult
-from gatescope.api.result import Account, JobResult, TextGrid, TextLine
+from gatescope.api.result import Account, JobResult, TextGrid, TextLine, note_lines
 from gatescope.api.session import Session
 from gatescope.edits.settings import EditValue, Settings
 from gatescope.errors import WriteError
@@ -27,6 +27,7 @@ class TuneResult(JobResult):
     tuning: Tuning
     export: ExportResult | None = None
     scope: str = ""  # a sentence, if the file holds less than the model
+    input_notes: tuple[str, ...] = ()  # on how the model and the data were read
 
     @property
     def accepted(self) -> bool:
@@ -54,6 +55,7 @@ class TuneResult(JobResult):
             "held_out_sequences": len(tuning.before.error_energy),
             "portable": tuning.portable and _figures(tuning.portable),
             "export": self.export and self.export.to_dict(),
+            "notes": self.input_notes,
         }
 
     def _headline(self) -> str:
@@ -74,8 +76,11 @@ class TuneResult(JobResult):
             yield TextLine(f"Held out, that {change} (reference {after.metric.text(reference)}).")
         elif before.metric:
             yield TextLine(f"Held out: {before.metric.beside()}.")
+        if before.metric and before.metric.doubt:
+            yield TextLine(before.metric.doubt, "warning")
         if tuning.advice:
             yield TextLine(tuning.advice)
+        yield from note_lines(self.input_notes)
         if self.export:
             yield from self.export.account()
         else:
@@ -134,14 +139,14 @@ def tune(
     tuning = searching.tune(
         session.experiment, session.settings, lock_io, portion(progress, 0, share), watch, layer
     )
+    result = TuneResult(tuning, input_notes=(*session.model.notes, *session.data.notes))
     if out is None:
-        return TuneResult(tuning)
+        return result
     if obstacle := obstacle_to_writing(session):
-        raise NotWrittenError(f"{out}: not written, because {obstacle}", TuneResult(tuning))
+        raise NotWrittenError(f"{out}: not written, because {obstacle}", result)
     tuned, writing = session.with_settings(tuning.settings), portion(progress, share, 1)
-    return TuneResult(
-        tuning, tuned.export(out, lock_io=lock_io, progress=writing), scope_of(session)
-    )
+    written = tuned.export(out, lock_io=lock_io, progress=writing)
+    return replace(result, export=written, scope=scope_of(session))
 
 
 def _start(session: Session) -> Settings:

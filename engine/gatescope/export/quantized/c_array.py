@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gatescope.export.c_text import array_lines, comment_text
+from gatescope.export.c_text import array_lines, comment_text, string_literal
 from gatescope.export.quantized.c_front_end import front_end_lines
 from gatescope.export.quantized.request import PortFormat, QuantizeReport
 from gatescope.formats.tflite.parse import parse
@@ -64,12 +64,21 @@ def c_files(
     calls: int,
     arrays: Mapping[str, Array],
     front_end: Mapping[str, Any],
+    classes: Sequence[str],
 ) -> tuple[bytes, bytes]:
     """The source and its header. `arrays` are golden values and initial states, by name."""
     name = c_name(header_name.removesuffix(".h"))
     macro = name.upper()
     lines = [*_interpreter(macro, report), *_ports(macro, report.inputs, report.outputs)]
     declared, defined = front_end_lines(name, front_end)
+    if classes:
+        table = f"const char *const {name}_class_names[{len(classes)}]"
+        lines += [
+            "",
+            "/* The scores' classes, in the order stated or else alphabetical. */",
+        ]
+        lines += [f"#define {macro}_CLASSES {len(classes)}", f"extern {table};"]
+        defined += ["", f"{table} = {{", *(f"    {string_literal(c)}," for c in classes), "};"]
     lines += [*declared, "", f"#define {macro}_GOLDEN_CALLS {calls}"]
     definitions = [
         *array_lines("alignas(16) const", f"{name}_model", np.frombuffer(content, np.uint8))
@@ -107,7 +116,8 @@ def file_constants(path: Path) -> str:
 
 def _interpreter(macro: str, report: QuantizeReport) -> Iterator[str]:
     if report.arena_bytes is not None:
-        yield "/* The smallest arena that worked on a 64-bit host, with the reference kernels. */"
+        yield "/* The smallest arena that worked on a 64-bit host, with the reference kernels."
+        yield " * CMSIS-NN adds scratch buffers: start larger, then read arena_used_bytes(). */"
         yield f"#define {macro}_ARENA_BYTES {report.arena_bytes}"
         yield ""
     yield f"/* tflite::MicroMutableOpResolver<{macro}_OPERATORS> resolver;"

@@ -28,6 +28,10 @@ from gatescope.util.text import counted
 
 _RANKING = Budget(1 << 20, episodes=128, calls=192)
 _WORTHWHILE_DB = 0.1
+_WHOLE_INSTEAD = (
+    "A file for whole sequences can be written: the firmware then keeps the latest steps, and "
+    "passes them all to each call"
+)
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,12 @@ class Candidates:
         self._call = experiment.first_call(self.calls[0])
         self.one_step = request.streaming and not experiment.carry
         shaping = replace(self._whole.lowering.shaping, state_ports=True, one_step=self.one_step)
-        self._outline = self._whole.lowering.outline(self._call, shaping)
+        try:
+            self._outline = self._whole.lowering.outline(self._call, shaping)
+        except UnsupportedError as error:
+            if self.one_step and self._can_write(one_step=False):
+                raise UnsupportedError(f"{error}. {_WHOLE_INSTEAD}") from error
+            raise
         self.first = self._smallest(settings)
 
     @property
@@ -83,9 +92,12 @@ class Candidates:
 
     def can_stream(self) -> bool:
         """Whether the model could take one step a call."""
+        return self._can_write(one_step=True)
+
+    def _can_write(self, one_step: bool) -> bool:
         lowering = self._whole.lowering
         try:
-            lowering.outline(self._call, replace(lowering.shaping, one_step=True))
+            lowering.outline(self._call, replace(lowering.shaping, one_step=one_step))
         except UnsupportedError:
             return False
         return True
@@ -134,7 +146,7 @@ class Candidates:
             judged_on = counted(experiment.count_calls(), "held-out call")
         else:
             judged_on = counted(experiment.sequences, "held-out sequence")
-        return SizePoint(added, self._size(choice), score.sqnr_db, judged_on)
+        return SizePoint(added, self._size(choice), score.sqnr_db, judged_on, score.metric)
 
     def _size(self, choice: Choice) -> int:
         return len(self.make(choice).content)

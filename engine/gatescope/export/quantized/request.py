@@ -8,6 +8,7 @@ from typing import Literal
 from gatescope.checking.results import Check
 from gatescope.edits.settings import EditValue
 from gatescope.graph.structure import Graph
+from gatescope.run.metric import Metric
 from gatescope.run.scoring import Score
 
 WholePrecision = Literal["portable", "int8"]
@@ -33,6 +34,7 @@ class SizePoint:
     size: int
     sqnr_db: float
     judged_on: str  # as in "50 held-out sequences"
+    metric: Metric | None = None
 
 
 @dataclass(frozen=True)

@@ -158,9 +158,9 @@ def _made(
         native = native_of(target_of(chosen.variant)) if runs_in_micro else "litert"
         calls, arrays = _golden(_running(candidates, chosen, native), fitting)
         summary = f"{experiment.model.name}, {request.precision}"
-        front_end = experiment.data.front_end
+        of_data = experiment.data.front_end, experiment.data.classes
         contents = [
-            *c_files(paths[1].name, chosen.content, report, summary, calls, arrays, front_end)
+            *c_files(paths[1].name, chosen.content, report, summary, calls, arrays, *of_data)
         ]
     return report, contents
 

@@ -11,7 +11,11 @@ SMALL = FILES / "version_2.toml"
 
 
 def visit(window, lesson, number=0, is_answer=False):
+    """Only the page is painted, and not each state on the way to it."""
+    window.setUpdatesEnabled(False)
     window.part(Player).go_to(lesson, number, is_answer)
+    window.controller.wait_until_idle()
+    window.setUpdatesEnabled(True)
     window.controller.wait_until_idle()
 
 
@@ -34,7 +38,5 @@ def changed_copy(folder, old, new, of=SMALL):
 
 def bubbles(window):
     """The callouts in sight, by their words."""
-    for _ in range(2):  # a view asks for its data when it is painted
-        window.grab()
-        window.controller.wait_until_idle()
+    window.controller.wait_until_idle()  # which paints, and a view then asks for its data
     return {bubble.text: bubble for bubble in window.part(CalloutLayer).bubbles()}

@@ -177,6 +177,7 @@ def _point(controller: Controller, signal: str | None, second_step: int | None) 
 
 def _save(window: MainWindow, out: Path) -> None:
     from gatescope_app.views.lessons.animation import GifFilming
+    from gatescope_app.views.lessons.player import Player
     from gatescope_app.views.lessons.web_page import PageFilming
     from gatescope_app.widgets.basic import png_bytes
 
@@ -185,6 +186,8 @@ def _save(window: MainWindow, out: Path) -> None:
         window.controller.wait_until_idle()
         window.grab()
     window.controller.wait_until_idle()
+    with _raising_failures(window.controller):
+        window.part(Player).check_callouts()
     films = {".gif": GifFilming, ".html": PageFilming}
     if out.suffix.lower() not in films:
         write_atomically(out, png_bytes(window.grab().toImage()))

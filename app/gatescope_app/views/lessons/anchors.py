@@ -90,8 +90,15 @@ def check_target(callout: Callout, window: QWidget, preview: Preview, at: KeyPat
     stacks = [stack for stack in window.findChildren(PlotStack) if stack.isVisible()]
     lanes = [name for stack in stacks for name in stack.all_lanes]
     lanes += [TEXT_LANE] * bool(preview.names.tokens)
-    if callout.lane and window.isVisible() and signal_title(callout.lane) not in lanes:
+    if callout.lane and signal_title(callout.lane) not in lanes:
         require_known(callout.lane, lanes, "lane", (*at, "lane"))
+    if callout.curve:
+        names = callout.lane, signal_title(callout.lane)
+        for lane in (lane for stack in stacks for lane in stack.lanes if lane.name in names):
+            curves = [curve.name for curve in lane.curves] if isinstance(lane, CurveLane) else []
+            require_known(callout.curve, curves, "curve", (*at, "curve"))
+    if callout.control:
+        _check_control(callout, window, at)
     if callout.part:
         parts = dict.fromkeys(node.key for node in lay_out(design, FULL).nodes if node.key)
         require_known(callout.part, parts, "part", (*at, "part"))
@@ -100,6 +107,19 @@ def check_target(callout: Callout, window: QWidget, preview: Preview, at: KeyPat
         require_known(callout.equation, signals, "equation", (*at, "equation"))
     if (callout.step or 0) >= preview.recording.steps:
         raise TableError((*at, "step"), f"the last step is {preview.recording.steps - 1}")
+
+
+def _check_control(callout: Callout, window: QWidget, at: KeyPath) -> None:
+    """Hidden ones count, since a presentation or a small window hides some."""
+    widgets = [widget for widget in window.findChildren(QWidget) if widget.accessibleName()]
+    found = [widget for widget in widgets if widget.accessibleName().startswith(callout.control)]
+    if not found:
+        names = {widget.accessibleName() for widget in widgets}
+        require_known(callout.control, names, "control", (*at, "control"))
+    tables = (widget for widget in found if isinstance(widget, QAbstractItemView))
+    if callout.row and all(_row_box(table, callout.row) is None for table in tables):
+        reason = f"'{callout.control}' has no row that starts with '{callout.row[:100]}'"
+        raise TableError((*at, "row"), reason)
 
 
 def _in_stack(callout: Callout, stack: PlotStack) -> Anchor | None:
@@ -171,7 +191,11 @@ def _in_text(callout: Callout, text: ColouredText) -> Anchor | None:
     if not in_sight:
         return None
     target = max(in_sight, key=QRectF.width).adjusted(-2, -1, 2, 1)
-    return Anchor(text, target, room, partial(map, text.box_of, shown), is_text=True)
+
+    def busy() -> list[QRectF]:
+        return [*map(text.box_of, shown), text.key_box]
+
+    return Anchor(text, target, room, busy, is_text=True)
 
 
 def _in_diagram(callout: Callout, canvas: Canvas) -> Anchor | None:

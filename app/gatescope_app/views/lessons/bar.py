@@ -131,6 +131,7 @@ class LessonBar(QFrame):
         if self._place:
             self.note.setText(_CHANGED if is_changed else self._place.lesson.title)
             set_role(self.note, "warning" if is_changed else "muted")
+            self.reset.setVisible(is_changed)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -152,17 +152,27 @@ def _place(wanted: Sequence[tuple[str, str, Anchor, QPointF]]) -> list[Bubble]:
         sizes = [_size(text, width) for width in _WIDTHS]
         boxes = [_within(box, room) for size in sizes for box in _around(target, size, side)]
         end = target.adjusted(4, target.height(), -4, 0) if anchor.is_text else target
-        best = min(boxes, key=partial(_cost, end, taken, busy))
+        best = _cheapest(boxes, end, taken, busy)
         bubbles.append(Bubble(text, anchor.host, target, best, _leader(best, end)))
     return bubbles
 
 
-def _cost(target: QRectF, taken: Sequence[QRectF], busy: Sequence[QRectF], box: QRectF) -> float:
+def _cheapest(
+    boxes: Sequence[QRectF], target: QRectF, taken: Sequence[QRectF], busy: Sequence[QRectF]
+) -> QRectF:
     """In square pixels covered, and their equivalent for a long leader or more lines."""
-    leader = _leader(box, target)
-    crossed = QRectF(leader.p1(), leader.p2()).normalized().adjusted(-2, -2, 2, 2)
-    covered = 20 * _overlap(box, taken) + 3 * _overlap(box, busy) + _overlap(crossed, busy)
-    return covered + 8 * leader.length() + 12 * box.height()
+    leaders = [_leader(box, target) for box in boxes]
+    floors = [
+        20 * _overlap(box, taken) + 8 * leader.length() + 12 * box.height()
+        for box, leader in zip(boxes, leaders, strict=True)
+    ]
+    best = math.inf, 0
+    for k in sorted(range(len(boxes)), key=floors.__getitem__):
+        if floors[k] > best[0]:  # `busy` is long, so only a box that can still win is held to it
+            break
+        crossed = QRectF(leaders[k].p1(), leaders[k].p2()).normalized().adjusted(-2, -2, 2, 2)
+        best = min(best, (floors[k] + 3 * _overlap(boxes[k], busy) + _overlap(crossed, busy), k))
+    return boxes[best[1]]
 
 
 def _size(text: str, widest: int) -> QSizeF:

@@ -6,6 +6,8 @@ from dataclasses import replace
 from PySide6.QtWidgets import QGridLayout
 
 from gatescope.edits.fields import Field
+from gatescope.edits.keys import MATRICES
+from gatescope.util.text import words
 from gatescope_app.models.preview import Preview
 from gatescope_app.shell.frame import Shell
 from gatescope_app.shell.view import View
@@ -29,9 +31,12 @@ def fields_of(preview: Preview) -> dict[str, list[Field]]:
 
 def _standing_alone(field: Field) -> Field:
     """In the panel, a section's title says what these numbers are."""
-    if field.key.group != "bits":
-        return field
-    return replace(field, key=replace(field.key, label=f"{field.key.label} bits"))
+    key = field.key
+    if key.group == "bits":
+        return replace(field, key=replace(key, label=f"{key.label} bits"))
+    if (role := key.name.removesuffix("_factor")) in MATRICES:
+        return replace(field, key=replace(key, label=f"{words(role)} ×"))
+    return field
 
 
 class LessonControls(View):

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from gatescope.util.files import write_atomically
 from gatescope_app.views.lessons.lesson import MAX_STEPS, KeyPath, Lesson, LessonError, LessonPlace
 from gatescope_app.views.lessons.prose import SCENE_FIELDS, names_in, texts_of
@@ -18,11 +20,10 @@ from gatescope_app.views.lessons.scene_table import (
     scene_table,
 )
 from gatescope_app.views.lessons.tables import TableError, require_known, table_of, typed
-from gatescope_app.views.lessons.toml_text import line_of, toml_lines
+from gatescope_app.views.lessons.toml_text import line_of
 
 VERSION = 2
 MAX_BYTES = 1 << 20
-_SECTIONS = ("steps", "scene", "callouts", "answer", "claims")
 _TARGETS = ("lane", "part", "equation", "control")
 #: What a callout may say besides, and the target that each goes with.
 _DETAILS = {"step": "lane", "last_step": "lane", "unit": "lane", "curve": "lane", "row": "control"}
@@ -61,7 +62,7 @@ def write_lesson(lesson: Lesson, path: Path) -> LessonFile:
         page["scene"] = scene_table(place.page.scene, folder)
         if place.is_answer:
             _keep_differences(page, place, folder)
-    content = "\n".join([*toml_lines(table, _SECTIONS), ""]).encode(errors="backslashreplace")
+    content = tomli_w.dumps(table).encode(errors="backslashreplace")
     try:
         written = _parse(content, path)
     except LessonError as error:

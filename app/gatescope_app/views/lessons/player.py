@@ -18,6 +18,7 @@ from gatescope_app.views.lessons.staging import Staging
 from gatescope_app.views.lessons.tables import TableError
 
 _READING = "lesson"
+_REST_MILLISECONDS = 200
 
 
 class Player(QObject):
@@ -63,7 +64,9 @@ class Player(QObject):
         staging.ended.connect(self.put_away)
         staging.changed.connect(self._show_changed)
         staging.faulted.connect(self._report)
-        staging.completed.connect(self._check_callouts)
+        self._has_rested = False
+        self._resting = shell.controller.scheduler.timer(self, _REST_MILLISECONDS, self._look)
+        staging.completed.connect(self._await_rest)
         shell.lesson_wanted.connect(self.open)
 
     def open(self, path: Path) -> None:
@@ -82,13 +85,14 @@ class Player(QObject):
         if self.file and self.file.lesson is not lesson:
             self.file = None
         self.place = place = LessonPlace(lesson, number, is_answer)
+        keeps_focus = self._shell.focusWidget() in (self.bar.back, self.bar.next)
         self._clicker.set_on(True)
         self._staging.show(place.page.scene)  # first, so that the user's layout is kept unsqueezed
         self._band.set_shown(self.bar, True)
         self.bar.present(place, self._neighbour(1))
         self._show_changed()
         self._callouts.present(place)
-        if self._shell.focusWidget() not in (self.bar.reset, self.bar.back, self.bar.next):
+        if not keeps_focus:
             self._shell.stage.setFocus()  # so that Space plays, and the arrows step
         self._shell.update_actions()
         self.turned.emit()
@@ -97,6 +101,7 @@ class Player(QObject):
         """Only the text and the keys. The scene stays until `Staging.leave`."""
         if self.place is not None:
             self.place = self.file = None
+            self._resting.stop()
             self._clicker.set_on(False)
             self._band.set_shown(self.bar, False)
             self._callouts.present(None)
@@ -131,11 +136,32 @@ class Player(QObject):
         if self.place:
             self.bar.show_changed(self._staging.is_changed)
 
-    def _check_callouts(self) -> None:
+    def _await_rest(self) -> None:
+        if self.file:
+            self._has_rested = False
+            self._resting.start()
+
+    def _look(self) -> None:
+        """Curves and controls come with their data, which a view asks for when it is painted."""
+        controller = self._shell.controller
+        is_resting = self._shell.isVisible() and not (
+            controller.is_previewing or controller.jobs.busy
+        )
+        if is_resting and self._has_rested:
+            self.check_callouts()
+        else:
+            self._has_rested = is_resting
+            self._resting.start()
+
+    def check_callouts(self) -> None:
+        """Report one in a file that points at nothing. The window must be shown and at rest."""
         from gatescope_app.views.lessons.anchors import check_target  # imports the plots
 
         place, file, preview = self.place, self.file, self._shell.controller.preview
+        self._resting.stop()
         if place is None or file is None or preview is None:
+            return
+        if self._staging.arrived is None or self._staging.is_changed:
             return
         try:
             for number, callout in enumerate(place.page.callouts):

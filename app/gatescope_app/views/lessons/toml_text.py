@@ -1,10 +1,9 @@
-"""What `tomllib` lacks: writing, and the line on which a value stands."""
+"""What `tomllib` lacks: the line on which a value stands."""
 
-import json
 import re
 import tomllib
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from gatescope_app.views.lessons.lesson import KeyPath
@@ -15,19 +14,6 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _CLOSERS = {"[": "]", "{": "}"}
-
-
-def toml_lines(
-    table: Mapping[str, Any], sections: Collection[str], name: str = ""
-) -> Iterator[str]:
-    """The keys in `sections` get headers of their own. Any other table stands on one line."""
-    yield from (f"{_key(k)} = {_inline(v)}" for k, v in table.items() if k not in sections)
-    for key, value in table.items():
-        if key in sections:
-            is_list = not isinstance(value, Mapping)
-            for part in value if is_list else [value]:
-                yield f"\n[[{name}{key}]]" if is_list else f"\n[{name}{key}]"
-                yield from toml_lines(part, sections, f"{name}{key}.")
 
 
 def line_of(text: str, path: KeyPath) -> int:
@@ -62,18 +48,3 @@ def _depth(value: Any, path: KeyPath) -> int:
             return depth
         value = value[key]  # type: ignore[index]
     return len(path)
-
-
-def _key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _inline(key)
-
-
-def _inline(value: object) -> str:
-    if isinstance(value, Mapping):
-        pairs = ", ".join(f"{_key(key)} = {_inline(item)}" for key, item in value.items())
-        return f"{{ {pairs} }}" if pairs else "{}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_inline, value))}]"
-    if isinstance(value, float):
-        return repr(float(value))
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

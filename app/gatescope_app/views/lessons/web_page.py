@@ -7,8 +7,9 @@ from pathlib import Path
 
 from PySide6.QtGui import QImage
 
-from gatescope.util.files import bundled, write_atomically
+from gatescope.util.files import write_atomically
 from gatescope.util.progress import Progress
+from gatescope.util.templates import page_template
 from gatescope_app.shell.frame import Shell
 from gatescope_app.views.lessons.filming import Filming, stage_picture
 from gatescope_app.views.lessons.lesson import Lesson, LessonPlace
@@ -54,19 +55,10 @@ class PageFilming(Filming):
 
 def lesson_page(lesson: Lesson, pictures: Sequence[bytes]) -> str:
     """`pictures` are PNG files, one for each of the lesson's pages."""
-    import jinja2
 
     def rich(text: str, place: LessonPlace) -> str:
         return rich_text(text, place, lambda name: f"<i>{html.escape(name)}</i>")
 
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(bundled("resources") / "lessons"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"rich": rich, "plain": plain_text}
     encoded = (base64.b64encode(picture).decode() for picture in pictures)
     pages = zip(lesson.places, encoded, strict=True)
-    return environment.get_template("page.html").render(lesson=lesson, pages=pages)
+    return page_template("lessons", rich=rich, plain=plain_text).render(lesson=lesson, pages=pages)

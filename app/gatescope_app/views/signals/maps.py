@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from PySide6.QtCore import QRectF
-from PySide6.QtGui import QPainter
+from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtGui import QColor, QPainter, QPainterPath
 
 from gatescope.layers import Array, Saturation
 from gatescope.recording import Pooled, Quantity, Reading, Recording, Window
@@ -167,7 +167,11 @@ class SignalMap(MapLane):
         for row in np.flatnonzero(np.isin(self.order, list(self.forced))) if self.forced else ():
             mark = QRectF(self.area.right() - 14, row * pitch, 14, max(pitch, 3))
             painter.fillRect(mark.adjusted(-2, 0, 0, 0), self.look.colors.surface)
-            painter.fillRect(mark, self.look.colors.warning)
+            # A pointer, since a block of colour would read as the last steps' values.
+            pointer = QPainterPath(QPointF(mark.left(), mark.center().y()))
+            pointer.lineTo(mark.topRight())
+            pointer.lineTo(mark.bottomRight())
+            painter.fillPath(pointer, QColor(self.look.colors.warning))
         width = self.state.preview.recording.widths[self.signal]
         forward = np.count_nonzero(self.order < width // 2)
         if self._direction(0) and 0 < forward < len(self.order):

@@ -149,6 +149,13 @@ class ColouredText(View):
         top = self._top + (self._lines[k] - self.bar.value()) * self._pitch
         return QRectF(SPACE + self._lefts[k], top, self._widths[k], self._pitch - 2)
 
+    @property
+    def key_box(self) -> QRectF:
+        """Of the colour bar."""
+        height = min(self.height() - self._top - GAP, theme.current().scaled(_KEY_HEIGHT))
+        right = min((self._lefts + self._widths).max(initial=0) + 2 * SPACE, self._room)
+        return QRectF(right + 2 * SPACE, self._top, self._key_width - SPACE, height)
+
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             look = self._look
@@ -156,13 +163,11 @@ class ColouredText(View):
             look.text(painter, title, self.page.failure or self._title())
             if self._shown is not None:
                 self._draw_tokens(painter, self._shown)
-                height = min(self.height() - self._top - GAP, theme.current().scaled(_KEY_HEIGHT))
-                right = min((self._lefts + self._widths).max(initial=0) + 2 * SPACE, self._room)
-                key = QRectF(right + 2 * SPACE, self._top, self._key_width - SPACE, height)
+                key = self.key_box
                 self._scale.draw_key(painter, key, look)
                 veil = QColor(look.colors.surface)
                 veil.setAlphaF(1 - _STRENGTH)
-                painter.fillRect(QRectF(key.left(), key.top(), SWATCH_WIDTH, height), veil)
+                painter.fillRect(QRectF(key.left(), key.top(), SWATCH_WIDTH, key.height()), veil)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._lay_out()

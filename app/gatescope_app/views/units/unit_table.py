@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
+from PySide6.QtCore import QPoint, QRect
+from PySide6.QtGui import QResizeEvent
 
 from gatescope.layers import Array
 from gatescope.layers.half_life import HALF_LIFE_TIP
@@ -85,6 +87,15 @@ class UnitTable(Table):
         if wanted != self.sorting or is_new_ranking:
             super().sort(*wanted)
         if is_new_ranking and not ranked:
+            self.reveal()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        """The selected unit stays in sight when a strip takes some of the room."""
+        before = QRect(QPoint(), event.oldSize())
+        lines = self.selectionModel().selectedRows()
+        was_in_sight = any(self.visualRect(line).intersects(before) for line in lines)
+        super().resizeEvent(event)
+        if was_in_sight:
             self.reveal()
 
     def sort(self, section: int | None, descending: bool) -> None:

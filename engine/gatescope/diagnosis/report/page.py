@@ -14,8 +14,8 @@ from gatescope.layers import Layer
 from gatescope.layers.metrics import format_db
 from gatescope.run.experiment import Experiment
 from gatescope.run.scoring import Score
-from gatescope.util.files import bundled
 from gatescope.util.progress import Progress, silent
+from gatescope.util.templates import page_template
 from gatescope.util.text import percent, span, words
 
 _LISTED_SEQUENCES = 8
@@ -30,21 +30,11 @@ class _LayerSection:
 
 
 def html_report(experiment: Experiment, diagnosis: Diagnosis, progress: Progress = silent) -> str:
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(bundled("resources") / "report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"db": format_db, "percent": percent, "words": words}
     ranking, start = diagnosis.ranking, diagnosis.divergence
     noise = np.array([10 ** (-finite_db(cause.sqnr_db) / 10) for cause in diagnosis.causes])
     layers = experiment.variant(diagnosis.settings).layers
     carried = np.append(0, ranking.shares[ranking.order].cumsum()) * 100
-    return environment.get_template("page.html").render(
+    return page_template("report", db=format_db, percent=percent, words=words).render(
         experiment=experiment,
         diagnosis=diagnosis,
         score=ranking.score,

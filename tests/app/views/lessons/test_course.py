@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from PySide6.QtCore import QPointF
 
 from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.views.lessons.checking import WindowNames, check_names
@@ -80,9 +81,14 @@ def assert_shows(window, place):
         assert len(window.view("gates").figure.lanes) == len(lanes)
     assert tuple(bar.controls.rows) == place.step.controls
     assert bar.progress.text() == f"{place.number + 1} of {len(place.lesson.steps)}"
-    assert bar.note.text() == place.lesson.title
+    assert (bar.note.text(), bar.reset.isVisible()) == (place.lesson.title, False)
     assert window.stage.banner.isHidden()
     assert not window.document.is_modified
+
+
+def diagram_frame(window):
+    canvas = window.view("cell").figure
+    return canvas.mapTo(window, canvas.page.transform.map(QPointF())).toTuple(), canvas.page.scale
 
 
 def follow_links(window):
@@ -98,7 +104,7 @@ def follow_links(window):
 @pytest.mark.parametrize("name", course())
 def test_the_window_shows_what_each_page_says(window, name):
     """Backwards, and after the reader's meddling: no page may lean on the one before."""
-    bar, heights = window.part(Player).bar, set()
+    bar, heights, frames = window.part(Player).bar, set(), set()
     for place in reversed(lesson(name).places):
         check_names(place, WindowNames(window.commands, window.view_names, window.docks))
         visit(window, *place)
@@ -106,12 +112,15 @@ def test_the_window_shows_what_each_page_says(window, name):
             DiagnosisService.of(window.controller).run()  # as a user's window does by itself
         assert_shows(window, place)
         heights.add(bar.height())
+        if name == "options" and 1 <= place.number <= 4:
+            frames.add(diagram_frame(window))
         for key, claim in place.page.claims.items():
             measured = measure(window, claim)
             assert agrees(claim.says, measured), (place.step.title, key, measured)
             if claim.after or claim.edits:
                 visit(window, *place)
         follow_links(window)
+    assert len(frames) == (name == "options")  # the diagram holds still through the options
     (height,) = heights
     assert height < window.tabs.height() / 3
     assert window.size().toTuple() == (1280, 720)

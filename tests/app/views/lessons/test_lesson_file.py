@@ -4,6 +4,7 @@ import shutil
 import tomllib
 
 import pytest
+import tomli_w
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -19,7 +20,6 @@ from gatescope_app.views.lessons.lesson import Lesson, LessonError, LessonStep, 
 from gatescope_app.views.lessons.lesson_file import MAX_BYTES, read_lesson, write_lesson
 from gatescope_app.views.lessons.library import course
 from gatescope_app.views.lessons.prose import from_typed, plain_text, to_typed
-from gatescope_app.views.lessons.toml_text import toml_lines
 from tests.support.lessons import FILES, SMALL, changed_copy
 
 NAMES = WindowNames(["Next Sequence"], ["gates", "cell"], ["model"])
@@ -75,7 +75,7 @@ def test_a_lesson_moves_with_its_files(tmp_path):
     moved = read_lesson(after / "mine.toml").lesson.steps[0].scene.workspace.sources
     assert moved.model == after / "my model.h5"
     moved.model.unlink()
-    with pytest.raises(LessonError, match=r"line 8: its model is not at .*my model\.h5"):
+    with pytest.raises(LessonError, match=r"line 4: its model is not at .*my model\.h5"):
         read_lesson(after / "mine.toml")
 
 
@@ -160,7 +160,5 @@ def test_fields_run_no_code():
 @given(st.text() | st.text("{}[]do\"'\\\n\x7f t"))
 def test_whatever_is_typed_stays_as_it_was_typed(typed):
     lesson = course()["gates"]
-    stored = tomllib.loads("\n".join(toml_lines({"text": from_typed(typed, lesson, ())}, ())))[
-        "text"
-    ]
+    stored = tomllib.loads(tomli_w.dumps({"text": from_typed(typed, lesson, ())}))["text"]
     assert to_typed(stored) == plain_text(stored, lesson.places[0]) == typed

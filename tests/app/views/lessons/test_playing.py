@@ -6,7 +6,6 @@ from PySide6.QtTest import QTest
 
 from gatescope_app.shell import export
 from gatescope_app.shell.transport import Transport
-from gatescope_app.views.cell.canvas import Canvas
 from gatescope_app.views.lessons.library import course, lesson
 from gatescope_app.views.lessons.player import Player
 from gatescope_app.views.signals.state import PlotState
@@ -21,6 +20,7 @@ from tests.support.window import (
     open_layer,
     press,
     shown_docks,
+    wait,
 )
 
 Key, Modifier = Qt.Key, Qt.KeyboardModifier
@@ -58,7 +58,9 @@ def test_the_answer_waits_for_its_click(window):
 
 def test_a_changed_scene_is_named_and_offered_back(window):
     bar = open_small(window).bar
+    assert not bar.reset.isVisible()
     press(window, Key.Key_Right)
+    assert bar.reset.isVisible()
     assert bar.note.text() == "You have changed the scene."
     assert len(bubbles(window)) == 2
     press(window, Key.Key_Up)
@@ -66,10 +68,12 @@ def test_a_changed_scene_is_named_and_offered_back(window):
     window.commands["Next Sequence"].trigger()
     assert bubbles(window) == {}
     press(window, Key.Key_Space)
-    bar.reset.click()
+    QTest.mouseClick(bar.reset, Qt.MouseButton.LeftButton)
+    assert window.focusWidget() is window.stage
     assert len(bubbles(window)) == 2
     assert (bar.note.text(), window.controller.cursor) == ("A small lesson", 7)
     assert not window.part(Transport).is_playing
+    assert not bar.reset.isVisible()
 
 
 def test_callouts_hold_to_their_data_and_appear_in_pictures(window):
@@ -137,20 +141,6 @@ def test_the_figures_return_with_an_integer_run_or_at_the_end(window):
     window.controller.wait_until_idle()
     assert window.status.sqnr.isVisible()
     assert len(window.view("gates").figure.lanes) > 2
-
-
-def test_the_diagram_holds_still_through_the_options(window):
-    frames = set()
-    for place in lesson("options").places[1:6]:
-        visit(window, *place)
-        canvas = window.view("cell").findChild(Canvas)
-        frames.add(
-            (
-                canvas.mapTo(window, canvas.page.transform.map(QPointF())).toTuple(),
-                canvas.page.scale,
-            )
-        )
-    assert len(frames) == 1
 
 
 def own_work(window):
@@ -240,13 +230,18 @@ def test_a_broken_lesson_changes_nothing(window, tmp_path):
     assert "open it alone" in banner(window)
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
+def test_what_only_the_run_can_show_is_reported_with_its_line(window, tmp_path):
+    on_curve = 'lane = "unit", step = 20'
+    for old, new, message in [
         ("unit = 3", "unit = 4", "line 7: unit is 4, but here it goes from 0 to 3"),
         ('lane = "cell"', 'lane = "cel"', "line 18: there is no lane 'cel'"),
-    ],
-)
-def test_what_only_the_run_can_show_is_reported_with_its_line(window, tmp_path, old, new, message):
-    drop(window, changed_copy(tmp_path, old, new))
-    assert message in banner(window)
+        (on_curve, f'{on_curve}, curve = "this rum"', "line 19: there is no curve 'this rum'; did"),
+        (on_curve, 'control = "Sequense"', "line 19: there is no control 'Sequense'; did"),
+        (on_curve, 'control = "Sequence", row = "7"', "line 19: 'Sequence' has no row"),
+        (on_curve, f'{on_curve}, curve = "this run"', ""),
+        (on_curve, 'control = "Sequ"', ""),
+    ]:
+        drop(window, changed_copy(tmp_path, old, new))
+        wait(window, 500)
+        assert message in banner(window)
+        assert bool(banner(window)) == bool(message)

@@ -8,7 +8,7 @@ from gatescope_app.views.lessons.player import Player
 from gatescope_app.views.lessons.presentation import Presentation
 from gatescope_app.widgets import theme
 from tests.support.cli import run_cli
-from tests.support.lessons import FILES, SMALL, open_small, visit
+from tests.support.lessons import FILES, SMALL, changed_copy, open_small, visit
 from tests.support.window import open_layer, press, shown_docks
 
 
@@ -89,6 +89,13 @@ def test_the_users_own_layout_is_the_one_remembered(make_window):
     first.part(Player).go_to(lesson("gates"))
     first.close()
     assert shown_docks(make_window(first.preferences)) == before
+
+
+def test_screenshot_refuses_a_callout_that_points_at_nothing(qapp, tmp_path):
+    path = changed_copy(tmp_path, "step = 20", 'step = 20, curve = "run Z"')
+    status, _, errors = run_cli("screenshot", path, "--out", tmp_path / "lesson.png")
+    assert status != 0
+    assert "line 19: there is no curve 'run Z'" in " ".join(errors.split())
 
 
 def test_screenshot_of_a_lesson(qapp, tmp_path):

@@ -100,6 +100,17 @@ def test_a_drag_selects_a_span_whose_matches_are_a_click_away(window):
     assert (view.table.order.tolist(), view.matches.table.isVisible()) == ([*range(6)], False)
 
 
+def test_the_selected_row_stays_in_sight_when_the_table_shrinks(window):
+    sources = Sources(recipe=LayerSpec(units=24), signal=Signal("noise", 10, 1))
+    controller, view = units_view(window, sources)
+    controller.select(unit=20)
+    controller.wait_until_idle()
+    window.resize(1280, 620)
+    controller.wait_until_idle()
+    line = view.table.visualRect(view.table.model().index(20, 0))
+    assert view.table.viewport().rect().contains(line)
+
+
 def test_keys_select_a_span(window):
     controller, view = units_view(window)
     for key in (Key.Key_Right, Key.Key_S, Key.Key_Right, Key.Key_Right):

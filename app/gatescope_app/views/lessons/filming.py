@@ -25,7 +25,7 @@ def stage_area(shell: Shell) -> QRect:
     area.setTop(shell.tabs.page.mapTo(shell, QPoint()).y())
     for dock in shell.docks.values():
         if not dock.isFloating() and not dock.visibleRegion().isEmpty():
-            area |= QRect(dock.x(), area.top(), dock.width(), area.height())
+            area |= dock.geometry()
     return area
 
 
@@ -79,6 +79,7 @@ class Filming(Dialog):
         return self._controller.is_previewing
 
     def start(self) -> None:
+        self._shell.stage.banner.hide()  # it would be in the pictures
         self.open()
         self._next()
 

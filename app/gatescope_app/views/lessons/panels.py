@@ -2,9 +2,12 @@
 
 from collections.abc import Collection
 
-from PySide6.QtCore import QByteArray, QObject, Signal
+from PySide6.QtCore import QByteArray, QObject, Qt, Signal
 
 from gatescope_app.shell.frame import Shell
+
+#: Of the window's height, for the Cell panel.
+_DIAGRAM_SHARE = 0.45
 
 
 class Panels(QObject):
@@ -51,6 +54,13 @@ class Panels(QObject):
         wanted = set(self._of_lesson or ()) - ({"model"} if self._is_presenting else set())
         for name, dock in self._shell.docks.items():
             dock.setVisible(name in wanted)
+        self.fit_diagram()
+
+    def fit_diagram(self) -> None:
+        """A lesson's bar takes its room from the Cell panel, which does not grow back by itself."""
+        if "cell" in (self._of_lesson or ()):
+            height = round(_DIAGRAM_SHARE * self._shell.height())
+            self._shell.resizeDocks([self._shell.docks["cell"]], [height], Qt.Orientation.Vertical)
 
     def _give_back(self) -> None:
         if self._own_layout is not None:

@@ -52,6 +52,7 @@ class Staging(QObject):
             self._plots.options_changed,
         ):
             signal.connect(self.changed)
+        self.completed.connect(panels.fit_diagram)
         controller.opened.connect(self._give_way)
         self._document.wanted_back.connect(self.leave)
         shell.closing.connect(self.leave)

@@ -6,6 +6,7 @@ import pytest
 from PySide6.QtCore import QPointF
 
 from gatescope_app.views.diagnosis.service import DiagnosisService
+from gatescope_app.views.lessons.anchors import check_target
 from gatescope_app.views.lessons.checking import WindowNames, check_names
 from gatescope_app.views.lessons.lesson import LessonError
 from gatescope_app.views.lessons.library import course, lesson
@@ -68,6 +69,8 @@ def assert_shows(window, place):
     controller, scene, bar = window.controller, place.page.scene, window.part(Player).bar
     wanted, viewpoint = scene.workspace, scene.viewpoint
     assert len(bubbles(window)) == len(place.page.callouts)
+    for callout in place.page.callouts:
+        check_target(callout, window, controller.preview, ())
     assert controller.preview.settings == wanted.settings
     assert (window.tabs.current, controller.selection) == (wanted.view, wanted.selection)
     assert shown_docks(window) == set(scene.panels)

@@ -17,7 +17,7 @@ from gatescope_app.views.lessons import animation
 from gatescope_app.views.lessons.band import LessonBand
 from gatescope_app.views.lessons.editor import Editor
 from gatescope_app.views.lessons.editor_bar import CalloutDialog
-from gatescope_app.views.lessons.filming import Filming
+from gatescope_app.views.lessons.filming import Filming, stage_area
 from gatescope_app.views.lessons.lesson import Callout
 from gatescope_app.views.lessons.lesson_file import read_lesson
 from gatescope_app.views.lessons.player import Player
@@ -180,6 +180,15 @@ def film(window, command, path):
     choose(window, path)
     while any(filming.isVisible() for filming in window.findChildren(Filming)):
         wait(window, 33)
+
+
+def test_a_scenes_panels_are_filmed_whole_and_its_diagram_has_room(window, tmp_path):
+    cell = window.docks["cell"]
+    open_layer(window)
+    window.resizeDocks([cell], [100], Qt.Orientation.Vertical)
+    drop(window, changed_copy(tmp_path, "unit = 3", 'panels = ["cell", "arithmetic"]'))
+    assert stage_area(window).contains(cell.geometry())
+    assert cell.height() > window.height() / 3
 
 
 def test_a_played_run_becomes_a_gif(window, tmp_path, monkeypatch):

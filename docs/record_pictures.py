@@ -90,7 +90,8 @@ class Studio:
 
 def stills(studio: Studio) -> Iterator[tuple[str, Image.Image]]:
     window = studio.window
-    studio.open("lstm", "gates", *window.docks, unit=27, step=63)
+    studio.open("clipped", "traces", *window.docks, sequence=77, signal="cell", unit=7, step=52)
+    window.docks["findings"].raise_()
     yield "window", studio.picture()
     studio.open("clipped", "gates", sequence=77, signal="cell", unit=7, step=60)
     yield "gates", studio.picture()
@@ -141,11 +142,11 @@ def tour(studio: Studio) -> Iterator[Frame]:
         row = window.part(ModelPanel).form.row(f"layer0.{option}")
         yield from studio.click(row.findChild(QAbstractButton), 1200)
 
-    studio.open(
-        "clipped", "gates", "model", "findings", sequence=77, signal="cell", unit=7, step=60
-    )
-    yield studio.picture(), 2200
-    yield from studio.click(window.part(FindingsView).cards[0].fix_button, 3000)
+    studio.open("clipped", "gates", "model", "findings")
+    yield studio.picture(), 1800
+    yield from studio.click(window.part(FindingsView).cards[0].show_button, 2200)
+    yield from studio.click(window.part(FindingsView).cards[0].fix_button, 2500)
+    yield rivals(studio), 3000
 
 
 def save_tour(frames: list[Frame], path: Path) -> None:

@@ -56,13 +56,16 @@ def test_tab_goes_down_the_form_in_order(window):
     open_layer(window)
     field(window, "layer0.cifg").switch.setFocus()
     names = []
-    for _ in range(6):
+    for _ in range(9):
         press(window, Key.Key_Tab)
         names.append(window.focusWidget().accessibleName())
     assert names == [
         "Peephole",
         "Projection",
         "Layer norm",
+        "Weights and biases",
+        "Forget bias +",
+        "Every gate",
         "Arithmetic",
         "Precision",
         "Target",

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from gatescope.host import execution
 from gatescope.host.execution import Execution
 from gatescope.loading.tflite.native import run_native
 from gatescope.run import chunking
+from gatescope.util import child
 from tests.support.onnx_models import assert_same, noise, value
 from tests.support.streaming import (
     WIDTH,
@@ -286,6 +288,8 @@ class Crashing:
 
 
 def test_a_crash_in_the_childs_frame_loop_becomes_a_message(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))  # for the child to find `Crashing`
+    child.stop()
     _, x, session = opened(output_feeds_input)
     variant = session.experiment.variant(session.settings)
     steps = (Segment(Crashing(), (), ()), *variant.program.steps)

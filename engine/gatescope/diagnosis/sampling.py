@@ -7,6 +7,7 @@ import numpy as np
 
 from gatescope.diagnosis.results import Attribution, Diagnosis, Ranking, finite_db
 from gatescope.diagnosis.sequences import rank_sequences
+from gatescope.diagnosis.wording import HEALTHY_DB
 from gatescope.edits.settings import Settings
 from gatescope.findings import Finding
 from gatescope.run.experiment import Experiment
@@ -42,7 +43,7 @@ def affordable_sample(whole: Experiment, unit_steps: float = math.inf) -> Sample
 def telling_sample(
     whole: Experiment, settings: Settings, ranking: Ranking, unit_steps: float, progress: Progress
 ) -> tuple[Sample, Ranking]:
-    """An affordable sample with its ranking. It grows until it has the error of the whole.
+    """An affordable sample with its ranking. It grows until it has any harm that the whole has.
 
     It is spread from the worst episode to the best.
     """
@@ -52,7 +53,8 @@ def telling_sample(
         if (sample := Sample.of(whole, _budget(whole, unit_steps), order)).is_whole:
             return sample, ranking
         own = rank_sequences(sample.experiment, settings, progress)
-        if abs(finite_db(own.score.sqnr_db) - finite_db(ranking.score.sqnr_db)) <= _ALIKE_DB:
+        low, high = sorted(finite_db(each.score.sqnr_db) for each in (own, ranking))
+        if high - low <= _ALIKE_DB or low >= HEALTHY_DB:
             return sample, own
         unit_steps *= _GROWTH
 

@@ -42,7 +42,7 @@ def drag(window):
         wait_for(lambda: controller.preview is not before)
 
     slider.setSliderDown(True)
-    time_frames("Drag a scale: edit to new picture, 1,000 x 128", 33, edit)
+    time_frames("Drag a scale: edit to new picture, 1,000 x 128", 16, edit)
     slider.setSliderDown(False)
 
 

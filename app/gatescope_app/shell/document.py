@@ -317,4 +317,6 @@ class Document(QObject):
     def _show_title(self) -> None:
         name = self._name()
         self._shell.setWindowTitle(f"{name}[*] – Gatescope" if name else "Gatescope[*]")
-        self._shell.setWindowModified(self.is_modified and not self._aside)
+        is_modified = self.is_modified and not self._aside
+        if is_modified != self._shell.isWindowModified():  # or Qt tells the system at every edit
+            self._shell.setWindowModified(is_modified)

@@ -7,6 +7,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.drag_pace import DragPace
 from gatescope_app.widgets import theme
 
 
@@ -20,11 +21,15 @@ class View(QWidget):
     #: If true, the window covers this view, and calls none of its methods, while there is no
     #: `controller.preview`. If false, `controller.session` may be None as well.
     needs_preview = True
+    #: If false, it keeps up with a drag only now and then, as suits text and figures.
+    follows_drags = True
 
     def __init__(self, controller: Controller) -> None:
         super().__init__()
         self.controller = controller
         self.__due: dict[Callable[[], None], bool] = {}
+        paced = None if self.follows_drags else DragPace(self, controller, self.__catch_up)
+        self.__follow = paced.call if paced else self.__catch_up
         self.watch(theme.manager().changed, self.restyle)
         self.watch(theme.manager().changed, self.refresh)
         self.watch(controller.preview_changed, self.refresh)
@@ -40,7 +45,7 @@ class View(QWidget):
 
         def fire() -> None:
             self.__due[method] = True
-            self.__catch_up()
+            self.__follow()
 
         self.__due[method] = True
         signal.connect(_Trigger(self, fire).fire)

@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
 from gatescope.run.verdict import Verdict
 from gatescope.util.text import counted, percent
 from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.drag_pace import DragPace
 from gatescope_app.controllers.output_scores import OutputScores
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.widgets.basic import (
@@ -85,9 +86,9 @@ class StatusBar(QStatusBar):
         holder.setLayout(layout)
         holder.setMinimumWidth(1)  # long figures must not widen the window
         self.addPermanentWidget(holder, 1)
-        controller.preview_changed.connect(self._show_preview)
+        controller.preview_changed.connect(DragPace(self, controller, self._show_preview).call)
         controller.readout_changed.connect(self._read_out)
-        scores.changed.connect(self._show_outputs)
+        scores.changed.connect(DragPace(self, controller, self._show_outputs).call)
 
     def _read_out(self, text: str) -> None:
         """The layer's figures give way to the value under the pointer, and then the model's."""

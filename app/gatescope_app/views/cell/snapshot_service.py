@@ -7,13 +7,12 @@ from PySide6.QtGui import QShowEvent
 
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.drag_pace import PAUSE_MILLISECONDS
 from gatescope_app.shell.view import View
 from gatescope_app.views.cell.snapshot import CellUnit, Snapshot, SnapshotKey
 
 #: Outdated numbers stay this long, under their own heading, so that play does not flicker.
 PATIENCE_MILLISECONDS = 150
-#: During a drag the numbers follow only this often, which leaves the time to the plots.
-_DRAG_PAUSE_MILLISECONDS = 100
 
 
 def _take(request: SnapshotKey) -> Snapshot:
@@ -33,7 +32,7 @@ class SnapshotService(QObject):
         self._taken: AsyncValue[Snapshot] = AsyncValue(
             controller.previews,
             "cell snapshot",
-            drag_interval=_DRAG_PAUSE_MILLISECONDS,
+            drag_interval=PAUSE_MILLISECONDS,
             is_brief=True,  # or fast play would cancel every one
         )
         self._patience = controller.scheduler.timer(self, PATIENCE_MILLISECONDS, self.drop_stale)

@@ -28,6 +28,7 @@ _REPAIRED = "✓ With your edits, nothing needs repair on this data."
 
 
 class FindingsView(ResultView):
+    follows_drags = False
     """A card for each finding.
 
     Findings of the settings alone show even where the runtime refuses to run the model.

@@ -16,6 +16,7 @@ MAX_VISIBLE_ROWS = 4
 
 
 class LayerList(View):
+    follows_drags = False
     needs_preview = False
 
     def __init__(self, controller: Controller) -> None:

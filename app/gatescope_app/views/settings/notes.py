@@ -20,6 +20,7 @@ MAX_SHARE = 0.3
 class NotesView(View):
     """The notes on the run. They sit below the form, so that a new one never moves a control."""
 
+    follows_drags = False
     needs_preview = False
 
     def __init__(self, controller: Controller) -> None:

@@ -28,11 +28,10 @@ from gatescope_app.widgets.numbers import db_text
 from gatescope_app.widgets.theme import GAP
 
 _REFUSAL_MILLISECONDS = 8000
-#: During a drag the other fields follow only this often, which leaves the time to the plots.
-_DRAG_PAUSE_MILLISECONDS = 100
 
 
 class SettingsForm(View):
+    follows_drags = False
     needs_preview = False
     wants_visible = Signal(QWidget)
 
@@ -45,8 +44,6 @@ class SettingsForm(View):
         self.setLayout(column(*self.sections.values(), spacing=GAP))
         self._asked = ""  # the field whose request is under way
         self._wanted = ""  # the field to reveal
-        self._is_behind = False
-        self._pause = controller.scheduler.timer(self, _DRAG_PAUSE_MILLISECONDS, self._catch_up)
         self._refused: AsyncValue[dict[str, list[Field]]] = AsyncValue(
             controller.previews, "fields", drag_interval=0
         )
@@ -94,11 +91,6 @@ class SettingsForm(View):
     def refresh(self) -> None:
         controller = self.controller
         preview, session, settings = controller.preview, controller.session, controller.settings
-        self._is_behind = controller.is_dragging and self._pause.isActive()
-        if self._is_behind:
-            return
-        if controller.is_dragging:
-            self._pause.start()
         self._refused.clear()
         self._enable()
         if preview is None and session is not None and controller.failure:
@@ -114,10 +106,6 @@ class SettingsForm(View):
                 )
             )
             self._ask_for_unedited(preview)
-
-    def _catch_up(self) -> None:
-        if self._is_behind:
-            self.refresh()
 
     def _ask_for_unedited(self, preview: Preview) -> None:
         session, layer = preview.session, preview.layer.index

@@ -67,6 +67,7 @@ class SourceRow(QWidget):
 
 
 class SourcesView(View):
+    follows_drags = False
     needs_preview = False
 
     def __init__(self, controller: Controller, menus: dict[str, QMenu]) -> None:

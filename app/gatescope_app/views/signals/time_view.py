@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QBoxLayout, QFrame, QMenu, QToolButton, QWidget
 from gatescope.recording import Pooled, Recording, Window
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.drag_pace import DragPace
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.workspace import Selection
 from gatescope_app.shell import export
@@ -40,6 +41,7 @@ class TimeView(View):
         self.setAccessibleName(name)
         self.state = state = PlotState.of(controller)
         self.figure = PlotStack(controller, name.lower())
+        self._margins = DragPace(self, controller, self.figure.invalidate)
         self.figure.whole_run = self._whole_run
         self.figure.setAccessibleName(f"{name} plots")
         self.cursor_table = SignalTable("Values at the two cursors")
@@ -141,7 +143,8 @@ class TimeView(View):
         shown, known = len(figure.lanes), len(figure.all_lanes)
         self.lane_button.setText("Lanes" if shown == known else f"{shown} of {known}")
         self.ordering.show_value(self.state.options.ordering, ORDERINGS)
-        self.figure.invalidate()
+        self.figure.invalidate(with_margins=False)
+        self._margins.call()
         self._fill_cursor_table()
 
     def _empty_if_gone(self) -> None:

@@ -132,6 +132,12 @@ class Lane(QGraphicsWidget):
         painter.fillRect(QRectF(6, 0, 3, area.height()), self.color or look.colors.border)
         color = look.colors.warning if self.edits else look.colors.text
         look.text(painter, self._name_area, self.title, color, is_title=True)
+        self.draw_framed(painter)
+        self.draw_key(painter, QRectF(area.right() + 8, 0, look.key - 10, area.height()))
+
+    def draw_framed(self, painter: QPainter) -> None:
+        """The plot, with its frame and what is written on it."""
+        look, area = self.look, self.area
         self.draw_plot(painter)
         if self.edits:
             width = look.width_of(self.edits) + 10
@@ -141,7 +147,6 @@ class Lane(QGraphicsWidget):
         look.text(painter, area.adjusted(8, 0, -8, 0), self.message, align=RIGHT)
         painter.setPen(QColor(look.colors.border))
         painter.drawRect(area.adjusted(-1, -1, 0, 0))
-        self.draw_key(painter, QRectF(area.right() + 8, 0, look.key - 10, area.height()))
 
 
 def _flattened(image: QImage, target: QRectF, visible: QRectF, area: QRectF) -> QImage:

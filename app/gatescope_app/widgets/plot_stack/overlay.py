@@ -45,8 +45,9 @@ class Overlay:
             region += clearing.toAlignedRect().adjusted(-1, -1, 1, 1)
         return region + self._overview.area.toAlignedRect()
 
-    def draw(self, painter: QPainter) -> None:
-        self.draw_notes(painter, with_values=True)
+    def draw(self, painter: QPainter, with_notes: bool = True) -> None:
+        if with_notes:
+            self.draw_notes(painter, with_values=True)
         for clearing in self._clearings:
             painter.fillRect(clearing.adjusted(0, 2, 0, 0), self._look.colors.surface)
         for step, color in self._cursors():

@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPointF, QRectF, QSize, Qt, Signal
+from PySide6.QtCore import QPointF, QRect, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QPainter, QPaintEvent, QPixmap, QRegion, QResizeEvent
 from PySide6.QtWidgets import QFrame, QGraphicsScene, QGraphicsView
 
@@ -47,7 +47,7 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         """
         self._has_axis = has_axis
         self.lanes: list[Lane] = []  # those on show, from top to bottom
-        self._is_placed = self._is_pulled = self._is_drawn = False
+        self._is_placed = self._is_pulled = self._is_drawn = self._are_margins_drawn = False
         self._picture = QPixmap()
         super().__init__()
         self.timeline, self._name = timeline, name
@@ -133,11 +133,12 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         self._rearrange(order=(), hidden=(), weights={})
 
     def name_steps(self, tokens: Sequence[str], step_seconds: float | None) -> None:
-        """Write each step's token or time below its number."""
+        """Write each step's token or time below its number, from the next `invalidate` on."""
         before = self.time_axis.second_line
         self.time_axis.tokens, self.time_axis.step_seconds = tokens, step_seconds
-        self._is_placed &= before == self.time_axis.second_line
-        self.invalidate()
+        if before != self.time_axis.second_line:
+            self._is_placed = False
+            self.invalidate()
 
     def show_crosshair(self, crosshair: tuple[QPointF, Sequence[str]] | None) -> None:
         if crosshair != self.crosshair:
@@ -157,10 +158,11 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         self._is_placed = False
         self.invalidate()
 
-    def invalidate(self) -> None:
-        """Have the lanes pull their data again before the next paint."""
+    def invalidate(self, *, with_margins: bool = True) -> None:
+        """Have the lanes pull their data again. The margins hold their names, ticks and keys."""
         self._is_pulled = False
-        self.viewport().update()
+        self._are_margins_drawn &= not with_margins
+        self.viewport().update(self._plots() if self._are_margins_drawn else self.rect())
 
     def move_cursors(self) -> None:
         if self.lanes and self._is_pulled:
@@ -220,19 +222,19 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         ratio = self.devicePixelRatioF()
         size = self.viewport().size() * ratio
         if (self._picture.size(), self._picture.devicePixelRatio()) != (size, ratio):
-            self._picture, self._is_drawn = QPixmap(size), False
+            self._picture, self._are_margins_drawn = QPixmap(size), False
             self._picture.setDevicePixelRatio(ratio)
-        if not self._is_drawn:
-            self._is_drawn = True
+        if not (self._is_drawn and self._are_margins_drawn):
             with QPainter(self._picture) as painter:
-                self._draw_lanes(painter)
+                (self._draw_plots if self._are_margins_drawn else self._draw_lanes)(painter)
+            self._is_drawn = self._are_margins_drawn = True
         with QPainter(self.viewport()) as painter:
             painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_Source)
             painter.drawPixmap(0, 0, self._picture)
             painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_SourceOver)
             if self.lanes:
                 overlay = self.overlay()
-                overlay.draw(painter)
+                overlay.draw(painter, with_notes=event.rect().left() < self.look.left)
                 self._cursor_region = overlay.region()
                 if self.crosshair:
                     first, last = self.lanes[0], self.lanes[-1]
@@ -262,6 +264,25 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
             weights[self.enlarged.name] = others * _ENLARGED / (1 - _ENLARGED)
         return weights
 
+    def _plots(self) -> QRect:
+        """What lies between the margins, above the time axis."""
+        look, top = self.look, int(self.lanes[0].y()) if self.lanes else 0
+        return QRect(
+            look.left, top, self.width() - look.left - look.key, int(self.time_axis.y()) - top
+        )
+
+    def _draw_plots(self, painter: QPainter) -> None:
+        painter.setClipRect(self._plots())
+        painter.fillRect(self._plots(), self.look.colors.surface)
+        for lane in self.lanes:
+            painter.translate(0, lane.y())
+            lane.draw_framed(painter)
+            painter.translate(0, -lane.y())
+            if lane.is_selected:
+                draw_unit_mark(painter, lane, self.look)
+        if self.lanes:
+            draw_markers(painter, self.timeline, self.lanes, self.look)
+
     def _draw_lanes(self, painter: QPainter) -> None:
         look, whole = self.look, QRectF(self.viewport().rect())
         painter.fillRect(whole, look.colors.surface)
@@ -285,7 +306,7 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         has_overview = self._has_axis and self.timeline.is_zoomed
         if self._is_placed and has_overview != self.overview.area.isEmpty():
             return
-        self._is_placed, self._is_pulled = True, False
+        self._is_placed, self._is_pulled, self._are_margins_drawn = True, False, False
         look, width = self.look, self.viewport().width()
         bottom = self.viewport().height() - (look.line + 12 if self._has_axis else 2)
         bottom -= look.line + 5 if self.time_axis.second_line else 0

@@ -30,7 +30,6 @@ from gatescope_app.shell.document import Document
 from gatescope_app.shell.frame import Shell, always
 from gatescope_app.shell.model_watcher import ModelWatcher
 from gatescope_app.shell.transport import Transport
-from gatescope_app.views.settings.panel import add_model_panel
 from gatescope_app.widgets import theme
 from gatescope_app.window import commands
 from gatescope_app.window.files import FileCommands
@@ -41,7 +40,12 @@ _SCREEN_SHARE = 0.9  # on a screen where that is more
 #: Room for the title bar and borders, whose true size is unknown until the window shows.
 _FRAME_SIZE = (8, 40)
 #: None of them may make a Qt object as it loads.
-_SLOW_IMPORTS = ("gatescope_app.window.features", "qtawesome", "gatescope_app.views.signals.gates")
+_SLOW_IMPORTS = (
+    "gatescope_app.views.settings.panel",
+    "gatescope_app.window.features",
+    "qtawesome",
+    "gatescope_app.views.signals.gates",
+)
 
 
 _Key = Qt.Key
@@ -117,6 +121,7 @@ class MainWindow(Shell):
         self.controller.before_opening("Starting", load, then)
 
     def install_features(self) -> None:
+        from gatescope_app.views.settings.panel import add_model_panel
         from gatescope_app.window import features
 
         add_model_panel(self, self.scores, self.files.inputs.menus)

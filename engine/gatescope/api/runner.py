@@ -10,12 +10,12 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gatescope.data.arrays import detached
 from gatescope.edits.keys import checked_edits
 from gatescope.edits.resolve import Resolved, resolve
 from gatescope.edits.settings import EditValue, Settings
 from gatescope.errors import DataError, EditError, ModelError
 from gatescope.layers import Array, Layer, Precision, Quantization, Runtime, State, Tensor
+from gatescope.layers.tensor import detached
 from gatescope.layers.trace import Feed, Trace
 from gatescope.layers.validation import validate
 from gatescope.quantize.calibration import Calibration, CalibrationData

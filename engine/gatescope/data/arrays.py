@@ -12,6 +12,7 @@ from numpy.lib import format as npy
 from gatescope.data.limits import check_size
 from gatescope.errors import DataError, parsing
 from gatescope.layers import Array
+from gatescope.layers.tensor import detached
 from gatescope.util.text import quoted
 
 #: Input in memory: as an .npy file holds it, or an .npz file, or a folder with a file a sequence.
@@ -68,11 +69,6 @@ def read_raw(path: Path, dtype: str, width: int) -> Array:
         )
     check_size([size // stored.itemsize])
     return np.fromfile(path, stored).reshape(-1, width)
-
-
-def detached(value: Any) -> Any:
-    """A PyTorch tensor becomes an array only on the CPU and apart from its gradient."""
-    return value.detach().cpu() if hasattr(value, "detach") else value
 
 
 def as_array(value: object) -> Array:

@@ -5,6 +5,7 @@ N is the number of units, I of inputs and P of outputs (N, unless projected).
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, Protocol, Self, get_args
 
 from gatescope.layers.activation import TANH, Activation
@@ -126,11 +127,11 @@ class Cell:
         """The operators that compute a portable cell."""
         return None if self.formats is None else self.formats.step
 
-    @property
+    @cached_property
     def inputs(self) -> int:
         return self._any_gate.input_weights.shape[1]
 
-    @property
+    @cached_property
     def aux_inputs(self) -> int:
         weights = self._any_gate.aux_weights
         return 0 if weights is None else weights.shape[1]

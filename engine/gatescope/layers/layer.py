@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from gatescope.layers.cell import Cell
@@ -82,7 +83,7 @@ class Layer:
     def bidirectional(self) -> bool:
         return len(self.cells) == 2
 
-    @property
+    @cached_property
     def inputs(self) -> int:
         return self.cells[0].inputs
 

@@ -10,6 +10,11 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
+def detached(value: Any) -> Any:
+    """A PyTorch tensor becomes an array only on the CPU and apart from its gradient."""
+    return value.detach().cpu() if hasattr(value, "detach") else value
+
+
 def round_half_away(values: Array) -> Array:
     """Round as C's `round` does; NumPy's sends ties to the even neighbour."""
     whole = np.trunc(values)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class LayerRunner:
         self.runtime = runtime
         self.plans: tuple[Plan, ...] = plan_layer(layer, runtime)
         self.forgets_state = forgets_state(layer, runtime)
-        self._signals = signals_of(layer.kind)[1:]
+        self._in_order: dict[str, Any] = dict.fromkeys(signals_of(layer.kind))
 
     def __reduce__(self) -> tuple[object, ...]:
         """Another process makes its own plans."""
@@ -52,10 +53,9 @@ class LayerRunner:
             inputs.append(_encode(feed, layer.cells[k], self.plans[k]))
             records.append(self._direction(k, inputs[k], feed, state, spare[k] if spare else None))
         input_format = self.plans[0].input_format
-        signals = {"input": Tensor(inputs[0][:, :, : layer.inputs], input_format)}
         joined = records[0].signals if len(records) == 1 else _side_by_side(records)
-        for name in self._signals:
-            signals[name] = joined[name]
+        signals = self._in_order | joined
+        signals["input"] = Tensor(inputs[0][:, :, : layer.inputs], input_format)
         rounding = input_format or layer.cells[0].simulated.get("input")
         clamped = None
         if rounding is not None and rounding != feed.input.quantization:

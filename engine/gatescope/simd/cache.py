@@ -18,7 +18,6 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import caching, compiler, config, serialize
-from numba.core.runtime import rtsys
 
 from gatescope.errors import WriteError
 from gatescope.simd import tracing
@@ -72,7 +71,6 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         checksum, code = content[: len(self._stamp)], content[len(self._stamp) :]
         if checksum != _digest(self._stamp, code):
             return None
-        rtsys.initialize(context)
         return compiler.CompileResult._rebuild(context, *pickle.loads(code))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:

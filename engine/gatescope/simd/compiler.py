@@ -25,7 +25,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def kernel(function: F) -> F:
     """An entry point that Numba compiles: called from Python, cached on disk, free of the GIL."""
-    compiled = numba.njit(nogil=True, boundscheck=tracing.CHECKS_BOUNDS)(function)
+    compiled = numba.njit(nogil=True, _nrt=False)(function)  # it allocates nothing
     compiled._cache = KernelCache(function)
     return cast(F, compiled)
 

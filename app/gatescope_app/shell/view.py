@@ -28,8 +28,9 @@ class View(QWidget):
         super().__init__()
         self.controller = controller
         self.__due: dict[Callable[[], None], bool] = {}
-        paced = None if self.follows_drags else DragPace(self, controller, self.__catch_up)
-        self.__follow = paced.call if paced else self.__catch_up
+        self.__pace = (
+            None if self.follows_drags else DragPace(self, controller, lambda: self.__catch_up())
+        )
         self.watch(theme.manager().changed, self.restyle)
         self.watch(theme.manager().changed, self.refresh)
         self.watch(controller.preview_changed, self.refresh)
@@ -45,7 +46,7 @@ class View(QWidget):
 
         def fire() -> None:
             self.__due[method] = True
-            self.__follow()
+            (self.__pace.call if self.__pace else self.__catch_up)()
 
         self.__due[method] = True
         signal.connect(_Trigger(self, fire).fire)

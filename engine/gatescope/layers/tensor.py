@@ -1,5 +1,6 @@
 """Arrays that know which real numbers they stand for."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -47,8 +48,10 @@ class _Codes:
         if self.bits > 53:
             highest = int(np.nextafter(float(highest), 0))
         with np.errstate(all="ignore"):
-            steps = np.nan_to_num(real.astype(work, copy=False) / np.asarray(scale, work))
-            codes: Array = np.clip(round_half_away(steps) + zero_point, lowest, highest)
+            steps = np.asarray(real.astype(work, copy=False) / np.asarray(scale, work))
+            if not math.isfinite(np.vdot(steps, steps)):  # seldom, and much quicker to rule out
+                steps = np.nan_to_num(steps)
+            codes: Array = (round_half_away(steps) + zero_point).clip(lowest, highest)
         return codes.astype(self.dtype)
 
 

@@ -1,9 +1,9 @@
 """Signals pooled into bins of steps, and the pictures and series that are read from them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -78,13 +78,17 @@ class SignalBins:
 
 
 class _Signals(dict[str, SignalBins]):
-    """Each signal's bins. Those that are `put_off` are pooled when they are first read."""
+    """Each signal's bins, made when first wanted. What was `put_off` for one is pooled then."""
 
-    def __init__(self) -> None:
-        self.put_off: dict[str, Callable[[], SignalBins]] = {}
+    def __init__(self, widths: Mapping[str, int], bins: int) -> None:
+        self.put_off: dict[str, Overlap] = {}
+        self._widths, self._bins = widths, bins
 
     def __missing__(self, name: str) -> SignalBins:
-        return self.setdefault(name, self.put_off[name]())
+        made = SignalBins(self._bins, self._widths[name])
+        if name in self.put_off:
+            made.add(_steps(self.put_off[name], name))
+        return self.setdefault(name, made)  # two threads may ask at once
 
 
 class Summary:
@@ -97,8 +101,7 @@ class Summary:
         bins = -(-steps // span)
         self.start, self.filled, self.span = start, start, span
         self.capacity = bins * span
-        self._widths, self.signals = widths, _Signals()
-        self.signals.update((name, SignalBins(bins, units)) for name, units in widths.items())
+        self._widths, self.signals = widths, _Signals(widths, bins)
 
     @property
     def used(self) -> int:
@@ -113,12 +116,9 @@ class Summary:
         """
         names = list(self._widths)
         if self.span == 1 and overlap.stop - overlap.start == self.capacity:
-            names = list(counted_signals(overlap.layer))
-            for name in self._widths.keys() - names:
-                self.signals.put_off[name] = partial(
-                    _pooled_whole, overlap, name, self._widths[name]
-                )
-                del self.signals[name]
+            unread = self._widths.keys() - counted_signals(overlap.layer) - self.signals.keys()
+            self.signals.put_off = dict.fromkeys(unread, overlap)
+            names = [name for name in names if name not in unread]
         other_half = _HELPER.submit(self._add_signals, overlap, names[1::2])
         self._add_signals(overlap, names[::2])
         other_half.result()
@@ -135,8 +135,8 @@ class Summary:
             return grown
         used, factor = self.used, span // self.span
         firsts = np.arange(0, used, factor)
-        for name, target in grown.signals.items():
-            bins = self.signals[name]
+        for name in self._widths:
+            bins, target = self.signals[name], grown.signals[name]
             for quantity, values in bins.maps.items():
                 pooled = _pool(values[:used], quantity, factor, np.arange(bins.units), 1)
                 target.maps[quantity][: len(firsts)] = pooled
@@ -243,12 +243,6 @@ def _steps(overlap: Overlap, name: str) -> pooling.NewSteps:
     variant, flags = overlap.variant_values(name)
     arrays = variant, overlap.reference_values(name), flags, overlap.mask.view(np.uint8)
     return pooling.NewSteps(*(np.require(array, None, ["C", "W"]) for array in arrays))
-
-
-def _pooled_whole(overlap: Overlap, name: str, units: int) -> SignalBins:
-    bins = SignalBins(overlap.stop - overlap.start, units)
-    bins.add(_steps(overlap, name))
-    return bins
 
 
 def _grid(source: Array, factor: int, order: Array, units: int) -> tuple[pooling.Grid, Array]:

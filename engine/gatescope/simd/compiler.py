@@ -25,7 +25,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def kernel(function: F) -> F:
     """An entry point that Numba compiles: called from Python, cached on disk, free of the GIL."""
-    compiled = numba.njit(nogil=True, _nrt=False)(function)  # it allocates nothing
+    options = {"nogil": True, "boundscheck": tracing.CHECKS_BOUNDS}
+    compiled = numba.njit(_nrt=False, **options)(function)  # it allocates nothing
     compiled._cache = KernelCache(function)
     return cast(F, compiled)
 

@@ -80,7 +80,7 @@ def test_a_final_layers_output_is_never_held_whole(tmp_path, monkeypatch, direct
     runs = [experiment.run(variant, [episode]) for episode in range(3)]
     monkeypatch.setattr(execution, "MAX_TRACED_VALUES", 250)
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 8)
-    monkeypatch.delattr(execution, "_output_only")
+    monkeypatch.delattr(execution, "output_only")
     trace = written(tmp_path, experiment)
     for row, run in enumerate(runs):
         y, h, c = (output.data[0] for output in run.outputs)
@@ -96,7 +96,7 @@ def test_later_operators_see_all_steps_at_once_and_run_only_if_selected(tmp_path
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 8)
     whole = written(tmp_path, experiment)
     np.testing.assert_allclose(whole["model_output0"].sum(axis=0), 1, 1e-5)
-    monkeypatch.delattr(execution, "_output_only")
+    monkeypatch.delattr(execution, "output_only")
     selected = written(tmp_path, experiment, signals=["cell"])
     np.testing.assert_array_equal(selected["layer0_cell"], whole["layer0_cell"])
 

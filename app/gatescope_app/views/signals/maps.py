@@ -69,6 +69,7 @@ def value_scale(recording: Recording, signal: str, of_reference: bool) -> ColorS
 def _scale_of(extremes: bytes, signal: str) -> ColorScale:
     """They stay the same throughout a pan."""
     ends = np.frombuffer(extremes, np.float32).reshape(4, -1)
+    ends = np.where(np.isfinite(ends), ends, 0)
     if (shared := _scale_over(ends, signal)) is _GATE_SCALE:
         return shared
     own = _scale_over(ends[:2], signal)
@@ -77,7 +78,6 @@ def _scale_of(extremes: bytes, signal: str) -> ColorScale:
 
 def _scale_over(ends: Array, signal: str) -> ColorScale:
     """`ends` has a column of extremes for each unit. A few outlying units do not stretch it."""
-    ends = np.where(np.isfinite(ends), ends, 0)
     low, high = float(ends.min()), float(ends.max())
     if signal.endswith("_gate") and low > -0.01 and high < 1.01:
         return _GATE_SCALE

@@ -245,7 +245,8 @@ class BarLane(AxisLane):
         tops = np.take_along_axis(heights, front_first, axis=1)
         lengths = np.diff(tops, axis=1, prepend=0, append=rows)
         palette = [pixel(curve.color) for curve in curves] + [pixel(self.look.colors.surface)]
-        layers = np.pad(front_first, ((0, 0), (0, 1)), constant_values=len(curves))
+        layers = np.full(lengths.shape, len(curves))
+        layers[:, :-1] = front_first
         columns = np.repeat(np.array(palette, np.uint32)[layers].ravel(), lengths.ravel())
         self.pixels = np.ascontiguousarray(columns.reshape(-1, rows).T[::-1])
 

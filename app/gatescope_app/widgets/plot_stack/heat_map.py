@@ -64,6 +64,10 @@ class MapLane(Lane):
 
     def draw_plot(self, painter: QPainter) -> None:
         self.draw_picture(painter, self.pixels, self.picture, self.area.height())
+        if self.row_names or painter.clipBoundingRect().left() < self.area.left():
+            self._draw_row_labels(painter)
+
+    def _draw_row_labels(self, painter: QPainter) -> None:
         look, height = self.look, self.area.height()
         labels = {0.5: self.axis_name}
         if height >= 3 * look.line - 6 and len(self.order) > 1:

@@ -224,14 +224,17 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         if (self._picture.size(), self._picture.devicePixelRatio()) != (size, ratio):
             self._picture, self._are_margins_drawn = QPixmap(size), False
             self._picture.setDevicePixelRatio(ratio)
-        if not (self._is_drawn and self._are_margins_drawn):
+        if not self._are_margins_drawn:
             with QPainter(self._picture) as painter:
-                (self._draw_plots if self._are_margins_drawn else self._draw_lanes)(painter)
+                self._draw_lanes(painter)
             self._is_drawn = self._are_margins_drawn = True
         with QPainter(self.viewport()) as painter:
-            painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_Source)
-            painter.drawPixmap(0, 0, self._picture)
-            painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_SourceOver)
+            if self._is_drawn or not self._plots().contains(event.rect()):
+                painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_Source)
+                painter.drawPixmap(0, 0, self._picture)
+                painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_SourceOver)
+            if not self._is_drawn:  # in a drag, whose frames are not worth keeping
+                self._draw_plots(painter)
             if self.lanes:
                 overlay = self.overlay()
                 overlay.draw(painter, with_notes=event.rect().left() < self.look.left)
@@ -282,6 +285,7 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
                 draw_unit_mark(painter, lane, self.look)
         if self.lanes:
             draw_markers(painter, self.timeline, self.lanes, self.look)
+        painter.setClipping(False)
 
     def _draw_lanes(self, painter: QPainter) -> None:
         look, whole = self.look, QRectF(self.viewport().rect())

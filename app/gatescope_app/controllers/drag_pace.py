@@ -6,7 +6,7 @@ from PySide6.QtCore import QObject
 
 from gatescope_app.controllers.controller import Controller
 
-PAUSE_MILLISECONDS = 100
+PAUSE_MILLISECONDS = 200
 
 
 class DragPace(QObject):

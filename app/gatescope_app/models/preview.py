@@ -76,7 +76,8 @@ def run_preview(
     publish: Callable[[Preview], None],
 ) -> Preview:
     """Runs on a worker. The reference's run is taken from `earlier` if it is the same."""
-    progress(0.0, "Preparing the kernels. The very first start compiles them, which takes longer.")
+    if earlier is None:
+        progress(0.0, "Preparing the kernels. The very first start compiles them.")
     from gatescope.recording import Recording, Track  # imports Numba
     from gatescope.run.signal_formats import signal_formats
 

@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, QSignalBlocker, Qt
 from PySide6.QtGui import QAction, QActionGroup
 from PySide6.QtWidgets import QSizePolicy, QSlider, QSpinBox, QWidget
 
+from gatescope_app.controllers.drag_pace import DragPace
 from gatescope_app.shell.frame import Shell, Shortcut, always
 from gatescope_app.widgets.basic import label, named, row, tooltip
 from gatescope_app.widgets.theme import GAP, SPACE
@@ -74,7 +75,7 @@ class Transport(QObject):
         controller = self._controller
         controller.cursor_changed.connect(self._show_cursor)
         controller.selection_changed.connect(self._show_selection)
-        controller.preview_changed.connect(self._show_selection)
+        controller.preview_changed.connect(DragPace(self, controller, self._show_selection).call)
         controller.session_changed.connect(self.pause)
         self._show_selection()
 

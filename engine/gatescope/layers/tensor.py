@@ -56,7 +56,9 @@ class _Codes:
 
 
 def _decode(codes: Array, scale: float | Array, zero_point: int | Array) -> Array:
-    real: Array = np.subtract(codes, zero_point, dtype=np.float32)
+    real: Array = codes.astype(np.float32)
+    if not isinstance(zero_point, int) or zero_point:
+        real -= np.asarray(zero_point, np.float32)
     real *= np.asarray(scale, np.float32)
     return real
 

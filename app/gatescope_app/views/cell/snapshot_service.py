@@ -12,7 +12,7 @@ from gatescope_app.shell.view import View
 from gatescope_app.views.cell.snapshot import CellUnit, Snapshot, SnapshotKey
 
 #: Outdated numbers stay this long, under their own heading, so that play does not flicker.
-PATIENCE_MILLISECONDS = 150
+PATIENCE_MILLISECONDS = PAUSE_MILLISECONDS + 50
 
 
 def _take(request: SnapshotKey) -> Snapshot:

@@ -6,6 +6,7 @@ from functools import partial
 from gatescope.recording import Recording
 from gatescope.run.saturation import EVENTS
 from gatescope_app.controllers.controller import Controller
+from gatescope_app.controllers.drag_pace import DragPace
 from gatescope_app.views.signals.input_lanes import InputPicture, InputSource, InputWaveform
 from gatescope_app.views.signals.maps import LiveOutputMap, MapSource, PinnedOutputMap, SignalMap
 from gatescope_app.views.signals.prediction_lanes import PredictionMap, PredictionSource
@@ -21,6 +22,7 @@ from gatescope_app.widgets.plot_stack import Lane
 class GatesView(TimeView):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller, "Gates")
+        self._controls = DragPace(self, controller, self._show_controls)
         state = self.state
         self.input, self.prediction = InputSource(state), PredictionSource(state)
         self.showing = Segments("Show", SHOWINGS, lambda value: state.set(showing=value))
@@ -79,6 +81,11 @@ class GatesView(TimeView):
 
     def refresh(self) -> None:
         super().refresh()
+        self._controls.call()
+
+    def _show_controls(self) -> None:
+        if self.controller.preview is None:
+            return
         state, buttons = self.state, self.showing.buttons
         buttons["subject"].setText(state.subject_name.capitalize())
         pins, letter = self.controller.pins, self._compared_letter()

@@ -91,8 +91,9 @@ def _matrix(products: Sequence[MatrixProduct]) -> Int8Matrix:
         recentre = 128 if product.weights.dtype == np.uint8 else 0
         weights[k, :rows] = product.weights ^ recentre  # flipping the top bit subtracts 128
         zero_points[k, :rows] = product.weight_zero_point - recentre
-        row_sums = weights[k].sum(axis=1, dtype=np.int32) - features * zero_points[k]
-        bias[k] = -product.vector_zero_point * row_sums
+        if product.vector_zero_point:
+            row_sums = np.einsum("rf->r", weights[k], dtype=np.int32) - features * zero_points[k]
+            bias[k] = -product.vector_zero_point * row_sums
         if product.bias is not None:
             bias[k, :rows] += product.bias
     return pack(weights.reshape(-1, features), bias.ravel(), zero_points.ravel())

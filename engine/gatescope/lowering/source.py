@@ -1,7 +1,8 @@
 """The float model that is lowered, and what its own runtime tells about it."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +17,7 @@ from gatescope.layers import Array
 from gatescope.lowering.sketch import Sketch, TensorView
 from gatescope.lowering.vocabulary import Vocabulary, vocabulary_of
 from gatescope.runtimes.layer_runner import LayerRunner
+from gatescope.util.memo import Memo
 
 _MOST_MOVED = 2**24  # ids travel as float32
 _NO_ARRAYS = (LIST, "RESOURCE", "VARIANT", "STRING")
@@ -29,6 +31,7 @@ class FloatSource:
     format: str
     program: Program
     runners: Sequence[LayerRunner]
+    _agreements: Memo = field(default_factory=lambda: Memo(16))  # they hold at any length
 
     @property
     def graph(self) -> Graph:
@@ -93,6 +96,24 @@ class FloatSource:
         program = replace(self.program, steps=self.owner.float_steps(watched), outputs=ports)
         outputs = Execution(program, self.runners, carry=False).advance(inputs).outputs
         return known | {t: y.data[0, ...] for t, y in zip(watched, outputs, strict=True)}
+
+    def agree_on_every_id(self, first: int, second: int, example: Mapping[int, Array]) -> bool:
+        """Whether two tensors are equal for all the token ids that the model takes."""
+        return self._agreements.get((first, second), lambda: self._agree(first, second, example))
+
+    def _agree(self, first: int, second: int, example: Mapping[int, Array]) -> bool:
+        counts = {self.tensor_of(p): p.indices for p in self.program.inputs if p.indices}
+        given = [t for t in self.graph.upstream([first, second]) if t in self.given]
+        calls = max(math.ceil(counts.get(t, 1) / example[t].size) for t in given)
+        values = (np.arange(counts[t]) if t in counts else example[t] for t in given)
+        arrays = [
+            np.resize(own, (calls, *example[t].shape)).astype(example[t].dtype)
+            for t, own in zip(given, values, strict=True)
+        ]
+        wanted = [tensor for tensor in (first, second) if tensor not in given]
+        results = self.owner.float_part(self.graph, given, wanted).run(arrays, calls)
+        found = dict(zip((*given, *wanted), (*arrays, *results), strict=True))
+        return np.array_equal(found[first], found[second])
 
     def moved(
         self,

@@ -196,18 +196,16 @@ class _Translator:
 
     def _unchanged_ids(self, operator: Operator, result: int) -> TensorView | None:
         """Converters guard token ids against values that they never have, which changes nothing."""
-        values = self._example[result]
-        if values.dtype.kind not in "iu" or operator.name in self._source.vocabulary.moves:
+        source, example = self._source, self._example
+        if example[result].dtype.kind not in "iu" or operator.name in source.vocabulary.moves:
             return None
+        is_copy = operator.name in source.vocabulary.copies
         for tensor in operator.reads:
-            view = self._terms.get(tensor)
-            is_ids = isinstance(view, TensorView) and self._sketch.is_whole_numbers(
-                self._one_step(view)
-            )
             if (
-                is_ids
-                and isinstance(view, TensorView)
-                and np.array_equal(self._example[tensor], values)
+                isinstance(view := self._terms.get(tensor), TensorView)
+                and self._sketch.is_whole_numbers(self._one_step(view))
+                and np.array_equal(example[tensor], example[result])
+                and (is_copy or source.agree_on_every_id(tensor, result, example))
             ):
                 return view
         return None

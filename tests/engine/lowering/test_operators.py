@@ -48,6 +48,19 @@ def test_tokens_and_lengths_stay_whole_numbers(tmp_path):
     assert_faithful(net.content(net.dense(y)), tmp_path / "model.tflite", x, n=lengths)
 
 
+@pytest.mark.parametrize("known", [50, 10])
+def test_a_guard_on_token_ids_is_left_out_only_if_it_changes_none(known, tmp_path):
+    net, x = Net(0), np.random.default_rng(0).integers(50, size=(24, 8))
+    net.inputs, x[0] = [value("x", [1, 8], np.int64)], x[0] % 10
+    ids = net.op("Where", net.op("Less", "x", known), "x", 1)
+    content = net.content(net.dense(net.layer(net.op("Gather", net.noise(50, 6), ids), "GRU")))
+    if known == 50:
+        assert_faithful(content, tmp_path / "model.tflite", x)
+    else:
+        with pytest.raises(gatescope.UnsupportedError, match="operator Less"):
+            gatescope.Session(content, x).quantize(tmp_path / "model.tflite")
+
+
 @pytest.mark.parametrize("head", ["steps", "last"])
 @pytest.mark.parametrize("front", ["Relu", "residual", "spelled layer norm", "split and join"])
 def test_one_step_a_call_gives_the_loop_s_codes(front, head, tmp_path):

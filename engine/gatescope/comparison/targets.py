@@ -231,8 +231,9 @@ class _Judge:
         model = self._experiment.model
         if not (self.base and self._shipped_graphs and model.file and installed("tflm")):
             return None
-        tally, file = Tally(0.0), TfliteModelFile(content_of(model.file), "tflm", self.base[1])
+        tally = Tally(0.0)
         try:
+            file = TfliteModelFile(content_of(model.content or model.file), "tflm", self.base[1])
             tally_model(tally, file, self.sample.experiment, self._progress, layers=False)
         except HostError as error:
             return f"The installed TFLite Micro cannot run the file: {str(error).rstrip('.')}."

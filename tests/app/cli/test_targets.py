@@ -5,6 +5,7 @@ import pytest
 
 import gatescope
 from gatescope.api.samples import sample
+from gatescope.comparison.targets import survey_targets
 from gatescope.compatibility.operators import overflow_risk, refused_operator
 from gatescope.formats.tflite.file import options
 from gatescope.formats.tflite.write_layer import write_layer
@@ -95,11 +96,13 @@ def test_an_overflow_is_found_with_its_cost_and_cured_by_its_fix(overflowing):
 
 
 @x86_linux
-@pytest.mark.parametrize("command", ["tune", "quantize"])
+@pytest.mark.parametrize(
+    "command", ["tune", "quantize --precision int8", "quantize --set layer0.precision=int8"]
+)
 def test_files_for_arm64_leave_its_layer_norm_room(overflowing, tmp_path, monkeypatch, command):
     monkeypatch.setattr("gatescope.tuning.procedure.MAX_TRIALS", 60)
-    out, precision = tmp_path / "out.tflite", ["--precision", "int8"] * (command == "quantize")
-    outcome = run_cli(command, *overflowing, *ARM64, *precision, "--out", out)
+    out = tmp_path / "out.tflite"
+    outcome = run_cli(*command.split(), *overflowing, *ARM64, "--out", out)
     assert "cannot be run here" in " ".join(outcome.stdout.split()), outcome.stderr
     assert answers(out, *overflowing[1:])["LiteRT, ARM64"]["answer"] in ("differs", "same bits")
 
@@ -125,6 +128,22 @@ def test_a_known_build_must_agree_and_an_unknown_one_is_only_reported(
     check = run_cli(*export, "--json").json["checks"][0]
     assert (check["confirmed"], check["max_error"] > 0, out.exists()) == (False, True, True)
     assert "does not know the arithmetic of LiteRT 2.4.1 on Darwin arm64" in check["message"]
+
+
+@needs_tflm
+def test_a_c_array_is_judged_as_the_file_that_it_holds(streaming, tmp_path):
+    model, *given = streaming
+    source = tmp_path / "model.cc"
+    source.write_text(f"unsigned char model[] = {{{','.join(map(str, model.read_bytes()))}}};")
+    assert answers(source, *given) == answers(model, *given)
+
+
+def test_a_model_is_still_judged_once_its_file_is_gone(streaming):
+    session = gatescope.Session(streaming[0], streaming[2])
+    streaming[0].unlink()
+    survey = survey_targets(session.experiment, session.settings)
+    found = {each.runtime: each.answer for each in survey.answers}
+    assert found["tflm"] in ("differs", "same bits")
 
 
 def test_the_operator_that_stops_a_model_is_named(tmp_path):

@@ -172,7 +172,7 @@ class Candidates:
         request = self.request
         settings = replace(settings, precision=request.precision)
         if request.precision == "portable":
-            return Choice(settings, Widths(16, request.io or "int16"))
+            return Choice(self._with_room(settings), Widths(16, request.io or "int16"))
         for cut in self._outline.cuts:
             layer, key = cut.layer, f"{cut.layer.id}.precision"
             why = integer_obstacle(layer.cells[0]) or fusion_obstacle(layer)
@@ -181,15 +181,17 @@ class Candidates:
             if why is not None and key not in settings.edits:
                 settings = settings.edited({key: "portable"})
                 self.notes.append(f"{layer.id} keeps 16 bits inside, because {why}.")
-        if settings.runtime == OVERFLOWING:
-            for part in self._whole.experiment.resolved_alone(settings):
-                if can_overflow(part.layer):
-                    wider = wider_sums(self._whole.experiment, settings, part.layer)
-                    settings = replace(settings, edits={**wider, **settings.edits})
-                    self.notes.append(
-                        f"{part.layer.id}'s gate sums have room for ARM64's layer norm."
-                    )
-        return Choice(settings, Widths(8, request.io or "int8"))
+        return Choice(self._with_room(settings), Widths(8, request.io or "int8"))
+
+    def _with_room(self, settings: Settings) -> Settings:
+        """With wider gate sums where the target's int8 layer norm could overflow."""
+        experiment = self._whole.experiment
+        for part in experiment.resolved_alone(settings) if settings.runtime == OVERFLOWING else ():
+            if can_overflow(part.layer):
+                wider = wider_sums(experiment, settings, part.layer)
+                settings = replace(settings, edits={**wider, **settings.edits})
+                self.notes.append(f"{part.layer.id}'s gate sums have room for ARM64's layer norm.")
+        return settings
 
     def _ranked(
         self, choice: Choice, upgrades: Sequence[_Upgrade], progress: Progress

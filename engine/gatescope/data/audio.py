@@ -74,7 +74,9 @@ def _read(
     rate = _rate(options, model) or sound.samplerate
     options, assumed = known_framing(model, options)
     is_plain = options.audio in ("auto", "raw") and options.preset == "none"
-    is_plain &= not (options.context or options.preemphasis or options.given("spectrum", "mel"))
+    is_plain &= not (options.context or options.preemphasis)
+    is_plain &= options.frame in (None, 1, sound.channels)
+    is_plain &= not options.given("spectrum", "mel", "mfcc")
     by_channel = is_plain and (layout.features or options.frame) == sound.channels
     if by_channel:  # each step is one sample of every channel
         front_end = AudioFrontEnd("raw", rate, 1, options.frame_hop or 1)
@@ -145,4 +147,8 @@ def _source_note(options: ImportOptions) -> str:
             "That was inferred from the model's shape. It must match the model's own front end: "
             "see --audio, --preset, --frame and --frame-hop."
         )
-    return "" if options.preset == "none" else f"The conventions are those of {options.preset}."
+    if options.preset == "none":
+        return ""
+    if options.audio == "raw":
+        return "Raw frames make no use of --preset."
+    return f"The conventions are those of {options.preset}."

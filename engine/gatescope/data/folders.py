@@ -116,7 +116,7 @@ def read_folder(folder: Path, reader: FileReader) -> RawInput:
         whole.divided |= part.divided
         if path is paths[0]:
             whole.axes, whole.front_end = part.axes, part.front_end
-            whole.is_text, whole.padding = part.is_text, part.padding
+            whole.is_text, whole.is_table, whole.padding = part.is_text, part.is_table, part.padding
         if part.axes.step_seconds != whole.axes.step_seconds:
             whole.axes = replace(whole.axes, step_seconds=None)
     if by_folder:

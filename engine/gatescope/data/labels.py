@@ -113,15 +113,15 @@ def file_pairing(table: TextTable, files: Sequence[str]) -> tuple[int, list[int]
     return None
 
 
-def read_class_names(path: Path, encoding: str = "utf-8") -> tuple[str, ...]:
+def read_class_names(path: Path) -> tuple[str, ...]:
     """One on each line, with or without its number; one row; or JSON."""
     if (size := path.stat().st_size) > MAX_CLASSES_BYTES:
         raise DataError(f"it has {size:,} bytes; the limit for classes is {MAX_CLASSES_BYTES:,}")
     if path.suffix.lower() == ".json":
-        return names_in_json(read_text(path, encoding))
+        return names_in_json(read_text(path))
     if kind_of(path) != "table":
         raise DataError("class names come from a text, CSV or JSON file")
-    text = read_text(path, encoding)
+    text = read_text(path)
     if path.suffix.lower() in (".csv", ".tsv"):
         rows = [row.cells for row in split_rows(text, ImportOptions()).rows]
     else:

@@ -34,6 +34,7 @@ from gatescope.layers.metrics import OVERFLOWING
 from gatescope.util.text import counted, quoted
 
 Location = str | PathLike[str]
+_FOR_TABLES_ONLY = ("label_column", "sequence_column", "delimiter", "header")
 
 
 def load_data(
@@ -68,6 +69,7 @@ def load_data(
     others, other_notes = _further_calls({**beside, **further}, model, options)
     with reading(place):
         content, answers = _read(data, reader, others, other_notes)
+    is_table = isinstance(content, RawInput) and content.is_table
     form, answers_place = AnswerForm.of(model), place
     for role, own in (("labels", labels), ("targets", targets)):
         if own is not None:
@@ -87,7 +89,7 @@ def load_data(
         notes=(
             *content.notes,
             *other_notes,
-            *_unused_notes(content, options),
+            *_unused_notes(content, own_options, is_table),
             *_magnitude_notes(content),
         ),
     )
@@ -263,8 +265,11 @@ def _read(
     return replace(dataset, front_end=front_end), answers
 
 
-def _unused_notes(dataset: Dataset, options: ImportOptions) -> Iterator[str]:
+def _unused_notes(dataset: Dataset, options: ImportOptions, is_table: bool) -> Iterator[str]:
     """Options for a kind of input that this is not."""
+    unused = [flag(name) for name in options.given("table") if name in _FOR_TABLES_ONLY]
+    if unused and not is_table:
+        yield f"The main input is not a table, so it makes no use of {', '.join(unused)}."
     for kind, key, groups in (("audio", "audio", STAGES["mfcc"]), ("text", "tokens", ("text",))):
         unused = [flag(name) for name in options.given(*groups)]
         if "audio" not in dataset.front_end and "--vocabulary" in unused:

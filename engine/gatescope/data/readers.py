@@ -1,7 +1,7 @@
 """Telling data files apart, and reading any one of them as sequences."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -140,7 +140,8 @@ class FileReader:
             case "text":
                 return read_prose(path, self.tokenizer, whole=in_folder)
             case _:
-                return from_table(read_table(path, options), layout, options)
+                source = from_table(read_table(path, options), layout, options)
+                return replace(source, is_table=True)
 
     def array_of(self, path: Path) -> Array:
         """This input's array in an .npy or .npz file."""

@@ -77,18 +77,19 @@ def _sample(text: str) -> list[str]:
     return list(islice(lines, SAMPLE_ROWS))
 
 
-def read_text(path: Path, encoding: str) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """`encoding` is that of --encoding. A file that the option does not cover must be UTF-8."""
     size = path.stat().st_size
     if size > MAX_TEXT_BYTES:
         raise DataError(
             f"it has {size:,} bytes; the limit for text is {MAX_TEXT_BYTES:,}. Use .npy"
         )
     try:
-        return path.read_text(encoding).removeprefix("\ufeff")
+        return path.read_text(encoding or "utf-8").removeprefix("\ufeff")
     except UnicodeError as error:
+        other_way = ", or name its encoding with --encoding (such as cp1252 or utf-16)"
         raise DataError(
-            f"this is not {encoding} text; save it as UTF-8, or name its encoding with "
-            "--encoding (such as cp1252 or utf-16)"
+            f"this is not {encoding or 'utf-8'} text; save it as UTF-8{other_way * bool(encoding)}"
         ) from error
     except (LookupError, ValueError) as error:
         raise DataError(f"--encoding {encoding} is not a known encoding") from error

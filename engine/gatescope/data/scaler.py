@@ -38,7 +38,7 @@ _PRINTED = re.compile(
 )
 
 
-def read_scaler(path: Path, encoding: str = "utf-8") -> Scaler:
+def read_scaler(path: Path) -> Scaler:
     if (size := path.stat().st_size) > MAX_SCALER_BYTES:
         raise DataError(f"it has {size:,} bytes; the limit for a scaler is {MAX_SCALER_BYTES:,}")
     if path.suffix.lower() == ".npz":
@@ -50,7 +50,7 @@ def read_scaler(path: Path, encoding: str = "utf-8") -> Scaler:
         )
     if path.suffix.lower() != ".json":
         refuse_foreign(path)
-    return parse_scaler(read_text(path, encoding))
+    return parse_scaler(read_text(path))
 
 
 def parse_scaler(text: str) -> Scaler:

@@ -31,6 +31,7 @@ class RawInput:
     axes: Axes = field(default_factory=Axes)
     front_end: dict[str, Any] = field(default_factory=dict)  # as in `Dataset`
     is_text: bool = False
+    is_table: bool = False
     padding: int | None = None  # for token ids: the one that fills a window
 
     @property

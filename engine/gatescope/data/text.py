@@ -324,7 +324,7 @@ def read_prose(path: Path, tokenizer: Tokenizer, whole: bool) -> RawInput:
         raise DataError("choose the one column that holds the text with --columns")
     column = max(chosen, key=lambda k: sum(map(len, table.text(k))))
     labels = None if label is None else np.array(label_cells(table, label))
-    source = tokenizer.sequences(table.text(column), labels)
+    source = replace(tokenizer.sequences(table.text(column), labels), is_table=True)
     source.notes += [*table.notes, f"The text comes from column {table.title(column)}."]
     if label is not None:
         source.notes.append(f"Labels come from column {table.title(label)}.")

@@ -127,6 +127,17 @@ def test_audio_options_are_not_silently_set_aside():
     assert "no use of --sample-rate" in data.notes[-1]
 
 
+@pytest.mark.parametrize("options", [{"frame": 400}, {"coefficients": 13}])
+def test_a_model_of_one_sample_a_step_refuses_what_gives_more(wav, options):
+    with pytest.raises(DataError, match="1 feature"):
+        load_data(wav(sound()), taking(1), ImportOptions(**options))
+
+
+def test_raw_frames_are_not_said_to_follow_a_preset(wav):
+    data = load_data(wav(sound()), taking(4), ImportOptions(audio="raw", preset="librosa"))
+    assert "Raw frames make no use of --preset." in data.notes
+
+
 def test_loud_float_audio_is_not_said_to_be_scaled(wav):
     data = load_data(wav([0.5, -3.0]), taking(1))
     assert sequences(data)[0].ravel().tolist() == [0.5, -3]

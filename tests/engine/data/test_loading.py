@@ -35,6 +35,13 @@ def test_any_numeric_type_loads(saved, dtype):
     assert (loaded.dtype, loaded.tolist()) == (np.float32, x.tolist())
 
 
+def test_a_tables_options_are_not_silently_set_aside(saved):
+    options, path = ImportOptions(label_column="a", sequence_column="b"), saved(ramp(4, 2))
+    assert load_data(path, FREE, options).notes[-1].endswith("--label-column, --sequence-column.")
+    (table := path.with_suffix(".csv")).write_text("x,y,a,b\n1,2,0,0\n3,4,1,1\n")
+    assert not any("no use" in note for note in load_data(table, FREE, options).notes)
+
+
 def test_a_large_file_is_mapped_and_checked_to_its_end(saved):
     x = np.zeros((MAP_FROM_BYTES // 8, 2), np.float32)
     assert not sequences(load_data(saved(x), FREE))[0].flags.writeable

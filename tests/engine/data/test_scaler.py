@@ -66,6 +66,12 @@ def test_a_doubtful_scaler_names_the_cause(text, message):
         parse_scaler(text)
 
 
+def test_a_scaler_in_another_encoding_gets_advice_that_works(tmp_path):
+    (tmp_path / "scaler.txt").write_text("mean: 1\nscale: 2\n", "utf-16")
+    with pytest.raises(DataError, match=r"save it as UTF-8$"):
+        checked_scaler(tmp_path / "scaler.txt")
+
+
 def test_a_pickled_scaler_is_not_loaded(tmp_path):
     (tmp_path / "scaler.pkl").write_bytes(pickle.dumps({"mean": [0], "scale": [1]}))
     with pytest.raises(DataError, match=r"scaler\.pkl: a pickled scaler.*json\.dump"):

@@ -11,6 +11,7 @@ from gatescope.data.layout import Layout
 from gatescope.data.truth import Truth
 from gatescope.graph.program import Values, calls_in
 from gatescope.layers import Array
+from gatescope.util.text import listed
 
 
 class TextCodec(Protocol):
@@ -136,7 +137,7 @@ class Dataset:
 
         def brief(value: object) -> str:
             if isinstance(value, list):
-                return ", ".join(map(brief, value[:6])) + ", …" * (len(value) > 6)
+                return listed(map(brief, value), 6)
             return f"{value:g}" if isinstance(value, float) else str(value)
 
         return [f"{name.replace('_', ' ')}: {brief(v)}" for name, v in self.front_end.items()]

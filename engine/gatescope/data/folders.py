@@ -18,7 +18,7 @@ from gatescope.data.options import ImportOptions
 from gatescope.data.readers import SUFFIXES, FileReader
 from gatescope.data.source import RawInput
 from gatescope.errors import DataError
-from gatescope.util.text import counted
+from gatescope.util.text import counted, natural_order
 
 _NOT_DATA = re.compile(r"readme|licen[cs]e|vocab(ulary)?|(.*[_-])?labels", re.IGNORECASE)
 _MOST_NOTES = 20
@@ -31,7 +31,7 @@ def data_files(folder: Path, options: ImportOptions) -> tuple[list[Path], int]:
         raise DataError(f"the folder holds more than the limit of {MAX_FILES:,} files")
     visible = [
         path
-        for path in sorted(entries, key=_natural_order)
+        for path in sorted(entries, key=lambda entry: list(map(natural_order, entry.parts)))
         if path.is_file()
         and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
     ]
@@ -65,13 +65,6 @@ def _entries(folder: Path) -> Iterator[Path]:
             folders[:] = [
                 n for n in folders if not any(a.is_relative_to(targets[n]) for a in above)
             ]
-
-
-def _natural_order(path: Path) -> list[list[str | int]]:
-    return [
-        [int(run) if k % 2 else run for k, run in enumerate(re.split(r"([0-9]+)", part))]
-        for part in path.parts
-    ]
 
 
 def at_one_rate(paths: Sequence[Path], reader: FileReader) -> tuple[FileReader, list[str]]:

@@ -17,14 +17,13 @@ from gatescope.data.tables import LABEL_NAME, TextTable, read_table
 from gatescope.data.truth import UNLABELLED, AnswerForm
 from gatescope.errors import DataError
 from gatescope.layers import Array
-from gatescope.util.text import counted, quoted
+from gatescope.util.text import counted, listed, quoted
 
 LABEL_ARRAYS = ("labels", "label", "y")
 MAX_CLASSES_BYTES = 2**24
 _IGNORED = (-1, -100)  # what marks a step without a label; the second is PyTorch's
 _NAMES_HEADER = re.compile(r"(class|label|category|display)?[ _]?names?|class(es)?|labels?", re.I)
 _WHOLE = re.compile(r"[0-9]{1,9}(\.0*)?")
-_LISTED = 12
 
 
 def answer_table(path: Path, options: ImportOptions) -> TextTable | None:
@@ -283,10 +282,9 @@ def _by_name(
                 f"the labels have {counted(len(classes), 'name')} ({_listed(classes)}), but "
                 f"{_model_has(width)}; name them all, in order, with --classes"
             )
-        listed = ", ".join(f"{k} {quoted(name)}" for k, name in enumerate(classes[:_LISTED]))
-        more = ", …" * (len(classes) > _LISTED)
+        order = listed(f"{k} {quoted(name)}" for k, name in enumerate(classes))
         notes.append(
-            f"Classes are numbered in alphabetical order: {listed}{more}. --classes gives another."
+            f"Classes are numbered in alphabetical order: {order}. --classes gives another."
         )
     places = {_plain(name): k for k, name in enumerate(classes)}
     places |= {unicodedata.normalize("NFC", name): k for k, name in enumerate(classes)}
@@ -319,4 +317,4 @@ def _model_has(width: int) -> str:
 
 
 def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(quoted, names[:_LISTED])) + ", …" * (len(names) > _LISTED)
+    return listed(map(quoted, names))

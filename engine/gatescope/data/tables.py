@@ -15,7 +15,7 @@ from gatescope.data.options import ImportOptions
 from gatescope.data.rows import SAMPLE_ROWS, Row, SplitText, read_text, split_rows
 from gatescope.errors import DataError
 from gatescope.layers import Array
-from gatescope.util.text import quoted
+from gatescope.util.text import listed, quoted
 
 #: Also marks the header, which nothing else does in a table of nothing but text.
 LABEL_NAME = re.compile(r"labels?|class|category|target", re.IGNORECASE)
@@ -24,8 +24,7 @@ _MOST_SUMMARIES = 6
 
 
 def _listed(names: Sequence[str], columns: Sequence[int]) -> str:
-    titles = (quoted(names[k]) if names[k] else str(k + 1) for k in columns[:12])
-    return ", ".join(titles) + ", …" * (len(columns) > 12)
+    return listed(quoted(names[k]) if names[k] else str(k + 1) for k in columns)
 
 
 def find_columns(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
@@ -160,7 +159,7 @@ def read_table(path: Path, options: ImportOptions | None = None) -> TextTable:
     totals = _totals(table)
     skipped += [row.line for row in body[len(body) - totals :]]
     if skipped:
-        lines = ", ".join(map(str, sorted(skipped)[:8])) + ", …" * (len(skipped) > 8)
+        lines = listed(map(str, sorted(skipped)), 8)
         notes.append(f"Skipped titles, comments or totals: line {lines}.")
     if header and options.header == "auto" and _counts_columns(header):
         notes.append(f"Line {header.line} numbers the columns, and was taken for the header.")

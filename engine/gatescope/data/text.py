@@ -24,7 +24,7 @@ from gatescope.data.tables import LABEL_NAME, find_columns, read_table
 from gatescope.data.vocabulary import read_vocabulary
 from gatescope.errors import DataError
 from gatescope.layers import Array
-from gatescope.util.text import counted, quoted
+from gatescope.util.text import counted, listed, quoted
 
 _TABLES = (".csv", ".tsv")
 _WORD = re.compile(r"\w+(?:'\w+)*|[^\w\s]")
@@ -276,9 +276,8 @@ class Tokenizer:
             yield f"Cut {counted(self.shortened, 'longer text')} to {self.length} tokens."
         for what, met in (("Not in the vocabulary", self.unknown), ("Left out", self.dropped)):
             if met:
-                listed = ", ".join(quoted(token) for token, _ in met.most_common(6))
-                more = ", …" * (len(met) > 6)
-                yield f"{what}: {listed}{more} ({counted(met.total(), 'token')})."
+                commonest = listed((quoted(token) for token, _ in met.most_common()), 6)
+                yield f"{what}: {commonest} ({counted(met.total(), 'token')})."
         if "start_token" not in self.special and (start := self._usual("start_token")):
             yield f"No text starts with the vocabulary's {quoted(start)}; see --start-token."
 

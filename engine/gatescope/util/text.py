@@ -1,5 +1,9 @@
 """Numbers and names as the engine, the commands and the window write them."""
 
+import re
+from collections.abc import Iterable
+from itertools import islice
+
 
 def percent(share: float, tenths: bool = False) -> str:
     """A share as "42%", with a decimal near either end. It never rounds something to nothing.
@@ -22,6 +26,17 @@ def counted(count: int, noun: str) -> str:
 def quoted(text: str) -> str:
     """A user's text in a message, cut short if it is long."""
     return f"'{text[:40]}…'" if len(text) > 40 else f"'{text}'"
+
+
+def listed(entries: Iterable[str], most: int = 12) -> str:
+    """As in "a, b, …": the first entries, and a sign if there are more."""
+    shown = list(islice(entries, most + 1))
+    return ", ".join(shown[:most]) + ", …" * (len(shown) > most)
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A key that sorts "rnn2" before "rnn10"."""
+    return [int(run) if k % 2 else run for k, run in enumerate(re.split("([0-9]{1,99})", name))]
 
 
 def visible(token: str) -> str:

@@ -23,7 +23,7 @@ from gatescope.layers.tensor import concatenate
 from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress
-from gatescope.util.text import quoted
+from gatescope.util.text import listed, quoted
 
 _SAMPLE_VALUES = 1 << 15  # of each signal
 #: A distance is 0 for equal values, and about 1 for those that a constant would come as near to.
@@ -173,11 +173,11 @@ def _no_reading(entry: DumpEntry, slots: Sequence[Slot], found: Sequence[Candida
     what = quoted(entry.name) if entry.name else "it"
     size = f"{entry.values.size:,} bytes" if entry.is_raw else f"shape {list(entry.values.shape)}"
     if keys := list(dict.fromkeys(c.slot.key for c in found if c.arrangement.is_shaped)):
-        listed = ", ".join(keys[:4]) + ", …" * (len(keys) > 4)
         marks = " and that no point or comma marks thousands" * entry.is_text
         return UnrecognisedError(
-            f"{what} ({size}) fits {listed} by size, but resembles none of them. Check that "
-            f"the device had this input{marks}, or name the signal with --signal and --layer"
+            f"{what} ({size}) fits {listed(keys, 4)} by size, but resembles none of them. "
+            f"Check that the device had this input{marks}, or name the signal with --signal and "
+            "--layer"
         )
     is_codes = not entry.is_raw and entry.values.dtype.kind in "iu" and entry.format is None
     if is_codes and all(slot.example.data.dtype.kind == "f" for slot in slots):

@@ -13,7 +13,7 @@ from gatescope.data.readers import SUFFIXES, kind_of, read_arrays
 from gatescope.data.tables import read_table
 from gatescope.errors import DataError
 from gatescope.layers import Array, Quantization, VaryingQuantization
-from gatescope.util.text import quoted
+from gatescope.util.text import listed, quoted
 
 MAX_RAW_BYTES = 1 << 28
 _TEXT_OPTION = re.compile(r"--(delimiter|decimal|encoding)\b")
@@ -96,4 +96,4 @@ def _entry(name: str, arrays: Mapping[str, Array]) -> DumpEntry:
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(map(quoted, names[:8])) + ", …" * (len(names) > 8)
+    return listed(map(quoted, names), 8)

@@ -11,6 +11,7 @@ from gatescope.formats.keras.version import Version
 from gatescope.graph.chain import BareWeights, in_order
 from gatescope.graph.model import Assumption, Model
 from gatescope.layers import GATES, Array, Cell, Kind, Layer, Origin
+from gatescope.util.text import natural_order
 
 GATE_ACTIVATIONS = {
     "sigmoid": ("sigmoid", Version(3)),
@@ -79,7 +80,7 @@ def _listed(contents: Contents) -> list[tuple[str, list[Array]]]:
 def _by_class(contents: Contents) -> Iterator[tuple[str, list[Array]]]:
     arrays = arrays_by_path(contents)
     groups = [path.removesuffix("/cell/vars/0") for path in arrays if path.endswith("/cell/vars/0")]
-    for group in sorted(groups, key=lambda group: re.sub(r"\d+", lambda n: n[0].zfill(6), group)):
+    for group in sorted(groups, key=natural_order):
         inner = re.compile(rf"{re.escape(group)}/cell/(?!vars/|seed_generator/)")
         of_inner_layers = [array for path, array in arrays.items() if inner.match(path)]
         yield group.removeprefix("layers/"), variables(arrays, f"{group}/cell/") + of_inner_layers

@@ -18,6 +18,7 @@ from gatescope.formats.limits import check_shape, check_unpacked
 from gatescope.formats.pytorch.pickles import Instance, read_pickle
 from gatescope.layers import Array
 from gatescope.util.files import content_of
+from gatescope.util.text import natural_order
 
 CLASS = "__class__"  # the attribute that names a pickled module's class
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
@@ -53,6 +54,11 @@ class StateDict:
     tensors: dict[str, Callable[[], Array]] = field(default_factory=dict)
     attributes: dict[str, str | int] = field(default_factory=dict)  # of whole pickled modules
     ordered: bool = True  # whether the names come in the order of the modules' definition
+
+    @property
+    def names(self) -> list[str]:
+        """The tensors' names in that order, or else in the likeliest one."""
+        return list(self.tensors) if self.ordered else sorted(self.tensors, key=natural_order)
 
 
 def read_state_dicts(file: Path | bytes) -> dict[str, StateDict]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from gatescope.errors import ModelError
 from gatescope.formats.pytorch.containers import CLASS, StateDict
-from gatescope.formats.pytorch.modules import natural_order
 from gatescope.layers import Array
 
 NONE = "none"
@@ -84,7 +83,7 @@ def find_ends(
 
 def _spare(state: StateDict, recurrent: Collection[str], width: int) -> tuple[list[Matrix], bool]:
     """The other modules' matrices in order, and whether a normalisation has this width."""
-    names = list(state.tensors) if state.ordered else sorted(state.tensors, key=natural_order)
+    names = state.names
     first = next(k for k, name in enumerate(names) if name in recurrent)
     spare = [(k, n) for k, n in enumerate(names) if n.endswith(".weight") and n not in recurrent]
     matrices, has_norm = [], False

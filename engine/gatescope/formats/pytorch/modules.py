@@ -148,7 +148,7 @@ class Module:
 def find_modules(state: StateDict, place: str = "") -> list[Module]:
     """The recurrent modules of a state dict that sits at `place` in its file."""
     matches: dict[str, list[re.Match[str]]] = {}
-    for name in state.tensors if state.ordered else sorted(state.tensors, key=natural_order):
+    for name in state.names:
         if match := _PARAMETER.fullmatch(_PART.sub("", name)):
             matches.setdefault(match[1], []).append(match)
     modules: list[Module] = []
@@ -161,8 +161,3 @@ def find_modules(state: StateDict, place: str = "") -> list[Module]:
         name = f"{place}.{prefix}".strip(".") or "module"
         modules.append(Module(name, prefix, state, suffixes if found[0][2] else (("",),)))
     return modules
-
-
-def natural_order(name: str) -> str:
-    """A key that sorts "rnn2" before "rnn10"."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(8), name)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gatescope.layers.signals import Saturation
 from gatescope.simd import LANES, Data, Memory, Variable, Vector, kernel, span, traced, when
 from gatescope.simd import ops as v
 
@@ -19,19 +20,22 @@ KIND_COUNT = 4
 ERROR_ENERGY, REFERENCE_ENERGY, ANY_EVENT, TOTAL_COLUMNS = 4, 5, 6, 7
 MAX_ERROR, PEAK_COLUMNS = 4, 5
 
-_EVENT_BITS = 0b111  # clip, clamp and wrap
+_EVENT_BITS = int(Saturation.CLIP | Saturation.CLAMP | Saturation.WRAP)
 
 #: Gives what is held once further values have joined it.
 Fold = Callable[[Vector, Vector], Vector]
 
 
 class NewSteps(NamedTuple):
-    """Consecutive steps of one signal: [steps, units], but for the mask."""
+    """Consecutive steps of one signal. The first four are [steps, units]."""
 
-    subject: Data
+    subject: Data  # float32; empty if it comes as codes
+    codes: Data  # int16
     reference: Data
-    flags: Data  # uint8
+    events: Data  # uint8 `Saturation` flags
     mask: Data  # uint8 [steps]
+    format: Data  # float32: the codes' scale and zero point
+    flat_limits: Data  # float32 [2, units]: at or beyond these the subject is flat
 
 
 class Bins(NamedTuple):
@@ -78,14 +82,29 @@ def _has(flags: Vector, bits: int | Vector) -> Vector:
     return ((flags & bits) != 0).astype(np.float32)
 
 
+def _read(steps: NewSteps, step: Vector, unit: Vector, lanes: int) -> tuple[Vector, Vector]:
+    """The subject's real values, and all their flags."""
+    real, is_real = Variable(v.broadcast(0, np.float32, lanes)), steps.subject.shape[0] > 0
+    with when(is_real):
+        real.value = v.load(steps.subject, (step, unit), lanes)
+    with when(~is_real):
+        codes = v.load(steps.codes, (step, unit), lanes).astype(np.float32)
+        real.value = (codes - steps.format[1]) * steps.format[0]
+    low, high = (v.load(steps.flat_limits, (end, unit), lanes) for end in range(2))
+    is_flat = ((real.value <= low) | (real.value >= high)) & (steps.mask[step] != 0)
+    events = v.load(steps.events, (step, unit), lanes)
+    return real.value, v.select(is_flat, events | int(Saturation.FLAT), events)
+
+
 def _add_step(steps: NewSteps, step: Vector, bins: Bins, at: Vector, seen: Vector) -> None:
     """Add a step to bin `at`, which has `seen` others."""
     folds: tuple[Fold, ...] = partial(_mean, seen), partial(_mean, seen), _peak, _union
     sums = [Variable(v.broadcast(0, np.float32, 0)) for _ in range(TOTAL_COLUMNS)]
-    for lanes, units in _stretches(steps.subject.shape[1]):
+    for lanes, units in _stretches(steps.reference.shape[1]):
         *parts, largest = (Variable(v.broadcast(0, np.float32, lanes)) for _ in range(8))
         for unit in units:
-            subject, reference, flags = (v.load(one, (step, unit), lanes) for one in steps[:3])
+            subject, flags = _read(steps, step, unit, lanes)
+            reference = v.load(steps.reference, (step, unit), lanes)
             error = subject - reference
             error = v.select(error == error, error, np.inf)
             new = subject, reference, error, flags
@@ -119,7 +138,7 @@ def _widen(extremes: Memory, lowest: int, unit: Vector, values: Vector) -> None:
 
 @traced
 def _accumulate(steps: NewSteps, first: Data, length: Data, bins: Bins) -> None:
-    for step in span(0, steps.subject.shape[0]):
+    for step in span(0, steps.reference.shape[0]):
         _add_step(steps, step, bins, (first + step) // length, (first + step) % length)
 
 

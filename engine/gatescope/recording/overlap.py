@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gatescope.errors import DataError
-from gatescope.layers import Array
+from gatescope.kernels.pooling import NewSteps
+from gatescope.layers import Array, Quantization
 from gatescope.recording.track import Track
 from gatescope.run import saturation
 from gatescope.runtimes.blocks import Block
+
+_NO_CODES = np.empty((0, 0), np.int16)
 
 
 class Overlap:
@@ -27,12 +30,36 @@ class Overlap:
     def reference_values(self, name: str) -> Array:
         return self._by_step(self._reference.real(name))
 
-    def variant_values(self, name: str) -> tuple[Array, Array]:
-        """Real values and `Saturation` flags."""
-        values = self._variant.real(name)
-        wanted = self.reference_values(name).reshape(values.shape) if name == "input" else None
-        flags = saturation.flags(self.layer, self._variant, name, wanted, values)
-        return self._by_step(values), self._by_step(flags)
+    def variant_values(self, name: str) -> Array:
+        return self._by_step(self._variant.real(name))
+
+    def flags(self, name: str) -> Array:
+        """The variant's `Saturation`."""
+        return self._by_step(saturation.flags(self.layer, self._variant, name, self._wanted(name)))
+
+    def to_pool(self, name: str) -> NewSteps:
+        """The same, with the decoding and the search for flat values left to the kernel."""
+        tensor, reference = self._variant.signals[name], self.reference_values(name)
+        rounding, values, codes = tensor.quantization, reference[:0], _NO_CODES
+        if isinstance(rounding, Quantization) and np.can_cast(tensor.data.dtype, np.int16):
+            codes = self._by_step(tensor.data).astype(np.int16, copy=False)
+        else:
+            rounding, values = Quantization(1), self.variant_values(name)
+        events = saturation.events(self.layer, self._variant, name, self._wanted(name))
+        arrays = values, codes, reference, self._by_step(events), self.mask.view(np.uint8)
+        return NewSteps._make(
+            [
+                *(array if array.flags.carray else array.copy() for array in arrays),
+                np.array([rounding.scale, rounding.zero_point], np.float32),
+                saturation.flat_limits(self.layer, name, reference.shape[1]),
+            ]
+        )
+
+    def _wanted(self, name: str) -> Array | None:
+        """The input before it was clamped."""
+        if name != "input":
+            return None
+        return self.reference_values(name).reshape(self._variant.signals[name].shape)
 
     def _by_step(self, array: Array) -> Array:
         return array.reshape(self.stop - self.start, -1)

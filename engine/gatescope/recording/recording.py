@@ -57,7 +57,7 @@ class _Moment:
                 maps, at = overview.signals[name].maps, self.step
                 ours, theirs, flags = maps["subject"], maps["reference"], maps["flags"]
             else:
-                ours, flags = self._overlap.variant_values(name)
+                ours, flags = self._overlap.variant_values(name), self._overlap.flags(name)
                 theirs, at = self._overlap.reference_values(name), 0
             self._readings[name, unit] = Reading(
                 ours.item(at, unit),

@@ -50,7 +50,7 @@ class Saturates:
         return np.asarray(bins.peaks[:, [KINDS.index(kind) for kind in self.kinds]].any(axis=1))
 
     def strength(self, overlap: Overlap, name: str) -> Array:
-        return overlap.variant_values(name)[1] & np.uint8(self.kinds)
+        return overlap.flags(name) & np.uint8(self.kinds)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class ErrorAbove:
         return bins.peaks[:, MAX_ERROR] >= np.float32(self.limit)
 
     def strength(self, overlap: Overlap, name: str) -> Array:
-        variant = overlap.variant_values(name)[0]
+        variant = overlap.variant_values(name)
         return absolute_error(overlap.reference_values(name), variant) - self.limit
 
 
@@ -83,7 +83,7 @@ class Passes:
         return np.full(len(bins.peaks), reached)
 
     def strength(self, overlap: Overlap, name: str) -> Array:
-        beyond = (overlap.variant_values(name)[0] - self.value) * (1 if self.above else -1)
+        beyond = (overlap.variant_values(name) - self.value) * (1 if self.above else -1)
         counts = overlap.mask[:, None]
         if self.unit is not None:
             counts = counts & (np.arange(beyond.shape[1]) == self.unit)

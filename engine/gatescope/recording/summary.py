@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -87,7 +87,7 @@ class _Signals(dict[str, SignalBins]):
     def __missing__(self, name: str) -> SignalBins:
         made = SignalBins(self._bins, self._widths[name])
         if name in self.put_off:
-            made.add(_steps(self.put_off[name], name))
+            made.add(self.put_off[name].to_pool(name))
         return self.setdefault(name, made)  # two threads may ask at once
 
 
@@ -119,14 +119,17 @@ class Summary:
             unread = self._widths.keys() - counted_signals(overlap.layer) - self.signals.keys()
             self.signals.put_off = dict.fromkeys(unread, overlap)
             names = [name for name in names if name not in unread]
-        other_half = _HELPER.submit(self._add_signals, overlap, names[1::2])
-        self._add_signals(overlap, names[::2])
+
+        def pool(part: list[tuple[SignalBins, pooling.NewSteps]]) -> None:
+            for bins, steps in part:
+                bins.add(steps, overlap.start - self.start, self.span)
+
+        # All Python comes first: in two threads, it would mostly wait for the interpreter's lock.
+        work = [(self.signals[name], overlap.to_pool(name)) for name in names]
+        other_half = _HELPER.submit(pool, work[1::2])
+        pool(work[::2])
         other_half.result()
         self.filled = overlap.stop
-
-    def _add_signals(self, overlap: Overlap, names: list[str]) -> None:
-        for name in names:
-            self.signals[name].add(_steps(overlap, name), overlap.start - self.start, self.span)
 
     def grown(self, steps: int, span: int) -> "Summary":
         """A copy with room for `steps`, in bins of a multiple of the present span."""
@@ -239,21 +242,20 @@ def _reduce(operation: np.ufunc, values: Array, factor: int) -> Array:
     return reduced
 
 
-def _steps(overlap: Overlap, name: str) -> pooling.NewSteps:
-    variant, flags = overlap.variant_values(name)
-    arrays = variant, overlap.reference_values(name), flags, overlap.mask.view(np.uint8)
-    return pooling.NewSteps(*(np.require(array, None, ["C", "W"]) for array in arrays))
-
-
 def _grid(source: Array, factor: int, order: Array, units: int) -> tuple[pooling.Grid, Array]:
     """The grid of a picture of `source`, and how many units each of its rows has."""
-    width, rows = source.shape[1], -(-len(order) // units)
-    members = np.full(rows * units, width, np.uint32)
-    members[: len(order)] = order
-    sizes = np.full(rows, units, np.float32)
-    sizes[-1:] -= rows * units - len(order)
-    column = np.zeros(width + 1, source.dtype)
-    return pooling.Grid(factor, members.reshape(rows, units).T.copy(), column), sizes
+    width = source.shape[1]
+    members, sizes = _rows(order.astype(np.uint32).tobytes(), units, width)
+    return pooling.Grid(factor, members, np.zeros(width + 1, source.dtype)), sizes
+
+
+@lru_cache(maxsize=32)
+def _rows(order: bytes, units: int, width: int) -> tuple[Array, Array]:
+    """Most maps of a frame have the same, and keep them in the next."""
+    shown = np.frombuffer(order, np.uint32)
+    members = np.full((-(-len(shown) // units), units), width, np.uint32)
+    members.flat[: len(shown)] = shown
+    return members.T.copy(), np.count_nonzero(members < width, axis=1).astype(np.float32)
 
 
 def _pool(values: Array, quantity: Quantity, factor: int, order: Array, units: int) -> Array:
@@ -271,10 +273,9 @@ def _pool(values: Array, quantity: Quantity, factor: int, order: Array, units: i
 @cache
 def load_kernels() -> None:
     """Compile or load the pooling kernels, so that the first picture does not wait for them."""
-    nothing = np.zeros((0, 1), np.float32)
-    SignalBins(0, 1).add(
-        pooling.NewSteps(nothing, nothing, nothing.astype("u1"), np.zeros(0, "u1"))
-    )
+    values, codes, flags = (np.zeros((0, 1), dtype) for dtype in ("f4", "i2", "u1"))
+    steps = pooling.NewSteps(values, codes, values, flags, flags.ravel(), values.ravel(), values)
+    SignalBins(0, 1).add(steps)
     empty, window, order = Summary({"": 1}, 0, 0, 1), Window(0, 0, 1), np.arange(1)
     for quantity in QUANTITIES:
         empty.image("", quantity, window, order, 1)

@@ -89,12 +89,19 @@ def flat_bounds(cell: Cell, name: str) -> Bounds:
     return _flat_parts(gate.activation)[1]
 
 
+def flat_limits(layer: Layer, name: str, units: int) -> Array:
+    """float32 [low or high, units of all directions]: `flat_bounds`, or NaN if nothing is flat."""
+    can_be_flat = name == "cell" or name in GATES[layer.kind]
+    if not can_be_flat:
+        return np.full((2, units), np.nan, np.float32)
+    bounds = np.array([flat_bounds(cell, name) for cell in layer.cells], np.float32)
+    return bounds.T.repeat(units // len(bounds), axis=1)
+
+
 def flat(layer: Layer, name: str, values: Array) -> Array:
     """Where real values [..., units of all directions] of a signal are flat."""
-    found, width = np.empty(values.shape, bool), values.shape[-1] // len(layer.cells)
-    for k, cell in enumerate(layer.cells):
-        (low, high), units = flat_bounds(cell, name), np.s_[..., k * width : (k + 1) * width]
-        np.logical_or(values[units] <= low, values[units] >= high, out=found[units])
+    low, high = flat_limits(layer, name, values.shape[-1])
+    found: Array = (values <= low) | (values >= high)
     return found
 
 
@@ -136,23 +143,13 @@ def events(layer: Layer, trace: Trace, name: str, reference_input: Array | None 
     return found
 
 
-def flags(
-    layer: Layer,
-    trace: Trace,
-    name: str,
-    reference_input: Array | None = None,
-    values: Array | None = None,
-) -> Array:
-    """The `events`, and where the signal is flat.
-
-    `values` is `trace.real(name)`, for a caller that already has it.
-    """
+def flags(layer: Layer, trace: Trace, name: str, reference_input: Array | None = None) -> Array:
+    """The `events`, and where the signal is flat."""
+    is_flat = flat(layer, name, trace.real(name))
+    if trace.mask is not None:
+        is_flat &= trace.mask[:, :, None]
     found = events(layer, trace, name, reference_input)
-    if name == "cell" or name in GATES[layer.kind]:
-        is_flat = flat(layer, name, trace.real(name) if values is None else values)
-        if trace.mask is not None:
-            is_flat &= trace.mask[:, :, None]
-        found |= is_flat.view(np.uint8) * np.uint8(Saturation.FLAT)
+    found |= is_flat.view(np.uint8) * np.uint8(Saturation.FLAT)
     return found
 
 
@@ -226,7 +223,7 @@ def idle_units(layer: Layer, extremes: Mapping[str, tuple[Array, Array]]) -> lis
     idle = [IdleUnit("output", int(unit), "dead") for unit in dead if np.isfinite(span[unit])]
     for gate in GATES[layer.kind]:
         lowest, highest = extremes[gate]
-        low, high = np.repeat([flat_bounds(cell, gate) for cell in layer.cells], layer.units, 0).T
+        low, high = flat_limits(layer, gate, len(lowest))
         for state, stuck in (("stuck low", highest <= low), ("stuck high", lowest >= high)):
             seen = stuck & (lowest <= highest)
             idle += [IdleUnit(gate, int(unit), state) for unit in np.flatnonzero(seen)]

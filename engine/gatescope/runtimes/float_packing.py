@@ -1,11 +1,8 @@
 """Lays a cell out as the float and hybrid kernels read it."""
 
-import ctypes
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
@@ -17,11 +14,10 @@ from gatescope.kernels.floating.layout import (
     PackedMatrix,
     Treatments,
 )
+from gatescope.kernels.floating.plain import is_plain
 from gatescope.layers import GATES, Array, Cell, Tensor, raw_sum_of, sum_of
 from gatescope.layers.signals import KEPT_CELL, SIGNAL_NUMBERS
-from gatescope.simd import LANES
-
-_CACHE_LINE = 64
+from gatescope.simd import LANES, aligned_copy
 
 #: Packs matrices [units, features], one for each gate, as `stacked` orders them for a band size.
 MatrixPacker = Callable[[Sequence[Tensor], int], PackedMatrix]
@@ -49,14 +45,6 @@ def padded(size: int, multiple: int = LANES) -> int:
     return -(-size // multiple) * multiple
 
 
-def aligned(*shape: int, dtype: Any = np.float32) -> Array:
-    """An uninitialised array of 4-byte elements in which no vector straddles two cache lines."""
-    size = math.prod(shape)
-    spare: Array = np.empty(size + _CACHE_LINE // 4, dtype)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(spare.data)) % _CACHE_LINE // 4
-    return spare[start : start + size].reshape(shape)
-
-
 def stacked(gates: Sequence[Array], band: int) -> Array:
     """The gates' rows as a kernel's columns: band by band, gate by gate, in whole panels.
 
@@ -73,10 +61,7 @@ def stacked(gates: Sequence[Array], band: int) -> Array:
 
 def in_panels(matrix: Array) -> Array:
     """[columns, depth] as [panel, depth, PANEL], so that a product reads it front to back."""
-    columns, depth = matrix.shape
-    panels = aligned(columns // PANEL, depth, PANEL, dtype=matrix.dtype)
-    panels[:] = matrix.reshape(-1, PANEL, depth).transpose(0, 2, 1)
-    return panels
+    return aligned_copy(matrix.reshape(-1, PANEL, matrix.shape[1]).transpose(0, 2, 1))
 
 
 def float_matrix(tensors: Sequence[Tensor], band: int) -> PackedMatrix:
@@ -106,7 +91,7 @@ def pack(cell: Cell, quirks: Quirks, matrix: MatrixPacker, band: int | None) -> 
         tensors = [getattr(cell.gates.get(name), role, None) for name in names]
         return np.stack([_values(tensor, width) for tensor in tensors])
 
-    return PackedCell(
+    packed = PackedCell(
         options=_options(cell, quirks, band),
         gates=np.array([k for k, name in enumerate(names) if name in cell.gates], np.int64),
         input=matrix([gate.input_weights for gate in gates], band),
@@ -124,6 +109,7 @@ def pack(cell: Cell, quirks: Quirks, matrix: MatrixPacker, band: int | None) -> 
         parameters=np.array([(each.alpha, each.beta) for each in activations], np.float32),
         treatments=_treatments(cell),
     )
+    return packed._replace(is_plain=is_plain(packed))
 
 
 def _values(tensor: Tensor | None, width: int) -> Array:

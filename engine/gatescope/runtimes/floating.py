@@ -12,12 +12,11 @@ from gatescope.layers.signals import SIGNAL_NUMBERS
 from gatescope.runtimes.float_packing import (
     MatrixPacker,
     Quirks,
-    aligned,
     float_matrix,
     pack,
     padded,
 )
-from gatescope.simd import Data, with_fixed_types
+from gatescope.simd import Data, aligned, with_fixed_types
 
 __all__ = ["NO_QUIRKS", "FloatPlan", "Quirks", "plan", "to_half"]
 

@@ -7,6 +7,7 @@ while the first is importing it, and Python's lock on this package makes the sec
 import numba  # noqa: F401  (unlike its submodules, it waits if other code is importing it)
 
 from gatescope.simd import ops
+from gatescope.simd.alignment import aligned, aligned_copy
 from gatescope.simd.compiler import kernel, traced, with_fixed_types
 from gatescope.simd.control_flow import Variable, rarely, span, when
 from gatescope.simd.ops import LANES, REGISTERS
@@ -22,6 +23,8 @@ __all__ = [
     "TracingError",
     "Variable",
     "Vector",
+    "aligned",
+    "aligned_copy",
     "kernel",
     "ops",
     "quotient",

@@ -81,6 +81,15 @@ def broadcast(value: Operand, dtype: Any, lanes: int) -> Vector:
     return spread(value, dtype, lanes)
 
 
+def constants(values: Sequence[int], dtype: Any) -> Memory:
+    """A table that is part of the code, so that LLVM folds what it reads at a constant index."""
+    builder, kind = emitter().builder, ir.ArrayType(llvm_type(np.dtype(dtype)), len(values))
+    name = builder.module.get_unique_name("table")
+    table = cgutils.global_constant(builder.module, name, kind([int(each) for each in values]))
+    data, size = cgutils.gep_inbounds(builder, table, 0, 0), spread(len(values), np.int64, 0)
+    return Memory(data, np.dtype(dtype), (size,), (1,), (data, size.value))
+
+
 def lane_numbers(dtype: Any, lanes: int) -> Vector:
     return Vector(llvm_type(np.dtype(dtype), lanes)(list(range(lanes))), np.dtype(dtype), lanes)
 

@@ -89,7 +89,7 @@ def mark_span(
     with np.errstate(all="ignore"):
         for overlap in recording.replay(start, stop):
             progress((overlap.start - start) / (stop - start), "Ranking the units")
-            values = overlap.variant_values(signal)[0].astype(np.float64)
+            values = overlap.variant_values(signal).astype(np.float64)
             origin = values[0].copy() if origin is None else origin
             values -= origin  # so that a constant unit has no variance at all
             steps = np.arange(overlap.start, overlap.stop)

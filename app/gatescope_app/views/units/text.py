@@ -290,7 +290,7 @@ def _read_page(
     stop, parts = min(start + PAGE_TOKENS, recording.steps), []
     for overlap in recording.replay(start, stop):
         task.check()
-        parts.append(overlap.variant_values(signal)[0].copy())
+        parts.append(overlap.variant_values(signal).copy())
     return TextPage(start, tokens[start:stop], np.concatenate(parts))
 
 

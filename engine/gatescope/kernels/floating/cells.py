@@ -7,6 +7,7 @@ or W x alone under layer norm. σ and tanh stand for whichever activations the c
 from gatescope.kernels.floating.bands import bands
 from gatescope.kernels.floating.layout import CELL_ACTIVATION, KEPT, RAW_SUM
 from gatescope.kernels.floating.loop import RowGroup, RowStep, UnitVector
+from gatescope.kernels.floating.plain import plain_or_not
 from gatescope.kernels.floating.stages import (
     activate,
     as_state,
@@ -44,7 +45,8 @@ def banded_lstm_step(group: RowGroup) -> None:
     Layer norm and projection mix the units, so a cell with either has only one band.
     """
     for band in bands(group):
-        _lstm_units(band)
+        for units in plain_or_not(band):
+            _lstm_units(units)
 
 
 def _lstm_units(group: RowGroup) -> None:

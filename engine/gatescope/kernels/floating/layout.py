@@ -83,6 +83,7 @@ class PackedCell(NamedTuple):
     functions: Data  # int32 `Function` for each gate
     parameters: Data  # [gate, 2]: alpha and beta
     treatments: Treatments
+    is_plain: Data = False  # see `plain`
 
 
 class FloatBuffers(NamedTuple):

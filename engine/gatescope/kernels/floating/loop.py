@@ -1,7 +1,7 @@
 """The loop that takes any cell through a batch, and the views of memory that its steps use."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gatescope.kernels.floating.arithmetic import Arithmetic, transform
 from gatescope.kernels.floating.layout import FloatBuffers, PackedCell, Scratch
@@ -25,6 +25,7 @@ class RowGroup:
     offset: Vector  # of the step in its block
     first_unit: Number  # with `width`, the units in hand: all of them, or one band
     width: Vector
+    is_treated: bool = field(default=True, kw_only=True)  # false where no signal can be
 
     @property
     def output_signal(self) -> int:

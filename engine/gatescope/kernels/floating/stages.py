@@ -23,6 +23,8 @@ def record(at: UnitVector, values: Vector, plane: Number) -> Vector:
 
 def treat(at: UnitVector, values: Vector, signal: Number, slot: Number | None = None) -> Vector:
     """Clip, round and force a signal, in that order. Events go to `slot`, if it has one."""
+    if not at.is_treated:
+        return values
     table, result = at.cell.treatments, Variable(values)
     with when(table.active >> signal & 1 != 0):
         clip, scale = table.clips[signal], table.scales[signal]

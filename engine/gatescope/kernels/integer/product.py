@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gatescope.simd import LANES, REGISTERS, Memory, Variable, Vector, span, when
+from gatescope.simd import LANES, REGISTERS, Memory, Variable, Vector, aligned_copy, span, when
 from gatescope.simd import ops as v
 
 #: A panel is the stretch of results that one vector's accumulators hold.
@@ -34,15 +34,6 @@ def pack(weights: Any, bias: Any, zero_points: Any) -> Int8Matrix:
     columns = np.zeros((2, len(padded)), np.int64)
     columns[:, :results] = bias, zero_points
     return Int8Matrix(panels, columns[0], columns[1] if zero_points.any() else columns[1, :0])
-
-
-def aligned_copy(array: Any) -> Any:
-    """A copy that starts on a cache line, so that no load straddles two."""
-    memory = np.empty(array.nbytes + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
 
 
 def multiply(

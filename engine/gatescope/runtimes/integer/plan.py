@@ -89,13 +89,13 @@ def _matrix(products: Sequence[MatrixProduct]) -> Int8Matrix:
     bias, zero_points = np.zeros((2, len(products), padded(rows)), np.int64)
     for k, product in enumerate(products):
         recentre = 128 if product.weights.dtype == np.uint8 else 0
-        weights[k, :rows] = product.weights ^ recentre  # flipping the top bit subtracts 128
+        # Flipping the top bit subtracts 128.
+        weights[k, :rows] = product.weights ^ recentre if recentre else product.weights
         zero_points[k, :rows] = product.weight_zero_point - recentre
-        if product.vector_zero_point:
-            row_sums = np.einsum("rf->r", weights[k], dtype=np.int32) - features * zero_points[k]
-            bias[k] = -product.vector_zero_point * row_sums
         if product.bias is not None:
-            bias[k, :rows] += product.bias
+            bias[k, :rows] = product.bias
+    row_sums = np.einsum("prf->pr", weights, dtype=np.int32) - features * zero_points
+    bias -= np.array([each.vector_zero_point for each in products], np.int64)[:, None] * row_sums
     return pack(weights.reshape(-1, features), bias.ravel(), zero_points.ravel())
 
 

@@ -16,7 +16,7 @@ from gatescope.graph.step import Columns, step_of
 from gatescope.graph.structure import Operator
 from gatescope.kernels.integer.fixed_point import INT16_MAX, INT16_MIN, Rescale
 from gatescope.kernels.integer.portable import ADD_SHIFT, Instruction, Opcode, StepCode
-from gatescope.kernels.integer.product import PANEL, aligned_copy, pack
+from gatescope.kernels.integer.product import PANEL, pack
 from gatescope.layers import Array, Cell, signals_of
 from gatescope.layers.signals import EVENT_BITS, event_slots
 from gatescope.runtimes.integer import tables
@@ -28,6 +28,7 @@ from gatescope.runtimes.integer.multipliers import (
     wide_multiplier,
 )
 from gatescope.runtimes.portable.rules import OperatorRules
+from gatescope.simd import aligned_copy
 
 _RELU = 1  # as a fused activation
 

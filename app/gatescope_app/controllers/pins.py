@@ -105,7 +105,7 @@ class Pins(QObject):
 
     def to_save(self, own: Sources) -> tuple[PinnedRun, ...]:
         """A run of a model whose file has since been replaced cannot be made again."""
-        own = own.without_input()
+        own = own.without_input() if self._pins else own  # the title asks at every edit
         return tuple(
             structs.replace(pin.run, sources=None) if pin.sources == own else pin.run
             for pin in self

@@ -34,7 +34,7 @@ class Task:
         self.activity = ""
         self.time_left = ""  # in words, once it is known
         self._estimate = TimeLeft()
-        self.on_report: Callable[[], None] = _nothing
+        self.on_report: Callable[[], None] = _nothing  # called on the worker
         self.on_partial: Callable[[Any], None] | None = None
         self._now, self._post = now, post
         self._deadline, self._reported = math.inf, -math.inf
@@ -58,7 +58,7 @@ class Task:
         if is_news:
             self.time_left = self._estimate.after(share, self._now())
             self._reported = self._now()
-            self._post(self.on_report)
+            self.on_report()
 
     def publish(self, value: object) -> None:
         """Hand an unfinished result to the `partial` callback."""
@@ -134,10 +134,14 @@ class TaskQueue(QObject):
         """
         task = Task(title, self.scheduler.now, self._post)
 
-        def report() -> None:
+        def show_progress() -> None:
             if not task.cancelled:
                 progressed()
                 self.changed.emit()
+
+        def report() -> None:
+            if not self.is_dragging:  # no bar shows then, and waking the UI thread slows the work
+                self._post(show_progress)
 
         task.on_report, task.on_partial = report, partial
         submission = _Submission(task, work, done, failed or self.failed.emit, cancelled)

@@ -106,6 +106,8 @@ class Trace(Mapping[str, Array]):
 
     def part(self, rows: slice, steps: slice) -> "Trace":
         """Views of some rows and steps. The state stays the whole's."""
+        if (rows, steps) == (slice(0, self.batch), slice(0, self.steps)):
+            return self
         return Trace(
             self.kind,
             {name: tensor[rows, steps] for name, tensor in self.signals.items()},

@@ -119,6 +119,11 @@ class SignalMap(MapLane):
 
     def pull(self, window: Window) -> None:
         source, order = self._source(), self.state.order_of(self.signal)
+        has_scale = self.pixels.size and isinstance(self.colors, ColorScale)
+        if self.keeps_scale and has_scale and source.recording:
+            picture = self.fetch(source.recording, source.quantity, window, order)
+            self.show_map(picture, order, self.colors)
+            return
         self._name, self.message = source.name, source.failure
         self.is_selected = self.signal == self.state.controller.selection.signal
         self.row_names = self.state.preview.names.features if self.signal == "input" else ()

@@ -72,6 +72,8 @@ class AxisLane(Lane):
 
     def show_range(self, value_range: ValueRange, scale: float = 1.0) -> None:
         """Ticks show the values times `scale`."""
+        if self.keeps_scale:
+            return
         self.value_range = low, high = value_range
         plot = self.value_area()
         if self._shown == (value_range, plot, self.look):
@@ -95,7 +97,7 @@ class AxisLane(Lane):
 
     def draw_ticks(self, painter: QPainter) -> None:
         look = self.look
-        for at, text in self._ticks.items():
+        for at, text in self._ticks.items() if self.reaches_margin(painter) else ():
             area = QRectF(
                 look.names - 4, self.y_of(at) - look.line / 2, look.left - look.names - 2, look.line
             )
@@ -148,7 +150,7 @@ class CurveLane(AxisLane):
         """Infinite values are drawn at the ends of the range."""
         self.curves = curves
         self.show_range(value_range)
-        low, high = value_range
+        low, high = self.value_range
         margin = (high - low) * self.value_area().top() / max(self.value_area().height(), 1)
         has_stairs = self.level_gap > 0 and self.x_of(1) - self.x_of(0) >= _STAIR_WIDTH
         self.lines = []
@@ -239,7 +241,7 @@ class BarLane(AxisLane):
             self.pixels = np.zeros((rows, 0), np.uint32)
             return
         shares = np.stack([curve.data.values for curve in curves], axis=1)
-        heights = np.ceil(shares / top * self.value_area().height()).astype(np.intp)
+        heights = np.ceil(shares / self.value_range[1] * self.value_area().height()).astype(np.intp)
         heights = np.minimum(np.where(heights > 0, np.maximum(heights, _LOWEST_BAR), 0), rows)
         front_first = np.argsort(heights, axis=1, kind="stable")
         tops = np.take_along_axis(heights, front_first, axis=1)

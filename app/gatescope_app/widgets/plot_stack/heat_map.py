@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from PySide6.QtCore import QRectF
+from PySide6.QtCore import QRect, QRectF
 from PySide6.QtGui import QPainter
 
 from gatescope.layers import Array
@@ -64,8 +64,13 @@ class MapLane(Lane):
 
     def draw_plot(self, painter: QPainter) -> None:
         self.draw_picture(painter, self.pixels, self.picture, self.area.height())
-        if self.row_names or painter.clipBoundingRect().left() < self.area.left():
+        if self.row_names or self.reaches_margin(painter):
             self._draw_row_labels(painter)
+
+    def covered(self) -> QRect:
+        start, stop = self.time_range
+        is_whole = self.pixels.size and self.picture.start <= start and stop <= self.picture.stop
+        return self.area.toRect().adjusted(1, 1, -1, -1) if is_whole else QRect()
 
     def _draw_row_labels(self, painter: QPainter) -> None:
         look, height = self.look, self.area.height()

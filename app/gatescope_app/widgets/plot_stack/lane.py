@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from PySide6.QtCore import QRectF, Qt
+from PySide6.QtCore import QRect, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPaintEngine, QPainter
 from PySide6.QtWidgets import QGraphicsWidget, QStyleOptionGraphicsItem, QWidget
 
@@ -57,6 +57,8 @@ class Lane(QGraphicsWidget):
         self.note_areas: list[QRectF] = []  # a line each, in the stack's coordinates
         self._name_area = QRectF()
         self.time_range = (0.0, 1.0)
+        #: In a drag's frames that leave the margins alone, which must then stay true of the plot.
+        self.keeps_scale = False
         self.density = 1.0  # the screen's pixels to each logical one
 
     def restyle(self, look: Style) -> None:
@@ -77,6 +79,10 @@ class Lane(QGraphicsWidget):
 
     def draw_plot(self, painter: QPainter) -> None:
         """Draw whatever child items do not."""
+
+    def covered(self) -> QRect:
+        """What `draw_plot` paints over entirely, and so needs no ground."""
+        return QRect()
 
     def draw_key(self, painter: QPainter, area: QRectF) -> None:
         """Draw a colour bar or a legend."""
@@ -103,6 +109,9 @@ class Lane(QGraphicsWidget):
     def x_of(self, time: float) -> float:
         start, stop = self.time_range
         return self.area.left() + (time - start) / (stop - start) * self.area.width()
+
+    def reaches_margin(self, painter: QPainter) -> bool:
+        return painter.clipBoundingRect().left() < self.area.left()
 
     def draw_picture(self, painter: QPainter, pixels: Array, of: Pooled, height: float) -> None:
         """Stretch pixels over their steps, from the top of the plot down to `height`."""

@@ -191,9 +191,11 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
             return
         self._is_pulled, self._is_drawn = True, False
         window = self.window_shown
-        self.time_axis.show_range(*self.timeline.time_range)
+        if not self._are_margins_drawn:
+            self.time_axis.show_range(*self.timeline.time_range)
         for lane in self.lanes:
             lane.time_range, lane.density = self.timeline.time_range, self.devicePixelRatioF()
+            lane.keeps_scale = self._are_margins_drawn
             lane.pull(window)
         if self.lanes and self.whole_run and self.timeline.is_zoomed:
             self.overview.curve = self.whole_run(
@@ -276,7 +278,11 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
 
     def _draw_plots(self, painter: QPainter) -> None:
         painter.setClipRect(self._plots())
-        painter.fillRect(self._plots(), self.look.colors.surface)
+        ground = QRegion(self._plots())
+        for lane in self.lanes:
+            ground -= QRegion(lane.covered().translated(0, int(lane.y())))
+        for part in ground:
+            painter.fillRect(part, self.look.colors.surface)
         for lane in self.lanes:
             painter.translate(0, lane.y())
             lane.draw_framed(painter)

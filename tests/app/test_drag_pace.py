@@ -1,5 +1,8 @@
+import pytest
+
 from gatescope.edits.settings import Settings
 from gatescope_app.controllers.drag_pace import PAUSE_MILLISECONDS, DragPace
+from gatescope_app.widgets.plot_stack import MapLane
 from tests.support.window import open_layer
 
 
@@ -18,26 +21,46 @@ def test_a_drag_delays_calls_but_never_loses_the_last(window):
     assert len(calls) == 3
 
 
-def test_plots_follow_every_move_of_a_drag_and_their_margins_catch_up(window):
+@pytest.fixture(params=["gates", "traces"])
+def plots(request, window):
     controller = open_layer(window)
     controller.set_settings(Settings(precision="int8"), "Precision")
-    controller.show_view("traces")
-    plots = window.view("traces").figure
+    controller.show_view(request.param)
+    return window.view(request.param).figure
 
-    def pictures():
-        controller.wait_until_idle()
-        shown = plots.viewport().grab().toImage()
-        plots.invalidate()
-        return shown, plots.viewport().grab().toImage()
 
-    for clip in (0.5, 0.05):
-        controller.edit({"layer0.cell_clip": clip}, dragging=True)
-        shown, fresh = pictures()
+def drag(window, plots, clip):
+    window.controller.edit({"layer0.cell_clip": clip}, dragging=True)
+    window.controller.wait_until_idle()
+    return plots.viewport().grab().toImage()
+
+
+def redrawn(plots):
+    plots.invalidate()
+    return plots.viewport().grab().toImage()
+
+
+def test_plots_follow_every_move_of_a_drag_and_their_margins_catch_up(window, plots):
     inside = plots._plots().adjusted(2, 0, -2, 0)
-    assert shown != fresh
-    assert shown.copy(inside) == fresh.copy(inside)
-    controller.edit({"layer0.cell_clip": 0.2}, dragging=True)
-    controller.wait_until_idle()
-    controller.scheduler.advance(PAUSE_MILLISECONDS)
-    shown, fresh = pictures()
-    assert shown == fresh
+    first = drag(window, plots, 0.05)
+    assert drag(window, plots, 0.5).copy(inside) != first.copy(inside)
+    assert drag(window, plots, 0.05).copy(inside) == first.copy(inside)
+    assert drag(window, plots, 0.2) != redrawn(plots)
+    drag(window, plots, 0.3)
+    window.controller.scheduler.advance(PAUSE_MILLISECONDS)
+    assert plots.viewport().grab().toImage() == redrawn(plots)
+
+
+def test_a_drags_frames_keep_the_scale_that_the_margins_show(window, plots):
+    def scale():
+        cell = plots.all_lanes["cell"]
+        return cell.colors if isinstance(cell, MapLane) else cell.value_range
+
+    drag(window, plots, 0.01)
+    redrawn(plots)
+    shown = scale()
+    drag(window, plots, 5.0)
+    assert scale() == shown
+    window.controller.end_drag()
+    plots.settle()
+    assert scale() != shown

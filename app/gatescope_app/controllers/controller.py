@@ -2,48 +2,41 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from PySide6.QtCore import QCoreApplication, QTimer, Signal
 
 from gatescope.api.jobs.examine import Examination
-from gatescope.api.session import Session, open_session, redrawn, slate_of
+from gatescope.api.session import Session, open_session, redrawn
 from gatescope.api.sources import Sources
-from gatescope.data.drawn import DrawnInput, Slate
+from gatescope.data.drawn import DrawnInput
 from gatescope.edits.settings import EditValue, Settings
 from gatescope.errors import EditError, GatescopeError
-from gatescope.findings import Place
 from gatescope.graph.model import Model
 from gatescope.run.experiment import opening_settings
 from gatescope.util.text import words
 from gatescope_app.controllers.async_value import AsyncValue
-from gatescope_app.controllers.pins import Pins
+from gatescope_app.controllers.live_run import RUN, LiveRun, within_session
 from gatescope_app.controllers.scheduler import Scheduler
 from gatescope_app.controllers.tasks import Task, TaskQueue
 from gatescope_app.models.history import History
 from gatescope_app.models.pin import open_on_input
-from gatescope_app.models.preview import Preview, run_preview
-from gatescope_app.models.timeline import Timeline
+from gatescope_app.models.preview import subject_of
 from gatescope_app.models.workspace import PinnedRun, Selection, Viewpoint, Workspace, replace
 
-_OPEN, _RUN = "open", "run"
+_OPEN = "open"
 Failed = Callable[[GatescopeError], None]
 
 
-class Controller(Timeline):
-    """Holds the workspace and its preview, and changes them on request.
+class Controller(LiveRun):
+    """Opens and edits the workspace on request, with undo.
 
     It lives on the UI thread. No method computes or waits, apart from `wait_until_idle`.
     """
 
-    workspace_changed = Signal()  # in any way
     opened = Signal()  # another model or workspace; the history starts afresh
     session_changed = Signal()  # that, or other input, labels, reference or state mode
     settings_changed = Signal()
-    selection_changed = Signal()
-    preview_changed = Signal()  # it is new, has filled in further, or is gone
-    turned = Signal()  # to the viewpoint that was opened
     examination_changed = Signal()
     edit_refused = Signal(str, str)  # the edit's key, and why
     field_wanted = Signal(str)  # the key of an edit whose control the user asks for
@@ -51,65 +44,25 @@ class Controller(Timeline):
     readout_changed = Signal(str)
 
     def __init__(self, scheduler: Scheduler | None = None) -> None:
-        super().__init__()
-        self.scheduler = scheduler or Scheduler()
-        self.workspace = Workspace()
-        #: The same object until the sources change. A job takes it `with_settings(self.settings)`.
-        self.session: Session | None = None
-        self.preview: Preview | None = None
+        super().__init__(scheduler or Scheduler())
         #: The diagnosis of the present session and settings, as far as it has come.
         self.examination: Examination | None = None
-        #: What `go_to` last showed, which may be a port of the model and so no selectable signal.
-        self.pointed_at: str | None = None
-        self.failure = ""  # why there is no preview
         self.is_teaching = False  # a lesson's scene is on show
         self.history: History[tuple[Session, Settings]] = History()
-        #: Short work that follows the workspace, and long work that the user asks for.
-        self.previews = TaskQueue(self.scheduler, self, "previews")
+        #: Long work that the user asks for.
         self.jobs = TaskQueue(self.scheduler, self)
-        self.pins = Pins(self.previews)
-        self._target: tuple[Selection, int | None] | None = None  # to select once it has run
-        self._due_viewpoint: Viewpoint | None = None  # to turn to once its steps have run
         for queue in (self.previews, self.jobs):
             queue.failed.connect(self.report)
-        self._run: AsyncValue[Preview] = AsyncValue(self.previews, _RUN, drag_interval=0)
-        self._run.arrived.connect(self._show)
-        self._run.failed.connect(self._refuse)
-        self._run.cancelled.connect(self._drop_outdated)
 
     @property
     def is_dragging(self) -> bool:
         return self.previews.is_dragging
 
     @property
-    def selection(self) -> Selection:
-        return self.workspace.selection
-
-    @property
-    def settings(self) -> Settings:
-        return self.workspace.settings
-
-    @property
-    def slate(self) -> Slate | None:
-        """What the input is drawn or typed on, while it is."""
-        return slate_of(self.session) if self.session else None
-
-    @property
-    def viewpoint(self) -> Viewpoint:
-        zoom = self.time_range if self.is_zoomed else None
-        return replace(
-            self._due_viewpoint or Viewpoint(self.cursor, self.second_cursor, zoom),
-            markers=self.markers,
-            kept_units=self.kept_units,
-            arrangements=dict(self.arrangements),
-            pins=self.pins.to_save(self.workspace.sources),
-        )
-
-    @property
     def main_task(self) -> Task | None:
         """The opening or run that the views are waiting for."""
         tasks = self.previews.tasks
-        return tasks.get(_OPEN) or tasks.get(_RUN)
+        return tasks.get(_OPEN) or tasks.get(RUN)
 
     @property
     def harmful_saturation(self) -> frozenset[str]:
@@ -133,16 +86,6 @@ class Controller(Timeline):
         """Whether work that follows the workspace runs, or is about to."""
         values = self.findChildren(AsyncValue)
         return self.previews.busy or any(value.is_debouncing for value in values)
-
-    @property
-    def is_turning(self) -> bool:
-        """Whether the viewpoint that was opened still waits for its steps to run."""
-        return self._due_viewpoint is not None
-
-    @property
-    def awaits_layer(self) -> bool:
-        """Whether the preview is still that of a layer which is no longer selected."""
-        return self.preview is not None and self.preview.layer.index != self.selection.layer
 
     def open(
         self,
@@ -193,9 +136,9 @@ class Controller(Timeline):
         self.previews.cancel(_OPEN)
         self.history = history or History()
         if session is self.session:
-            self._target = _within_session(selection, session), None
+            self._target = within_session(selection, session), None
             selection = replace(selection, unit=self.selection.unit, signal=self.selection.signal)
-            self._select(_within_session(selection, session))
+            self._select(within_session(selection, session))
         else:
             self._rewind()
             self.workspace = replace(self.workspace, selection=selection)
@@ -293,38 +236,6 @@ class Controller(Timeline):
         if self.session and self.history.redo_title:
             self._restore(*self.history.redo((self.session, self.settings)))
 
-    def select(self, *, step: int | None = None, **changes: Any) -> None:
-        """Change fields of `Selection`, and move the cursor. Values out of range are limited."""
-        if self.session is None:
-            return
-        self.pointed_at = None
-        before, pending_step = self._target or (self.selection, None)
-        wanted = _within_session(replace(before, **changes), self.session)
-        is_elsewhere = wanted.place != before.place
-        if is_elsewhere or self._target or self.preview is None:
-            self._target = (wanted, pending_step if step is None else step)
-            # The unit and signal stay valid for the preview that is still showing.
-            self._select(replace(wanted, unit=self.selection.unit, signal=self.selection.signal))
-            if is_elsewhere:
-                self.run()
-            return
-        self._select(_within_preview(wanted, self.preview))
-        if step is not None:
-            self.set_cursor(step)
-
-    def show_view(self, name: str) -> None:
-        if name != self.workspace.view:
-            self.workspace = replace(self.workspace, view=name)
-            self.workspace_changed.emit()
-
-    def go_to(self, place: Place, layer: int | None = None) -> None:
-        parts = asdict(place) | {"layer": layer}
-        del parts["view"]
-        self.select(**{name: value for name, value in parts.items() if value is not None})
-        self.pointed_at = place.signal
-        self.selection_changed.emit()
-        self.show_view(place.view)
-
     def pin_runs(self, runs: Sequence[PinnedRun]) -> None:
         """Make these runs and pin them, in place of the present pins."""
         self.pins.restore(runs, self.workspace.sources)
@@ -340,21 +251,6 @@ class Controller(Timeline):
 
     def report(self, error: GatescopeError) -> None:
         self.failed.emit(str(error))
-
-    def run(self) -> None:
-        """Run the selection afresh. Every request that needs it does this."""
-        session, settings, selection = self.session, self.settings, self.selection
-        if session is None:
-            return
-        earlier, self.failure = self.preview, ""
-
-        def work(task: Task) -> Preview:
-            return run_preview(session, settings, selection, earlier, task, task.publish_if_slow)
-
-        subject = self.slate or session, selection.place
-        self._run.run(
-            (subject, session, settings), work, subject=subject, title=f"Running {session.name}"
-        )
 
     def cancel(self, task: Task) -> None:
         """Stop a task at the user's request."""
@@ -389,8 +285,8 @@ class Controller(Timeline):
 
     def _restore(self, session: Session, settings: Settings) -> None:
         is_new = session is not self.session
-        is_redrawn = self.slate is not None and self.slate is slate_of(session)
-        selection = _within_session(self.selection, session)
+        is_redrawn = self.slate is subject_of(session)
+        selection = within_session(self.selection, session)
         if (
             self.session
             and self.slate
@@ -412,84 +308,12 @@ class Controller(Timeline):
         self.settings_changed.emit()
         self.workspace_changed.emit()
 
-    def _select(self, selection: Selection) -> None:
-        if selection != self.selection:
-            self.workspace = replace(self.workspace, selection=selection)
-            self.selection_changed.emit()
-            self.workspace_changed.emit()
-
-    def _show(self) -> None:
-        preview = self._run.value
-        assert preview is not None
-        earlier, recording = self.preview, preview.recording
-        wanted, step = self._target or (self.selection, None)
-        before = self.selection
-        if preview.session is self.session:  # else an overtaken drawing's run stands in
-            self._target = None
-        if earlier is None or earlier.recording.widths != recording.widths:
-            self.unit_order = None
-        was_at = earlier and (earlier.session, earlier.place)
-        is_same_place = was_at == (preview.session, preview.place)
-        self._set_steps(max(recording.steps, self.steps if is_same_place else 0))
-        self.preview, self.sequence = preview, preview.sequence
-        self.workspace = replace(self.workspace, selection=_within_preview(wanted, preview))
-        self.pins.follow(preview)
-        self.preview_changed.emit()
-        if self.selection != before:
-            self.selection_changed.emit()
-            self.workspace_changed.emit()
-        if step is not None:
-            self.set_cursor(step)
-        self._turn_to_viewpoint(recording.complete)
-
-    def _turn_to_viewpoint(self, is_complete: bool) -> None:
-        """The axis grows as a long run fills in, so it may not reach that far yet."""
-        if (due := self._due_viewpoint) is None:
-            return
-        start, stop = due.zoom or (0, 0)
-        if is_complete or max(due.cursor, due.second_cursor or 0, stop) < self.steps:
-            self._due_viewpoint = None
-            self.set_cursor(due.cursor)
-            self.set_second_cursor(due.second_cursor)
-            self.set_time_range(start, stop or self.steps)
-            self.turned.emit()
-
     def _refuse(self, error: GatescopeError) -> None:
+        """An edit that fails only once it runs is taken back."""
         preview = self.preview
         if isinstance(error, EditError) and preview and preview.settings != self.settings:
             self.history.withdraw((preview.session, preview.settings))
             self._restore(preview.session, preview.settings)
             self.edit_refused.emit(error.key, error.reason)
         else:
-            self._clear_preview(str(error))
-
-    def _drop_outdated(self) -> None:
-        shown = self.preview and (self.preview.session, self.preview.settings, self.preview.place)
-        if shown != (self.session, self.settings, self.selection.place):
-            self._clear_preview("The run was cancelled.")
-
-    def _clear_preview(self, failure: str) -> None:
-        self._run.clear()
-        self.preview, self.failure, self.unit_order = None, failure, None
-        self.pins.follow(None)
-        self.preview_changed.emit()
-
-
-def _limited(index: int, count: int) -> int:
-    return min(max(int(index), 0), count - 1)
-
-
-def _within_session(selection: Selection, session: Session) -> Selection:
-    return replace(
-        selection,
-        layer=_limited(selection.layer, len(session.model.layers)),
-        sequence=_limited(selection.sequence, session.experiment.sequences),
-        row=max(selection.row, 0),
-    )
-
-
-def _within_preview(selection: Selection, preview: Preview) -> Selection:
-    widths = preview.recording.widths
-    signal = selection.signal if selection.signal in widths else "output"
-    unit = _limited(selection.unit, widths[signal])
-    return replace(selection, row=preview.row, signal=signal, unit=unit)
+            super()._refuse(error)

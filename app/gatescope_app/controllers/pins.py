@@ -7,13 +7,12 @@ from functools import partial
 from msgspec import structs
 from PySide6.QtCore import QObject, Signal
 
-from gatescope.api.session import slate_of
 from gatescope.api.sources import Sources
 from gatescope.errors import GatescopeError
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.tasks import TaskQueue
 from gatescope_app.models.pin import LETTERS, Pin, run_beside
-from gatescope_app.models.preview import Preview
+from gatescope_app.models.preview import Preview, subject_of
 from gatescope_app.models.workspace import PinnedRun
 
 
@@ -118,9 +117,8 @@ class Pins(QObject):
         if live is None:
             return
         place = live.session, live.place
-        subject = slate_of(live.session) or live.session, live.place
-        # While the input is drawn, the runs on the last drawing stand in, lest they flicker.
-        stands_in = earlier and subject == (slate_of(earlier.session), earlier.place)
+        subject = subject_of(live.session), live.place
+        stands_in = earlier and subject == (subject_of(earlier.session), earlier.place)
         for pin in self:
             if self._beside.get(pin.letter) != place:
                 self._beside[pin.letter] = place

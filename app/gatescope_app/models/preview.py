@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gatescope.api.session import Session
+from gatescope.api.session import Session, slate_of
 from gatescope.edits.settings import Settings
 from gatescope.layers import Layer, Quantization
 from gatescope.layers.trace import Feed
@@ -65,6 +65,11 @@ class Preview:
     @property
     def place(self) -> tuple[int, int, int]:
         return self.layer.index, self.sequence, self.row
+
+
+def subject_of(session: Session) -> object:
+    """What a run is of. Drawings on one slate count as one, so the last stands in for the next."""
+    return slate_of(session) or session
 
 
 def run_preview(

@@ -78,7 +78,7 @@ def test_an_unexpected_exception_shows_details_and_keeps_the_workspace(window, m
     controller = open_layer(window)
     monkeypatch.setattr(sys, "excepthook", CrashReporter(window))
     with monkeypatch.context() as patch:
-        patch.setattr("gatescope_app.controllers.controller.run_preview", lambda *_: 1 / 0)
+        patch.setattr("gatescope_app.controllers.live_run.run_preview", lambda *_: 1 / 0)
         controller.edit({"layer0.cifg": True})
         controller.wait_until_idle()
     crash = dialog(window, CrashDialog)
@@ -94,7 +94,7 @@ def test_an_unexpected_exception_shows_details_and_keeps_the_workspace(window, m
 def test_running_out_of_memory_is_a_message(window, monkeypatch):
     controller = open_layer(window)
     monkeypatch.setattr(
-        "gatescope_app.controllers.controller.run_preview", lambda *_: np.empty(1 << 58)
+        "gatescope_app.controllers.live_run.run_preview", lambda *_: np.empty(1 << 58)
     )
     controller.edit({"layer0.cifg": True})
     controller.wait_until_idle()

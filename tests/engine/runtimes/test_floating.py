@@ -289,3 +289,12 @@ def test_a_processor_with_only_baseline_instructions(pytestconfig):
     subprocess.run(
         [sys.executable, "-c", script], env=environment, cwd=pytestconfig.rootpath, check=True
     )
+
+
+@pytest.mark.parametrize("units", [21, 139])
+def test_the_plain_lstm_gives_the_bits_of_one_with_options(units):
+    plain, x = build_layer("lstm", 7, units), noise(3, 9, 7)
+    layers = plain, changed(plain, cell_clip=1e6)
+    plans = [floating.plan(layer, layer.cells[0]) for layer in layers]
+    assert [plan._packed.is_plain for plan in plans] == [True, False]
+    np.testing.assert_equal(*(dict(run(layer, x)) for layer in layers))

@@ -277,12 +277,12 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         )
 
     def _draw_plots(self, painter: QPainter) -> None:
-        painter.setClipRect(self._plots())
         ground = QRegion(self._plots())
         for lane in self.lanes:
             ground -= QRegion(lane.covered().translated(0, int(lane.y())))
-        for part in ground:
-            painter.fillRect(part, self.look.colors.surface)
+        painter.setClipRegion(ground)
+        painter.fillRect(self._plots(), self.look.colors.surface)
+        painter.setClipRect(self._plots())
         for lane in self.lanes:
             painter.translate(0, lane.y())
             lane.draw_framed(painter)

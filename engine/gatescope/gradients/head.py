@@ -21,7 +21,8 @@ from gatescope.graph.site import Site
 from gatescope.graph.structure import ABSENT, Graph, Operator, dependency_order
 from gatescope.layers import Array, Function
 from gatescope.lowering.maths import Maths, Term, stored
-from gatescope.lowering.operations import Convolution, Reshape
+from gatescope.lowering.operations.moves import Reshape
+from gatescope.lowering.operations.products import Convolution
 from gatescope.lowering.sketch import Sketch, TensorView
 from gatescope.lowering.vocabulary import Use, vocabulary_of
 from gatescope.run.experiment import Experiment

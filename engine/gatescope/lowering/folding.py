@@ -8,7 +8,10 @@ import numpy as np
 
 from gatescope.graph.cut import Cut
 from gatescope.graph.structure import Graph, Operator
-from gatescope.lowering.operations import Affine, Clip, Convolution, Operation, Reshape
+from gatescope.lowering.operations import Operation
+from gatescope.lowering.operations.moves import Reshape
+from gatescope.lowering.operations.pointwise import Affine, Clip
+from gatescope.lowering.operations.products import Convolution
 
 
 def folded(graph: Graph, cuts: Sequence[Cut]) -> tuple[Graph, tuple[Cut, ...]]:

@@ -2,15 +2,26 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from gatescope.errors import UnsupportedError
 from gatescope.formats.onnx.file import ONNX
+from gatescope.formats.onnx.operators import ACTIVATIONS
 from gatescope.layers import Function
-from gatescope.lowering.maths import Margins, Maths, Term, computed, gelu, stored, tanh_gelu
-from gatescope.lowering.operations import Absolute, Footprint, Tabulated
+from gatescope.lowering.maths import (
+    Margins,
+    Maths,
+    Reduction,
+    Term,
+    computed,
+    gelu,
+    stored,
+    tanh_gelu,
+)
+from gatescope.lowering.operations.pointwise import Absolute, Tabulated
+from gatescope.lowering.operations.products import Footprint
 from gatescope.lowering.sketch import TensorView
 from gatescope.lowering.vocabulary import Entry, Use, Vocabulary, plain
 
@@ -80,7 +91,7 @@ def _pool(average: bool, m: Maths, use: Use, x: Term) -> TensorView:
     return _channels_first(m.pool(planar, window, margins, average), x)
 
 
-def _reduction(how: Literal["mean", "sum", "max", "min"]) -> Entry:
+def _reduction(how: Reduction) -> Entry:
     def entry(m: Maths, use: Use, x: Term, axes: Term | None = None) -> TensorView:
         named = use.option("axes", []) if axes is None else stored(axes).tolist()
         return m.reduce(how, x, named or range(len(x.shape)), use.option("keepdims", 1))
@@ -137,7 +148,8 @@ def _running_count(m: Maths, use: Use, mask: Term, axis: Term) -> TensorView:
     return m.convolve(padded, ones, None, Footprint((1, steps)), [(0, 0)] * 2).reshaped(*mask.shape)
 
 
-def _activation(function: Function, *defaults: float) -> Entry:
+def _activation(name: str) -> Entry:
+    function, defaults = ACTIVATIONS[name]
     named = list(zip(("alpha", "beta"), defaults, strict=False))
     return lambda m, use, x: m.activate(x, function, *(use.option(*pair) for pair in named))
 
@@ -170,16 +182,11 @@ _ENTRIES: dict[str, Entry] = {
     "Min": plain(Maths.minimum),
     "Clip": _clip,
     "Relu": lambda m, use, x: m.clip(x, low=0),
-    "LeakyRelu": _activation(Function.LEAKY_RELU, 0.01),
+    **{name: _activation(name) for name in ("Sigmoid", "HardSigmoid", "Tanh", "Softsign")},
+    **{name: _activation(name) for name in ("LeakyRelu", "Elu", "Softplus")},
     "PRelu": plain(Maths.prelu),
-    "Sigmoid": _activation(Function.SIGMOID),
-    "Tanh": _activation(Function.TANH),
-    "HardSigmoid": _activation(Function.HARD_SIGMOID, 0.2, 0.5),
     "HardSwish": plain(Maths.hard_swish),
-    "Elu": _activation(Function.ELU, 1.0),
     "Selu": _selu,
-    "Softplus": _activation(Function.SOFTPLUS),
-    "Softsign": _activation(Function.SOFTSIGN),
     "Erf": plain(Maths.erf),
     "Gelu": lambda m, use, x: m.each(
         Tabulated(tanh_gelu if use.option("approximate") == b"tanh" else gelu), x

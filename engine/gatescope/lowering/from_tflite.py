@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
@@ -10,8 +10,18 @@ from ai_edge_litert import schema_py_generated as schema
 from gatescope.errors import UnsupportedError
 from gatescope.formats.tflite.file import MOVING, TFLITE
 from gatescope.layers import Function
-from gatescope.lowering.maths import Margins, Maths, Term, computed, gelu, stored, tanh_gelu
-from gatescope.lowering.operations import Absolute, Footprint, Tabulated
+from gatescope.lowering.maths import (
+    Margins,
+    Maths,
+    Reduction,
+    Term,
+    computed,
+    gelu,
+    stored,
+    tanh_gelu,
+)
+from gatescope.lowering.operations.pointwise import Absolute, Tabulated
+from gatescope.lowering.operations.products import Footprint
 from gatescope.lowering.sketch import TensorView
 from gatescope.lowering.vocabulary import Entry, Use, Vocabulary, plain
 
@@ -66,7 +76,7 @@ def _pool(average: bool, m: Maths, use: Use, x: Term) -> TensorView:
     return m.pool(computed(x), *_window(use, x, size), average)
 
 
-def _reduction(how: Literal["mean", "sum", "max", "min"]) -> Entry:
+def _reduction(how: Reduction) -> Entry:
     def entry(m: Maths, use: Use, x: Term, axes: Term) -> TensorView:
         return m.reduce(how, x, stored(axes).ravel().tolist(), use.option("keepDims"))
 

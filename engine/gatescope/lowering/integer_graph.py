@@ -6,18 +6,19 @@ from typing import Literal
 
 import numpy as np
 
-from gatescope.formats.tflite.integer_draft import IntegerDraft, covering
+from gatescope.formats.tflite.integer_draft import HEADROOM, IntegerDraft, covering
 from gatescope.graph.cut import Cut, Link
 from gatescope.graph.program import StatePair
 from gatescope.graph.structure import Operand, Operator
 from gatescope.layers import Layer, Quantization, Tensor
 from gatescope.lowering.layers import LAYER
 from gatescope.lowering.measurement import Measurement
-from gatescope.lowering.operations import Join, Measured, Range, Reshape, Writing
+from gatescope.lowering.operations import Measured, Range, Writing
+from gatescope.lowering.operations.moves import Join
 from gatescope.lowering.translation import CutOutline
 
-#: A 16-bit format covers this many times the calibrated peak. It costs one bit of sixteen.
-_HEADROOM = 2
+#: The range of what calibration never met.
+_UNSEEN = (-1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ class _Writer:
         draft, operand = self._draft, self._graph.operands[tensor]
         if operand.type == "INT32":
             return self._tensors.setdefault(tensor, draft.add(operand))
-        seen = self._measurement.ports.get(operand.name, (-1.0, 1.0))
+        seen = self._seen(operand.name)
         format: Quantization | None = self._free_format(tensor, seen, self._widths.bits)
         inside = format
         if any(pair.target == tensor for pair in self._outline.pairs):
@@ -146,7 +147,7 @@ class _Writer:
         return y
 
     def _seen(self, port: str) -> Range:
-        return self._measurement.ports.get(port, (-1.0, 1.0))
+        return self._measurement.ports.get(port, _UNSEEN)
 
     def _port_format(self, seen: Range) -> Quantization | None:
         bits = {"int8": 8, "int16": 16}.get(self._widths.ports)
@@ -154,8 +155,10 @@ class _Writer:
 
     def _converted(self, x: int, format: Quantization | None) -> int:
         draft = self._draft
-        if format is not None or draft.operands[x].format is None:
-            return x if format is None else draft.rescaled(x, format)
+        if format is not None:
+            return draft.rescaled(x, format)
+        if draft.operands[x].format is None:
+            return x
         real = draft.add(Operand.holding(None, "", draft.shape(x)))
         draft.append("DEQUANTIZE", [x], [real])
         return real
@@ -204,18 +207,12 @@ class _Writer:
         if isinstance(operation, Join):
             formats = [self._wishes.get(tensor) or _widest(formats)] * len(formats)
         elif measured.ranges:
-            formats = [
-                None
-                if self._graph.operands[given].type == "INT32"
-                else own
-                if own and (own.bits == bits or operation.takes == "any")
-                else _calibrated(seen, bits)
-                for given, own, seen in zip(operator.inputs, formats, measured.ranges, strict=False)
-            ]
+            for k, (given, own) in enumerate(zip(operator.inputs, formats, strict=True)):
+                is_ids = self._graph.operands[given].type == "INT32"
+                if not (is_ids or (own and (own.bits == bits or operation.takes == "any"))):
+                    formats[k] = _calibrated(measured.ranges[k], bits)
         inputs = [self._held(*pair) for pair in zip(operator.inputs, formats, strict=True)]
-        if operation == Reshape(self._draft.shape(inputs[0])):
-            return inputs[0]
-        format = self._free_format(tensor, (measured.ranges or [(-1.0, 1.0)])[-1], bits)
+        format = self._free_format(tensor, (measured.ranges or [_UNSEEN])[-1], bits)
         second = result.name in self._widths.second_products
         written: int = operation.write(
             Writing(self._draft, result.shape, format, measured, second), *inputs
@@ -226,7 +223,7 @@ class _Writer:
 def _calibrated(seen: Range, bits: int) -> Quantization:
     if bits == 8:
         return Quantization.covering(*seen)
-    return covering(_HEADROOM * max(-seen[0], seen[1]) or 1.0)
+    return covering(HEADROOM * max(-seen[0], seen[1]) or 1.0)
 
 
 def _widest(formats: Sequence[Quantization | None]) -> Quantization | None:

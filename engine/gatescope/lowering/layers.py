@@ -11,7 +11,7 @@ from gatescope.graph.program import StatePair
 from gatescope.graph.structure import Operator
 from gatescope.layers import Array, Layer
 from gatescope.lowering.maths import Maths, Term
-from gatescope.lowering.operations import Flags, Within
+from gatescope.lowering.operations.masks import Flags, Within
 from gatescope.lowering.sketch import TensorView
 from gatescope.lowering.steps import Steps
 

@@ -11,23 +11,27 @@ import numpy as np
 
 from gatescope.errors import UnsupportedError
 from gatescope.layers import Activation, Array, Function
-from gatescope.lowering import operations
-from gatescope.lowering.operations import (
+from gatescope.lowering.operations import Operation
+from gatescope.lowering.operations.masks import Differs
+from gatescope.lowering.operations.pointwise import (
     Absolute,
     Affine,
     Clip,
-    Convolution,
-    Footprint,
-    Operation,
+    LeakyRelu,
+    Logistic,
+    Normalize,
     Pairwise,
-    Pool,
+    Softmax,
     Tabulated,
+    Tanh,
 )
+from gatescope.lowering.operations.products import Convolution, Footprint, Lookup, Mean, Pool
 from gatescope.lowering.sketch import Sketch, TensorView, as_rows
 
 #: A computed value, or a constant.
 Term = TensorView | Array
 Margins = Sequence[tuple[int, int]]
+Reduction = Literal["mean", "sum", "max", "min"]
 
 _erf = np.vectorize(math.erf, otypes=[float])
 _DIRECTIONS = 12  # for a magnitude: the worst error is (pi / 4 / (this - 1))^2 / 4
@@ -123,11 +127,11 @@ class Maths:
     ) -> TensorView:
         match function:
             case Function.SIGMOID:
-                return self.each(operations.Logistic(), x)
+                return self.each(Logistic(), x)
             case Function.TANH:
-                return self.each(operations.Tanh(), x)
+                return self.each(Tanh(), x)
             case Function.LEAKY_RELU:
-                return self.each(operations.LeakyRelu(alpha), x)
+                return self.each(LeakyRelu(alpha), x)
             case Function.HARD_SIGMOID:
                 return self.clip(self.affine(computed(x), alpha, beta), 0, 1)
         return self.each(Tabulated(Activation(function, alpha, beta)), x)
@@ -142,7 +146,7 @@ class Maths:
         return self.add(self.clip(x, low=0), self.multiply(self.clip(x, high=0), stored(slopes)))
 
     def softmax(self, x: Term, axis: int = -1) -> TensorView:
-        return self._along([axis], computed(x), partial(self.sketch.do, operations.Softmax()))
+        return self._along([axis], computed(x), partial(self.sketch.do, Softmax()))
 
     def log_softmax(self, x: Term, axis: int = -1) -> TensorView:
         below = self.subtract(x, self.reduce("max", x, [axis]))
@@ -151,9 +155,7 @@ class Maths:
         return self.subtract(below, self.each(Tabulated(np.log, least=1.0), total))
 
     def normalize(self, x: Term, axes: Sequence[int], epsilon: float) -> TensorView:
-        return self._along(
-            axes, computed(x), partial(self.sketch.do, operations.Normalize(epsilon))
-        )
+        return self._along(axes, computed(x), partial(self.sketch.do, Normalize(epsilon)))
 
     def magnitude(self, a: TensorView, b: TensorView) -> TensorView:
         """sqrt(a a + b b), as the largest of the projections on a fan of directions.
@@ -165,13 +167,7 @@ class Maths:
         pairs = self.each(Absolute(), TensorView(np.stack([a.ids, b.ids], -1)))
         return self.reduce("max", self.dense(pairs, fan), [-1], keep=False)
 
-    def reduce(
-        self,
-        how: Literal["mean", "sum", "max", "min"],
-        x: Term,
-        axes: Sequence[int],
-        keep: bool = True,
-    ) -> TensorView:
+    def reduce(self, how: Reduction, x: Term, axes: Sequence[int], keep: bool = True) -> TensorView:
         """Over these axes, which stay with one entry each if they are to `keep`."""
         x = computed(x)
         if how == "min":
@@ -191,7 +187,7 @@ class Maths:
         ids = x.ids.transpose(*others[:first], *axes, *others[first:])
         view = TensorView(ids.reshape(1, math.prod(ids.shape[:first]), count, -1))
         result = self.sketch.do(
-            Pool(Footprint((1, count)), average=False) if how == "max" else operations.Mean(2), view
+            Pool(Footprint((1, count)), average=False) if how == "max" else Mean(2), view
         )
         result = self.affine(result, count) if how == "sum" else result
         ordered = result.ids.reshape([x.shape[axis] for axis in others])
@@ -243,7 +239,7 @@ class Maths:
     def look_up(self, table: Array, ids: TensorView) -> TensorView:
         if not self.sketch.is_whole_numbers(ids):
             raise UnsupportedError("its indices are computed")
-        rows = operations.Lookup(table.reshape(len(table), -1).astype("f4"))
+        rows = Lookup(table.reshape(len(table), -1).astype("f4"))
         return self.sketch.do(rows, ids.reshaped(1, 1, -1)).reshaped(*ids.shape, *table.shape[1:])
 
     def differs(self, a: Term, b: Term) -> TensorView:
@@ -252,7 +248,7 @@ class Maths:
         if np.ptp(value.astype(float)):
             raise UnsupportedError("it compares with more than one value")
         flat = x.reshaped(*self.sketch.natural_shape(x))
-        return self.sketch.do(operations.Differs(float(value.flat[0])), flat).reshaped(*x.shape)
+        return self.sketch.do(Differs(float(value.flat[0])), flat).reshaped(*x.shape)
 
     def negate(self, mask: Term) -> TensorView:
         return self.affine(computed(mask), -1, 1)

@@ -10,7 +10,8 @@ import numpy as np
 from gatescope.errors import DataError
 from gatescope.graph.structure import Graph, Operator
 from gatescope.layers import Array
-from gatescope.lowering.operations import Measured, Range, Rearrange
+from gatescope.lowering.operations import Measured, Range
+from gatescope.lowering.operations.moves import Rearrange
 
 #: Of each product's input, about this many values are kept to steer its rounding.
 _KEPT_VALUES = 1 << 20

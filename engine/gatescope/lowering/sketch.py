@@ -15,15 +15,14 @@ import numpy as np
 from gatescope.errors import UnsupportedError
 from gatescope.graph.structure import Draft, Operand, Operator
 from gatescope.layers import Array, Tensor
-from gatescope.lowering.operations import (
-    Differs,
+from gatescope.lowering.operations import Operation, Shape
+from gatescope.lowering.operations.masks import Differs
+from gatescope.lowering.operations.moves import (
     Join,
-    Operation,
     Pad,
     Rearrange,
     Repeat,
     Reshape,
-    Shape,
     Slice,
     Transpose,
 )
@@ -75,8 +74,7 @@ class Sketch(Draft):
         return self._numbered(Operand(name, type, example.shape), example)
 
     def constant(self, values: Array) -> TensorView:
-        values = np.asarray(values, np.float32)
-        return self.view(self._numbered(Operand.constant(Tensor(values), ""), values))
+        return self.view(self._stored(np.asarray(values, np.float32)))
 
     def view(self, tensor: int) -> TensorView:
         ids = np.arange(self._firsts[tensor], self._firsts[tensor + 1])
@@ -157,6 +155,9 @@ class Sketch(Draft):
         self._examples.append(np.array(example, np.float32).ravel())
         return self.add(operand)
 
+    def _stored(self, values: Array) -> int:
+        return self._numbered(Operand.constant(Tensor(values), ""), values)
+
     def _owners(self, ids: Array) -> Array:
         owners: Array = np.searchsorted(self._firsts, ids, "right") - 1
         return owners
@@ -179,7 +180,7 @@ class Sketch(Draft):
         if self.operands[tensor].shape == shape:
             return tensor
         if (data := self.operands[tensor].data) is not None:
-            return self._numbered(Operand.constant(Tensor(data.reshape(shape)), ""), data)
+            return self._stored(data.reshape(shape))
         return self._applied(Reshape(shape), [tensor])
 
     def _gathered(self, view: TensorView) -> int:
@@ -190,8 +191,7 @@ class Sketch(Draft):
         constants = [t for t in np.unique(owners) if self.operands[t].data is not None]
         owners = np.where(np.isin(owners, constants), _CONSTANT, owners)
         if (owners == _CONSTANT).all():
-            values = self.example(view)
-            return self._numbered(Operand.constant(Tensor(values), ""), values)
+            return self._stored(self.example(view))
         if constants and (padded := self._padded(view, owners == _CONSTANT)) is not None:
             return padded
         ids, owners = view.ids.ravel(), owners.ravel()

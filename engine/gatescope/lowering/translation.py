@@ -13,7 +13,8 @@ from gatescope.layers import Array
 from gatescope.lowering.folding import folded
 from gatescope.lowering.layers import LayerPlacer
 from gatescope.lowering.maths import Maths, Term
-from gatescope.lowering.operations import LeftInFloat, Pairwise
+from gatescope.lowering.operations import LeftInFloat
+from gatescope.lowering.operations.pointwise import Pairwise
 from gatescope.lowering.sketch import Sketch, TensorView
 from gatescope.lowering.source import FloatSource
 from gatescope.lowering.steps import MIXES_STEPS, Steps

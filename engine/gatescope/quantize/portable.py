@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gatescope.formats.tflite.integer_draft import (
+    HEADROOM,
     LOGISTIC_INPUT,
     TANH_INPUT,
     UNIT_FORMAT,
@@ -37,8 +38,6 @@ from gatescope.quantize.recipes import BOUNDED
 from gatescope.quantize.weights import has_row_codes, round_blocks
 from gatescope.util.memo import Memo
 
-#: A calibrated format covers this many times the peak, for data that calibration did not see.
-_HEADROOM = 2
 #: The runtimes take a product's multiplier down to 2^-31, and its sums up to 2^47.
 _LEAST_MULTIPLIER = 2.0**-28
 
@@ -320,7 +319,7 @@ class _StepWriter:
             return Quantization(scale, bits=16)
         if shipped := self._chooser.shipped_format(signal):
             return shipped
-        return GATE_FORMAT if is_bounded else covering(_HEADROOM * self._peak(signal))
+        return GATE_FORMAT if is_bounded else covering(HEADROOM * self._peak(signal))
 
     def _peak(self, signal: str) -> float:
         """A signal that calibration saw only as zero gets the room of one that reaches 1."""
@@ -358,8 +357,8 @@ class _StepWriter:
                 return TANH_INPUT
             case Function.HARD_SIGMOID:
                 slope, offset = abs(activation.alpha), activation.beta
-                return covering(_HEADROOM * max(abs(offset), abs(1 - offset)) / slope, TANH_INPUT)
-        return covering(_HEADROOM * self._peak(sum_of(name)))
+                return covering(HEADROOM * max(abs(offset), abs(1 - offset)) / slope, TANH_INPUT)
+        return covering(HEADROOM * self._peak(sum_of(name)))
 
     def _raw_sum_format(self, name: str) -> Quantization:
         self._raw_sums[name] = self._format(raw_sum_of(name), edit=sum_of(name))
@@ -377,4 +376,4 @@ class _StepWriter:
 
 def _part_format(peak: float, total: Quantization) -> Quantization:
     """For a term of a sum. Terms may cancel, so one may need more range than the sum has."""
-    return covering(max(_HEADROOM * float(peak), reach(total) / 2), total)
+    return covering(max(HEADROOM * float(peak), reach(total) / 2), total)

@@ -161,7 +161,7 @@ class _StepReader:
 
 def _on_four_axes(draft: IntegerDraft, operator: Operator) -> Operator:
     if operator.name == "SPLIT":
-        return replace(operator, inputs=(draft.scalar(3), operator.inputs[1]))
+        return replace(operator, inputs=(draft.integers(3), operator.inputs[1]))
     if operator.name == "MEAN":
         return replace(operator, inputs=(operator.inputs[0], draft.indices("", [3])))
     if operator.name == "FULLY_CONNECTED" and operator.options is not None:

@@ -16,7 +16,7 @@ from gatescope.formats.tflite.pack import pack
 from gatescope.graph.program import Port, Values, calls_in
 from gatescope.graph.structure import Graph
 from gatescope.lowering.integer_graph import Widths, integer_graph
-from gatescope.lowering.operations import Convolution, Lookup
+from gatescope.lowering.operations.products import Convolution, Lookup
 from gatescope.lowering.translation import CutOutline
 from gatescope.quantize.recipes import integer_obstacle
 from gatescope.run.experiment import Experiment

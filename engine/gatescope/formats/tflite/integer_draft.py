@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from numpy.typing import ArrayLike
 
 from gatescope.formats.tflite.file import options
 from gatescope.graph.step import Columns
@@ -24,6 +25,9 @@ LOGISTIC_INPUT = Quantization(3 * 2.0**-13, bits=16)
 TANH_INPUT = Quantization(3 * 2.0**-14, bits=16)
 #: Q1.14, the finest format that holds exactly 1.
 UNIT_FORMAT = Quantization(2.0**-14, bits=16)
+
+#: A calibrated format covers this many times the peak, for data that calibration did not see.
+HEADROOM = 2
 
 #: Each operator's version for int8 and for int16. Those not listed have version 1.
 _VERSIONS = {
@@ -85,9 +89,9 @@ class IntegerDraft(Draft):
         format = format or covering(float(np.abs(values).max()) * (1 + 2.0**-14))
         return self.add(Operand.constant(Tensor(format.quantize(values), format), ""))
 
-    def scalar(self, value: int) -> int:
-        """An int32 constant without axes."""
-        return self.add(Operand.constant(Tensor(np.array(value, np.int32)), ""))
+    def integers(self, values: ArrayLike) -> int:
+        """An int32 constant."""
+        return self.add(Operand.constant(Tensor(np.array(values, np.int32)), ""))
 
     def zeros(self, shape: Sequence[int], format: Quantization) -> int:
         return self.constant(np.zeros(shape), format)
@@ -128,9 +132,8 @@ class IntegerDraft(Draft):
         *leading, width = self.shape(x)
         part = Operand.holding(self.format(x), "", (*leading, width // count))
         parts = [self.add(part) for _ in range(count)]
-        self.append(
-            "SPLIT", [self.scalar(len(leading)), x], parts, options("SplitOptions", numSplits=count)
-        )
+        table = options("SplitOptions", numSplits=count)
+        self.append("SPLIT", [self.integers(len(leading)), x], parts, table)
         return parts
 
     def subtracted(self, columns: Columns, minuend: float) -> Columns:
@@ -202,8 +205,8 @@ class IntegerDraft(Draft):
     def plus(self, a: int, b: int, format: Quantization, *, relu: bool = False) -> int:
         return self._combined("ADD", a, b, format, relu)
 
-    def minus(self, a: int, b: int, format: Quantization, *, relu: bool = False) -> int:
-        return self._combined("SUB", a, b, format, relu)
+    def minus(self, a: int, b: int, format: Quantization) -> int:
+        return self._combined("SUB", a, b, format, relu=False)
 
     def _combined(self, name: str, a: int, b: int, format: Quantization, relu: bool) -> int:
         """LiteRT's int16 ADD strays by a code unless all three scales are powers of two apart."""

@@ -6,8 +6,6 @@ Tensors have four axes: a sequence is [1, rows, steps, width], and a state [1, r
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from gatescope.errors import UnsupportedError
 from gatescope.formats.tflite.file import Signature, TfliteFile, options
 from gatescope.formats.tflite.integer_draft import IntegerDraft
@@ -171,9 +169,7 @@ def _chosen(draft: IntegerDraft, mask: int, real: int, skipped: int) -> int:
 def _room_for(draft: IntegerDraft, state: int, steps: int) -> int:
     """A sequence to overwrite. It is padded out of one step, since a constant would be stored."""
     one, rows, _, width = draft.shape(state)
-    widths = np.zeros((4, 2), np.int32)
-    widths[_TIME, 1] = steps - 1
-    padding = draft.add(Operand("", "INT32", widths.shape, data=widths))
+    padding = draft.integers([(0, 0), (0, 0), (0, steps - 1), (0, 0)])
     return draft.write("PAD", [state, padding], (one, rows, steps, width))
 
 

@@ -132,10 +132,8 @@ class _Finder:
     def _refuse_fragments(self, products: Sequence[Node]) -> None:
         """Withdraw the layers that cover only some of their cell's steps."""
         covered = frozenset().union(*(one.recurrence.nodes for one in self._placed))
-        strays, known = (
-            [node for node in products if node not in covered],
-            self._tracer.circuit.known,
-        )
+        strays = [node for node in products if node not in covered]
+        known = self._tracer.circuit.known
         for one in list(self._placed):
             for node, matrix in product(strays, self._matrices.get(one.recurrence, ())):
                 weights = node.operands[1]

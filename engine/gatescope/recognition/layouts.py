@@ -42,7 +42,7 @@ def link_to(tensor: int, ids: Array | None, sequences: Array) -> Link | None:
 
 
 def holders(tracer: Tracer, sequences: Array, among: Iterable[int] | None = None) -> Iterator[Link]:
-    """A link to each tensor of the main block that holds exactly these sequences."""
+    """A link to each tensor of the main graph that holds exactly these sequences."""
     for tensor in tracer.scope if among is None else among:
         value = tracer.value(tensor)
         is_alike = isinstance(value, Wires) and value.size == sequences.size

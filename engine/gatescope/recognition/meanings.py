@@ -57,6 +57,14 @@ def inverse_root(circuit: Circuit, x: Value) -> Value:
     return circuit.apply("reciprocal", circuit.apply("sqrt", x))
 
 
+def normalized(circuit: Circuit, x: Value, axes: Sequence[int], epsilon: float) -> Value:
+    """A layer norm, without gain or offset."""
+    centred = circuit.apply("subtract", x, circuit.mean(x, axes, True))
+    variance = circuit.mean(square(circuit, centred), axes, True)
+    inverse = inverse_root(circuit, circuit.apply("add", variance, epsilon))
+    return circuit.apply("multiply", centred, inverse)
+
+
 def divide(circuit: Circuit, x: Value, y: Value) -> Value:
     if isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
         return np.asarray(np.trunc(x / y), x.dtype)

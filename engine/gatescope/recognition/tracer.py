@@ -54,10 +54,10 @@ class Tracer:
     def pass_of(self, node: Node | None) -> Pass | None:
         return None if node is None or node.maker is None else self._passes[node.maker]
 
-    def codes(self, graph: Array) -> list[tuple[Array, Quantization]]:
-        """Each integer form that a graph's values have had, the latest first."""
+    def codes(self, block: Array) -> list[tuple[Array, Quantization]]:
+        """Each integer form that a block's values have had, the latest first."""
         found = []
-        for ids in self.circuit.conversions(graph):
+        for ids in self.circuit.conversions(block):
             made = self.pass_of(self.circuit.node_of(ids))
             if made and (format := self.listing.format(made.operator.outputs[0])):
                 found.append((ids, format))

@@ -14,12 +14,7 @@ from gatescope.recognition.circuit import Circuit
 from gatescope.recognition.first_step import read_first_step
 from gatescope.recognition.layouts import holders, link_to
 from gatescope.recognition.polynomial import MismatchError
-from gatescope.recognition.recurrence import (
-    Blocks,
-    Recurrence,
-    stacked,
-    with_inputs,
-)
+from gatescope.recognition.recurrence import Blocks, Recurrence, stacked, with_inputs
 from gatescope.recognition.steps import Step, build_cell
 from gatescope.recognition.tracer import Tracer
 from gatescope.recognition.wires import Wires
@@ -106,7 +101,7 @@ def _held_input(tracer: Tracer, steps: Sequence[Blocks]) -> Array:
 
 
 def _handed_on(tracer: Tracer, output: Array) -> Array:
-    """The output as the rest of the listing reads it, if that is only after a change of scale."""
+    """The output as the rest of the graph reads it, if that is only after a change of scale."""
     circuit, listing = tracer.circuit, tracer.listing
     makers = filter(None, (tracer.pass_of(circuit.node_of(step)) for step in output.swapaxes(0, 1)))
     own = {found.operator.outputs[0] for found in makers}
@@ -114,10 +109,8 @@ def _handed_on(tracer: Tracer, output: Array) -> Array:
     for tensor, value in reversed(tracer.scope.items()) if dtypes and len(own) > 1 else ():
         if not (isinstance(value, Wires) and value.size == output.size):
             continue
-        link, rescaled = (
-            link_to(tensor, circuit.original(value.ids), output),
-            listing.format(tensor),
-        )
+        link = link_to(tensor, circuit.original(value.ids), output)
+        rescaled = listing.format(tensor)
         if not (link and rescaled and dtypes == {rescaled.dtype}):
             continue
         if own.isdisjoint(listing.main.upstream(listing.main.outputs, {tensor}.__contains__)):

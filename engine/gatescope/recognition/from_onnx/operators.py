@@ -76,12 +76,8 @@ def _layer_norm(
 ) -> Value:
     rank = len(shape_of(x))
     axes = range(given.get("axis", -1) % rank, rank)
-    centred = circuit.apply("subtract", x, circuit.mean(x, axes, True))
-    variance = circuit.mean(meanings.square(circuit, centred), axes, True)
-    inverse = meanings.inverse_root(
-        circuit, circuit.apply("add", variance, given.get("epsilon", 1e-5))
-    )
-    scaled = circuit.apply("multiply", circuit.apply("multiply", centred, inverse), gain)
+    normal = meanings.normalized(circuit, x, axes, given.get("epsilon", 1e-5))
+    scaled = circuit.apply("multiply", normal, gain)
     return scaled if bias is None else circuit.apply("add", scaled, bias)
 
 

@@ -170,13 +170,6 @@ def _both_products(circuit: Circuit, _: Operator, x: Value, *stored: Value) -> V
     return pointwise(circuit, x, *(circuit.constants.add(Tensor(t)) for t in (weights, bias)))
 
 
-def _normalized(circuit: Circuit, operator: Operator, x: Value) -> Value:
-    centred = circuit.apply("subtract", x, circuit.mean(x, [-1], True))
-    variance = circuit.mean(meanings.square(circuit, centred), [-1], True)
-    padded = circuit.apply("add", variance, operator.option("epsilon"))
-    return circuit.apply("multiply", centred, meanings.inverse_root(circuit, padded))
-
-
 def _clipped_sum(circuit: Circuit, _: Operator, a: Value, b: Value) -> Value:
     return circuit.activate(Activation(Function.CLAMP, 0.0, 1.0), circuit.apply("add", a, b))
 
@@ -184,6 +177,6 @@ def _clipped_sum(circuit: Circuit, _: Operator, a: Value, b: Value) -> Value:
 #: What the made-up operators mean.
 IDIOMS: dict[str, meanings.Formula] = {
     PRODUCT_PAIR: _both_products,
-    NORMALIZE: _normalized,
+    NORMALIZE: lambda c, o, x: meanings.normalized(c, x, [-1], o.option("epsilon")),
     _HARD_ADD: _clipped_sum,
 }

@@ -15,7 +15,7 @@ from gatescope.runtimes.layer_runner import LayerRunner
 from gatescope.util.progress import Progress, silent
 from gatescope.util.text import percent
 
-OVERFLOWING: Runtime = "litert-arm64"
+ARM64: Runtime = "litert-arm64"
 #: Four squares overflow from 71% of a sum's range on, so with this much room none does.
 SUM_HEADROOM = 1.5
 
@@ -41,7 +41,7 @@ def norm_overflows(
 ) -> list[Finding]:
     """A finding for each layer whose sum of squares wraps on ARM64, on the variant's own feeds."""
     sides = {
-        layer.index: [Replay(variant, LayerRunner(layer, each)) for each in (OVERFLOWING, "litert")]
+        layer.index: [Replay(variant, LayerRunner(layer, each)) for each in (ARM64, "litert")]
         for layer in variant.layers
         if can_overflow(layer)
     }
@@ -69,7 +69,7 @@ def _finding(experiment: Experiment, variant: Variant, k: int, share: float, at:
         "layer-norm-overflows",
         "warning",
         k,
-        f"{RUNTIME_NAMES[OVERFLOWING]} overflows in this layer norm on {percent(share)} of the "
+        f"{RUNTIME_NAMES[ARM64]} overflows in this layer norm on {percent(share)} of the "
         "steps: a sum of squares wraps, and the gate is amplified far too much.",
         "Widen the gate sums' intermediate scales, to half as much again as their peaks need.",
         place=Place("saturation", signal=at),

@@ -9,7 +9,7 @@ from typing import Literal
 from gatescope.checking.files import TfliteModelFile
 from gatescope.checking.lines import signal_chunks
 from gatescope.checking.native import tally_model
-from gatescope.checking.overflow import OVERFLOWING, norm_overflows
+from gatescope.checking.overflow import ARM64, norm_overflows
 from gatescope.checking.tally import Tally, Theirs
 from gatescope.compatibility.findings import is_one_operator
 from gatescope.compatibility.operators import overflow_risk, refused_operator
@@ -199,7 +199,7 @@ class _Judge:
         if runtime == self.base[0]:
             return "same bits", ""
         answer, reason = self._difference(runtime)
-        if runtime == OVERFLOWING:
+        if runtime == ARM64:
             for each in norm_overflows(self.sample.experiment, self._variant(runtime)):
                 return (
                     "wrong",

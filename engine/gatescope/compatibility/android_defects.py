@@ -1,10 +1,10 @@
 """The defects of NNAPI, Arm NN and ONE that depend on the model."""
 
-from gatescope.compatibility.defect import Defect, integer
+from gatescope.compatibility.defect import Defect, integer, lacks_activation
 from gatescope.layers import Cell, IntegerFormats, Layer
-from gatescope.layers.activation import IDENTITY, RELU1
+from gatescope.layers.activation import RELU1
 from gatescope.layers.cell import GATE_SUM_FORMAT
-from gatescope.runtimes.fused import activation_of, is_bidirectional_operator, is_fused
+from gatescope.runtimes.fused import activation_of, is_bidirectional_operator
 
 _ZERO_BIAS = "Give the projection a bias of zeros."
 
@@ -128,10 +128,7 @@ ANDROID_DEFECTS = (
         "activation-none-uses-candidate",
         ("nnapi", "armnn"),
         "error",
-        lambda layer, cell: (
-            is_fused(layer)
-            and (cell.kind, cell.formats, activation_of(cell)) == ("lstm", None, IDENTITY)
-        ),
+        lacks_activation,
         "multiplies the output gate by the candidate, not the cell, when the activation is none",
         "Train the layer with an activation, or convert it unrolled.",
     ),

@@ -8,10 +8,14 @@ from typing import Literal
 from gatescope.edits.settings import EditValue
 from gatescope.findings import Severity
 from gatescope.layers import AnyQuantization, Cell, IntegerFormats, Layer, Runtime
+from gatescope.layers.activation import IDENTITY
+from gatescope.layers.runtime import builds_of
+from gatescope.runtimes.fused import activation_of, is_fused
 
 #: "armnn" is its CpuRef backend.
 Backend = Runtime | Literal["neon", "cl", "one", "one_acl"]
 
+CMSIS_NN = tuple(runtime for runtime in builds_of("tflm") if runtime != "tflm")
 Condition = Callable[[Layer, Cell], object]
 Fix = Mapping[str, EditValue | None]
 
@@ -32,6 +36,12 @@ def integer(test: Callable[[Layer, Cell, IntegerFormats], object]) -> Condition:
     return lambda layer, cell: (
         cell.formats and layer.precision != "uint8" and test(layer, cell, cell.formats)
     )
+
+
+def lacks_activation(layer: Layer, cell: Cell) -> bool:
+    """Whether a fused float or hybrid LSTM has the activation NONE."""
+    is_fused_float = is_fused(layer) and cell.formats is None
+    return is_fused_float and cell.kind == "lstm" and activation_of(cell) == IDENTITY
 
 
 def weight_formats(layer: Layer, cell: Cell) -> list[AnyQuantization]:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from gatescope.compatibility.defect import CMSIS_NN
+from gatescope.formats.tflite.operands import PRODUCTS
 from gatescope.graph.structure import ABSENT, Graph, Operand, Operator
 from gatescope.layers import RUNTIMES, Runtime, VaryingQuantization
 
@@ -28,7 +30,6 @@ _NO_INT16_IN_MICRO = frozenset({
     "ELU", "EMBEDDING_LOOKUP", "EQUAL", "EXP", "GATHER", "GATHER_ND", "HARD_SWISH", "LESS", "LOG",
     "LOG_SOFTMAX", "NOT_EQUAL", "REDUCE_MAX", "SQRT",
 })  # fmt: skip
-_PRODUCTS = ("FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D")
 #: A row of int8 weights whose magnitudes add up to no more keeps any int16 product within int32.
 _SAFE_ROW = 65_535
 
@@ -45,7 +46,7 @@ def refused_operator(graphs: Iterable[Graph], runtime: Runtime) -> str | None:
 
 def overflow_risk(graphs: Iterable[Graph], runtime: Runtime) -> str | None:
     """A sentence on a sum that can wrap in this build, which Gatescope does not reproduce."""
-    for operator, operands in _operators(graphs) if _is_cmsis_nn(runtime) else ():
+    for operator, operands in _operators(graphs) if runtime in CMSIS_NN else ():
         if operator.name == "CONV_2D" and operands[0].type == "INT16":
             weights = operands[1].data
             rows = () if weights is None else weights.reshape(len(weights), -1).astype(np.int32)
@@ -63,10 +64,6 @@ def _operators(graphs: Iterable[Graph]) -> Iterator[tuple[Operator, list[Operand
             yield operator, [graph.operands[k] for k in operator.inputs if k != ABSENT]
 
 
-def _is_cmsis_nn(runtime: Runtime) -> bool:
-    return RUNTIMES[runtime].family == "tflm" and runtime != "tflm"
-
-
 def _in_micro(operator: Operator, operands: list[Operand], runtime: Runtime) -> str | None:
     name, types = operator.name, [operand.type for operand in operands]
     if name not in MICRO_OPERATORS:
@@ -75,11 +72,11 @@ def _in_micro(operator: Operator, operands: list[Operand], runtime: Runtime) -> 
         return "DEQUANTIZE for float16"
     if name in _NO_INT16_IN_MICRO and "INT16" in types:
         return f"{name} for int16"
-    if name in _PRODUCTS and types[0] == "UINT8":
+    if name in PRODUCTS and types[0] == "UINT8":
         return f"{name} for uint8"
-    if name in _PRODUCTS and types[0] == "FLOAT32" and types[1] != "FLOAT32":
+    if name in PRODUCTS and types[0] == "FLOAT32" and types[1] != "FLOAT32":
         return f"hybrid {name}, with float input and integer weights"
-    is_wide_dense = name == "FULLY_CONNECTED" and types[0] == "INT16" and _is_cmsis_nn(runtime)
+    is_wide_dense = name == "FULLY_CONNECTED" and types[0] == "INT16" and runtime in CMSIS_NN
     if is_wide_dense and isinstance(operands[1].quantization, VaryingQuantization):
         return "int16 FULLY_CONNECTED with a scale for each row"
     return None

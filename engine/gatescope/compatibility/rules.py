@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gatescope.compatibility.defect import weight_formats
 from gatescope.layers import Layer, VaryingQuantization
 from gatescope.layers.activation import IDENTITY, RELU, RELU1, RELU6, SIGMOID, SIGN_BIT, TANH
 from gatescope.runtimes.fused import (
@@ -79,10 +80,8 @@ def nnapi_1_2(layer: Layer) -> Reasons:
 def nnapi_1_0(layer: Layer) -> Reasons:
     yield from _only(layer, "float32")
     yield from _one_step(layer)
-    if layer.cells[0].layer_norm or (layer.origin.format, layer.origin.operands) == (
-        "operator",
-        27,
-    ):
+    has_norm_operands = layer.origin.format == "operator" and layer.origin.operands == 27
+    if layer.cells[0].layer_norm or has_norm_operands:
         yield "Layer norm and its four operands came with NNAPI 1.2."
     yield from nnapi_1_2(layer)
 
@@ -112,8 +111,8 @@ def neon(layer: Layer) -> Reasons:
             yield "It needs a cell scale of 2^-9 or a lower power of two."
         if activation_of(cell) != TANH:
             yield "Its QLSTM has only tanh."
-        weights = (tensor.quantization for _, role, tensor in cell.tensors() if role != "bias")
-        if any(isinstance(q, VaryingQuantization) or (q and q.zero_point) for q in weights):
+        weights = weight_formats(layer, cell)
+        if any(isinstance(q, VaryingQuantization) or q.zero_point for q in weights):
             yield "Its QLSTM takes weights with one scale each and no zero point."
 
 

@@ -2,9 +2,17 @@
 
 import numpy as np
 
-from gatescope.compatibility.defect import Defect, Fix, integer, nearest_exponent, weight_formats
+from gatescope.compatibility.defect import (
+    CMSIS_NN,
+    Defect,
+    Fix,
+    integer,
+    lacks_activation,
+    nearest_exponent,
+    weight_formats,
+)
 from gatescope.layers import Cell, IntegerFormats, Layer, VaryingQuantization
-from gatescope.layers.activation import IDENTITY, TANH
+from gatescope.layers.activation import TANH
 from gatescope.layers.runtime import builds_of
 from gatescope.runtimes.fused import (
     CELL_EXPONENTS,
@@ -15,7 +23,6 @@ from gatescope.runtimes.fused import (
 )
 
 _LITERT, _MICRO = builds_of("litert"), builds_of("tflm")
-_CMSIS_NN = tuple(runtime for runtime in _MICRO if runtime != "tflm")
 _CELL_REMEDY = f"Set a cell exponent from {CELL_EXPONENTS[0]} to {CELL_EXPONENTS[-1]}."
 _TANH_REMEDY = "Train the layer with tanh, or keep it in float in LiteRT."
 
@@ -166,7 +173,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "candidate-sigmoid",
-        _CMSIS_NN,
+        CMSIS_NN,
         "error",
         integer(lambda _, cell, formats: activation_of(cell) != TANH),
         "knows only tanh: it gives this layer's candidate a sigmoid and keeps tanh on the cell",
@@ -174,7 +181,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "bias-beyond-32-bits",
-        _CMSIS_NN,
+        CMSIS_NN,
         "warning",
         lambda layer, cell: layer.precision == "int16x8" and _has_wide_bias(cell),
         "adds an int16x8 gate's bias in 32 bits on a Cortex-M55, where this one wraps; the "
@@ -183,7 +190,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "float-candidate-not-activated",
-        _CMSIS_NN,
+        CMSIS_NN,
         "error",
         lambda layer, cell: cell.formats is None and _is_not_tanh(layer, cell),
         "runs a float LSTM in the reference kernel, which leaves this layer's candidate "
@@ -202,10 +209,7 @@ TFLITE_DEFECTS = (
         "activation-none-stale",
         _LITERT,
         "error",
-        lambda layer, cell: (
-            is_fused(layer)
-            and (cell.kind, cell.formats, activation_of(cell)) == ("lstm", None, IDENTITY)
-        ),
+        lacks_activation,
         "reads stale buffers when a float or hybrid LSTM's activation is NONE",
         "Convert the layer unrolled, or train it with an activation.",
     ),
@@ -228,7 +232,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "weight-zero-point",
-        (*_LITERT, *_CMSIS_NN),
+        (*_LITERT, *CMSIS_NN),
         "error",
         lambda layer, cell: (
             is_fused(layer) and any(np.any(q.zero_point) for q in weight_formats(layer, cell))
@@ -239,7 +243,7 @@ TFLITE_DEFECTS = (
     ),
     Defect(
         "cell-clip-ignored",
-        (*_LITERT, *_CMSIS_NN),
+        (*_LITERT, *CMSIS_NN),
         "warning",
         integer(_has_tiny_clip),
         "takes a cell clip below one code as no clip at all",

@@ -109,13 +109,9 @@ def as_arrays(value: object) -> Arrays:
 
 def named_arrays(arrays: Arrays) -> dict[str, Array]:
     """By name, as `read_arrays` gives a file's. A list has no array with a name."""
-    return (
-        dict(arrays)
-        if isinstance(arrays, dict)
-        else {}
-        if isinstance(arrays, list)
-        else {"": arrays}
-    )
+    if isinstance(arrays, list):
+        return {}
+    return dict(arrays) if isinstance(arrays, dict) else {"": arrays}
 
 
 def write_arrays(arrays: Arrays, stem: Path) -> Path:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gatescope.data.layout import Layout
 from gatescope.data.truth import Truth
+from gatescope.errors import DataError
 from gatescope.graph.program import Values, calls_in
 from gatescope.layers import Array
 from gatescope.util.text import listed
@@ -68,13 +69,9 @@ class Dataset:
     def class_name(self, number: int) -> str:
         """Its name if the classes have any, and else its number. A missing label is a dash."""
         number = int(number)
-        return (
-            "–"
-            if number < 0
-            else self.classes[number]
-            if number < len(self.classes)
-            else f"{number}"
-        )
+        if number < 0:
+            return "–"
+        return self.classes[number] if number < len(self.classes) else str(number)
 
     @cached_property
     def _first_calls(self) -> Array:
@@ -82,6 +79,14 @@ class Dataset:
 
     def episodes(self, carry: bool) -> int:
         return len(self.groups) if carry else int(self._first_calls[-1])
+
+    def episode_of(self, sequence: int, carry: bool) -> int:
+        """The episode that holds a sequence. Raises `DataError` if there is no such sequence."""
+        if sequence not in range(count := self.episodes(carry) * self.rows):
+            raise DataError(
+                f"there is no sequence {sequence}; the input has sequences 0 to {count - 1}"
+            )
+        return sequence // self.rows
 
     def calls_of(self, episodes: Sequence[int], carry: bool) -> Iterator[Values]:
         """The calls of these episodes in order, as many at a time as lie in one group."""

@@ -101,16 +101,14 @@ class Slate:
         if drawn.text is None:
             values, notes = self._drawn(drawn), []
             start = "silence" if drawn.silent else f"sequence {self.sequence} of {data.name}"
-            name, origin = "drawn input", f"The input is your own, starting from {start}."
+            origin = f"The input is your own, starting from {start}."
             if drawn.steps is None and len(values) < self._own_steps:
                 notes.append(f"Only its first {len(values):,} steps were taken.")
         else:
-            (values, notes), name, origin = (
-                self._typed(drawn.text),
-                "typed text",
-                "The text was typed.",
-            )
-        name = "typed text" if data.axes.codec and not drawn.strokes else name
+            values, notes = self._typed(drawn.text)
+            origin = "The text was typed."
+        is_text = drawn.text is not None or (data.axes.codec and not drawn.strokes)
+        name = "typed text" if is_text else "drawn input"
         rows = np.broadcast_to(convert(values, layout.port), (layout.rows, *values.shape))
         calls = sequence_calls([np.ascontiguousarray(rows)], layout)
         if len(values) == self._own_steps and data.rows == layout.rows:  # further inputs still fit

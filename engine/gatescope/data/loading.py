@@ -294,10 +294,8 @@ def _take_answers(
     arrays: dict[str, Array], model: Model, options: ImportOptions
 ) -> GivenAnswers | None:
     """Remove and return the array of an .npz file that holds classes or targets, if one does."""
-    inputs, form = (
-        {port.name for port in model.graph.inputs} | {options.array},
-        AnswerForm.of(model),
-    )
+    inputs = {port.name for port in model.graph.inputs} | {options.array}
+    form = AnswerForm.of(model)
     for name in (*LABEL_ARRAYS, "targets"):
         if name in arrays and name not in inputs and len(arrays) > 1:
             if name == "y" and (arrays[name].dtype.kind == "f" or arrays[name].ndim != 1):

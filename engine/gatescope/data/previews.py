@@ -171,9 +171,6 @@ def _described(blank: ImportPreview, path: Path, reader: FileReader) -> ImportPr
     return result
 
 
-def _first_steps(dataset: Dataset, layout: Layout, most: int = _PLOTTED_STEPS) -> Array:
-    calls = dataset.groups[0][layout.port.name][: most if layout.streaming else 1]
-    steps = layout.steps_of(calls)[:most]
-    if layout.port.quantization is not None and steps.dtype.kind != "f":
-        return layout.port.quantization.dequantize(steps)
-    return steps.astype(np.float32)
+def _first_steps(dataset: Dataset, layout: Layout) -> Array:
+    calls = dataset.groups[0][layout.port.name][: _PLOTTED_STEPS if layout.streaming else 1]
+    return layout.real_steps(calls)[:_PLOTTED_STEPS].copy()

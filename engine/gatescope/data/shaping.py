@@ -215,10 +215,8 @@ def _whole_calls(
         count, time, _ = block.values.shape
         spare = time % steps
         if spare and pad:
-            block, added = (
-                _padded(block, time - spare + steps, zero),
-                added + count * (steps - spare),
-            )
+            block = _padded(block, time - spare + steps, zero)
+            added += count * (steps - spare)
         elif spare and time > steps:
             answers = None if block.answers is None else block.answers[:, : time - spare]
             block = replace(block, values=block.values[:, :-spare], answers=answers)

@@ -60,16 +60,14 @@ def joined(draft: Draft, parts: Sequence[int], axis: int) -> int:
     return draft.apply("CONCATENATION", parts, result, options("ConcatenationOptions", axis=axis))
 
 
-def sliced(draft: Draft, tensor: int, axis: int, start: int, size: int = 1) -> int:
-    """`size` entries along one axis. `start` may count from the end."""
+def sliced(draft: Draft, tensor: int, axis: int, start: int) -> int:
+    """One entry along one axis. `start` may count from the end."""
     shape = list(draft.operands[tensor].shape)
-    shape[axis] = size
+    shape[axis] = 1
     result = draft.like(tensor, f"from {start}", shape)
-    begin, end = (
-        [at if k == axis else 0 for k in range(len(shape))] for at in (start, start + size)
-    )
+    begin, end = ([at if k == axis else 0 for k in range(len(shape))] for at in (start, start + 1))
     others = (1 << len(shape)) - 1 - (1 << axis)
-    to_end = others | (start + size == 0) << axis
+    to_end = others | (start == -1) << axis
     bounds = {"begin": begin, "end": end, "strides": [1] * len(shape)}
     name = draft.operands[result].name
     inputs = [tensor, *(draft.indices(f"{name}/{key}", value) for key, value in bounds.items())]

@@ -1,7 +1,7 @@
 """Arrays and users' text in C source."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -33,6 +33,17 @@ def array_lines(qualifiers: str, name: str, array: Array) -> Iterator[str]:
     yield from (f"    {row}," for row in rows[:-1])
     yield from (f"    {row}" for row in rows[-1:])
     yield "};"
+
+
+def string_lines(name: str, texts: Sequence[str]) -> list[str]:
+    """The definition of an array of strings."""
+    entries = (f"    {string_literal(text)}," for text in texts)
+    return [f"const char *const {name}[{len(texts)}] = {{", *entries, "};"]
+
+
+def declaration_of(definition: Sequence[str]) -> str:
+    """The header's line for an array."""
+    return f"extern {definition[0].removesuffix(' = {')};"
 
 
 def string_literal(text: str) -> str:

@@ -21,13 +21,12 @@ _TOLERANCES = {"float32": 1e-5, "hybrid": 2e-2, "float16": 5e-3}  # integers hav
 def operator_layer(
     experiment: Experiment, settings: Settings, index: int | None, sequence: int
 ) -> Content:
-    if sequence >= experiment.sequences:
-        raise WriteError(f"there is no sequence {sequence}; the input has {experiment.sequences}")
+    episode = experiment.data.episode_of(sequence, experiment.carry)
     variant, k = experiment.variant(settings), index or 0
     part = variant.resolved[k]
     layer = part.layer
     check_writable(layer)
-    feed = next(experiment.feeds(variant, k, sequence // experiment.data.rows))
+    feed = next(experiment.feeds(variant, k, episode))
     feed = feed.rows(0, feed.call_rows or feed.batch)
     feed = replace(feed.between(0, MAX_STEPS, feed.state), mask=None)
     description = describe(layer, part.runtime, feed)

@@ -3,17 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gatescope.checking.overflow import OVERFLOWING, norm_overflows
+from gatescope.checking.overflow import ARM64, norm_overflows
 from gatescope.compatibility import defects_in, forgotten_state
 from gatescope.edits.toggles import coupled, uncoupled
 from gatescope.errors import UnsupportedError
 from gatescope.findings import Severity
-from gatescope.formats.tflite.operands import (
-    ACTIVATIONS,
-    BASIC_OPERANDS,
-    FORMS,
-    SEQUENCE_LSTM,
-)
+from gatescope.formats.tflite.operands import ACTIVATIONS, BASIC_OPERANDS, FORMS, SEQUENCE_LSTM
 from gatescope.formats.tflite.write_layer import with_fused_origin
 from gatescope.host.installed_build import installed_build
 from gatescope.host.litert_interpreters import Target, installed
@@ -93,10 +88,8 @@ def _needs_micro(layer: Layer) -> bool:
 
 def target_of(variant: Variant, layer: int | None = None) -> Runtime:
     """The build that a .tflite file of this variant, or of one of its layers, is meant for."""
-    parts, chosen = (
-        variant.resolved if layer is None else [variant.resolved[layer]],
-        variant.settings.runtime,
-    )
+    parts = variant.resolved if layer is None else [variant.resolved[layer]]
+    chosen = variant.settings.runtime
     if chosen in builds_of("tflm"):
         return chosen
     if any(part.runtime == "tflm" or _needs_micro(part.layer) for part in parts):
@@ -142,7 +135,7 @@ def check_on_data(
         if edited:
             raise UnsupportedError(f"{finding.message} {finding.remedy}")
         notes.append(f"This defect of the source remains. {finding.message} {finding.remedy}")
-    if target == OVERFLOWING:
+    if target == ARM64:
         for each in norm_overflows(Sample.of(experiment, _SAMPLE).experiment, variant):
             if any(layer.index == each.layer for layer in layers):
                 notes.append(f"layer{each.layer}: {each.message} {each.remedy} `tune` does that.")

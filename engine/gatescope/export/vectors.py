@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatescope.errors import DataError, WriteError
+from gatescope.errors import WriteError
 from gatescope.host.execution import join_runs
 from gatescope.layers import Array, Tensor
 from gatescope.run.experiment import Experiment
@@ -29,12 +29,10 @@ def golden_vectors(
     experiment: Experiment, variant: Variant, layer: int | None, sequence: int, progress: Progress
 ) -> Vectors:
     """The episode that holds `sequence`, for one layer or for all with the model's outputs."""
-    if sequence not in range(experiment.sequences):
-        last = experiment.sequences - 1
-        raise DataError(f"there is no sequence {sequence}; the input has sequences 0 to {last}")
+    episode = experiment.data.episode_of(sequence, experiment.carry)
     chosen = range(len(variant.runners)) if layer is None else [layer]
     runs, total = [], 0
-    for run in experiment.chunks(variant, [sequence // experiment.data.rows], True, None, progress):
+    for run in experiment.chunks(variant, [episode], True, None, progress):
         traces = [run.traces.get(k) for k in chosen]
         total += sum(array.size for trace in traces if trace for array in trace.values())
         if total > MAX_VALUES or None in traces:

@@ -74,10 +74,8 @@ def unchecked_model(
     if not isinstance(graph, TfliteGraph):
         why = " ".join(experiment.model.notes)
         raise UnsupportedError(f"the model can be exported one layer at a time only. {why}")
-    asked, settings = (
-        settings,
-        with_locked_io(experiment, settings) if options.lock_io else settings,
-    )
+    asked = settings
+    settings = with_locked_io(experiment, asked) if options.lock_io else asked
     variant = experiment.variant(settings)
     program = variant.program
     assert isinstance(program, TfliteProgram)

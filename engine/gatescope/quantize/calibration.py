@@ -28,15 +28,15 @@ class Statistics:
     extremes: Mapping[str, tuple[float, float]]
     samples: Mapping[str, Array]  # [steps, width]; a row is the same step in every signal
 
-    def range(self, signal: str, percentile: float = 100.0) -> tuple[float, float]:
+    def range(self, signal: str, percentile: float) -> tuple[float, float]:
         """The range left after cutting 100 - percentile per cent from each end."""
         if percentile >= 100:
             return self.extremes[signal]
         low, high = np.percentile(self.samples[signal], [100 - percentile, percentile])
         return float(low), float(high)
 
-    def peak(self, signal: str, percentile: float = 100.0) -> float:
-        return max(map(abs, self.range(signal, percentile)))
+    def peak(self, signal: str) -> float:
+        return max(map(abs, self.extremes[signal]))
 
 
 @dataclass(frozen=True, eq=False)

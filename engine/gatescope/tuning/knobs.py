@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from gatescope.checking.overflow import OVERFLOWING, SUM_HEADROOM
+from gatescope.checking.overflow import ARM64, SUM_HEADROOM
 from gatescope.edits.fields import signal_format
 from gatescope.edits.options import defaults, has_effect
 from gatescope.edits.settings import EditValue
@@ -104,7 +104,7 @@ def _signal_knobs(
     if cell.layer_norm and cell.formats is not None:
         for gate in cell.gates:
             peak = max(part.peak(raw_sum_of(gate)) for part in measured)
-            yield _sum_knob(layer, gate, peak, needs_room=runtime == OVERFLOWING)
+            yield _sum_knob(layer, gate, peak, needs_room=runtime == ARM64)
 
 
 def _range_knob(layer: Layer, signal: str, values: Array) -> Knob:

@@ -76,13 +76,10 @@ def compare_dump(
 
 def _from_sequence(experiment: Experiment, sequence: int) -> tuple[Experiment, int]:
     """The experiment from the call that holds a sequence on, and that call's first sequence."""
-    if sequence not in range(experiment.sequences):
-        last = experiment.sequences - 1
-        raise DataError(f"there is no sequence {sequence}; the input has sequences 0 to {last}")
-    data, episode = experiment.data, sequence // experiment.data.rows
+    episode = experiment.data.episode_of(sequence, experiment.carry)
     if not episode:
         return experiment, 0
-    return experiment.subset(range(episode, experiment.episodes)), episode * data.rows
+    return experiment.subset(range(episode, experiment.episodes)), episode * experiment.data.rows
 
 
 def _on_missing_stages(result: Comparison, variant: Variant) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gatescope.checking.overflow import OVERFLOWING, norm_overflows
+from gatescope.checking.overflow import ARM64, norm_overflows
 from gatescope.diagnosis.findings.evidence import NOTABLE_DB, Evidence
 from gatescope.diagnosis.results import finite_db
 from gatescope.diagnosis.wording import FLOAT_DB
@@ -18,8 +18,8 @@ def overflow_findings(evidence: Evidence, progress: Progress) -> list[Finding]:
     if not all(RUNTIMES[runtime].family in ("litert", "textbook") for runtime in runtimes):
         return []
     findings = norm_overflows(evidence.experiment, variant, portion(progress, 0, 0.5))
-    findings = [priced(evidence, each, OVERFLOWING, portion(progress, 0.5, 1)) for each in findings]
-    if OVERFLOWING not in runtimes:
+    findings = [priced(evidence, each, ARM64, portion(progress, 0.5, 1)) for each in findings]
+    if ARM64 not in runtimes:
         return [replace(each, severity="info", cost_db=None) for each in findings]
     return [
         replace(each, severity="error") if evidence.severity(each.cost_db or 0) == "error" else each

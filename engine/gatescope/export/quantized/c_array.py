@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gatescope.export.c_text import array_lines, comment_text, string_literal
+from gatescope.export.c_text import array_lines, comment_text, declaration_of, string_lines
 from gatescope.export.quantized.c_front_end import front_end_lines
 from gatescope.export.quantized.request import PortFormat, QuantizeReport
 from gatescope.formats.tflite.parse import parse
@@ -72,22 +72,19 @@ def c_files(
     lines = [*_interpreter(macro, report), *_ports(macro, report.inputs, report.outputs)]
     declared, defined = front_end_lines(name, front_end)
     if classes:
-        table = f"const char *const {name}_class_names[{len(classes)}]"
-        lines += [
-            "",
-            "/* The scores' classes, in the order stated or else alphabetical. */",
-        ]
-        lines += [f"#define {macro}_CLASSES {len(classes)}", f"extern {table};"]
-        defined += ["", f"{table} = {{", *(f"    {string_literal(c)}," for c in classes), "};"]
+        table = string_lines(f"{name}_class_names", classes)
+        lines += ["", "/* The scores' classes, in the order stated or else alphabetical. */"]
+        lines += [f"#define {macro}_CLASSES {len(classes)}", declaration_of(table)]
+        defined += ["", *table]
     lines += [*declared, "", f"#define {macro}_GOLDEN_CALLS {calls}"]
     definitions = [
         *array_lines("alignas(16) const", f"{name}_model", np.frombuffer(content, np.uint8))
     ]
     definitions.append(f"const unsigned int {name}_model_size = {len(content)};")
     for key, values in arrays.items():
-        declaration, *rest = array_lines("const", f"{name}_{key}", values)
-        lines.append(f"extern {declaration.removesuffix(' = {')};")
-        definitions += ["", declaration, *rest]
+        array = list(array_lines("const", f"{name}_{key}", values))
+        lines.append(declaration_of(array))
+        definitions += ["", *array]
     counted = "one call" if calls == 1 else f"{calls} calls"
     body = "\n".join(lines) + "\n"
     header = _HEADER.format(

@@ -5,7 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gatescope.export.c_text import array_lines, literals, string_literal
+from gatescope.export.c_text import (
+    array_lines,
+    declaration_of,
+    literals,
+    string_lines,
+    string_literal,
+)
 
 _INTRODUCTION = """
 /* The front end that made the calibration input. The firmware must repeat it.
@@ -32,12 +38,11 @@ def front_end_lines(name: str, front_end: Mapping[str, Any]) -> tuple[list[str],
             header.append(f"#define {symbol.upper()} {_literal(symbol, value)}")
             continue
         if isinstance(value[0], str):
-            entries = (f"    {string_literal(entry)}," for entry in value)
-            lines = [f"const char *const {symbol}[{len(value)}] = {{", *entries, "};"]
+            lines = string_lines(symbol, value)
         else:
             lines = list(array_lines("const", symbol, np.array(value, np.float32)))
         header.append(f"#define {symbol.upper()}_SIZE {len(value)}")
-        header.append(f"extern {lines[0].removesuffix(' = {')};")
+        header.append(declaration_of(lines))
         source += ["", *lines]
     return header, source
 

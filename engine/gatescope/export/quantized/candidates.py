@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from gatescope.checking.overflow import OVERFLOWING, can_overflow, wider_sums
+from gatescope.checking.overflow import ARM64, can_overflow, wider_sums
 from gatescope.edits.settings import Settings
 from gatescope.errors import DataError, UnsupportedError
 from gatescope.export.preflight import fusion_obstacle
@@ -60,6 +60,12 @@ class UncheckedFile:
     @cached_property
     def content(self) -> bytes:
         return pack(self.file)
+
+    @cached_property
+    def places(self) -> dict[int, int]:
+        """For each input and output of the outline, its tensor in the file."""
+        before, after = ((*g.inputs, *g.outputs) for g in (self.outline.graph, self.file.main))
+        return dict(zip(before, after, strict=True))
 
 
 class Candidates:
@@ -186,7 +192,7 @@ class Candidates:
     def _with_room(self, settings: Settings) -> Settings:
         """With wider gate sums where the target's int8 layer norm could overflow."""
         experiment = self._whole.experiment
-        for part in experiment.resolved_alone(settings) if settings.runtime == OVERFLOWING else ():
+        for part in experiment.resolved_alone(settings) if settings.runtime == ARM64 else ():
             if can_overflow(part.layer):
                 wider = wider_sums(experiment, settings, part.layer)
                 settings = replace(settings, edits={**wider, **settings.edits})

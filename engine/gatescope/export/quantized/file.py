@@ -10,14 +10,12 @@ from gatescope.export.splice import spliced
 from gatescope.formats.tflite.extract import pruned
 from gatescope.formats.tflite.file import Signature, TfliteFile
 from gatescope.formats.tflite.integer_draft import IntegerDraft
-from gatescope.formats.tflite.operands import FORMS
+from gatescope.formats.tflite.operands import FORMS, PRODUCTS
 from gatescope.formats.tflite.write_portable import write_direction
 from gatescope.graph.cut import Cut
 from gatescope.graph.program import Port
 from gatescope.graph.structure import Graph, Operator
 from gatescope.lowering.translation import CutOutline
-
-_PRODUCTS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 
 
 def integer_file(outline: CutOutline, shipped: Mapping[Port, Port]) -> TfliteFile:
@@ -92,7 +90,7 @@ def macs_per_step(file: TfliteFile, steps: int) -> int:
                 / graph.operands[operator.inputs[0]].shape[-1]
             )
             return rows * sum(m.size for m in matrices if m.data is not None and len(m.shape) == 2)
-        if operator.name not in _PRODUCTS:
+        if operator.name not in PRODUCTS:
             return 0
         weights, result = graph.operands[operator.inputs[1]], graph.operands[operator.outputs[0]]
         return result.size * weights.size / result.shape[-1]

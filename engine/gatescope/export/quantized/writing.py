@@ -133,6 +133,7 @@ def _made(
     progress(0.95, "Measuring the arena")
     runs_in_micro = any(check.runtime == "tflm" for check in checks)
     inputs, outputs = _formats(chosen)
+    steps = chosen.outline.graph.operands[chosen.outline.cuts[0].inputs[0].tensor].shape[2]
     report = QuantizeReport(
         tuple(paths),
         len(chosen.content),
@@ -142,10 +143,7 @@ def _made(
         score,
         candidates.is_held_out,
         operator_names(chosen.file),
-        macs_per_step(
-            chosen.file,
-            chosen.outline.graph.operands[chosen.outline.cuts[0].inputs[0].tensor].shape[2],
-        ),
+        macs_per_step(chosen.file, steps),
         smallest_arena(chosen.content) if runs_in_micro else None,
         inputs,
         outputs,
@@ -167,13 +165,11 @@ def _made(
 
 def _running(candidates: Candidates, chosen: UncheckedFile, runtime: Target) -> QuantizedFile:
     """The file, with the variant that has this runtime's arithmetic."""
-    choice, written, main = chosen.choice, chosen.outline.graph, chosen.file.main
+    choice, written = chosen.choice, chosen.outline.graph
     variant: Variant = candidates.variant(
         replace(choice, settings=replace(choice.settings, runtime=installed_build(runtime).runtime))
     )
-    places = dict(
-        zip((*written.inputs, *written.outputs), (*main.inputs, *main.outputs), strict=True)
-    )
+    places = chosen.places
     by_key = {written.key(tensor): places[tensor] for tensor in places}
     return QuantizedFile(
         chosen.content,
@@ -258,13 +254,8 @@ def _notes(candidates: Candidates, chosen: UncheckedFile) -> Iterator[str]:
 
 
 def _formats(chosen: UncheckedFile) -> tuple[tuple[PortFormat, ...], tuple[PortFormat, ...]]:
-    written, main = chosen.outline.graph, chosen.file.main
-    sources = {
-        main.inputs[written.inputs.index(pair.target)]: main.outputs[
-            written.outputs.index(pair.source)
-        ]
-        for pair in chosen.outline.pairs
-    }
+    main, places = chosen.file.main, chosen.places
+    sources = {places[pair.target]: places[pair.source] for pair in chosen.outline.pairs}
     inputs = tuple(PortFormat.of(main, tensor, sources.get(tensor)) for tensor in main.inputs)
     return inputs, tuple(PortFormat.of(main, tensor) for tensor in main.outputs)
 

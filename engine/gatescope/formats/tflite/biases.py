@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gatescope.formats.tflite.file import TfliteFile
+from gatescope.formats.tflite.operands import PRODUCTS
 from gatescope.graph.structure import ABSENT, Draft
 from gatescope.layers import Array, Quantization, VaryingQuantization
 
-_WITH_BIAS = ("FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D")
-_BIAS = 2  # its place among their inputs, after the signal and the weights
+_BIAS = 2  # its place among a product's inputs
 _TOLERANCE = 0.02
 
 
@@ -29,7 +29,7 @@ def misread_biases(file: TfliteFile) -> list[MisreadBias]:
     found = []
     for number, graph in enumerate(file.subgraphs):
         for position, operator in enumerate(graph.operators):
-            if operator.name not in _WITH_BIAS or operator.input(_BIAS) == ABSENT:
+            if operator.name not in PRODUCTS or operator.input(_BIAS) == ABSENT:
                 continue
             x, weights, bias = (graph.operands[t] for t in operator.inputs[: _BIAS + 1])
             if not (x.format and weights.quantization and bias.quantization and bias.tensor):

@@ -9,6 +9,9 @@ from gatescope.layers.activation import IDENTITY, RELU, RELU1, RELU6, SIGN_BIT, 
 #: By the schema's `ActivationFunctionType`.
 ACTIVATIONS: tuple[Activation, ...] = (IDENTITY, RELU, RELU1, RELU6, TANH, SIGN_BIT)
 
+#: The operators around them that take a signal, weights and perhaps a bias, in that order.
+PRODUCTS = frozenset({"FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D"})
+
 SEQUENCE_LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 SEQUENCE_RNN = "UNIDIRECTIONAL_SEQUENCE_RNN"
 #: The order of the gates in the joined matrix of LSTM's BASIC kernel.

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gatescope.formats.tflite.file import MOVING
+from gatescope.formats.tflite.operands import PRODUCTS
 from gatescope.graph.cut import Cut, Link
 from gatescope.graph.structure import ABSENT, Draft, Graph, Operand, Operator
 from gatescope.layers import Layer, Quantization, VaryingQuantization
@@ -17,9 +18,7 @@ _SAME_SCALE = MOVING | {
     "AVERAGE_POOL_2D", "BATCH_TO_SPACE_ND", "MAXIMUM", "MAX_POOL_2D", "MINIMUM", "REDUCE_MAX",
     "REDUCE_MIN", "SELECT", "SELECT_V2", "SPACE_TO_BATCH_ND",
 }  # fmt: skip
-#: Operators whose bias, operand 2, is scaled as the product of operands 0 and 1.
-_BIASED = frozenset({"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"})
-_WRITES_ANY_SCALE = _BIASED | {
+_WRITES_ANY_SCALE = PRODUCTS | {
     "ADD", "BATCH_MATMUL", "HARD_SWISH", "LEAKY_RELU", "MEAN", "MUL", "PRELU", "QUANTIZE", "RELU",
     "RELU6", "SUB", "SUM",
 }  # fmt: skip
@@ -151,7 +150,7 @@ class Linkage:
             if tensor in formats:
                 stand_in = _stand_in(draft, tensor, operands[tensor].format, reads)
                 draft.rewire([position], {tensor: stand_in})
-        if operator.name in _BIASED and operator.input(2) != ABSENT:
+        if operator.name in PRODUCTS and operator.input(2) != ABSENT:
             x, weights, bias = (draft.operands[t] for t in operator.inputs[:3])
             if not formats.keys().isdisjoint(operator.inputs[:2]):
                 new_bias = draft.add(_rescaled_bias(bias, x, weights))

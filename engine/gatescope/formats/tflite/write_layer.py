@@ -63,14 +63,11 @@ def with_fused_origin(layer: Layer) -> Layer:
     return replace(layer, origin=replace(origin, single_step=single_step, spelled_out=False))
 
 
-def write_cell(draft: Draft, layer: Layer, cell: Cell, x: int, output: int | None = None) -> int:
+def write_cell(draft: Draft, layer: Layer, cell: Cell, x: int) -> int:
     """Add one cell's operator, which steps through `x` first to last, and return its output."""
-    if output is None:
-        name = f"{layer.id}/{'backward/' if cell.reverse else ''}output"
-        shape = (*draft.operands[x].shape[:-1], cell.outputs)
-        output = draft.add(
-            Operand.holding(cell.formats.output if cell.formats else None, name, shape)
-        )
+    name = f"{layer.id}/{'backward/' if cell.reverse else ''}output"
+    shape = (*draft.operands[x].shape[:-1], cell.outputs)
+    output = draft.add(Operand.holding(cell.formats.output if cell.formats else None, name, shape))
     alone = replace(layer, cells=(cell,))
     if layer.origin.operator == "LSTM" and layer.origin.operands == BASIC_OPERANDS:
         write_basic(draft, alone, x, output)

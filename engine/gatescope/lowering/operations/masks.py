@@ -6,10 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from gatescope.formats.tflite.integer_draft import (
-    UNIT_FORMAT,
-    IntegerDraft,
-)
+from gatescope.formats.tflite.integer_draft import UNIT_FORMAT, IntegerDraft
 from gatescope.graph.structure import Operand
 from gatescope.layers import Array, Quantization
 from gatescope.lowering.operations import Operation, Writing

@@ -65,7 +65,8 @@ class _Child:
         self._deadline, self._hung, self._stopped = math.inf, False, threading.Event()
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
-    def exchange(self, request: bytes) -> _Reply:
+    def exchange(self, request: bytes) -> Any:
+        """The call's result. Raises what it raised."""
         requests, replies = self.process.stdin, self.process.stdout
         assert requests is not None
         assert replies is not None
@@ -84,7 +85,9 @@ class _Child:
             raise
         finally:
             self._deadline = math.inf
-        return reply
+        if reply[0] == "failed":
+            raise reply[1]
+        return reply[1]
 
     def stop(self) -> None:
         self._stopped.set()
@@ -175,15 +178,12 @@ def call(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         slot = _slots.setdefault(_lane.get(), _Slot())
         slot.lock.acquire()
     try:
-        try:
-            outcome, result = slot.running().exchange(request)
-        except _KilledError:
-            outcome, result = slot.running().exchange(request)
+        result: T = slot.running().exchange(request)
+    except _KilledError:
+        result = slot.running().exchange(request)
     finally:
         slot.lock.release()
-    if outcome == "failed":
-        raise result
-    return result  # type: ignore[no-any-return]
+    return result
 
 
 def call_alone(function: Callable[[], object]) -> None:

@@ -79,3 +79,8 @@ def test_a_lane_with_its_own_child_does_not_wait_for_the_usual_one():
         with child._slots[""].lock:
             assert child.call(os.getpid) != usual
     child.stop()
+
+
+def test_a_failure_in_a_child_of_its_own_is_raised():
+    with pytest.raises(HostError, match="argument"):
+        child.call_alone(math.sqrt)

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -80,3 +84,10 @@ def test_a_model_named_as_another_format_is_refused_with_the_name_it_needs(tmp_p
     outcome = run_cli("info", tmp_path / "model.onnx")
     assert (outcome.status, "end in .tflite" in outcome.stderr) == (2, True)
     assert run_cli("info", tmp_path / "model.bin", "--json").json["format"] == "tflite"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts threads in /proc")
+def test_the_application_starts_no_blas_threads():
+    script = "import os, gatescope_app.cli, numpy; print(len(os.listdir('/proc/self/task')))"
+    environment = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"1\n"

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
 from gatescope.diagnosis.ablation import Simulation
 from gatescope.diagnosis.results import Attribution, Breakdown, Cause, Switch, finite_db, shares_of
-from gatescope.diagnosis.wording import FLOAT_DB
+from gatescope.diagnosis.wording import FLOAT_DB, HEALTHY_DB
 from gatescope.edits.settings import Settings
 from gatescope.layers import Array
 from gatescope.layers.metrics import energies, sqnr_db
@@ -26,14 +25,18 @@ _MAJOR_DB = 10.0
 _HIDDEN_DB = 1.0
 #: From this much on, the two mostly do the same damage.
 _MASKED_DB = 6.0
-#: Sources are told apart in so many layers: those that may hold the leading causes, up to a limit.
-_LEADING, _MOST_OPENED = 3, 5
+#: So many of the largest causes are always found.
+_LEADING = 3
+#: Up to so many layers, ranking them first saves nothing. Deeper models seldom need more opened.
+_FEW_LAYERS = 5
+#: A layer's sources partly cancel, so one alone can be this much worse than all together.
+_CANCELLED_DB = 6.0
 _ACTIVITY = "Switching error sources on and off"
 
 
 def opened_layers(experiment: Experiment) -> int:
-    """In how many layers, at most, sources are told apart. Each takes some fifteen passes."""
-    return min(len(experiment.model.layers), _MOST_OPENED)
+    """In how many layers sources are likely to be told apart. Each takes some fifteen passes."""
+    return min(len(experiment.model.layers), _FEW_LAYERS)
 
 
 def attribute(
@@ -96,7 +99,7 @@ def _alone(
 ) -> tuple[dict[Switch, Score], dict[int, float]]:
     """The score of each source alone, in the layers that matter; and the SQNR of each other layer.
 
-    Layers are opened from the worst on, until the next could not hold one of the largest causes.
+    Layers are opened from the worst on, until the next does no harm and holds no leading cause.
     """
 
     def scores(groups: Sequence[Sequence[Switch]], within: Progress) -> list[Score]:
@@ -108,18 +111,19 @@ def _alone(
     switches = simulation.switches
     by_layer = {s.layer: [o for o in switches if o.layer == s.layer] for s in switches}
     layers = [k for k in by_layer if k is not None]
-    if len(layers) <= _MOST_OPENED:
+    if len(layers) <= _FEW_LAYERS:
         return each(switches, progress), {}
-    ranking, opening, *further = portions(progress, len(layers), 7 * _LEADING, 7, 7)
+    ranking, opening, further = portions(progress, len(layers), 7 * _LEADING, 14)
     totals = (score.sqnr_db for score in scores([by_layer[k] for k in layers], ranking))
     closed = dict(sorted(zip(layers, totals, strict=True), key=lambda pair: pair[1]))
-    opened = [None, *islice(closed, _LEADING)]
-    alone = each([switch for switch in switches if switch.layer in opened], opening)
-    for k, within in zip(islice(closed, _LEADING, _MOST_OPENED), further, strict=True):
-        if closed[k] < sorted(score.sqnr_db for score in alone.values())[_LEADING - 1]:
-            opened.append(k)
-            alone |= each(by_layer[k], within)
-    return alone, {k: decibels for k, decibels in closed.items() if k not in opened}
+    worst, others = [*closed][:_LEADING], [*closed][_LEADING:]
+    alone = each([switch for switch in switches if switch.layer in (None, *worst)], opening)
+    for done, k in enumerate(others):
+        least_leading_db = sorted(score.sqnr_db for score in alone.values())[_LEADING - 1]
+        if closed[k] >= max(HEALTHY_DB, least_leading_db + _CANCELLED_DB):
+            return alone, {left: closed[left] for left in others[done:]}
+        alone |= each(by_layer[k], portion(further, done / len(others), (done + 1) / len(others)))
+    return alone, {}
 
 
 def _shortfall(simulated_db: float, exact_db: float) -> float:

@@ -7,9 +7,11 @@ import gatescope
 from gatescope.diagnosis import causes, diagnose
 from gatescope.diagnosis.ablation import Simulation
 from gatescope.diagnosis.wording import simulation_sentence
+from gatescope.layers import Tensor
 from gatescope.run.scoring import Scorer
 from gatescope.runtimes.layer_runner import LayerRunner
-from tests.support.diagnosis import INT8
+from tests.support.diagnosis import INT8, changed
+from tests.support.layers import chain_experiment
 from tests.support.onnx_models import noise
 from tests.support.stacked import forked_model, stack
 
@@ -41,7 +43,17 @@ def test_a_fault_in_a_deep_model_is_found_and_the_other_layers_are_named(tmp_pat
     assert {cause.layer for cause in found.causes} == {*range(7)} - left_out.keys()
     assert f"The causes in {len(left_out)} layers of 7 are not listed" in simulation_sentence(found)
 
-    monkeypatch.setattr(causes, "_MOST_OPENED", 7)
+    monkeypatch.setattr(causes, "_FEW_LAYERS", 7)
     complete = diagnose(experiment, settings)
     assert not complete.attribution.left_out
     assert found.causes[:3] == complete.causes[:3]
+
+
+def test_every_layer_that_does_harm_gets_its_causes():
+    def loud(gate, role, tensor):
+        return Tensor(tensor.real * (8 if role == "input_weights" else 1))
+
+    layers = (changed(gatescope.build_layer("lstm", 4, 4, seed=k), loud) for k in range(6))
+    experiment = chain_experiment(noise(2, 8, 4), *layers)
+    found = diagnose(experiment, INT8.edited({f"layer{k}.cell_clip": 0.2 for k in range(6)}))
+    assert {c.layer for c in found.causes if c.source == "cell_clip"} == {*range(6)}

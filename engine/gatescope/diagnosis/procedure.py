@@ -48,7 +48,7 @@ def diagnose(
         progress, *passes, share * (10 + 10 * opened), share * (5 + 3 * opened)
     )
     ranking = ranking or rank_sequences(experiment, settings, ranks)
-    whole = Observations(simulation, ranking, survey(simulation, scorer, watches))
+    whole = Observations(simulation, ranking, survey(simulation, scorer, watches), ranking.verdict)
     publish(first_findings(whole))
     stages = _stages(simulation, scorer, ranking.score, converts)
     divergence = divergence_of(experiment, variant, reference, int(ranking.order[0]), follows)
@@ -57,7 +57,7 @@ def diagnose(
     on_sample = simulation.on(sample.experiment)
     scorer = ParallelScorer(sample.experiment, reference)
     attribution = attribute(on_sample, scorer, ranked.score, switches)
-    evidence = Evidence(on_sample, ranked, whole.survey, scorer, attribution)
+    evidence = Evidence(on_sample, ranked, whole.survey, whole.verdict, scorer, attribution)
     return Diagnosis(
         variant.settings,
         variant.label,

@@ -228,6 +228,12 @@ class Diagnosis:
     def causes(self) -> tuple[Cause, ...]:
         return self.attribution.causes
 
+    @property
+    def causes_metric(self) -> Metric | None:
+        """The task's metric, if the causes have a figure of it. A sample may have none."""
+        has_figures = all(cause.without_metric is not None for cause in self.causes)
+        return self.ranking.score.metric if has_figures else None
+
     def harmful_saturation(self, layer: int) -> frozenset[str]:
         """The signals of a layer, and the model's ports, whose saturation a warning blames."""
         return frozenset(

@@ -55,6 +55,8 @@ class Sample:
         shortened = _size(groups) < _size(data.groups)
         if count == whole.episodes and not shortened:
             return cls(whole, whole, chosen)
+        if shortened and data.truth and not data.truth.each_step:
+            data = replace(data, truth=None)  # a sequence's answer says nothing of its start
         return cls(whole, whole.on_part(replace(data, groups=groups)), chosen, shortened)
 
     @property

@@ -51,13 +51,7 @@ def silence_each(
     for unit in range(len(costs.changes), units):
         within = portion(progress, unit / units, (unit + 1) / units)
         score = scorer.score(_silenced(reference, layer, unit), within)
-        # The answer for a whole sequence says nothing of its start.
-        metric = score.metric
-        metrics = (
-            (*costs.metrics, metric)
-            if metric and (metric.each_step or not sample.shortened)
-            else ()
-        )
+        metrics = (*costs.metrics, score.metric) if score.metric else ()
         with np.errstate(over="ignore"):
             change = float(np.power(10.0, -score.sqnr_db / 20))
         costs = replace(costs, changes=(*costs.changes, change), metrics=metrics)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gatescope
+from gatescope.api.samples import sample
 from gatescope.data import fit
 from gatescope.diagnosis import diagnose, rank_sequences
 from gatescope.edits.settings import Settings
@@ -143,6 +144,15 @@ def test_error_that_grows_with_time_points_to_the_fix_of_its_cause():
     findings = found(*FAULTS["converter-cell-clip"]())
     assert findings["error-grows-with-time"].fix == findings["converter-cell-clip"].fix
     assert findings["error-grows-with-time"].cost_db > 10
+
+
+def test_error_that_grows_in_a_healthy_model_is_only_mentioned():
+    clipped = sample("clipped")
+    session = gatescope.Session(clipped.model, np.load(clipped.input)[:40], None, clipped.reference)
+    diagnosis = diagnose(session.experiment, SHIPPED.edited(edits(cell_clip=0, cell_exponent=-9)))
+    assert diagnosis.verdict.health == "healthy"
+    assert "error-grows-with-time" in {finding.code for finding in diagnosis.findings}
+    assert {finding.severity for finding in diagnosis.findings} == {"info"}
 
 
 def test_state_carried_between_whole_sequences_is_found(tmp_path):

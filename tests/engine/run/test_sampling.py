@@ -1,8 +1,10 @@
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from gatescope.data.truth import Truth
 from gatescope.diagnosis import diagnose
 from gatescope.edits.settings import Settings
 from gatescope.layers.build import build_layer
@@ -39,6 +41,13 @@ def test_carried_calls_are_cut_short():
     sample = Sample.of(whole, Budget(calls=3))
     assert sample.title == "the start of the data"
     assert sample.experiment.unit_steps * 10 == whole.unit_steps * 3
+
+
+def test_the_start_of_a_sequence_is_not_judged_by_the_label_of_its_end():
+    whole = chain_experiment(X, LAYER)
+    whole = whole.on(replace(whole.data, truth=Truth.of_sequences(np.arange(10))))
+    assert Sample.of(whole, Budget(episodes=2)).experiment.data.labels.tolist() == [0, 5]
+    assert Sample.of(whole, Budget(unit_steps=24)).experiment.data.labels is None
 
 
 def test_a_sample_may_be_spaced_along_a_ranking():

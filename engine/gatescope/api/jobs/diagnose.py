@@ -131,7 +131,7 @@ def write_report(session: Session, diagnosis: Diagnosis, path: Path, progress: P
 
 
 def _causes(diagnosis: Diagnosis) -> Account:
-    metric = diagnosis.ranking.score.metric
+    metric = diagnosis.causes_metric
     rows = [
         (
             cause.title + cause.caveat,

@@ -45,10 +45,10 @@ def growth_findings(evidence: Observations, root_fix: Fix) -> Iterator[Finding]:
         early, late = (float(sqnr_db(*quarters[k].sum(axis=1))) for k in (0, -1))
         if late >= FLOAT_DB or finite_db(early) - finite_db(late) < _GROWTH_DB:
             continue
-        is_grave = late < DEGRADED_DB and evidence.sqnr_db < HEALTHY_DB
+        is_harmed = evidence.verdict.health != "healthy" and evidence.sqnr_db < HEALTHY_DB
         yield Finding(
             "error-grows-with-time",
-            "warning" if is_grave else "info",
+            "warning" if is_harmed and late < DEGRADED_DB else "info",
             watched.layer.index,
             f"The error of {watched.layer.id} grows with time: from {format_db(early)} in the "
             f"first quarter of the steps to {format_db(late)} in the last.",

@@ -26,6 +26,7 @@ class Observations:
     simulation: Simulation
     ranking: Ranking
     survey: Survey
+    verdict: Verdict
 
     @property
     def experiment(self) -> Experiment:
@@ -38,10 +39,6 @@ class Observations:
     @property
     def sqnr_db(self) -> float:
         return finite_db(self.ranking.score.sqnr_db)
-
-    @property
-    def verdict(self) -> Verdict:
-        return self.ranking.verdict
 
     def severity(self, cost_db: float, layer: int | None = None) -> Severity:
         """A cost is grave only where the output or that layer is poor.
@@ -57,7 +54,7 @@ class Observations:
 
 @dataclass(frozen=True, eq=False)
 class Evidence(Observations):
-    """With the causes. All but the survey may be of a sample."""
+    """With the causes. All but the survey and the verdict may be of a sample."""
 
     scorer: ParallelScorer
     attribution: Attribution

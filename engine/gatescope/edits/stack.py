@@ -1,6 +1,8 @@
 """Resolves all of a model's layers. Where one hands its codes to the next, both keep one format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
 
 from gatescope.edits.resolve import Resolved, resolve
 from gatescope.edits.settings import Settings
@@ -22,12 +24,16 @@ def resolve_stack(
     layers: Sequence[Layer], settings: Settings, calibrations: Sequence[Calibration]
 ) -> tuple[Resolved, ...]:
     producers = [_like_producer(layer, layers, settings) for layer in layers]
+    overruled: dict[int, list[str]] = {}
     for layer, producer in zip(layers, producers, strict=True):
-        settings = _moved_upstream(layer, producer, settings) if producer else settings
+        if producer:
+            overruled.setdefault(producer.index, []).extend(_overruled(layer, producer, settings))
+            settings = _moved_upstream(layer, producer, settings)
     resolved: list[Resolved] = []
     for layer, producer, calibration in zip(layers, producers, calibrations, strict=True):
         own = _following(layer, resolved[producer.index], settings) if producer else settings
-        resolved.append(resolve(layer, own, calibration))
+        part = resolve(layer, own, calibration)
+        resolved.append(replace(part, notes=(*part.notes, *overruled.get(layer.index, ()))))
     return tuple(resolved)
 
 
@@ -36,6 +42,16 @@ def _like_producer(layer: Layer, layers: Sequence[Layer], settings: Settings) ->
     producer = producer_of(layer, layers)
     is_alike = producer and settings.precision_of(producer.id) == settings.precision_of(layer.id)
     return producer if is_alike else None
+
+
+def _overruled(layer: Layer, producer: Layer, settings: Settings) -> Iterator[str]:
+    """A note for each edit of the producer's output that one of this layer's input replaces."""
+    own, theirs = settings.edits_of(layer.id), settings.edits_of(producer.id)
+    signals = ("output",) if producer.cells[0].projection else ("output", "hidden")
+    for signal, part in product(signals, ("scale", "zero_point")):
+        value, name = own.get(f"input_{part}"), f"{signal}_{part}"
+        if value is not None and theirs.get(name, value) != value:
+            yield f"The edit of {name} has no effect. {layer.id}.input_{part} sets the same format."
 
 
 def _moved_upstream(layer: Layer, producer: Layer, settings: Settings) -> Settings:

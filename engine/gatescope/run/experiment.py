@@ -317,22 +317,21 @@ class Experiment:
         self.calibrated_on = self  # which its parts keep
 
     def _make_variant(self, settings: Settings) -> Variant:
+        graph = self.model.graph
         if settings.precision == "portable":
-            return self.in_integers(settings).what_if(settings)
-        model = self.model
-        resolved = self.resolved(settings)
-        keeps_precision = all(
-            settings.precision_of(layer.id) in ("shipped", layer.precision)
-            for layer in model.layers
-        )
-        formats = self.prepared.edited_formats(settings) if keeps_precision else {}
-        rest: Rest = "shipped" if keeps_precision else "float"
-        program = model.graph.program([part.layer for part in resolved], rest, formats)
-        notes = [f"The format of {owner} was changed." for owner in formats]
-        if not keeps_precision and any(port.quantization for port in model.graph.outputs):
-            notes.append("The rest of the model runs in float.")
+            variant = self.in_integers(settings).what_if(settings)
+            notes = (*variant.graph_notes, *self.prepared.unused_format_edits(settings))
+            return replace(variant, graph_notes=notes)
+        resolved, rest = self.resolved(settings), self.prepared.rest_under(settings)
+        formats = self.prepared.edited_formats(settings)
+        program = graph.program([part.layer for part in resolved], rest, formats)
+        notes = tuple(f"The format of {owner} was changed." for owner in formats)
+        if rest == "float":
+            is_quantized = any(port.quantization for port in graph.outputs)
+            notes = ("The rest of the model runs in float.",) * is_quantized
+            notes += self.prepared.unused_format_edits(settings)
         return Variant(
-            resolved, tuple(map(self.prepared.runner, resolved)), program, tuple(notes), settings
+            resolved, tuple(map(self.prepared.runner, resolved)), program, notes, settings
         )
 
     def _make_reference(self, settings: Settings) -> Variant:

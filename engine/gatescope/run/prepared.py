@@ -7,6 +7,7 @@ from gatescope.edits.resolve import Resolved
 from gatescope.edits.settings import Settings
 from gatescope.errors import EditError
 from gatescope.graph.model import Model
+from gatescope.graph.program import Rest
 from gatescope.layers import Quantization
 from gatescope.run.source_match import match_layers
 from gatescope.runtimes.layer_runner import LayerRunner
@@ -38,10 +39,21 @@ class PreparedModel:
         key = part.layer, part.runtime
         return self._runners.get(key, lambda: LayerRunner(*key))
 
+    def rest_under(self, settings: Settings) -> Rest:
+        """The other operators stay as shipped while every layer keeps its precision."""
+        asked = ((settings.precision_of(layer.id), layer) for layer in self.model.layers)
+        is_kept = all(precision in ("shipped", layer.precision) for precision, layer in asked)
+        return "shipped" if is_kept else "float"
+
+    def unused_format_edits(self, settings: Settings) -> tuple[str, ...]:
+        """A note on the edits outside the layers, if any, for a variant without those formats."""
+        keys = ", ".join(k for k in settings.edits if k.partition(".")[0] in self._format_owners)
+        return (f"These edits have no effect at this precision: {keys}.",) if keys else ()
+
     def edited_formats(self, settings: Settings) -> dict[str, Quantization]:
         """The formats outside the layers that the settings change."""
         formats = {}
-        for owner in self._format_owners:
+        for owner in self._format_owners if self.rest_under(settings) == "shipped" else ():
             if not (edits := settings.edits_of(owner)):
                 continue
             if (shipped := self.shipped_formats.get(owner)) is None:

@@ -45,8 +45,18 @@ class Variant:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Every layer's notes, each after its layer's id, then the graph's."""
-        own = (f"{part.layer.id}: {note}" for part in self.resolved for note in part.notes)
+        """Every layer's notes, each after the layers that it is about, then the graph's."""
+        about: dict[str, list[Layer]] = {}
+        for part in self.resolved:
+            for note in part.notes:
+                about.setdefault(note, []).append(part.layer)
+        own = (f"{_named(layers)}: {note}" for note, layers in about.items())
         rounds_once = any(part.runtime == "cmsis-nn-single-rounding" for part in self.resolved)
         is_partial = rounds_once and len(self.program.steps) > len(self.runners)
         return (*own, *self.graph_notes, *[_ROUNDS_TWICE] * is_partial)
+
+
+def _named(layers: list[Layer]) -> str:
+    first, last = layers[0], layers[-1]
+    is_row = last.index - first.index + 1 == len(layers) > 2
+    return f"{first.id} to {last.id}" if is_row else ", ".join(layer.id for layer in layers)

@@ -57,11 +57,12 @@ def info(session: Session) -> InfoResult:
     experiment = session.experiment
     model, resolved = session.model, experiment.resolved(session.settings)
     carried = experiment.carried_layers
+    formats = experiment.prepared.edited_formats(session.settings)
     survey = survey_targets(experiment, session.settings, measure=not experiment.data.generated)
     facts = {
         "model": model.name,
         "format": model.format,
-        "status": "what-if" if any(part.what_if for part in resolved) else "as shipped",
+        "status": "what-if" if formats or any(part.what_if for part in resolved) else "as shipped",
         "state": session.state,
         "inputs": [_port(port) for port in model.graph.inputs],
         "outputs": [_port(port) for port in model.graph.outputs],

@@ -227,7 +227,8 @@ def _matrix_knob(layer: Layer, gate: str, role: str, peak: float) -> Knob:
 def _graph_knobs(experiment: Experiment, reference: Variant, start: Variant) -> Iterator[Knob]:
     """The ranges around the layers: a front end's input, the scores before a softmax, outputs."""
     graph = experiment.model.graph
-    if not isinstance(graph, TfliteGraph) or not start.program.formats:
+    is_editable = start.program.formats and start.settings.precision != "portable"
+    if not (is_editable and isinstance(graph, TfliteGraph)):
         return
     owners, program = graph.watching_free_tensors()
     runs = experiment.chunks(replace(reference, program=program)) if owners else ()

@@ -2,7 +2,8 @@
 
 import pytest
 
-from gatescope import build_layer
+from gatescope import Session, build_layer
+from gatescope.api.samples import sample
 from gatescope.edits.settings import Settings
 from gatescope.export import ExportOptions, export
 from gatescope.formats.tflite.file import options
@@ -10,6 +11,7 @@ from gatescope.formats.tflite.parse import parse
 from gatescope.layers import Quantization
 from gatescope.layers.metrics import measure
 from gatescope.tuning import tune
+from gatescope.tuning.knobs import find_knobs
 from tests.support.tflite_graphs import (
     PROBABILITY,
     Builder,
@@ -90,3 +92,11 @@ def test_locking_undoes_an_edit_that_reaches_the_input(model, key, tmp_path):
     assert export(experiment, settings, tmp_path / "free.tflite").io_changes
     locked = export(experiment, settings, tmp_path / "locked.tflite", ExportOptions(lock_io=True))
     assert not locked.io_changes
+
+
+def test_a_portable_model_s_ports_have_no_knobs_since_no_edit_reaches_them():
+    experiment = Session(sample("lstm_int8").model).experiment
+    start = experiment.variant(Settings(precision="portable"))
+    titles = [knob.title for knob in find_knobs(experiment, experiment.reference(), start)]
+    assert titles
+    assert all(title.startswith("layer0") for title in titles)

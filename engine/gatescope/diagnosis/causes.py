@@ -13,7 +13,7 @@ from gatescope.edits.settings import Settings
 from gatescope.layers import Array
 from gatescope.layers.metrics import energies, sqnr_db
 from gatescope.run.experiment import Experiment
-from gatescope.run.parallel import ParallelScorer, in_parallel
+from gatescope.run.parallel import ParallelScorer, in_parallel, subsets_of
 from gatescope.run.scoring import Score
 from gatescope.run.stream import Replay, stream
 from gatescope.run.variant import Variant
@@ -148,8 +148,8 @@ def open_cause(
     if switch.source == "input" and "input" in alone.layers[layer.index].cells[0].simulated:
         signal = "input"
     tasks = [
-        partial(_unit_errors, scorer, subset, alone, layer.index, signal)
-        for subset in scorer.subsets
+        partial(_unit_errors, subset, simulation.reference, alone, layer.index, signal)
+        for subset in subsets_of(simulation.experiment)
     ]
     errors = in_parallel(tasks, portion(progress, split, 1), "Measuring each unit")
     by_unit = np.sum(errors, axis=0)
@@ -160,15 +160,9 @@ def open_cause(
 
 
 def _unit_errors(
-    scorer: ParallelScorer,
-    subset: Experiment,
-    alone: Variant,
-    k: int,
-    signal: str,
-    progress: Progress,
+    subset: Experiment, reference: Variant, alone: Variant, k: int, signal: str, progress: Progress
 ) -> Array:
     errors = np.zeros(1)
-    reference = scorer.reference
     sides = [Replay(reference, each.runners[k]) for each in (reference, alone)]
     for chunk in stream(subset, reference, until=k, progress=progress, results_only=True):
         for blocks in chunk.blocks(k, *sides):

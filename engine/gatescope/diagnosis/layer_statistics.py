@@ -13,7 +13,7 @@ from gatescope.layers import GATES, Array, Layer
 from gatescope.layers.metrics import energies, sqnr_db
 from gatescope.layers.trace import Feed, Trace
 from gatescope.run.experiment import Experiment
-from gatescope.run.parallel import ParallelScorer, in_parallel
+from gatescope.run.parallel import in_parallel, subsets_of
 from gatescope.run.saturation import EventCount, counted_signals, events
 from gatescope.run.stream import Replay, stream
 from gatescope.util.progress import Progress
@@ -108,18 +108,13 @@ def _extremes(trace: Trace) -> Extremes:
     return found
 
 
-@dataclass(frozen=True, eq=False)
-class Survey:
-    """What every layer did on all the data."""
-
-    layers: tuple[LayerSurvey, ...]
-
-
-def survey(simulation: Simulation, scorer: ParallelScorer, progress: Progress) -> Survey:
-    layers = tuple(LayerSurvey(layer) for layer in simulation.variant.layers)
-    tasks = [partial(_watch, simulation, subset, layers) for subset in scorer.subsets]
+def survey(simulation: Simulation, progress: Progress) -> list[LayerSurvey]:
+    layers = list(map(LayerSurvey, simulation.variant.layers))
+    tasks = [
+        partial(_watch, simulation, part, layers) for part in subsets_of(simulation.experiment)
+    ]
     in_parallel(tasks, progress, "Watching the layers")
-    return Survey(layers)
+    return layers
 
 
 def _sides(simulation: Simulation, k: int, feed: Feed) -> list[Replay]:

@@ -10,13 +10,14 @@ from gatescope.diagnosis.causes import attribute, opened_layers
 from gatescope.diagnosis.findings import Evidence, Observations, findings_from, first_findings
 from gatescope.diagnosis.layer_statistics import survey
 from gatescope.diagnosis.results import Diagnosis, Milestone, MilestoneName, Ranking
-from gatescope.diagnosis.sampling import affordable_share, renumbered_causes, telling_sample
+from gatescope.diagnosis.sampling import renumbered_causes, telling_sample
 from gatescope.diagnosis.sequences import divergence_of, rank_sequences
 from gatescope.diagnosis.wording import WEIGHTS_UNMEASURED
 from gatescope.edits.settings import Settings
 from gatescope.findings import Finding
 from gatescope.run.experiment import Experiment
 from gatescope.run.parallel import ParallelScorer
+from gatescope.run.sampling import affordable_share
 from gatescope.run.scoring import Score, threshold
 from gatescope.util.progress import Progress, portions, silent
 
@@ -40,7 +41,6 @@ def diagnose(
     progress(0.0, "Preparing the model")
     simulation = Simulation(experiment, settings)
     experiment, variant, reference = simulation.experiment, simulation.variant, simulation.reference
-    scorer = ParallelScorer(experiment, reference)
     opened = opened_layers(experiment)
     share = affordable_share(experiment, budget / opened)
     passes = 0 if ranking else 4, 12, 2, 8 / experiment.episodes, 4 * share * (share < 1)
@@ -48,9 +48,9 @@ def diagnose(
         progress, *passes, share * (10 + 10 * opened), share * (5 + 3 * opened)
     )
     ranking = ranking or rank_sequences(experiment, settings, ranks)
-    whole = Observations(simulation, ranking, survey(simulation, scorer, watches), ranking.verdict)
+    whole = Observations(simulation, ranking, survey(simulation, watches), ranking.verdict)
     publish(first_findings(whole))
-    stages = _stages(simulation, scorer, ranking.score, converts)
+    stages = _stages(simulation, ranking.score, converts)
     divergence = divergence_of(experiment, variant, reference, int(ranking.order[0]), follows)
 
     sample, ranked = telling_sample(experiment, settings, ranking, budget / opened, samples)
@@ -66,7 +66,7 @@ def diagnose(
         ranking,
         divergence,
         stages,
-        tuple(layer.error for layer in whole.survey.layers),
+        tuple(layer.error for layer in whole.survey),
         renumbered_causes(attribution, sample),
         findings_from(whole, evidence, sample, tries, publish),
         tuple(dict.fromkeys(_notes(simulation))),
@@ -74,9 +74,7 @@ def diagnose(
     )
 
 
-def _stages(
-    simulation: Simulation, scorer: ParallelScorer, exact: Score, progress: Progress
-) -> tuple[Milestone, ...]:
+def _stages(simulation: Simulation, exact: Score, progress: Progress) -> tuple[Milestone, ...]:
     """A quantized file's float stage is the source with the file's mistakes and clips."""
 
     def stage(name: MilestoneName, score: Score) -> Milestone:
@@ -89,6 +87,7 @@ def _stages(
         return source, stage("converted float", exact)
     unrounded = ("conversion", "cell_clip")
     clips = simulation.with_sources(s for s in simulation.switches if s.source in unrounded)
+    scorer = ParallelScorer(simulation.experiment, simulation.reference)
     (converted,) = scorer.scores([clips], progress, "Running the converted float model")
     return source, stage("converted float", converted), stage("quantized", exact)
 

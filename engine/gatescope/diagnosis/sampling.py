@@ -1,6 +1,5 @@
-"""The sample that a diagnosis can afford, and a diagnosis of it in the whole data's numbers."""
+"""The sample that causes are sought on, and a diagnosis of a sample in the whole data's numbers."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,33 +10,11 @@ from gatescope.diagnosis.wording import HEALTHY_DB
 from gatescope.edits.settings import Settings
 from gatescope.findings import Finding
 from gatescope.run.experiment import Experiment
-from gatescope.run.sampling import Budget, Sample
+from gatescope.run.sampling import Sample, affordable_sample
 from gatescope.util.progress import Progress
 
-#: One call of a model takes about as long as this many unit-steps, however small it is.
-_CALL_COST = 500
-#: Past this many inputs and outputs, a unit-step's time grows with their number.
-_PLAIN_WIDTH = 64
-#: A sample's figures differ from the whole's, which is not worth a smaller saving than this.
-_LEAST_SAVING = 3
 #: A sample whose SQNR is further than this from the whole's is taken so many times larger.
 _ALIKE_DB, _GROWTH = 3.0, 4
-
-
-def affordable_share(whole: Experiment, unit_steps: float) -> float:
-    """The share of the data that takes the time of so many plain unit-steps; 1 if that is near."""
-    calls = whole.count_calls()
-    widths = [layer.inputs + layer.outputs for layer in whole.model.layers]
-    cost = sum(whole.unit_steps * max(w / _PLAIN_WIDTH, 1) + _CALL_COST * calls for w in widths)
-    return 1.0 if cost <= _LEAST_SAVING * unit_steps else unit_steps / cost
-
-
-def _budget(whole: Experiment, unit_steps: float) -> Budget:
-    return Budget(whole.unit_steps * affordable_share(whole, unit_steps))
-
-
-def affordable_sample(whole: Experiment, unit_steps: float = math.inf) -> Sample:
-    return Sample.of(whole, _budget(whole, unit_steps))
 
 
 def telling_sample(
@@ -50,7 +27,7 @@ def telling_sample(
     errors = ranking.score.error_energy.reshape(whole.episodes, -1).sum(axis=1)
     order = np.argsort(-errors, kind="stable").tolist()
     while True:
-        if (sample := Sample.of(whole, _budget(whole, unit_steps), order)).is_whole:
+        if (sample := affordable_sample(whole, unit_steps, order)).is_whole:
             return sample, ranking
         own = rank_sequences(sample.experiment, settings, progress)
         low, high = sorted(finite_db(each.score.sqnr_db) for each in (own, ranking))

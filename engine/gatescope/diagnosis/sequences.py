@@ -11,7 +11,7 @@ from gatescope.layers import Array
 from gatescope.layers.metrics import absolute_error, energies
 from gatescope.run.division import divided
 from gatescope.run.experiment import Experiment
-from gatescope.run.parallel import ParallelScorer, in_parallel
+from gatescope.run.parallel import in_parallel, subsets_of
 from gatescope.run.stream import stream
 from gatescope.run.variant import Variant
 from gatescope.run.verdict import Verdict, measure_verdict
@@ -27,9 +27,8 @@ def rank_sequences(
     experiment: Experiment, settings: Settings, progress: Progress = silent
 ) -> Ranking:
     """Rank all the sequences by error and judge them, on all cores."""
-    reference = experiment.reference(settings)
-    variants = experiment.variant(settings), reference, experiment.reference()
-    subsets = ParallelScorer(divided(experiment, *dict.fromkeys(variants)), reference).subsets
+    variants = experiment.variant(settings), experiment.reference(settings), experiment.reference()
+    subsets = subsets_of(divided(experiment, *dict.fromkeys(variants)))
     tasks = [partial(measure_verdict, subset, settings) for subset in subsets]
     return Ranking(Verdict.joined(in_parallel(tasks, progress, "Running every sequence")))
 

@@ -28,6 +28,13 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def subsets_of(experiment: Experiment) -> list[Experiment]:
+    """The data in consecutive parts, each of which is a task for one core."""
+    count = min(-(-experiment.unit_steps // _SUBSET_VALUES), experiment.episodes)
+    edges = np.linspace(0, experiment.episodes, count + 1).astype(int).tolist()
+    return [experiment.subset(range(*ends)) for ends in pairwise(edges)]
+
+
 def in_parallel(
     tasks: Sequence[Callable[[Progress], T]], progress: Progress, activity: str
 ) -> list[T]:
@@ -69,9 +76,7 @@ class ParallelScorer:
 
     def __init__(self, experiment: Experiment, reference: Variant) -> None:
         self.experiment, self.reference = experiment, reference
-        count = min(-(-experiment.unit_steps // _SUBSET_VALUES), experiment.episodes)
-        edges = np.linspace(0, experiment.episodes, count + 1).astype(int).tolist()
-        self.subsets = [experiment.subset(range(*ends)) for ends in pairwise(edges)]
+        self._subsets = subsets_of(experiment)
 
     def against(self, reference: Variant) -> "ParallelScorer":
         return ParallelScorer(self.experiment, reference)
@@ -87,13 +92,13 @@ class ParallelScorer:
         if not variants:
             return []
         # With fewer subsets than cores, the variants are divided too.
-        teams = min(-(-usable_cores() // len(self.subsets)), -(-len(variants) // _TEAM))
+        teams = min(-(-usable_cores() // len(self._subsets)), -(-len(variants) // _TEAM))
         tasks = [
             partial(self._score_subset, subset, variants[team::teams], like)
             for team in range(teams)
-            for subset in self.subsets
+            for subset in self._subsets
         ]
-        results, count = in_parallel(tasks, progress, activity), len(self.subsets)
+        results, count = in_parallel(tasks, progress, activity), len(self._subsets)
         by_team = [results[team * count : (team + 1) * count] for team in range(teams)]
         return [
             Score.joined([subset[number // teams] for subset in by_team[number % teams]])

@@ -18,6 +18,12 @@ if TYPE_CHECKING:
 
 _FEWEST_TO_SPLIT = 16  # episodes
 _SHORTEST_STREAM = 400  # calls
+#: One call of a model takes about as long as this many unit-steps, however small it is.
+_CALL_COST = 500
+#: Past this many inputs and outputs, a unit-step's time grows with their number.
+_PLAIN_WIDTH = 64
+#: A sample's figures differ from the whole's, which is not worth a smaller saving than this.
+_LEAST_SAVING = 3
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,20 @@ class Sample:
             f"{self.experiment.sequences:,} of {everything}" if whole.episodes > 1 else "the data"
         )
         return f"the start of {some}" if self.shortened else some
+
+
+def affordable_share(whole: Experiment, unit_steps: float) -> float:
+    """The share of the data that takes the time of so many plain unit-steps; 1 if that is near."""
+    calls = whole.count_calls()
+    widths = [layer.inputs + layer.outputs for layer in whole.model.layers]
+    cost = sum(whole.unit_steps * max(w / _PLAIN_WIDTH, 1) + _CALL_COST * calls for w in widths)
+    return 1.0 if cost <= _LEAST_SAVING * unit_steps else unit_steps / cost
+
+
+def affordable_sample(
+    whole: Experiment, unit_steps: float = math.inf, among: Sequence[int] | None = None
+) -> Sample:
+    return Sample.of(whole, Budget(whole.unit_steps * affordable_share(whole, unit_steps)), among)
 
 
 def hold_out(whole: Experiment) -> tuple[Experiment, Experiment | None]:

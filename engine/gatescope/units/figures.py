@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatescope.diagnosis.sampling import affordable_sample
 from gatescope.layers import GATES, Array, Layer
 from gatescope.layers.half_life import HalfLives
 from gatescope.layers.metrics import energies, sqnr_db
 from gatescope.layers.trace import Trace
 from gatescope.run import saturation
 from gatescope.run.experiment import Experiment
+from gatescope.run.sampling import affordable_sample
 from gatescope.run.stream import stream
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress, silent

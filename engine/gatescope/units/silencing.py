@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gatescope.diagnosis.sampling import affordable_sample
 from gatescope.edits.probes import apply_probes
 from gatescope.layers import Array
 from gatescope.run.experiment import Experiment
 from gatescope.run.metric import Metric
+from gatescope.run.sampling import affordable_sample
 from gatescope.run.scoring import Scorer
 from gatescope.run.variant import Variant
 from gatescope.runtimes.layer_runner import LayerRunner

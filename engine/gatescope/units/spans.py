@@ -7,11 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from gatescope.diagnosis.sampling import affordable_sample
 from gatescope.layers import Array
 from gatescope.recording import Recording
 from gatescope.run.experiment import Experiment
-from gatescope.run.sampling import Sample
+from gatescope.run.sampling import Sample, affordable_sample
 from gatescope.run.stream import Chunk, stream
 from gatescope.run.variant import Variant
 from gatescope.util.progress import Progress, silent

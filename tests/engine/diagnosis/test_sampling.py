@@ -1,10 +1,11 @@
 import numpy as np
 
 from gatescope.diagnosis import diagnose, rank_sequences
-from gatescope.diagnosis.sampling import affordable_sample, renumbered
+from gatescope.diagnosis.sampling import renumbered
 from gatescope.diagnosis.wording import simulation_sentence
 from gatescope.edits.settings import Settings
 from gatescope.layers.build import build_layer
+from gatescope.run.sampling import affordable_sample
 from tests.support.diagnosis import INT8, X, in_int8, lstm
 from tests.support.layers import chain_experiment, noise
 

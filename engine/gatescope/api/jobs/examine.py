@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 from gatescope.api.session import Session
 from gatescope.edits.settings import Settings
+from gatescope.run.sampling import Sample, affordable_sample
 from gatescope.util.progress import Progress, portions
 
 if TYPE_CHECKING:
     from gatescope.diagnosis import Diagnosis, LayerError, Ranking
     from gatescope.findings import Finding
     from gatescope.run.experiment import Experiment
-    from gatescope.run.sampling import Sample
 
 #: In unit-steps. Ranking takes two passes over its data, and diagnosing some thirty a layer.
 RANKING_BUDGET, DIAGNOSIS_BUDGET = 1 << 24, 1 << 21
@@ -52,15 +52,10 @@ def measure_layers(experiment: Experiment, settings: Settings, progress: Progres
     """One pass, over the sample that the verdict is given on."""
     from gatescope.diagnosis.ablation import Simulation
     from gatescope.diagnosis.layer_statistics import survey
-    from gatescope.diagnosis.sampling import affordable_sample
-    from gatescope.run.parallel import ParallelScorer
 
     sample = affordable_sample(experiment, RANKING_BUDGET)
-    simulation = Simulation(sample.experiment, settings)
-    watched = survey(
-        simulation, ParallelScorer(simulation.experiment, simulation.reference), progress
-    )
-    return LayerErrors(sample, tuple(layer.error for layer in watched.layers))
+    layers = survey(Simulation(sample.experiment, settings), progress)
+    return LayerErrors(sample, tuple(layer.error for layer in layers))
 
 
 def examine(
@@ -75,7 +70,7 @@ def examine(
     """
     from gatescope.diagnosis import diagnose, rank_sequences
     from gatescope.diagnosis.causes import opened_layers
-    from gatescope.diagnosis.sampling import affordable_sample, renumbered, renumbered_finding
+    from gatescope.diagnosis.sampling import renumbered, renumbered_finding
 
     experiment, settings = session.experiment, session.settings
     opened = opened_layers(experiment)

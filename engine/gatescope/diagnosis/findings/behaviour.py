@@ -37,7 +37,7 @@ _RUNAWAY_PEAK, _RUNAWAY_GROWTH = 32.0, 1.7
 
 def growth_findings(evidence: Observations, root_fix: Fix) -> Iterator[Finding]:
     """A finding for the first layer whose error grows. The cost is that of its own output."""
-    for watched in evidence.survey.layers:
+    for watched in evidence.survey:
         bins = watched.filled[:2]
         if watched.length < _LEAST_LENGTH or watched.layer.bidirectional:
             continue
@@ -65,7 +65,7 @@ def runaway_findings(evidence: Observations, known: Sequence[Finding]) -> Iterat
 
     It is a warning only where the cell's format costs something that no `known` fix recovers.
     """
-    for watched in evidence.survey.layers:
+    for watched in evidence.survey:
         layer, peaks = watched.layer, watched.cell_peaks[: watched.filled.shape[1]]
         if not peaks.size or watched.length < _LEAST_LENGTH:
             continue
@@ -149,7 +149,7 @@ def state_findings(evidence: Evidence, progress: Progress) -> Iterator[Finding]:
 
 
 def idle_findings(evidence: Evidence, root_fix: Fix, progress: Progress) -> Iterator[Finding]:
-    for watched in evidence.survey.layers:
+    for watched in evidence.survey:
         if watched.steps < _LEAST_STEPS:
             continue
         layer = watched.layer

@@ -50,7 +50,7 @@ def clip_suspects(evidence: Evidence, layer: Layer, cell: SignalRange) -> Iterat
     lifted: Fix = {f"{layer.id}.cell_clip": true_clip}
     # The cell's range was calibrated behind the clip, so lifting the clip alone gains little.
     widened = [{**lifted, **fix} for fix in _exponent_fixes(evidence, layer, peak) if cell.format]
-    cut = evidence.survey.layers[layer.index].events["cell"]
+    cut = evidence.survey[layer.index].events["cell"]
     by_converter = has_converter_clip(layer)
     yield Suspect(
         "converter-cell-clip" if by_converter else "harmful-cell-clip",
@@ -93,7 +93,7 @@ def cell_suspects(evidence: Evidence, layer: Layer, cell: SignalRange) -> Iterat
 def sum_suspects(
     evidence: Evidence, layer: Layer, signals: Mapping[str, SignalRange]
 ) -> Iterator[Suspect]:
-    events = evidence.survey.layers[layer.index].events
+    events = evidence.survey[layer.index].events
     gate = max(GATES[layer.kind], key=lambda name: events[name].clamped)
     count, values = events[gate].clamped, events[gate].values
     # Only a sum that layer norm follows has a scale of its own.

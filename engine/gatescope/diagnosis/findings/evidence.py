@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gatescope.diagnosis.ablation import Simulation
-from gatescope.diagnosis.layer_statistics import Survey
+from gatescope.diagnosis.layer_statistics import LayerSurvey
 from gatescope.diagnosis.results import Attribution, Ranking, Switch, finite_db
 from gatescope.diagnosis.wording import HEALTHY_DB
 from gatescope.edits.settings import EditValue, Settings
@@ -25,7 +25,7 @@ class Observations:
 
     simulation: Simulation
     ranking: Ranking
-    survey: Survey
+    survey: Sequence[LayerSurvey]
     verdict: Verdict
 
     @property

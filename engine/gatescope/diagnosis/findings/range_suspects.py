@@ -80,7 +80,7 @@ def _with_extremes(values: Distribution) -> Array:
 
 def signal_suspects(evidence: Evidence, layer: Layer, found: SignalRange) -> Iterator[Suspect]:
     signal, cell = found.signal, layer.cells[0]
-    counted = evidence.survey.layers[layer.index].events.get(signal)
+    counted = evidence.survey[layer.index].events.get(signal)
     if not found.format or not (misfit := misfit_of(found, f"{layer.id}'s {signal}", counted)):
         return
     # Without a projection the two are one signal, and an earlier edit of the other would clash.

@@ -71,7 +71,7 @@ def layer_findings(
     if any(f.code == STATE_FORGOTTEN and f.severity != "info" for f in known):
         blamed.update(evidence.experiment.carried_layers)  # that one finding speaks for them all
     for k in evidence.verdict.ruined_layers:
-        error = evidence.survey.layers[k].error
+        error = evidence.survey[k].error
         is_inherited = error.inherited_db < error.own_db
         if k in blamed or (is_inherited and blamed):
             continue

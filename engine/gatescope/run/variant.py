@@ -1,6 +1,6 @@
 """A whole model made ready to run in one way."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gatescope.edits.resolve import Resolved
 from gatescope.edits.settings import Settings
@@ -28,6 +28,13 @@ class Variant:
     @property
     def layers(self) -> tuple[Layer, ...]:
         return tuple(part.layer for part in self.resolved)
+
+    def with_layer(self, layer: Layer) -> "Variant":
+        """With a what-if in place of the layer of its index, made outside of any cache."""
+        resolved, runners, k = list(self.resolved), list(self.runners), layer.index
+        resolved[k] = replace(resolved[k], layer=layer, what_if=True)
+        runners[k] = LayerRunner(layer, resolved[k].runtime)
+        return replace(self, resolved=tuple(resolved), runners=tuple(runners))
 
     @property
     def what_if(self) -> bool:

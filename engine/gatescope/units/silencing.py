@@ -12,7 +12,6 @@ from gatescope.run.metric import Metric
 from gatescope.run.sampling import affordable_sample
 from gatescope.run.scoring import Scorer
 from gatescope.run.variant import Variant
-from gatescope.runtimes.layer_runner import LayerRunner
 from gatescope.util.progress import Progress, portion, silent
 
 #: The work for all units together, and the most for one, as `affordable_sample` counts it.
@@ -50,19 +49,10 @@ def silence_each(
     yield costs
     for unit in range(len(costs.changes), units):
         within = portion(progress, unit / units, (unit + 1) / units)
-        score = scorer.score(_silenced(reference, layer, unit), within)
+        probes = {**reference.settings.edits_of(subject.id), f"silence_{unit}": True}
+        score = scorer.score(reference.with_layer(apply_probes(subject, probes)[0]), within)
         metrics = (*costs.metrics, score.metric) if score.metric else ()
         with np.errstate(over="ignore"):
             change = float(np.power(10.0, -score.sqnr_db / 20))
         costs = replace(costs, changes=(*costs.changes, change), metrics=metrics)
         yield costs
-
-
-def _silenced(reference: Variant, layer: int, unit: int) -> Variant:
-    """Made outside the experiment's caches, which hundreds of variants would only flush."""
-    resolved, runners = list(reference.resolved), list(reference.runners)
-    part = resolved[layer]
-    probes = {**reference.settings.edits_of(part.layer.id), f"silence_{unit}": True}
-    resolved[layer] = replace(part, layer=apply_probes(part.layer, probes)[0], what_if=True)
-    runners[layer] = LayerRunner(resolved[layer].layer, part.runtime)
-    return replace(reference, resolved=tuple(resolved), runners=tuple(runners))

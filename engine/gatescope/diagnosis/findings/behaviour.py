@@ -23,7 +23,6 @@ from gatescope.layers import Array
 from gatescope.layers.metrics import ErrorStats, format_db, measure, sqnr_db
 from gatescope.run.saturation import IdleUnit, idle_units
 from gatescope.run.verdict import DEGRADED_DB
-from gatescope.runtimes.layer_runner import LayerRunner
 from gatescope.util.progress import Progress
 from gatescope.util.text import counted
 
@@ -201,10 +200,7 @@ def _cost_of_holding(
     cells = tuple(
         replace(c, forced=forced(d, c.forced)) for d, c in enumerate(reference.layers[k].cells)
     )
-    runner = LayerRunner(replace(reference.layers[k], cells=cells), "textbook")
-    variant = replace(
-        reference, runners=(*reference.runners[:k], runner, *reference.runners[k + 1 :])
-    )
+    variant = reference.with_layer(replace(reference.layers[k], cells=cells))
     (score,) = evidence.scorer.scores([variant], progress, "Holding idle units")
     share = 10 ** ((evidence.sqnr_db - finite_db(score.sqnr_db)) / 10)
     return 10 * math.log10(1 / (1 - min(share, 0.99)))

@@ -44,9 +44,7 @@ def conversion_findings(evidence: Evidence, progress: Progress) -> Iterator[Find
     found: list[tuple[float, Finding]] = []  # with its position among the layers
     for k, mistakes in enumerate(conversion.mistakes):
         for mistake in mistakes:
-            layers = list(reference.layers)
-            layers[k] = with_mistakes(layers[k], [mistake])
-            alone = composed(layers)
+            alone = reference.with_layer(with_mistakes(reference.layers[k], [mistake]))
             score, worst = measured(alone)
             place = _place(evidence, alone, worst, k, mistake.signal)
             message = f"{mistake.problem}. {_effect(score)}"
@@ -57,14 +55,13 @@ def conversion_findings(evidence: Evidence, progress: Progress) -> Iterator[Find
     if parting := conversion.parting:
         alone, at = composed(converted, own_graph=True), parting.layer
         score, worst = measured(alone, composed(converted))
-        alone_db = score.sqnr_db
         place = Place("gates", worst, signal="output")
         if at is not None:
             place = _place(evidence, alone, worst, at, parting.signal)
-        message, severity = f"{parting.problem}. {_effect(score)}", _severity(alone_db)
+        message, severity = f"{parting.problem}. {_effect(score)}", _severity(score.sqnr_db)
         if conversion.changes_sizes:
             message, severity = f"{parting.problem}, so that their outputs differ in size.", "error"
-        if conversion.changes_sizes or evidence.sqnr_db < alone_db + _DISPROVED_DB:
+        if conversion.changes_sizes or evidence.sqnr_db < score.sqnr_db + _DISPROVED_DB:
             finding = Finding(parting.code, severity, at, message, parting.remedy, None, place)
             found.append((len(converted) if at is None else at - 0.5, finding))
     yield from (finding for _, finding in sorted(found, key=lambda pair: pair[0]))

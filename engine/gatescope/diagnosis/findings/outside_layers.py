@@ -5,11 +5,7 @@ from dataclasses import replace
 
 from gatescope.diagnosis.findings.evidence import WARNING_DB, Evidence
 from gatescope.diagnosis.findings.range_suspects import RANGE_REMEDIES, misfit_of
-from gatescope.diagnosis.ranges import (
-    INPUT_SAMPLE,
-    input_ranges,
-    signal_ranges,
-)
+from gatescope.diagnosis.ranges import INPUT_SAMPLE, input_ranges, signal_ranges
 from gatescope.diagnosis.results import finite_db
 from gatescope.diagnosis.wording import FLOAT_DB, HEALTHY_DB, price_sentence
 from gatescope.findings import Finding, Place
@@ -48,19 +44,16 @@ def shared_clip_findings(evidence: Evidence, progress: Progress) -> Iterator[Fin
     experiment, reference = evidence.experiment, evidence.simulation.reference
     if experiment.reference_model is not None:
         return
-    for layer, part in zip(evidence.simulation.variant.layers, reference.resolved, strict=True):
-        clip = part.layer.cells[0].cell_clip
+    for layer, exact in zip(evidence.simulation.variant.layers, reference.layers, strict=True):
+        clip = exact.cells[0].cell_clip
         if not 0 < clip == layer.cells[0].cell_clip:
             continue
         ranges = signal_ranges(experiment, evidence.settings, layer.index)
         cell = next(found.distribution for found in ranges if found.signal == "cell")
         if max(-cell.low, cell.high) < clip:
             continue
-        free = replace(part.layer, cells=tuple(replace(c, cell_clip=0.0) for c in part.layer.cells))
-        parts = [
-            replace(part, layer=free) if other is part else other for other in reference.resolved
-        ]
-        scorer = evidence.scorer.against(experiment.compose(parts))
+        free = replace(exact, cells=tuple(replace(cell, cell_clip=0.0) for cell in exact.cells))
+        scorer = evidence.scorer.against(reference.with_layer(free))
         (score,) = scorer.scores([evidence.simulation.variant], progress, "Lifting the clip")
         if score.sqnr_db < min(HEALTHY_DB, evidence.sqnr_db - WARNING_DB):
             yield Finding(

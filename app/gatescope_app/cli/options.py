@@ -14,7 +14,7 @@ from gatescope.api.arguments import Arguments, Input, checked_classes, checked_o
 from gatescope.api.session import Session
 from gatescope.data import ImportOptions
 from gatescope.data.options import SignalShape, flag
-from gatescope.edits.settings import StateMode
+from gatescope.edits.settings import PRECISION_CHOICES, StateMode
 from gatescope.errors import EditError
 from gatescope.layers import TARGETS
 
@@ -34,9 +34,7 @@ _PANELS = {
     "text": "Text",
 }
 TargetChoice: Any = Literal[TARGETS]
-_Precision = Literal[
-    "shipped", "float32", "float16", "hybrid", "int8", "int16x8", "portable", "simulated"
-]
+_Precision: Any = Literal[PRECISION_CHOICES]
 _MODEL_HELP = "A model file, an operator description or a .gatescope workspace."
 
 

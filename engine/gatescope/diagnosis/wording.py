@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 
 from gatescope.diagnosis.results import EXACT_DB, Cause, Diagnosis
-from gatescope.findings import Finding
 from gatescope.layers.metrics import format_db
 from gatescope.run.answers import Answers
 from gatescope.run.saturation import EventCount
@@ -54,15 +53,6 @@ def share_of(count: int, among: EventCount, signal: str) -> str:
     """A share with its denominator, as in "39% of the cell's 76,800 values"."""
     whose = signal.replace("_", " ")
     return f"{percent(count / max(among.values, 1))} of the {whose}'s {among.values:,} values"
-
-
-def as_options(finding: Finding) -> list[str]:
-    """A fix on the command line. Nine digits name a float32 exactly."""
-    options = []
-    for key, value in finding.fix.items():
-        text = f"{value:.9g}" if isinstance(value, float) else value
-        options.append(f"(without {key})" if value is None else f"--set {key}={text}")
-    return options
 
 
 def summary(diagnosis: Diagnosis) -> list[str]:

@@ -36,3 +36,12 @@ class Settings:
         """The edits of "layer0" or "output0", without that prefix."""
         prefix = f"{owner}."
         return {k.removeprefix(prefix): v for k, v in self.edits.items() if k.startswith(prefix)}
+
+
+def as_options(edits: Mapping[str, EditValue | None]) -> list[str]:
+    """Edits on the command line. Nine digits name a float32 exactly."""
+    options = []
+    for key, value in edits.items():
+        text = f"{value:.9g}" if isinstance(value, float) else value
+        options.append(f"(without {key})" if value is None else f"--set {key}={text}")
+    return options

@@ -17,6 +17,8 @@ from gatescope.layers.trace import Feed
 #: Arrays by `Graph.key`. Each has a leading axis of calls, so a step handles many calls at once.
 Values: TypeAlias = Mapping[str, Array]
 
+#: What a pass's segments keep from call to call, each under a key of its own.
+Memory = dict[Any, Any]
 #: How the rest of the graph computes: as in the file; in float, with its weights dequantized; or
 #: in float with its own tensors rounded as in the file, except those at the layers' edges.
 Rest = Literal["shipped", "float", "simulated"]
@@ -87,9 +89,7 @@ class StatePair:
 class Runnable(Protocol):
     """A graph that its format's runtime can run."""
 
-    def run(
-        self, inputs: Sequence[Array], calls: int, memory: dict[Any, Any] | None = None
-    ) -> list[Array]:
+    def run(self, inputs: Sequence[Array], calls: int, memory: Memory | None = None) -> list[Array]:
         """The outputs for the inputs, all [calls, ...] and in the graph's order.
 
         With `memory`, the calls follow one another and earlier ones: a graph with state of its own
@@ -105,7 +105,7 @@ class Segment:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
 
-    def run(self, values: Values, calls: int, memory: dict[Any, Any] | None) -> Values:
+    def run(self, values: Values, calls: int, memory: Memory | None) -> Values:
         results = self.runnable.run([values[key] for key in self.inputs], calls, memory)
         return dict(zip(self.outputs, results, strict=True))
 

@@ -4,11 +4,19 @@ import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from gatescope.graph.program import KeptState, Port, Program, Segment, Split, Values, calls_in
+from gatescope.graph.program import (
+    KeptState,
+    Memory,
+    Port,
+    Program,
+    Segment,
+    Split,
+    Values,
+    calls_in,
+)
 from gatescope.graph.site import LayerResult, Site
 from gatescope.host.layer_results import (
     LayerRun,
@@ -97,7 +105,7 @@ class _Carried:
 
     fed_back: Values
     states: dict[int, States] = field(default_factory=dict)  # by layer
-    memory: dict[Any, Any] = field(default_factory=dict)  # the segments'
+    memory: Memory = field(default_factory=dict)  # the segments'
 
 
 class Execution:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from gatescope.formats.tflite.file import TfliteFile
 from gatescope.formats.tflite.pack import pack
+from gatescope.graph.program import Memory
 from gatescope.host import litert
 from gatescope.host.litert_interpreters import LiteRT
 from gatescope.host.loaded import call_loaded
@@ -21,9 +21,7 @@ class LiteRTGraph:
 
     file: TfliteFile
 
-    def run(
-        self, inputs: Sequence[Array], calls: int, memory: dict[Any, Any] | None = None
-    ) -> list[Array]:
+    def run(self, inputs: Sequence[Array], calls: int, memory: Memory | None = None) -> list[Array]:
         main, key = self.file.main, self.file.digest
         given = zip(main.inputs, inputs, strict=True)
         variables = tuple(k for k, operand in enumerate(main.operands) if operand.variable)

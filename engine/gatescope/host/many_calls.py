@@ -4,16 +4,13 @@ import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from gatescope.graph.program import Feedback, Segment, Values
+from gatescope.graph.program import Feedback, Memory, Segment, Values
 from gatescope.host.loaded import call_loaded, key_of
 from gatescope.layers import Array
 from gatescope.util.child import still_working
-
-Memory = dict[Any, Any]
 
 
 @dataclass(frozen=True, eq=False)

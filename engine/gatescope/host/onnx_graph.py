@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gatescope.formats.onnx.file import OnnxFile
+from gatescope.graph.program import Memory
 from gatescope.host.onnx_session import OnnxSession
 from gatescope.layers import Array
 
@@ -18,9 +19,7 @@ class OnnxRuntimeGraph:
     file: OnnxFile
     _sessions: dict[tuple[np.dtype[Any], ...], OnnxSession] = field(default_factory=dict)
 
-    def run(
-        self, inputs: Sequence[Array], calls: int, memory: dict[Any, Any] | None = None
-    ) -> list[Array]:
+    def run(self, inputs: Sequence[Array], calls: int, memory: Memory | None = None) -> list[Array]:
         operands = (self.file.main.operands[tensor] for tensor in self.file.main.inputs)
         given = {o.name: np.asarray(x, o.dtype) for o, x in zip(operands, inputs, strict=True)}
         dtypes = tuple(array.dtype for array in given.values())

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gatescope.errors import HostError
+from gatescope.graph.program import Memory
 from gatescope.host.loaded import call_loaded
 from gatescope.layers import Array
 from gatescope.util import child
@@ -38,9 +39,7 @@ class PackedOnnx:
     dtypes: tuple[np.dtype[Any], ...]
     is_batched: bool  # its model takes all the calls at once
 
-    def run(
-        self, inputs: Sequence[Array], calls: int, memory: dict[Any, Any] | None = None
-    ) -> list[Array]:
+    def run(self, inputs: Sequence[Array], calls: int, memory: Memory | None = None) -> list[Array]:
         given = dict(zip(self.inputs, map(np.asarray, inputs, self.dtypes), strict=True))
         if not self.is_batched:
             return self.session.run(given, calls)

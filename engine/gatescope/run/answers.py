@@ -49,21 +49,17 @@ class Answers:
 
     @classmethod
     def joined(cls, parts: Sequence["Answers"]) -> "Answers":
-        def optional(name: str) -> Array | None:
-            arrays = [getattr(part, name) for part in parts]
-            return None if any(array is None for array in arrays) else np.concatenate(arrays)
-
-        if (course := optional("course")) is not None:
+        if (course := joined_field(parts, "course")) is not None:
             firsts = np.cumsum([0, *(len(part.counts) for part in parts[:-1])])
             course[:, 0] += firsts.repeat([len(getattr(part, "course", ())) for part in parts])
-        confusion = optional("confusion")
+        confusion = joined_field(parts, "confusion")
         return cls(
             np.concatenate([part.counts for part in parts]),
             np.concatenate([part.errors for part in parts]),
             parts[0].each_step,
             None if confusion is None else _merged(confusion),
-            optional("distances"),
-            optional("moments"),
+            joined_field(parts, "distances"),
+            joined_field(parts, "moments"),
             course,
             parts[0].spellings,
         )
@@ -204,6 +200,12 @@ class AnswerTally:
         np.add.at(self._moments, sequences, np.stack([wanted, np.square(wanted)], 1))
         if self._course is not None:
             self._course.append(np.column_stack([sequences, wanted[:, 0], *pair[:, :, 0]]))
+
+
+def joined_field(parts: Sequence[object], name: str) -> Array | None:
+    """The parts' arrays of this name, end to end; None if any part has none."""
+    arrays = [getattr(part, name) for part in parts]
+    return None if any(array is None for array in arrays) else np.concatenate(arrays)
 
 
 def _in_units(pair: Array, truth: Truth) -> Array:

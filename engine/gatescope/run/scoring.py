@@ -11,7 +11,7 @@ from gatescope.graph.chain import Chain
 from gatescope.host.execution import Run
 from gatescope.layers import Array
 from gatescope.layers.metrics import energies, sqnr_db
-from gatescope.run.answers import Answers, AnswerTally
+from gatescope.run.answers import Answers, AnswerTally, joined_field
 from gatescope.run.experiment import Experiment
 from gatescope.run.metric import Metric
 from gatescope.run.sampling import Budget, Sample
@@ -44,19 +44,14 @@ class Score:
     @classmethod
     def joined(cls, parts: Sequence["Score"]) -> "Score":
         """Of consecutive parts of the data."""
-
-        def optional(name: str) -> Array | None:
-            arrays = [getattr(part, name) for part in parts]
-            return None if any(array is None for array in arrays) else np.concatenate(arrays)
-
         answers = [part.answers for part in parts if part.answers]
         return cls(
             np.concatenate([part.reference_energy for part in parts]),
             np.concatenate([part.error_energy for part in parts]),
             np.concatenate([part.agreeing for part in parts]),
-            optional("predictions"),
-            optional("reference_predictions"),
-            optional("labels"),
+            joined_field(parts, "predictions"),
+            joined_field(parts, "reference_predictions"),
+            joined_field(parts, "labels"),
             Answers.joined(answers) if len(answers) == len(parts) else None,
         )
 
@@ -146,15 +141,16 @@ class ScoreTally:
             if run.steps is not None and not references[j].size:
                 continue  # the last piece of the call has it
             pair = self._by_row(j, references[j], run.outputs[j].real)
-            for total, part in zip(totals[:2], energies(*pair, keep=(0, 1)), strict=True):
+            both = energies(pair[0], pair[1], keep=(0, 1))
+            for total, part in zip(totals[:2], both, strict=True):
                 np.add.at(total, owners, part * part.shape[1] / rows)
             if j != self._scored[0]:
                 continue
-            if truth and pair[0].shape[1] != rows:
+            if truth and pair.shape[2] != rows:
                 raise DataError(f"output {j} cannot be divided among a call's {rows} sequences")
             if truth and not truth.is_classes:
-                self._answers.add(run, np.stack(pair))
-            elif (top := self._top_classes(*pair)) is not None:
+                self._answers.add(run, pair)
+            elif (top := self._top_classes(pair)) is not None:
                 self._answers.add(run, top)
                 self._has_classes = True
                 np.add.at(totals[2], owners, (top[0] == top[1]).sum(axis=2))
@@ -168,8 +164,8 @@ class ScoreTally:
         answers = self._answers.result()
         return Score(reference_energy, error_energy, share, found, wanted, labels, answers)
 
-    def _by_row(self, j: int, reference: Array, found: Array) -> tuple[Array, Array]:
-        """Both as [calls, rows, vectors, width]; one row if the output's rows are unknown."""
+    def _by_row(self, j: int, reference: Array, found: Array) -> Array:
+        """Both, as [2, calls, rows, vectors, width]; one row if the output's rows are unknown."""
         if reference.size != found.size:
             raise ModelError(
                 f"output {j} has the shape {list(found.shape[1:])}, "
@@ -183,26 +179,19 @@ class ScoreTally:
         else:
             width = 1 if axis + 2 == found.ndim else width
             pair = np.moveaxis(pair, axis + 2, 2).reshape(2, len(found), rows, -1, width)
-        return pair[0], pair[1]
+        return pair
 
-    def _top_classes(self, reference: Array, found: Array) -> Array | None:
+    def _top_classes(self, pair: Array) -> Array | None:
         """[2, calls, rows, vectors]. A single score has classes only if the data says so."""
-        pair, data, graph = (
-            np.stack([reference, found]),
-            self.experiment.data,
-            self.experiment.model.graph,
-        )
-        is_stated = bool(data.truth or data.classes)
+        data, graph = self.experiment.data, self.experiment.model.graph
         # A top class means nothing for a bare layer or for a stream, unless the data says it does.
         is_bare = isinstance(graph, Chain) and not any(port.is_inner for port in graph.outputs)
-        if reference.shape[1] != data.rows or (
-            (self.experiment.carry or is_bare) and not is_stated
-        ):
+        width = pair.shape[4]
+        is_evident = width > 1 and not (self.experiment.carry or is_bare)
+        if pair.shape[2] != data.rows or not (is_evident or data.truth or data.classes):
             return None
-        if (width := reference.shape[3]) == 1:
-            return (
-                (pair[..., 0] > threshold(self.experiment)).astype(np.intp) if is_stated else None
-            )
+        if width == 1:
+            return (pair[..., 0] > threshold(self.experiment)).astype(np.intp)
         if data.truth and (highest := self._highest_label) >= width:
             raise DataError(f"there is a label {highest}, but the model has {width} classes")
         top: Array = pair.argmax(axis=4)

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from gatescope.errors import ModelError
 from gatescope.graph.model import Model
-from gatescope.graph.program import Port, Program, Segment
+from gatescope.graph.program import Memory, Port, Program, Segment
 from gatescope.layers import Array, Layer
 from gatescope.run.mistakes import MIN_WEIGHT_SIMILARITY, Mistake, find_mistakes
 
@@ -93,9 +92,7 @@ def is_distribution(values: Array) -> bool:
 
 
 class _Softmax:
-    def run(
-        self, inputs: Sequence[Array], calls: int, memory: dict[Any, Any] | None = None
-    ) -> list[Array]:
+    def run(self, inputs: Sequence[Array], calls: int, memory: Memory | None = None) -> list[Array]:
         powers = np.exp(inputs[0] - inputs[0].max(-1, keepdims=True))
         return [powers / powers.sum(-1, keepdims=True)]
 

@@ -16,10 +16,7 @@ from gatescope.run.scoring import Score, Scorer, ScoreTally
 from gatescope.run.stream import stream
 from gatescope.util.progress import Progress, portion, silent
 
-Health = Literal["healthy", "degraded", "damaged"]
-#: From the mildest word to the gravest.
-HEALTHS: tuple[Health, ...] = ("healthy", "degraded", "damaged")
-
+Health = Literal["healthy", "degraded", "damaged"]  # from the mildest word to the gravest
 #: The shares of the task's metric whose loss makes a model degraded, and damaged.
 DEGRADING_LOSS, DAMAGING_LOSS = 0.02, 0.05
 #: Below the first an output is degraded. Below the second it is damaged, unless the task's metric

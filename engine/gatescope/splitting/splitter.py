@@ -10,7 +10,7 @@ import numpy as np
 
 from gatescope.errors import DataError, HostError, ModelError, UnsupportedError
 from gatescope.graph.cut import Cut
-from gatescope.graph.program import KeptState, Program, Runnable, Split, Values
+from gatescope.graph.program import KeptState, Memory, Program, Runnable, Split, Values
 from gatescope.graph.structure import Dialect, Graph, Operator
 from gatescope.layers import Array
 from gatescope.recognition.listing import Meaning
@@ -32,9 +32,7 @@ class _Checking:
 
     check: Check
 
-    def run(
-        self, inputs: Sequence[Array], calls: int, memory: dict[Any, Any] | None = None
-    ) -> list[Array]:
+    def run(self, inputs: Sequence[Array], calls: int, memory: Memory | None = None) -> list[Array]:
         self.check(inputs[0])
         return []
 

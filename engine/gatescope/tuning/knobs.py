@@ -20,7 +20,7 @@ from gatescope.run.experiment import Experiment
 from gatescope.run.variant import Variant
 from gatescope.runtimes.fused import CELL_EXPONENTS
 from gatescope.tuning.ranges import nearby_formats, promising_formats, safe_format
-from gatescope.util.text import words
+from gatescope.util.text import span, words
 
 #: A value for each of a knob's edits; None removes one.
 Position = Mapping[str, EditValue | None]
@@ -63,7 +63,7 @@ def find_knobs(
 
 
 def _span(quantization: Quantization | None) -> str:
-    return "{:.4g} to {:.4g}".format(*quantization.real_range) if quantization else "float"
+    return span(*quantization.real_range, 4) if quantization else "float"
 
 
 def _formats_proposal(

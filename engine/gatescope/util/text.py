@@ -45,9 +45,9 @@ def visible(token: str) -> str:
     return "".join(signs.get(c, c if c.isprintable() else f"<{ord(c):02X}>") for c in token)
 
 
-def span(low: float, high: float) -> str:
+def span(low: float, high: float, digits: int = 3) -> str:
     """As in "-0.5 to 12.3"."""
-    return f"{low:.3g} to {high:.3g}"
+    return f"{low:.{digits}g} to {high:.{digits}g}"
 
 
 def words(name: str) -> str:

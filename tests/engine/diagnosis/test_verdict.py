@@ -1,5 +1,6 @@
 import warnings
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from gatescope.graph.program import Feedback
 from gatescope.layers import Tensor
 from gatescope.layers.metrics import measure
 from gatescope.run.scoring import ScoreTally
-from gatescope.run.verdict import HEALTHS, judge, measure_verdict
+from gatescope.run.verdict import Health, judge, measure_verdict
 from tests.support.diagnosis import INT8, X, accumulator, changed, edits, in_int8, lstm, shifted
 from tests.support.layers import chain_experiment, chain_model, model_output, noise
 from tests.support.tflite_graphs import classifier
@@ -33,7 +34,7 @@ def self_labelled(experiment):
 
 
 def test_a_worse_model_never_gets_a_milder_word():
-    rng, seen = np.random.default_rng(0), set()
+    rng, seen, words = np.random.default_rng(0), set(), get_args(Health)
     for _ in range(3000):
         loss, output, layer = rng.uniform([0, -5, -5], [0.07, 45, 45])
         more_loss, less_output, less_layer = rng.exponential([0.02, 8, 8]) * (rng.random(3) < 0.5)
@@ -45,9 +46,9 @@ def test_a_worse_model_never_gets_a_milder_word():
             layer - less_layer,
             is_unscaled or becomes_unscaled,
         )
-        assert HEALTHS.index(worse) >= HEALTHS.index(better)
+        assert words.index(worse) >= words.index(better)
         seen.add(better)
-    assert seen == set(HEALTHS)
+    assert seen == set(words)
 
 
 def test_the_task_is_weighed_before_the_output():

@@ -11,7 +11,8 @@ from gatescope.api.result import Account, JobResult, TextGrid, TextLine, heading
 from gatescope.api.session import Session
 from gatescope.diagnosis import Cause, Diagnosis, summary
 from gatescope.diagnosis.report import as_data, html_report
-from gatescope.diagnosis.wording import as_options, change_table, simulation_sentence
+from gatescope.diagnosis.wording import change_table, simulation_sentence
+from gatescope.edits.settings import as_options
 from gatescope.errors import EditError
 from gatescope.findings import Finding
 from gatescope.layers.metrics import format_db
@@ -153,4 +154,4 @@ def _finding(finding: Finding) -> Account:
     if severity != "info":
         yield TextLine(f"  {finding.remedy}")
         if finding.fix:
-            yield TextLine(f"  Fix: {' '.join(as_options(finding))}")
+            yield TextLine(f"  Fix: {' '.join(as_options(finding.fix))}")

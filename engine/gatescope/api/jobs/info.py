@@ -11,6 +11,7 @@ from gatescope.edits.fields import signal_format
 from gatescope.edits.resolve import Resolved
 from gatescope.graph.program import Port
 from gatescope.layers import Cell, Quantization, sum_of
+from gatescope.util.text import span
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -172,7 +173,7 @@ def _layer_account(layer: dict[str, Any]) -> Account:
     yield from note_lines(layer["notes"])
     if layer["scales"]:
         rows = (
-            (name, f"{q['scale']:.6g}", q["zero_point"], "{:.4g} to {:.4g}".format(*q["range"]))
+            (name, f"{q['scale']:.6g}", q["zero_point"], span(q["range"][0], q["range"][1], 4))
             for name, q in layer["scales"].items()
         )
         yield TextGrid(("signal", "scale", "zero point", "real range"), list(rows))

@@ -9,7 +9,7 @@ from gatescope import tuning as searching
 from gatescope.api.jobs.export import ExportResult
 from gatescope.api.result import Account, JobResult, TextGrid, TextLine, note_lines
 from gatescope.api.session import Session
-from gatescope.edits.settings import EditValue, Settings
+from gatescope.edits.settings import EditValue, Settings, as_options
 from gatescope.errors import WriteError
 from gatescope.export.locking import locked_port_type
 from gatescope.export.one_layer import first_fusable
@@ -84,7 +84,7 @@ class TuneResult(JobResult):
         if self.export:
             yield from self.export.account()
         else:
-            edits = (f"--set {name}={value}" for name, value in self.edits.items())
+            edits = as_options(self.edits)
             yield TextLine(" ".join((f"To use the result: --precision {self.precision}", *edits)))
 
 

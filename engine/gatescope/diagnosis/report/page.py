@@ -9,7 +9,8 @@ from gatescope.diagnosis.report.charts import Chart, Mark, histogram_chart, line
 from gatescope.diagnosis.results import Diagnosis, Onset, finite_db, shares_of
 from gatescope.diagnosis.sequences import side_by_side
 from gatescope.diagnosis.weights import WeightStats, weight_stats
-from gatescope.diagnosis.wording import as_options, change_table, simulation_sentence, summary
+from gatescope.diagnosis.wording import change_table, simulation_sentence, summary
+from gatescope.edits.settings import as_options
 from gatescope.layers import Layer
 from gatescope.layers.metrics import format_db
 from gatescope.run.experiment import Experiment

@@ -70,7 +70,7 @@ class Column:
     stretches: bool = False
     is_optional: bool = False  # left out where the table is too narrow
     full_bar: float = 0.0  # if given, a bar stands beside the text, and is full at this value
-    widest_figure: str = "under 0.1%"  # beside a bar
+    widest_figure: str = ""  # where some rows would not show it; beside a bar, a share by default
     color: Callable[[int], str] | None = None  # of a row's bar if it has one, else of its text
     row_tip: Callable[[int], str] | None = None  # by default, words are their own tooltip
     is_marked: bool = False  # drawn as if selected
@@ -87,14 +87,14 @@ class Column:
 
     def figure_width(self, metrics: QFontMetrics) -> int:
         """The room beside a bar."""
-        return metrics.horizontalAdvance(self.widest_figure) + GAP
+        return metrics.horizontalAdvance(self.widest_figure or "under 0.1%") + GAP
 
     def least_width(self, metrics: QFontMetrics, is_sortable: bool) -> int:
         """Judged by some of its rows, and by the first and last in sorted order."""
         count, title = len(self.values), metrics.horizontalAdvance(self.title)
         rows = np.linspace(0, count - 1, min(count, _MEASURED_ROWS)).astype(int).tolist()
         rows += [int(self.values.argmin()), int(self.values.argmax())] if count else []
-        widest = max((metrics.horizontalAdvance(self.text_at(row)) for row in rows), default=0)
+        widest = max(map(metrics.horizontalAdvance, (self.widest_figure, *map(self.text_at, rows))))
         if self.ticks is not None:
             widest += metrics.height() + SPACE
         if self.full_bar:
@@ -200,7 +200,7 @@ class CellPainter(QStyledItemDelegate):
         if column.sparklines:
             column.sparklines.draw(painter, area, row)
             return
-        if column.full_bar:
+        if column.full_bar and not np.isnan(column.values[row]):
             room = column.figure_width(option.fontMetrics)
             track = QRect(area.left(), area.center().y() - 3, area.width() - room, 8)
             painter.fillRect(track, colors.grid)

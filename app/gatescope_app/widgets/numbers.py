@@ -32,6 +32,10 @@ def db_text(decibels: float) -> str:
     return format_db(decibels).replace("-", "−")
 
 
+def half_life_text(steps: float) -> str:
+    return f"{steps:,.1f}" if steps < 100 else f"{steps:,.0f}" if steps < 1e5 else number(steps)
+
+
 def round_up(value: float) -> float:
     """The next round number at or above a magnitude; 1 for zero or for no number."""
     if not 0 < value < math.inf:

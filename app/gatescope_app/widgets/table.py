@@ -200,11 +200,14 @@ class Table(QTableView):
         self.verticalScrollBar().setValue(scrolled)
 
     def _fit_columns(self) -> None:
-        """Spare room goes to the columns that stretch. If it is short, the optional ones go."""
+        """Spare room goes to the columns that stretch. If it is short, the optional ones go.
+
+        The one that the table is sorted by stays, so Left and Right reach them all.
+        """
         columns, room = self._model.columns, self.viewport().width()
         widths = list(self._widths)
         for section in reversed(range(len(columns))):
-            if columns[section].is_optional and sum(widths) > room:
+            if columns[section].is_optional and section != self._sorted_by and sum(widths) > room:
                 widths[section] = 0
         for section, column in enumerate(columns):
             if column.stretches and column.is_words:

@@ -189,6 +189,7 @@ class CausesView(DiagnosisView):
                     "Without",
                     np.array([cause.without_db for cause in causes]),
                     tip="The output's SQNR with every other source on",
+                    is_optional=True,
                 ),
             ]
         )

@@ -170,7 +170,9 @@ class SequencesView(DiagnosisView):
         yield classes("Reference", wanted, tip="The reference's top class", is_optional=True)
         if labels is not None:
             tip = "The true class; amber where the prediction misses it"
-            yield classes("Label", labels, tip=tip, color=marking(labels, colors.warning))
+            yield classes(
+                "Label", labels, tip=tip, color=marking(labels, colors.warning), is_optional=True
+            )
 
     def _show_answers(self, answers: Answers | None) -> None:
         """Targets over time, or the classes that changed."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from PySide6.QtCore import QEvent, QPoint, QRect
-from PySide6.QtGui import QContextMenuEvent, QPainter
+from PySide6.QtGui import QContextMenuEvent, QPainter, QResizeEvent
 from PySide6.QtWidgets import QFrame, QMenu, QSizePolicy, QWidget
 
 from gatescope.units.figures import is_of_cell
@@ -25,6 +25,8 @@ from gatescope_app.widgets.theme import GAP, SPACE
 
 #: Below a text, the unit's curve is shown if this much height is left for it.
 _CURVE_HEIGHT = 130
+#: In a narrower view, the spans stand beside the table and not beside the plot.
+_WIDTH_FOR_BOTH = 560
 
 
 class _UnitReader(QWidget):
@@ -61,21 +63,32 @@ class _UnitReader(QWidget):
 class _Sheet(QWidget):
     """All that a picture of the view holds."""
 
-    def __init__(self, reader: _UnitReader, matches: MatchList, *below: QWidget) -> None:
+    def __init__(
+        self, reader: _UnitReader, matches: MatchList, table: QWidget, status: QWidget
+    ) -> None:
         super().__init__()
-        self._plot, self._others = reader.plot.figure, (reader.text, matches, *below)
-        for part in (reader, matches):
+        self._plot, self._others = reader.plot.figure, (reader.text, matches, table, status)
+        for part in (reader, matches, table):
             part.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self._above = row(reader, matches)
-        box = column(self._above, *below, spacing=GAP)
+        self._matches, self._has_text = matches, False
+        self._above, self._below = row(reader), row(table)
+        box = column(self._above, self._below, status, spacing=GAP)
         box.setStretch(0, 1)
         box.setStretch(1, 1)
         self.setLayout(box)
 
     def make_room(self, for_text: bool) -> None:
-        """The spans take more of the width if they are quoted."""
+        """The spans take more of the width if they are quoted, and none from a narrow plot."""
+        self._has_text = for_text
+        is_narrow = not for_text and self.width() < theme.current().scaled(_WIDTH_FOR_BOTH)
+        beside = self._below if is_narrow else self._above
+        if beside.indexOf(self._matches) < 0:
+            beside.addWidget(self._matches)
         for place, share in enumerate((4, 3) if for_text else (9, 4)):
-            self._above.setStretch(place, share)
+            beside.setStretch(place, share)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.make_room(self._has_text)
 
     def draw(self, painter: QPainter) -> None:
         """The plot draws itself, since on screen it is a cached picture."""
@@ -162,7 +175,7 @@ class UnitsView(View):
         if figures.is_stopped:
             sentences = [figures.failure or "Measuring was stopped."]
         elif figures.value and figures.is_complete:
-            sentences = [f"Measured on {figures.value.sample}."]
+            sentences = [f"The figures are of {figures.value.sample}."]
         else:
             sentences = [
                 "Measuring again; the figures are older…" if figures.value else "Measuring…"

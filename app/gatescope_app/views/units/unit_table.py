@@ -1,6 +1,7 @@
 """The table with a row for each unit."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -24,7 +25,7 @@ from gatescope_app.views.units.results import UnitResults
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import Row
 from gatescope_app.widgets.columns import Column, Sparklines, share_text
-from gatescope_app.widgets.numbers import db_text, number
+from gatescope_app.widgets.numbers import db_text, half_life_text, number
 from gatescope_app.widgets.table import Table
 
 MARK, SILENCED = "In the span", "Silenced"
@@ -69,11 +70,13 @@ class UnitTable(Table):
         signal, results = self._controller.selection.signal, self._results
         marks = results.spans.value.marks if results.spans.value else None
         self._saved = {}
-        columns = [*self._own_columns(preview, signal), self._mark_column(preview, signal, marks)]
+        columns = list(self._own_columns(preview, signal))
+        measured = [self._mark_column(marks)] if marks else []
         if is_of_cell(preview.layer, signal):
-            columns += self._cost_columns(preview, signal, results.costs.value)
+            measured.append(self._cost_column(preview, signal, results.costs.value))
         if figures := results.figures.value:
-            columns += self._figure_columns(preview, signal, figures)
+            measured += self._figure_columns(preview, figures)
+        columns += [replace(column, is_optional=True) for column in measured]
         self._titles = [column.title for column in columns]
         self.present(columns)
         ranked = marks.span if marks else None
@@ -146,17 +149,16 @@ class UnitTable(Table):
         yield Column(title, means, number, _TIPS["trace"], sparklines=lines)
         self._saved |= {unit_name(signal): units, f"{signal}_mean_on_this_sequence": means}
 
-    def _mark_column(self, preview: Preview, signal: str, found: SpanMarks | None) -> Column:
-        marks = found.marks if found else np.full(preview.recording.widths[signal], np.nan)
-        if found:
-            self._saved[f"mark_of_steps_{found.span.first}_to_{found.span.last}"] = marks
+    def _mark_column(self, found: SpanMarks) -> Column:
+        marks = found.marks
+        self._saved[f"mark_of_steps_{found.span.first}_to_{found.span.last}"] = marks
 
         def text(unit: int) -> str:
             side = "high " if marks[unit] > 0 else "low " if marks[unit] < 0 else ""
             return f"{side}{abs(marks[unit]):.2f}"
 
         def means(unit: int) -> str:
-            if found is None or np.isnan(marks[unit]):
+            if np.isnan(marks[unit]):
                 return ""
             inside, around = number(found.inside[unit]), number(found.around[unit])
             return f"Its mean is {inside} in the span, and {around} around it."
@@ -173,15 +175,12 @@ class UnitTable(Table):
             row_tip=means,
         )
 
-    def _cost_columns(
-        self, preview: Preview, signal: str, costs: SilencingCosts | None
-    ) -> Iterator[Column]:
+    def _cost_column(self, preview: Preview, signal: str, costs: SilencingCosts | None) -> Column:
         costs = costs or SilencingCosts("", preview.recording.widths[signal])
         changes, metrics = costs.of_all(costs.changes), costs.metrics
         self._saved["silenced_output_change"] = changes
         if not metrics:
-            yield Column(SILENCED, changes, percent, _TIPS["change"], full_bar=_largest(changes))
-            return
+            return Column(SILENCED, changes, percent, _TIPS["change"], full_bar=_largest(changes))
         drops, first = costs.of_all([metric.drop for metric in metrics]), metrics[0]
         self._saved[f"silenced_{first.key}"] = costs.of_all([metric.value for metric in metrics])
 
@@ -191,7 +190,7 @@ class UnitTable(Table):
             moved = f"The outputs move by {percent(changes[unit])}."
             return f"Silencing it {metrics[unit].change(first.reference)}. {moved}"
 
-        yield Column(
+        return Column(
             SILENCED,
             # A small sample gives many units the same accuracy, so the outputs break the ties.
             drops - 1e-6 / (1 + changes),
@@ -202,9 +201,19 @@ class UnitTable(Table):
             row_tip=outcome,
         )
 
-    def _figure_columns(
-        self, preview: Preview, signal: str, figures: UnitFigures
-    ) -> Iterator[Column]:
+    def _figure_columns(self, preview: Preview, figures: UnitFigures) -> Iterator[Column]:
+        """The most telling first, since a narrow table leaves out the last."""
+        if figures.half_life is not None:
+            self._saved["half_life_steps"] = figures.half_life
+            tip = f"Over {figures.sample}; Memory goes by the sequence on show. {HALF_LIFE_TIP}"
+            yield Column("Half-life", figures.half_life, half_life_text, tip)
+        is_rounded = any(layer.precision != "float32" for layer in preview.variant.layers)
+        if is_rounded:
+            self._saved["sqnr_db"] = figures.sqnr_db
+            yield Column("SQNR", figures.sqnr_db, db_text, _TIPS["sqnr"])
+        if is_rounded or figures.saturated.any():
+            self._saved["saturated_share"] = figures.saturated
+            yield Column("Saturated", figures.saturated, share_text, _TIPS["saturated"])
         lowest, highest = figures.lowest, figures.highest
         self._saved |= {"lowest": lowest, "highest": highest}
         with np.errstate(invalid="ignore"):
@@ -213,21 +222,12 @@ class UnitTable(Table):
             "Range",
             widths,
             tip=_TIPS["range"],
+            widest_figure="−0.0000 to −0.00",
             row_text=lambda unit: _range_text(lowest[unit], highest[unit]),
         )
-        if figures.half_life is not None:
-            self._saved["half_life_steps"] = figures.half_life
-            yield Column("Half-life", figures.half_life, _steps_text, HALF_LIFE_TIP)
-        is_rounded = any(layer.precision != "float32" for layer in preview.variant.layers)
-        if is_rounded or figures.saturated.any():
-            self._saved["saturated_share"] = figures.saturated
-            yield Column("Saturated", figures.saturated, share_text, _TIPS["saturated"])
-        if is_rounded:
-            self._saved["sqnr_db"] = figures.sqnr_db
-            yield Column("SQNR", figures.sqnr_db, db_text, _TIPS["sqnr"])
         if figures.flat is not None:
             self._saved["flat_share"] = figures.flat
-            yield Column("Flat", figures.flat, share_text, _TIPS["flat"], is_optional=True)
+            yield Column("Flat", figures.flat, share_text, _TIPS["flat"])
 
 
 def _heights(curves: Array) -> Array:
@@ -254,7 +254,3 @@ def _range_text(lowest: float, highest: float) -> str:
     """An end that is next to nothing beside the other reads as 0."""
     least = 0.005 * max(abs(lowest), abs(highest))
     return " to ".join(number(0 if abs(end) < least else end, 2) for end in (lowest, highest))
-
-
-def _steps_text(steps: float) -> str:
-    return f"{steps:,.1f}" if steps < 100 else f"{steps:,.0f}" if steps < 1e5 else number(steps)

@@ -52,21 +52,44 @@ def drag(widget, start, end):
 
 def test_the_columns_are_those_that_apply(window):
     controller, view = units_view(window, projection=3)
-    assert titles(view.table) == ["Unit", "Output", "In the span", "Range"]
+    assert titles(view.table) == ["Unit", "Output", "Range"]
     assert len(view.table.order) == 3
     controller.select(signal="cell")
     controller.wait_until_idle()
-    in_float = ["Unit", "Cell", "In the span", "Silenced", "Range", "Half-life"]
-    assert titles(view.table) == [*in_float, "Flat"]
-    view.table.sort(len(in_float), True)
+    in_float = ["Unit", "Cell", "Silenced", "Half-life", "Range", "Flat"]
+    assert titles(view.table) == in_float
+    view.table.sort(in_float.index("Flat"), True)
     controller.set_settings(Settings(precision="int8"), "Precision")
     controller.wait_until_idle()
-    assert titles(view.table) == [*in_float, "Saturated", "SQNR", "Flat"]
-    assert view.table.sorting == (len(in_float) + 2, True)
-    for signal, sorting in {"output": (0, False), "forget_gate": (len(in_float) + 2, True)}.items():
+    assert titles(view.table) == [*in_float[:4], "SQNR", "Saturated", "Range", "Flat"]
+    assert view.table.sorting == (7, True)
+    for signal, sorting in {"output": (0, False), "forget_gate": (7, True)}.items():
         controller.select(signal=signal)
         controller.wait_until_idle()
         assert view.table.sorting == sorting
+
+
+def test_a_narrow_table_leaves_columns_out_but_not_the_one_it_is_sorted_by(window):
+    controller, view = units_view(window, precision="int8")
+    table = view.table
+    window.resize(960, 600)
+    controller.set_second_cursor(9)
+    controller.wait_until_idle()
+    assert titles(table)[2] == "In the span"
+    assert view.plot.width() > table.width()
+    for section in range(len(titles(table))):
+        table.sort(section, True)
+        assert not table.isColumnHidden(section)
+        assert table.horizontalHeader().length() <= table.viewport().width()
+
+
+def test_half_lives_are_those_of_the_memory_view_where_there_is_one_sequence(window):
+    sources = Sources(recipe=LayerSpec(units=6), signal=Signal("noise", 60, 1))
+    controller, view = units_view(window, sources)
+    controller.show_view("memory")
+    controller.wait_until_idle()
+    _, *bars = window.view("memory").half_lives.plotted_rows()
+    np.testing.assert_allclose([steps for *_, steps in bars], view.results.figures.value.half_life)
 
 
 def test_a_row_is_the_selected_unit_and_enter_opens_its_traces(window):

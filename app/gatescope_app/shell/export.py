@@ -66,12 +66,13 @@ def picture_size(view: QWidget) -> QSize:
 
 def caption(view: QWidget) -> str:
     """Says what a picture is of, since it leaves the window's controls and status bar behind."""
-    preview = view.controller.preview if isinstance(view, View) else None
     parts = [view.accessibleDescription() or view.accessibleName()]
-    if preview is not None:
+    if isinstance(view, View) and (preview := view.controller.preview):
         place = f"layer {preview.layer.index}, sequence {preview.sequence}"
-        is_plain = isinstance(view, View) and view.controller.hides_quantization
+        is_plain = view.controller.hides_quantization
         parts += [preview.session.name, place, "" if is_plain else preview.variant.label]
+        others = (pin for pin, _ in view.controller.pins.ready if not pin.shares_units)
+        parts += [f"{pin.letter}: {pin.model_name}" for pin in others]
     return " | ".join(filter(None, parts))
 
 

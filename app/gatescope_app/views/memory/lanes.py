@@ -131,7 +131,6 @@ class SizeCurves(CurveLane):
         super().__init__(f"by {of}", weight)
         self._source, self._is_input = source, of == "input"
         self._notes: list[Note] = []
-        self._models: list[tuple[str, str]] = []
 
     def pull(self, window: Window) -> None:
         found, looks = self._source.gradients.value, self._source.looks()
@@ -146,12 +145,11 @@ class SizeCurves(CurveLane):
             curves.append(Curve(look.name, look.color, powers, role == REFERENCE, role == UNEDITED))
             peaks.append(float(sizes.max(initial=0, where=np.isfinite(sizes))))
             text = f"{influence.distance_above(sizes, _FADED):,}"
-            label = short_name(look.name) if role in (REFERENCE, UNEDITED) else role
+            label = short_name(look.name) if role in (LIVE, REFERENCE, UNEDITED) else role
             self._notes.insert(1, Note(text, look.color, label * (len(runs) > 1), True))
         if LIVE in runs and not self._is_input and (runs[LIVE].stopped >= _MARKED).any():
             stops = runs[LIVE].pooled((runs[LIVE].stopped >= _MARKED).astype(float), window)
             self.marks = [Curve("stopped", self.look.colors.muted, stops)]
-        self._models = [(looks[r].model, looks[r].color) for r in runs if looks[r].model]
         self.show_curves(curves, _powers_around(peaks))
         self.lines = [_above(*line, self.value_range[0]) for line in self.lines]
 
@@ -161,14 +159,6 @@ class SizeCurves(CurveLane):
         gap = max(math.ceil((high - low) / room), 2)
         powers = range(math.ceil(low / gap) * gap, math.floor(high), gap)
         self._ticks = {power: f"1e{power}".replace("-", "−") if power else "1" for power in powers}
-
-    def draw_plot(self, painter: QPainter) -> None:
-        super().draw_plot(painter)
-        look, area = self.look, self.area
-        line = QRectF(area.left() + 8, area.bottom() - 2 * look.line, area.width() - 16, look.line)
-        for name, color in self._models[::-1] * (not self._is_input):
-            look.text(painter, line, name, color)
-            line.setLeft(min(line.left() + look.width_of(name) + look.line, line.right()))
 
     def draw_ticks(self, painter: QPainter) -> None:
         super().draw_ticks(painter)

@@ -1,13 +1,14 @@
 """The Memory view: how strongly each earlier step moves a unit or a class at the cursor."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
 from gatescope.gradients.influence import reach_of
 from gatescope.util.text import counted, visible
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.memory.following import LIVE, Gradients
+from gatescope_app.views.memory.following import LIVE, REFERENCE, Gradients
 from gatescope_app.views.memory.half_lives import Bars, HalfLifeChart
 from gatescope_app.views.memory.lanes import GradientMap, SizeCurves
 from gatescope_app.views.memory.source import MemorySource
@@ -16,6 +17,7 @@ from gatescope_app.views.memory.wording import LOG_TIP, SUBJECTS, ZOOM_TIP
 from gatescope_app.views.signals.maps import MapSource, SignalMap
 from gatescope_app.views.signals.time_view import TimeView
 from gatescope_app.views.units.results import tokens_of
+from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import ElidedLabel, Row, column, row, tooltip
 from gatescope_app.widgets.controls import Chooser, Segments, toggle
 from gatescope_app.widgets.plot_stack import Lane
@@ -109,6 +111,7 @@ class MemoryView(TimeView):
 
     def _show_half_lives(self) -> None:
         state, looks, signal = self.state, self.source.looks(), self._state_signal()
+        looks[REFERENCE] = replace(looks[REFERENCE], color=theme.current().disabled)  # as its curve
         runs = (self.source.half_lives.value or {}).items()
         bars = [Bars(looks[role].name, looks[role].color, steps) for role, steps in runs]
         self.half_lives.present(bars, state.order_of(signal), state.unit_in(signal))

@@ -32,7 +32,6 @@ _SAME = 1e-4
 class RunLook:
     name: str
     color: str
-    model: str = ""  # beside other models
 
 
 class MemorySource:
@@ -75,19 +74,13 @@ class MemorySource:
         """By role, from the backmost curve to the foremost."""
         state, colors = self.state, theme.current()
         is_alone = all(pin.shares_units for pin, _ in state.pins())
-        model = "" if is_alone else state.preview.session.name
         name = "this run" if is_alone and self.is_float else state.live_name
-        pins = {
-            pin.letter: RunLook(
-                pin.name, colors.pin_color(pin.letter), "" if is_alone else pin.model_name
-            )
-            for pin, _ in state.pins()
-        }
+        pins = {p.letter: RunLook(p.name, colors.pin_color(p.letter)) for p, _ in state.pins()}
         return {
             REFERENCE: RunLook("reference", colors.reference),
             UNEDITED: RunLook("unedited", colors.warning),
             **pins,
-            LIVE: RunLook(name, colors.quantized, model),
+            LIVE: RunLook(name, colors.quantized),
         }
 
     @property

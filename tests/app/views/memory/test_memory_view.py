@@ -99,6 +99,7 @@ def test_the_rnn_forgets_what_the_lstm_keeps(window):
     assert "the score of “cue" in view.heading.text()
     assert "compared on the same class" in view.remark.text()
     assert not view.subject.buttons["unit"].isEnabled()
+    assert export.caption(view).endswith("A: long_recall_rnn.onnx")
     assert curves["A: RNN"][0] < 1e-8 * curves["A: RNN"][-1]
     assert curves["live LSTM"][0] > 1e-3 * curves["live LSTM"][-1]
     view.subject.buttons["output"].click()

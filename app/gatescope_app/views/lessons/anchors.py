@@ -6,8 +6,8 @@ from functools import partial, reduce
 from itertools import groupby
 
 import numpy as np
-from PySide6.QtCore import QModelIndex, QPoint, QPointF, QRect, QRectF, QSizeF
-from PySide6.QtWidgets import QAbstractItemView, QWidget
+from PySide6.QtCore import QModelIndex, QPoint, QPointF, QRect, QRectF, QSizeF, Qt
+from PySide6.QtWidgets import QAbstractItemView, QLabel, QWidget
 
 from gatescope_app.models.preview import Preview
 from gatescope_app.models.workspace import replace
@@ -20,6 +20,7 @@ from gatescope_app.views.lessons.tables import TableError, require_known
 from gatescope_app.views.signals.wording import signal_title
 from gatescope_app.views.units.text import ColouredText
 from gatescope_app.widgets.plot_stack import CurveLane, Lane, MapLane, PlotStack
+from gatescope_app.widgets.table import Table
 
 #: The Units view's coloured text counts as a lane of this name.
 TEXT_LANE = "text"
@@ -28,6 +29,7 @@ _RING = 14
 #: A table is searched this far for a row.
 _MOST_ROWS = 200
 _CURVE_POINTS = 80
+_Role = Qt.ItemDataRole
 
 
 @dataclass(frozen=True)
@@ -234,7 +236,28 @@ def _of_control(callout: Callout, widget: QWidget) -> Anchor | None:
         return None
     window = widget.window()
     room = QRect(widget.mapFrom(window, QPoint()), window.size())
-    return Anchor(widget, _at_least(QRectF(box).adjusted(-4, -1, 4, 1)), QRectF(room))
+    target = _at_least(QRectF(box).adjusted(-4, -1, 4, 1))
+    return Anchor(widget, target, QRectF(room), partial(_words_around, widget))
+
+
+def _words_around(host: QWidget) -> Iterator[QRectF]:
+    """Where the window's labels and column headings have their text."""
+    window = host.window()
+
+    def box(of: QWidget, area: QRect, flags: int, text: str) -> QRectF:
+        words = of.fontMetrics().boundingRect(area, flags | Qt.TextFlag.TextWordWrap, text) & area
+        return QRectF(words.translated(host.mapFrom(window, of.mapTo(window, QPoint()))))
+
+    for label in filter(QWidget.isVisible, window.findChildren(QLabel)):
+        yield box(label, label.contentsRect(), label.alignment(), label.text())
+    for table in filter(QWidget.isVisible, window.findChildren(Table)):
+        header, across = table.horizontalHeader(), Qt.Orientation.Horizontal
+        for k in range(header.count()):
+            area = QRect(
+                header.sectionViewportPosition(k), 0, header.sectionSize(k), header.height()
+            )
+            says = partial(table.model().headerData, k, across)
+            yield box(header, area, says(_Role.TextAlignmentRole), f"  {says(_Role.DisplayRole)}  ")
 
 
 def _row_box(table: QAbstractItemView, start: str) -> QRect | None:

@@ -13,6 +13,7 @@ from gatescope_app.views.lessons.library import course, lesson
 from gatescope_app.views.lessons.player import Player
 from gatescope_app.views.lessons.prose import SCENE_FIELDS, literal_parts, names_in, texts_of
 from gatescope_app.views.lessons.staging import Staging
+from gatescope_app.widgets.table import Table
 from tests.support.claims import agrees, measure
 from tests.support.lessons import bubbles, visit
 from tests.support.window import shown_docks
@@ -89,6 +90,15 @@ def assert_shows(window, place):
     assert not window.document.is_modified
 
 
+def assert_no_heading_is_covered(window):
+    for bubble in bubbles(window).values():
+        if isinstance(table := bubble.host, Table):
+            header = table.horizontalHeader()
+            for section in range(header.count()):
+                start = QPointF(header.sectionViewportPosition(section) + 12, header.height() / 3)
+                assert not bubble.box.contains(header.mapTo(window, start)), bubble.text
+
+
 def diagram_frame(window):
     canvas = window.view("cell").figure
     return canvas.mapTo(window, canvas.page.transform.map(QPointF())).toTuple(), canvas.page.scale
@@ -114,6 +124,7 @@ def test_the_window_shows_what_each_page_says(window, name):
         if any(callout.row for callout in place.page.callouts):
             DiagnosisService.of(window.controller).run()  # as a user's window does by itself
         assert_shows(window, place)
+        assert_no_heading_is_covered(window)
         heights.add(bar.height())
         if name == "options" and 1 <= place.number <= 4:
             frames.add(diagram_frame(window))

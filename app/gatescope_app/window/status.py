@@ -109,10 +109,10 @@ class StatusBar(QStatusBar):
             return
         variant, recording = preview.variant, preview.recording
         if variant.what_if:
-            why = "\n".join(("These numbers are not those of the file.", *variant.notes))
+            why = "\n".join(("These numbers are not those of the model as it is.", *variant.notes))
             self.status.present(variant.status, why, "what-if")
         else:
-            self.status.present(variant.status, "The model exactly as its file has it.", "shipped")
+            self.status.present(variant.status, "The model exactly as it is, unedited.", "shipped")
         data = preview.session.data
         self.generated.present(data.name if data.generated else "", "Not real data.", "what-if")
         if self._controller.hides_quantization:

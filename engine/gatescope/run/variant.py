@@ -42,7 +42,8 @@ class Variant:
 
     @property
     def status(self) -> str:
-        return "what-if" if self.what_if else "as shipped"
+        is_built = self.layers[0].origin.format == "built"
+        return "what-if" if self.what_if else "as built" if is_built else "as shipped"
 
     @property
     def label(self) -> str:

@@ -1,5 +1,6 @@
 from PySide6.QtWidgets import QApplication
 
+from gatescope.edits.settings import Settings
 from gatescope_app.controllers import output_scores
 from gatescope_app.window.status import PATIENCE_MILLISECONDS
 from tests.support.window import diagnose_only_when_asked, open_layer, open_sample
@@ -16,6 +17,13 @@ def test_figures_say_which_sequences_they_cover(window, monkeypatch):
         open_layer(window, sequences=sequences)
         assert window.status.sqnr.label.text().startswith(layer)
         assert window.status.outputs.label.text().startswith(model)
+
+
+def test_a_built_layer_was_never_shipped(window):
+    controller = open_layer(window)
+    controller.set_settings(Settings(), "Precision")
+    controller.wait_until_idle()
+    assert window.status.status.label.text() == "as built"
 
 
 def test_a_jobs_title_stays_clear_of_its_bar_in_a_narrow_window(window, qtbot):

@@ -179,7 +179,7 @@ def test_precision_runtime_and_state_reach_the_run(window):
     choose(window, "target", "own")
     choose(window, "precision", "shipped")
     assert recorded(controller).dtype == np.float32
-    assert window.status.status.label.text() == "as shipped"
+    assert window.status.status.label.text() == "as built"
 
 
 def test_a_refused_combination_says_why_and_can_be_changed_back(window):

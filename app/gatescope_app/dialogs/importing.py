@@ -1,7 +1,7 @@
 """The import dialog: a file beside the shape that the model expects, and ways to read it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 
@@ -27,8 +27,9 @@ from gatescope_app.controllers.tasks import Task, TaskQueue
 from gatescope_app.dialogs.base import Dialog, FieldForm
 from gatescope_app.dialogs.import_fields import OptionFields, PathField, option_label, with_scalers
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import button, column, label, named, row, set_role
+from gatescope_app.widgets.basic import bullets, button, column, label, named, row, set_role
 from gatescope_app.widgets.columns import text_columns
+from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.small_chart import Margins, SmallChart
 from gatescope_app.widgets.table import Table
 from gatescope_app.widgets.theme import GAP, SPACE
@@ -66,13 +67,13 @@ class Sparkline(SmallChart):
         low, high = float(self._signal.min()), float(self._signal.max())
         caption = (
             f"{self._subject}: {len(chosen)} of {features:,} features over "
-            f"{steps:,} steps; values from {low:.4g} to {high:.4g}"
+            f"{steps:,} steps; values from {number(low, 4)} to {number(high, 4)}"
         )
         whole = QRectF(self.rect()).adjusted(1, 1, -1, -1)
         painter.fillRect(whole, look.colors.surface)
         self.draw_frame(painter, whole)
         look.text(painter, QRectF(SPACE, GAP + 1, self.area.width(), look.line), caption)
-        x, y = self.axes_around(np.arange(steps), self._signal, margin=0)
+        x, y = self.axes_around(np.arange(steps), self._signal[:, chosen], margin=0)
         for feature, name in zip(chosen, _COLORS, strict=False):
             xs, ys = x.at(np.arange(steps)), y.at(self._signal[:, feature])
             self.draw_curve(painter, xs, ys, look.colors.signal_color(name))
@@ -119,8 +120,10 @@ class ImportDialog(Dialog):
         self._cells: object = None
         self.plot = Sparkline()
         self.verdict = label("Reading…", "muted", wrap=True)
-        self.verdict.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self.verdict.setMinimumHeight(3 * self.fontMetrics().height())
+        self.notes = label(role="muted", wrap=True)
+        self.notes.setTextFormat(Qt.TextFormat.RichText)
+        self.notes.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.notes.setMinimumHeight(2 * self.fontMetrics().height())
         self._drop_labels = button("Leave Out the Labels", self._leave_out_labels)
         self.buttons.insertWidget(0, self._drop_labels)
         self._drop_labels.hide()
@@ -183,7 +186,7 @@ class ImportDialog(Dialog):
             form.add(
                 f"Input {quoted(name)}", chooser, "A file for this further input of the model."
             )
-        for widget in (self.table, self.plot, self.verdict):
+        for widget in (self.table, self.plot, self.verdict, self.notes):
             shown.addWidget(widget, int(widget is self.table))
         area = QScrollArea(widgetResizable=True)
         area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -216,13 +219,12 @@ class ImportDialog(Dialog):
             self._judge("Type a sentence.", fits=False)
             set_role(self.verdict, "muted")
             return
-        self._judge(result.error or " ".join(("It fits.", *result.notes)), result.error is None)
+        self._judge(result.error or "It fits.", result.error is None, result.notes)
 
     def _fill_table(self, result: ImportPreview) -> None:
         modes = Table.SelectionMode
-        is_table = (
-            "table" in result.groups and result.found != "text"
-        )  # other files show the columns already chosen
+        # Other files show only the columns that are already chosen.
+        is_table = "table" in result.groups and result.found != "text"
         self.table.setSelectionMode(modes.ExtendedSelection if is_table else modes.NoSelection)
         self.table.setToolTip("Select columns to use only those as features." if is_table else "")
         self.table.present(text_columns(result.columns, result.rows))
@@ -230,12 +232,13 @@ class ImportDialog(Dialog):
     def _use_selected_columns(self) -> None:
         self.fields.set_columns(sorted({cell.column() for cell in self.table.selectedIndexes()}))
 
-    def _judge(self, message: str, fits: bool) -> None:
+    def _judge(self, message: str, fits: bool, notes: Sequence[str] = ()) -> None:
         is_theirs = message.startswith((f"{self.labels or self.targets}:", "labels are for"))
         self._drop_labels.setText(f"Leave Out the {'Targets' if self.targets else 'Labels'}")
         self._drop_labels.setVisible(not fits and is_theirs and bool(self.labels or self.targets))
         message = _with_field_names(message.removeprefix(f"{self.given}: ").removeprefix("text: "))
         self.verdict.setText(message[:1].upper() + message[1:])
+        self.notes.setText(bullets([_with_field_names(note) for note in notes if fits]))
         set_role(self.verdict, "good" if fits else "danger")
         self.confirm.setEnabled(fits)
         self.confirm.setToolTip("" if fits else "Change the options until the data fits.")

@@ -65,6 +65,12 @@ def tooltip(text: str) -> str:
     return text and f"<qt>{html.escape(text).replace(chr(10), '<br>')}</qt>"
 
 
+def bullets(lines: Sequence[str]) -> str:
+    """The markup of a list, for a label that takes rich text."""
+    rows = (f"<tr><td>•&nbsp;</td><td>{html.escape(line)}</td></tr>" for line in lines)
+    return f"<table cellspacing=1>{''.join(rows)}</table>"
+
+
 def menu_text(text: str) -> str:
     """`text` made safe for a menu, tab or button, where & marks a key."""
     return text.replace("&", "&&")

@@ -16,7 +16,7 @@ SAMPLES = bundled("sample_models")
 
 def confirm(window, shown):
     wait(window, 300)
-    assert shown.confirm.isEnabled(), shown.verdict.text()
+    assert (shown.verdict.text(), shown.confirm.isEnabled()) == ("It fits.", True)
     shown.confirm.click()
     window.controller.wait_until_idle()
     return window.controller.session

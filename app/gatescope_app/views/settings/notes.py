@@ -1,7 +1,5 @@
 """What was invented, dropped or assumed to get the numbers on show."""
 
-import html
-
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
@@ -9,7 +7,15 @@ from PySide6.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.models.preview import Preview
 from gatescope_app.shell.view import View
-from gatescope_app.widgets.basic import ElidedLabel, column, label, named, set_role, tooltip
+from gatescope_app.widgets.basic import (
+    ElidedLabel,
+    bullets,
+    column,
+    label,
+    named,
+    set_role,
+    tooltip,
+)
 from gatescope_app.widgets.controls import Section
 from gatescope_app.widgets.theme import GAP
 
@@ -57,8 +63,7 @@ class NotesView(View):
         if notes == self._notes:
             return  # laying them out again would slow every drag
         self._notes = notes
-        rows = (f"<tr><td>•&nbsp;</td><td>{html.escape(note)}</td></tr>" for note in notes)
-        self.text.setText(f"<table cellspacing=1>{''.join(rows)}</table>")
+        self.text.setText(bullets(notes))
         self._section.header.setText(f"Notes · {len(notes)}")
         self._box.setVisible(bool(notes))
         self._show_gist()

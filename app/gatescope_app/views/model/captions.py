@@ -20,6 +20,11 @@ _PLUMBING = re.compile(
     "cast|concat|(de)?quantize|expand|identity|(un)?pack|pad|reshape|slice|split|squeeze|transpose",
     re.IGNORECASE,
 )
+#: The parts of a name that a converter makes up, as opposed to those that the author chose.
+_GENERATED = re.compile(
+    r"tfl\..*|node_.*|.*PartitionedCall.*|.*_cell(_\d+)?|(LSTM|GRU|RNN|Loop|Scan|If)(_.*)?"
+    r"|(?i:while|mul|add|tanh|relu|identity|sequential|functional|model)_?\d*"
+)
 _NAMED_OPERATORS = 3
 _ERROR_TERMS = (
     "Each figure is the SQNR at the layer's output: higher is better.\n"
@@ -38,9 +43,12 @@ class LayerCard:
 
     @property
     def name(self) -> str:
-        """The file's name for it, without the other tensors that a converter has joined to it."""
-        name = self.layer.name.partition(";")[0].strip("/")
-        return "" if name == self.layer.id else name
+        """What its author called it, if the file still tells. The tooltip has the name in full."""
+        for joined in self.layer.name.split(";"):
+            parts = [part for part in joined.split("/") if part and not _GENERATED.fullmatch(part)]
+            if parts and parts != [self.layer.id]:
+                return "/".join(parts)
+        return ""
 
     @property
     def shape(self) -> str:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -11,6 +12,7 @@ from gatescope.graph.outline import outline_of
 from gatescope.layers.build import build_layer
 from gatescope_app.shell import export
 from gatescope_app.views.diagnosis.service import DiagnosisService
+from gatescope_app.views.model.captions import LayerCard
 from gatescope_app.views.model.placement import least_height, place
 from tests.support.freshness import assert_fresh
 from tests.support.onnx_models import noise
@@ -63,6 +65,23 @@ def test_it_works_by_keyboard_follows_edits_and_saves(window, view):
     view.canvas.setFocus()
     press(window, Qt.Key.Key_Return)
     assert window.tabs.current == "gates"
+
+
+@pytest.mark.parametrize(
+    ("in_file", "shown"),
+    [
+        ("tfl.unidirectional_sequence_lstm1", ""),
+        ("mul_2;functional_3/lstm_4/lstm_cell_4/StatefulPartitionedCall/mul_2", "lstm_4"),
+        ("sequential/net/while", "net"),
+        ("If_0_then_branch__Inline_0__/decoder/rnn/LSTM", "decoder/rnn"),
+        ("GRU_153", ""),
+        ("gru_1", "gru_1"),
+        ("rnn.l0", "rnn.l0"),
+    ],
+)
+def test_a_card_has_only_the_authors_part_of_a_name(in_file, shown):
+    card = LayerCard(replace(build_layer("lstm", 3, 4), name=in_file), None, None)
+    assert (card.name, in_file in card.tip) == (shown, True)
 
 
 def test_layers_that_keep_their_own_state_share_no_feedback_line():

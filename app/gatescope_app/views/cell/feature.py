@@ -11,7 +11,7 @@ from gatescope_app.views.cell.snapshot_service import SnapshotService
 from gatescope_app.widgets.dock import Dock
 
 #: The docks share the column in these proportions, which fit the drawing at 1280x720.
-_HEIGHTS = [322, 300]
+_HEIGHTS = [300, 322]
 
 
 def install(shell: Shell) -> None:

@@ -32,7 +32,7 @@ from gatescope_app.widgets.theme import GAP, SPACE
 #: Each column of numbers, with the share of the width at which it ends.
 COLUMNS = {"integer": 0.31, "value": 0.54, "float": 0.77, "error": 1.0}
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-_TYPE, _LINE_HEIGHT, _INDENT = 0.92, 15, SPACE + 1
+_TYPE, _LINE_HEIGHT, _INDENT = 0.92, 13, SPACE + 1
 _MOST_DIGITS = 11
 _MULTIPLIER = re.compile(r"(?:× 2\^(\d+) )?× (\d+) ÷ 2\^(\d+)")
 
@@ -159,7 +159,7 @@ class StageDelegate(QStyledItemDelegate):
 
     def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
         lines = 1 if self._model.entries[index.row()].line is None else 2
-        return QSize(1, lines * self._colors.scaled(_LINE_HEIGHT) + GAP + 2)
+        return QSize(1, lines * self._colors.scaled(_LINE_HEIGHT) + 3)
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         is_selected = QStyle.StateFlag.State_Selected in option.state
@@ -178,7 +178,7 @@ class StageDelegate(QStyledItemDelegate):
             painter.fillRect(rect, tinted(cut, 0.1))
         painter.fillRect(x, y + height - 1, width, 1, QColor(colors.grid))
         painter.fillRect(x, y, 3, height, QColor(color))
-        left, right, top = x + _INDENT, x + width - GAP, y + 3
+        left, right, top = x + _INDENT, x + width - GAP, y + 1
         if entry.event:
             right = self._event(painter, right, top, entry.event, cut)
         if entry.line is None:
@@ -291,7 +291,7 @@ class ListHead(QWidget):
 
     def restyle(self) -> None:
         self._plain, self._bold = _Type(theme.font(_TYPE)), _Type(theme.font(bold=True))
-        self.setFixedHeight(2 * theme.current().scaled(_LINE_HEIGHT + GAP) + GAP)
+        self.setFixedHeight(2 * theme.current().scaled(_LINE_HEIGHT + GAP) + 2)
 
     def set_title(self, title: str) -> None:
         self.title = title
@@ -305,6 +305,6 @@ class ListHead(QWidget):
             self._bold.draw(
                 painter, _INDENT, GAP + 1, self._bold.elided(self.title, room), colors.text
             )
-            top = self.height() - colors.scaled(_LINE_HEIGHT) - 1
+            top = self.height() - colors.scaled(_LINE_HEIGHT) - 2
             for name, end in zip(COLUMNS, _column_ends(row), strict=True):
                 self._plain.draw_up_to(painter, end, top, name, colors.muted)

@@ -41,7 +41,6 @@ _SCREEN_SHARE = 0.9  # on a screen where that is more
 _FRAME_SIZE = (8, 40)
 #: None of them may make a Qt object as it loads.
 _SLOW_IMPORTS = (
-    "gatescope_app.views.settings.panel",
     "gatescope_app.window.features",
     "qtawesome",
     "gatescope_app.views.signals.gates",
@@ -121,11 +120,9 @@ class MainWindow(Shell):
         self.controller.before_opening("Starting", load, then)
 
     def install_features(self) -> None:
-        from gatescope_app.views.settings.panel import add_model_panel
         from gatescope_app.window import features
 
-        add_model_panel(self, self.scores, self.files.inputs.menus)
-        features.install(self, self.preferences)
+        features.install(self, self.preferences, self.scores, self.files.inputs.menus)
         self.draw_icons()
         self.fit_right_column()
         original = self.saveState()

@@ -67,7 +67,7 @@ class ModelPanel(View):
         self.setMinimumWidth(theme.current().scaled(DOCK_WIDTHS["left"]))
 
 
-def add_model_panel(shell: Shell, scores: OutputScores, menus: dict[str, QMenu]) -> None:
+def install(shell: Shell, scores: OutputScores, menus: dict[str, QMenu]) -> None:
     options = [_add_option(shell, option) for option in fields.OPTIONS]
     calibrate = _add_calibrate(shell)
     factory = partial(

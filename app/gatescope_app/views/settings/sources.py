@@ -56,7 +56,7 @@ class SourceRow(QWidget):
         self.setLayout(layout)
 
     def restyle(self) -> None:
-        self.caption.setFixedWidth(theme.current().scaled(62))
+        self.caption.setFixedWidth(theme.current().scaled(66))
         self.button.setFixedHeight(theme.current().scaled(21))
 
     def present(self, text: str, tip: str = "", role: Role = "") -> None:

@@ -28,12 +28,12 @@ _REPAIRED = "✓ With your edits, nothing needs repair on this data."
 
 
 class FindingsView(ResultView):
-    follows_drags = False
     """A card for each finding.
 
     Findings of the settings alone show even where the runtime refuses to run the model.
     """
 
+    follows_drags = False
     needs_preview = False
 
     def __init__(self, controller: Controller) -> None:

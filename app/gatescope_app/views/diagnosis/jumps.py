@@ -9,7 +9,7 @@ from gatescope_app.controllers.tasks import Task
 from gatescope_app.views.diagnosis.service import DiagnosisService
 
 _KEY = "jump"
-_TIMELESS_VIEWS = ("ranges", "weights", "sequences", "causes")
+_TIMELESS_VIEWS = ("model", "ranges", "weights", "sequences", "causes")
 
 
 def show_worst_sequence(controller: Controller) -> None:

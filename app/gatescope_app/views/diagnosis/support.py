@@ -77,12 +77,12 @@ class TargetRow(QWidget):
 
 
 class SupportView(ResultView):
-    follows_drags = False
     """Each target, and what becomes of the whole model there.
 
     It follows the settings, not the run, since a refusal is what it explains.
     """
 
+    follows_drags = False
     needs_preview = False
 
     def __init__(self, controller: Controller) -> None:

@@ -135,10 +135,11 @@ def test_large_data_is_sampled_and_can_be_run_whole(window, monkeypatch):
     assert status_line.text.text() == "On all 40 sequences"
 
 
-def test_worst_opens_where_the_worst_sequence_diverges(window):
+@pytest.mark.parametrize("timeless", ["weights", "model"])
+def test_worst_opens_where_the_worst_sequence_diverges(window, timeless):
     controller = open_layer(window, sequences=6)
     controller.edit({"layer0.input_scale": 0.004})
-    controller.show_view("weights")
+    controller.show_view(timeless)
     controller.wait_until_idle()
     press(window, Qt.Key.Key_W)
     experiment, settings = controller.session.experiment, controller.settings

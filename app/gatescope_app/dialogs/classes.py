@@ -11,7 +11,7 @@ from gatescope.errors import DataError
 from gatescope.util.text import counted
 from gatescope_app.dialogs.base import Dialog
 from gatescope_app.dialogs.prompts import choose_path
-from gatescope_app.widgets.basic import button, label, named, set_role
+from gatescope_app.widgets.basic import button, label, named, set_role, tooltip
 
 
 class ClassesDialog(Dialog):
@@ -58,4 +58,4 @@ class ClassesDialog(Dialog):
         self.verdict.setText(message)
         set_role(self.verdict, "muted" if fits else "danger")
         self.confirm.setEnabled(fits)
-        self.confirm.setToolTip("" if fits else message)
+        self.confirm.setToolTip("" if fits else tooltip(message))

@@ -64,6 +64,8 @@ def test_class_names_reach_the_tables_as_text(window, tmp_path):
     shown.entry.setPlainText("a\nb")
     assert "2 names, but the model has 10" in shown.verdict.text()
     assert not shown.confirm.isEnabled()
+    shown.entry.setPlainText("<b>a\n<b>a")
+    assert "&lt;b&gt;a" in shown.confirm.toolTip()
     shown.entry.setPlainText("\n".join(f"<b>{k}" for k in range(10)))
     shown.confirm.click()
     window.controller.wait_until_idle()

@@ -222,7 +222,9 @@ class Shell(QMainWindow):
         """The right column follows the window, unless the user has given it another width."""
         super().resizeEvent(event)
         fitted = _right_width(event.oldSize().width())
-        if any(abs(dock.width() - fitted) <= theme.SPACE for dock in self._right_docks()):
+        middle = self.stage.width() - (self.width() - event.oldSize().width())
+        was_squeezed = event.oldSize().isValid() and middle <= self.stage.minimumSizeHint().width()
+        if was_squeezed or any(abs(d.width() - fitted) <= theme.SPACE for d in self._right_docks()):
             self.fit_right_column()
 
     def _right_docks(self) -> list[QDockWidget]:

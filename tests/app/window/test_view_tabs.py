@@ -34,3 +34,13 @@ def test_the_released_keys_open_the_same_views(window):
         press(window, str(number), Qt.KeyboardModifier.ControlModifier)
         members = window.tabs.members
         assert window.tabs.current == members.tabData(members.currentIndex()) == name
+
+
+def test_the_right_column_grows_back_after_a_narrow_window_has_squeezed_it(window):
+    controller, dock = open_layer(window), window.docks["cell"]
+    widths = []
+    for width in (1366, 940, 1366):
+        window.resize(width, 720)
+        controller.wait_until_idle()
+        widths.append(dock.width())
+    assert widths[0] == widths[2] > widths[1] + 20

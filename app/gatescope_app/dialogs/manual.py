@@ -21,6 +21,7 @@ from gatescope_app.widgets.basic import column, named, row, set_role
 from gatescope_app.widgets.theme import GAP, SPACE
 
 _FIRST_PAGES = ("tutorial.md", "window.md", "lessons.md", "glossary.md")
+_SAMPLES_PAGE = "../sample_models/README.md"
 #: The character that stands for a picture in a text document.
 _PICTURE = "\ufffc"
 _PICTURE_WIDTH = 620
@@ -32,7 +33,11 @@ class ManualDialog(Dialog):
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent, "Manual")
         self._folder, scaled = bundled("docs"), theme.current().scaled
-        names = (*_FIRST_PAGES, *sorted(path.name for path in self._folder.glob("*.md")))
+        names = (
+            *_FIRST_PAGES,
+            *sorted(path.name for path in self._folder.glob("*.md")),
+            _SAMPLES_PAGE,
+        )
         self._texts = {name: (self._folder / name).read_text("utf-8") for name in names}
         self._names = list(self._texts)
         self.pages = named(QListWidget(), "Pages")
@@ -99,7 +104,7 @@ class ManualDialog(Dialog):
         cursor.setCharFormat(picture)
 
     def _follow(self, link: QUrl) -> None:
-        page = link.path() or self._names[self.pages.currentRow()]
+        page = link.path().removeprefix("../docs/") or self._names[self.pages.currentRow()]
         if link.scheme() == "https":
             QDesktopServices.openUrl(link)
         elif page in self._texts:

@@ -27,7 +27,7 @@ from gatescope_app.views.lessons.lesson import LESSON_FILTER, LESSON_SUFFIX, is_
 from gatescope_app.widgets.basic import menu_text, tooltip
 from gatescope_app.window.classify_files import Files, sort_files
 from gatescope_app.window.inputs import MODEL_FILTER, Inputs
-from gatescope_app.window.welcome import BROKEN_SAMPLE, Welcome
+from gatescope_app.window.welcome import BROKEN_SAMPLE, TO_BROKEN_SAMPLE, Welcome
 
 #: A map of fewer units is only a few stripes.
 _FEWEST_MAPPED = 5
@@ -47,7 +47,7 @@ class FileCommands:
         self.inputs = Inputs(shell)
         ways_on = {
             "Open Your Model…": self.open_action.trigger,
-            "See a Broken One Repaired": self._open_broken_sample,
+            TO_BROKEN_SAMPLE: self._open_broken_sample,
             "Learn How Gates Work": self._start_first_lesson,
         }
         self.welcome = Welcome(shell, preferences, ways_on)

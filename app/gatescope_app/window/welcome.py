@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QFrame, QToolButton, QWidget
 
 from gatescope.api.samples import SampleModel, samples
@@ -18,8 +19,8 @@ from gatescope_app.shell.frame import Shell, always
 from gatescope_app.widgets.basic import button, column, label, named, row, set_role
 from gatescope_app.widgets.theme import GAP, SPACE
 
-#: The sample that shows a repair.
-BROKEN_SAMPLE = "clipped"
+#: The sample that shows a repair, and the button that opens it.
+BROKEN_SAMPLE, TO_BROKEN_SAMPLE = "clipped", "See a Broken One Repaired"
 _HOW_TO_REPAIR = "In Findings, click Show to see the fault, then Fix, then Write File."
 _LIVELY = "lively spot"
 
@@ -34,7 +35,7 @@ class Welcome(QFrame):
         self.hide()
         set_role(self, "banner")
         self._shell, self._controller, self._preferences = shell, shell.controller, preferences
-        self._seeks_spot = False
+        self._seeks_spot = self._is_broken_open = False
         self.sentence = label(wrap=True)
         self.buttons = {text: button(text, run) for text, run in ways_on.items()}
         set_role(next(iter(self.buttons.values())), "primary")
@@ -71,6 +72,9 @@ class Welcome(QFrame):
         self._seeks_spot = True
         self._set_wanted(self._preferences.introduces)
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._offer_ways()
+
     def _set_wanted(self, is_wanted: bool) -> None:
         self._preferences.introduces = is_wanted
         self._switch.setChecked(is_wanted)
@@ -87,6 +91,17 @@ class Welcome(QFrame):
             sample = next((s for s in samples() if s.model == session.sources.model), None)
             self.sentence.setText(introduction(session, self._controller.settings, sample))
             self._ways.setVisible(sample is not None)
+            if self._is_broken_open != (sample is not None and sample.key == BROKEN_SAMPLE):
+                self._is_broken_open = not self._is_broken_open
+                self._offer_ways()
+
+    def _offer_ways(self) -> None:
+        """As many as fit with their whole text, apart from the one to what is open."""
+        room = self.sentence.width()
+        for text, way in self.buttons.items():
+            is_idle = text == TO_BROKEN_SAMPLE and self._is_broken_open
+            room -= 0 if is_idle else way.sizeHint().width() + SPACE
+            way.setVisible(room >= -SPACE and not is_idle)
 
     def _seek_spot(self) -> None:
         controller, preview = self._controller, self._controller.preview

@@ -24,9 +24,16 @@ def test_a_sample_is_introduced_with_a_lively_unit_and_ways_on(window):
     assert spread[controller.selection.unit] > 0.9 * spread.max()
     assert controller.cursor > controller.steps / 2
 
+    for width, fitting in ((960, 2), (1280, 3)):
+        window.resize(width, 720)
+        controller.wait_until_idle()
+        ways = [way for way in welcome.buttons.values() if way.isVisible()]
+        assert [way.width() >= way.sizeHint().width() for way in ways] == [True] * fitting
+
     welcome.buttons["See a Broken One Repaired"].click()
     controller.wait_until_idle()
     assert controller.session.name == "turnstile_lstm_int8.tflite"
+    assert not welcome.buttons["See a Broken One Repaired"].isVisible()
     welcome.buttons["Learn How Gates Work"].click()
     controller.wait_until_idle()
     assert window.part(Player).place is not None
@@ -58,5 +65,9 @@ def test_the_glossary_opens_follows_links_and_is_searched(window):
     assert manual.text.textCursor().selectedText() == "SQNR"
     manual.text.anchorClicked.emit(QUrl("diagnosis.md#findings"))
     assert manual.text.textCursor().block().text() == "Findings"
+    manual.text.anchorClicked.emit(QUrl("../sample_models/README.md#units-that-one-can-read"))
+    assert manual.text.textCursor().block().text() == "Units that one can read"
+    manual.text.anchorClicked.emit(QUrl("../docs/metric.md"))
+    assert manual.pages.currentItem().text() == "Accuracy and RMSE"
     window.commands["Manual"].trigger()
     assert dialog(window, ManualDialog).pages.currentItem().text() == "Tutorial"

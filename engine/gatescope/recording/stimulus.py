@@ -40,7 +40,8 @@ class Stimulus:
 
     def waveforms(self, window: Window) -> list[Pooled]:
         """A curve for each channel. Where samples crowd, it swings between their extremes."""
-        part, firsts, columns = self._cut(self._samples(), window)
+        columns, firsts = self._spread(self._samples()).cut(window)
+        part = columns.values
         if len(firsts) < len(part):
             ends = np.minimum.reduceat(part, firsts), np.maximum.reduceat(part, firsts)
             part = np.stack(ends, axis=1).reshape(-1, part.shape[1])
@@ -49,9 +50,7 @@ class Stimulus:
 
     def rows(self, window: Window) -> Pooled:
         """The features, last first: a spectrum stands upright, and an image lies on its side."""
-        part, firsts, columns = self._cut(self.values, window)
-        means = np.add.reduceat(part, firsts) / np.diff(firsts, append=len(part))[:, None]
-        return replace(columns, values=means[:, ::-1])
+        return self._spread(self.values[:, ::-1]).means_within(window)
 
     def spectrogram(self, window: Window) -> tuple[Pooled, bool]:
         """Highest frequency first, and whether it is in decibels.
@@ -77,21 +76,15 @@ class Stimulus:
     def _spectra(self, window: Window) -> Pooled:
         """The first channel's magnitudes around the middle of each column."""
         samples = self._samples()
-        _, firsts, columns = self._cut(samples, window)
+        columns, firsts = self._spread(samples).cut(window)
         length = min(_LONGEST_FFT, max(len(samples) // 4, 4))
         middle = int((columns.start + columns.span / 2) * len(samples) / self.steps)
         taken = firsts[:, None] + np.arange(length) + middle - length // 2
         frames = samples[taken.clip(0, len(samples) - 1), 0] * np.hanning(length)
         return replace(columns, values=np.abs(np.fft.rfft(frames))[:, ::-1])
 
-    def _cut(self, samples: Array, window: Window) -> tuple[Array, Array, Pooled]:
-        """The samples in a window, the first of each column, and the columns' place in time."""
-        per_step = len(samples) / self.steps
-        factor = max(int((window.stop - window.start) * per_step / window.columns), 1)
-        first = min(max(int(window.start * per_step), 0), len(samples) - 1) // factor * factor
-        part = samples[first : max(int(np.ceil(window.stop * per_step)), first + 1)]
-        start, stop = first / per_step, (first + len(part)) / per_step
-        return part, np.arange(0, len(part), factor), Pooled(part, start, stop, factor / per_step)
+    def _spread(self, samples: Array) -> Pooled:
+        return Pooled(samples, 0, self.steps, self.steps / len(samples))
 
 
 def own_row(calls: Array, port: Port, row: int, rows: int) -> Array:

@@ -1,8 +1,9 @@
 """Signals pooled into bins of steps, and the pictures and series that are read from them."""
 
+import math
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Literal
 
@@ -48,6 +49,33 @@ class Pooled:
     def edges(self) -> Array:
         """The first step of each column, and `stop`."""
         return np.minimum(self.start + self.span * np.arange(len(self.values) + 1), self.stop)
+
+    def covers(self, step: int) -> bool:
+        return self.start <= step < self.stop
+
+    def at(self, step: int) -> Array:
+        """The column that holds a step, or else the last."""
+        column = min(int((step - self.start) / self.span), len(self.values) - 1)
+        return np.asarray(self.values[column])
+
+    def cut(self, window: Window) -> tuple["Pooled", Array]:
+        """The values in a window, and where each of the columns that it can show begins in them.
+
+        The result has the span of those columns, so its values are yet to be pooled.
+        """
+        start, stop = ((edge - self.start) / self.span for edge in (window.start, window.stop))
+        factor = max(int((stop - start) / window.columns), 1)
+        first = min(max(int(start), 0), len(self.values) - 1) // factor * factor
+        values = self.values[first : max(math.ceil(stop), first + 1)]
+        left, right = (self.start + edge * self.span for edge in (first, first + len(values)))
+        part = Pooled(values, left, min(right, self.stop), factor * self.span)
+        return part, np.arange(0, len(values), factor)
+
+    def means_within(self, window: Window) -> "Pooled":
+        """The columns in a window, averaged where there are more than it can show."""
+        part, firsts = self.cut(window)
+        counts = np.diff(firsts, append=len(part.values))
+        return replace(part, values=(np.add.reduceat(part.values, firsts).T / counts).T)
 
     def painted(self, colors: Array, low: float, high: float) -> Array:
         """Pixels [rows, columns], from uint32 `colors` that span `low` to `high`."""

@@ -119,8 +119,7 @@ class SignalMap(MapLane):
 
     def pull(self, window: Window) -> None:
         source, order = self._source(), self.state.order_of(self.signal)
-        has_scale = self.pixels.size and isinstance(self.colors, ColorScale)
-        if self.keeps_scale and has_scale and source.recording:
+        if self.holds_colors and source.recording:
             picture = self.fetch(source.recording, source.quantity, window, order)
             self.show_map(picture, order, self.colors)
             return
@@ -212,7 +211,7 @@ class SignalMap(MapLane):
 
     def readout(self, step: int, y: float) -> str:
         source, unit, picture = self._source(), self.unit_at(y), self.picture
-        if source.recording is None or unit is None or not picture.start <= step < picture.stop:
+        if source.recording is None or unit is None or not picture.covers(step):
             return ""
         detail = self.row_names[unit] if self.row_names else self._direction(unit)
         who = f"{self.title}, {self.axis_name} {unit}" + (f" ({detail})" if detail else "")

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from gatescope.layers import Array
 from gatescope.recording import Pooled, Window
 from gatescope.recording.prediction import Prediction, has_head, predict, truth_along
 from gatescope_app.controllers.async_value import AsyncValue
@@ -75,7 +74,7 @@ class PredictionSource:
 
     def label_at(self, step: int) -> int | None:
         found = self._truth()
-        label = int(_column(found, step)) if found and found.values.ndim == 1 else -1
+        label = int(found.at(step)) if found and found.values.ndim == 1 else -1
         return None if label < 0 else label
 
     def _truth(self) -> Pooled | None:
@@ -150,17 +149,17 @@ class PredictionMap(MapLane):
         scale = ColorScale("sequential", 0, peak)
         if less or values.min() < 0:
             scale = ColorScale("diverging", -peak, peak)
-        picture = _highest_rows(_within(self._outputs, window), self.most_rows)
+        picture = _highest_rows(self._outputs.means_within(window), self.most_rows)
         self.show_map(picture, np.arange(values.shape[1]), scale)
 
     def notes(self, step: int) -> list[Note]:
         label = self._label_at(step)
         if self._run is None or (label is None and len(self.order) > _MOST_CLASSES):
             return []
-        best, colors = int(_column(self._run.outputs, step).argmax()), self.look.colors
+        best, colors = int(self._run.outputs.at(step).argmax()), self.look.colors
         text = ("final: " if self._run.timing == "final" else "") + self._name(best)
         unedited = None if self._letter else self._source.predictions().get("unedited")
-        if unedited and (before := int(_column(unedited.outputs, step).argmax())) != best:
+        if unedited and (before := int(unedited.outputs.at(step).argmax())) != best:
             return [Note(text), Note(f"was {self._name(before)}", colors.warning)]
         if label is None:
             return [Note(text)]
@@ -181,7 +180,7 @@ class PredictionMap(MapLane):
             return ""
         timing, label = self._run.timing, " (the label)" if output == self._label_at(step) else ""
         when = "" if timing == "final" else f", {steps_text(self._outputs, step)}"
-        value = number(float(_column(self._outputs, step)[output]), 4)
+        value = number(float(self._outputs.at(step)[output]), 4)
         return f"{self.title}, {self._name(output)}{label}{when}: {value}{_TIMINGS[timing]}"
 
     def _name(self, output: int) -> str:
@@ -224,7 +223,7 @@ class PredictionCurves(CurveLane):
         if whole and self._target and np.isfinite(self._target.values).all():
             looks["target"], whole = ("target", colors.good), {"target": self._target} | whole
         curves = [
-            Curve(*looks[side], _within(data, window), side == "reference", side in LETTERS)
+            Curve(*looks[side], data.means_within(window), side == "reference", side in LETTERS)
             for side, data in whole.items()
         ]
         extent = covering(*(data.values for data in whole.values())) if whole else self.value_range
@@ -233,10 +232,10 @@ class PredictionCurves(CurveLane):
     def notes(self, step: int) -> list[Note]:
         if self._subject is None:
             return []
-        value = float(_column(self._subject.outputs, step)[self._output])
+        value = float(self._subject.outputs.at(step)[self._output])
         classes, name = self._source.state.preview.session.data.classes, ""
         if self._target:
-            name = f"target {number(float(_column(self._target, step)), 4)}"
+            name = f"target {number(float(self._target.at(step)), 4)}"
         return [
             Note(("final: " if self._subject.timing == "final" else "") + number(value, 4)),
             Note(name or (classes[-1] if classes else f"index {self._source.outputs - 1}")),
@@ -249,21 +248,6 @@ class PredictionCurves(CurveLane):
 
 def _shape(prediction: Prediction) -> tuple[int, ...]:
     return prediction.outputs.values.shape
-
-
-def _column(data: Pooled, step: int) -> Array:
-    return np.asarray(data.values[min(int(step / data.span), len(data.values) - 1)])
-
-
-def _within(data: Pooled, window: Window) -> Pooled:
-    """The columns in a window, averaged where there are more than it can show."""
-    factor = max(int((window.stop - window.start) / data.span / window.columns), 1)
-    first = min(int(window.start / data.span), len(data.values) - 1) // factor * factor
-    values = data.values[first : int(window.stop / data.span) + 1]
-    stop = min((first + len(values)) * data.span, data.stop)
-    firsts = np.arange(0, len(values), factor)
-    means = (np.add.reduceat(values, firsts).T / np.diff(firsts, append=len(values))).T
-    return Pooled(means, first * data.span, stop, factor * data.span)
 
 
 def _highest_rows(data: Pooled, rows: int) -> Pooled:

@@ -44,9 +44,7 @@ class Curve:
     unit: int | None = None
 
     def at(self, step: int) -> float | None:
-        data = self.data
-        is_inside = data.start <= step < data.stop
-        return float(data.values[int((step - data.start) // data.span)]) if is_inside else None
+        return float(self.data.at(step)) if self.data.covers(step) else None
 
 
 class Guide(NamedTuple):

@@ -33,9 +33,14 @@ class MapLane(Lane):
     def most_rows(self) -> int:
         return max(int(self.area.height() * self.density), 1)
 
+    @property
+    def holds_colors(self) -> bool:
+        return self.keeps_scale and self.pixels.size > 0 and isinstance(self.colors, ColorScale)
+
     def show_map(self, picture: Pooled, order: Array, scale: ColorScale | FlagColors) -> None:
-        self.picture, self.order, self.colors = picture, order, scale
-        self.pixels = scale.paint(picture, self.look)
+        self.colors = self.colors if self.holds_colors else scale
+        self.picture, self.order = picture, order
+        self.pixels = self.colors.paint(picture, self.look)
 
     def show_nothing(self) -> None:
         """Keep the axis and the colour bar, so that they do not flicker while data is awaited."""
@@ -50,10 +55,7 @@ class MapLane(Lane):
 
     def column_at(self, step: int) -> Array | None:
         """The plotted values at a step, from top to bottom."""
-        picture = self.picture
-        if not picture.start <= step < picture.stop:
-            return None
-        return np.asarray(picture.values[int((step - picture.start) // picture.span)])
+        return self.picture.at(step) if self.picture.covers(step) else None
 
     def row_of(self, unit: int) -> float | None:
         """The height of the middle of a unit's row, if it is shown."""

@@ -146,15 +146,15 @@ def test_keys_select_a_span(window):
 
 
 def test_silencing_fills_in_stops_and_goes_on(window, monkeypatch):
-    silenced, real = [], silencing._silenced
+    silenced, real = [], silencing.apply_probes
 
-    def stop_at_the_fourth(reference, layer, unit):
-        silenced.append(unit)
+    def stop_at_the_fourth(layer, probes):
+        silenced.extend(int(name.removeprefix("silence_")) for name in probes)
         if len(silenced) == 4:
             raise CancelledError
-        return real(reference, layer, unit)
+        return real(layer, probes)
 
-    monkeypatch.setattr(silencing, "_silenced", stop_at_the_fourth)
+    monkeypatch.setattr(silencing, "apply_probes", stop_at_the_fourth)
     monkeypatch.setattr(tasks, "PUBLISH_SECONDS", 0)
     controller, view = units_view(window)
     assert "Silenced 3 of 6 in float, on all 5 sequences" in view.status.text()

@@ -52,7 +52,9 @@ _SHARED = {
     ),
     "labels": _option(Path, "--labels", _FIRST, "The class of each sequence or step."),
     "reference": _option(Path, "--reference", _FIRST, "The float source to measure against."),
-    "precision": _option(_Precision, "--precision", _FIRST, "Default: shipped."),
+    "precision": _option(
+        _Precision, "--precision", _FIRST, "Default: shipped (quantize: portable)."
+    ),
     "runtime": _option(TargetChoice, "--runtime", _FIRST, "Default: the format's own."),
     "classes": _option(
         str,

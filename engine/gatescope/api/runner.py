@@ -69,8 +69,7 @@ class Runner:
         """
         if out is not None and not isinstance(out, Trace):
             raise DataError(f"out must be an earlier trace, not {type(out).__name__}")
-        _, runner = self._ready or self._resolve(x)
-        feed = Feed(self._input(x, runner.plans[0].input_format), tuple(state) if state else None)
+        runner, feed = self._fed(x, state)
         return runner.trace(feed, out)
 
     def step(self, x: ArrayLike, state: Sequence[State] | None = None) -> Trace:
@@ -97,10 +96,7 @@ class Runner:
 
         given = _as_array(x)
         rows = given[None] if given.ndim == 2 else given
-        _, runner = self._ready or self._resolve(rows)
-        feed = Feed(
-            self._input(rows, runner.plans[0].input_format), tuple(state) if state else None
-        )
+        runner, feed = self._fed(rows, state)
         check_feed(runner.layer, feed)
         place = _index("step", step, feed.steps), _index("unit", unit, runner.layer.outputs)
         track = Track(runner, lambda: [feed])
@@ -110,6 +106,11 @@ class Runner:
         for leg in Backpropagation(track).follow(Seed.of_unit(runner.layer, *place)):
             gradient[:, leg.steps] = leg.by_input
         return gradient.reshape(given.shape)
+
+    def _fed(self, x: ArrayLike, state: Sequence[State] | None) -> tuple[LayerRunner, Feed]:
+        _, runner = self._ready or self._resolve(x)
+        given = self._input(x, runner.plans[0].input_format)
+        return runner, Feed(given, tuple(state) if state else None)
 
     def _input(self, x: ArrayLike, own: Quantization | None = None) -> Tensor:
         """A float layer that was quantized here takes codes only in their `own` dtype."""

@@ -78,7 +78,10 @@ def inputs_among(
     arrays: dict[str, Array], model: Model, options: ImportOptions
 ) -> tuple[dict[str, Array], tuple[str, ...]]:
     """As `assign`, but the array that the user chose goes to the main input."""
-    if options.array is not None and "" not in arrays:
+    if options.array is not None and "" in arrays:
+        given, notes = assign(arrays, model)
+        return given, (*notes, "There is only one array, so --array is not used.")
+    if options.array is not None:
         if options.array not in arrays:
             found = ", ".join(map(quoted, arrays))
             raise DataError(f"there is no array {quoted(options.array)}; there are {found}")
@@ -132,16 +135,21 @@ class FileReader:
             case "audio":
                 from gatescope.data.audio import read_audio
 
-                return read_audio(path, self.model, layout, options)
+                return self._without_columns(read_audio(path, self.model, layout, options))
             case "image":
                 from gatescope.data.images import read_image
 
-                return read_image(path, layout, options)
+                return self._without_columns(read_image(path, layout, options))
             case "text":
                 return read_prose(path, self.tokenizer, whole=in_folder)
             case _:
                 source = from_table(read_table(path, options), layout, options)
                 return replace(source, is_table=True)
+
+    def _without_columns(self, source: RawInput) -> RawInput:
+        if self.options.columns:
+            source.notes.append("Audio and images have no columns, so --columns is not used.")
+        return source
 
     def array_of(self, path: Path) -> Array:
         """This input's array in an .npy or .npz file."""

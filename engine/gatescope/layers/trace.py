@@ -52,6 +52,8 @@ class Feed:
 
     def rows(self, start: int, stop: int) -> "Feed":
         """Rows `start` to `stop`, which should hold whole calls."""
+        if start == 0 and stop >= self.batch:
+            return self
         rows = slice(start, stop)
         state = self.state and tuple(part and part[rows] for part in self.state)
         return replace(self._cut(rows), state=state)

@@ -138,6 +138,11 @@ def test_raw_frames_are_not_said_to_follow_a_preset(wav):
     assert "Raw frames make no use of --preset." in data.notes
 
 
+def test_columns_are_not_silently_set_aside(wav):
+    data = load_data(wav(sound()), taking(1), ImportOptions(columns=("2",)))
+    assert any("--columns is not used" in note for note in data.notes)
+
+
 def test_loud_float_audio_is_not_said_to_be_scaled(wav):
     data = load_data(wav([0.5, -3.0]), taking(1))
     assert sequences(data)[0].ravel().tolist() == [0.5, -3]

@@ -42,6 +42,11 @@ def test_a_tables_options_are_not_silently_set_aside(saved):
     assert not any("no use" in note for note in load_data(table, FREE, options).notes)
 
 
+def test_the_name_of_an_array_is_not_silently_set_aside(saved):
+    notes = load_data(saved(ramp(4, 2)), FREE, ImportOptions(array="x")).notes
+    assert "There is only one array, so --array is not used." in notes
+
+
 def test_a_large_file_is_mapped_and_checked_to_its_end(saved):
     x = np.zeros((MAP_FROM_BYTES // 8, 2), np.float32)
     assert not sequences(load_data(saved(x), FREE))[0].flags.writeable

@@ -1,9 +1,18 @@
 """The frame that all dialogs share."""
 
-from typing import TypeVar
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QBoxLayout, QCheckBox, QDialog, QFormLayout, QSpinBox, QWidget
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QCheckBox,
+    QComboBox,
+    QDialog,
+    QFormLayout,
+    QSpinBox,
+    QWidget,
+)
 
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import button, column, label, row, tooltip
@@ -73,6 +82,14 @@ def number_box(value: int, lowest: int, highest: int, lowest_means: str = "") ->
     box = QSpinBox(minimum=lowest, maximum=highest)
     box.setSpecialValueText(lowest_means)
     box.setValue(value)
+    return box
+
+
+def choice_box(texts: Mapping[Any, str]) -> QComboBox:
+    """A list of values, each under its text."""
+    box = QComboBox()
+    for value, text in texts.items():
+        box.addItem(text, value)
     return box
 
 

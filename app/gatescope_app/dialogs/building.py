@@ -19,7 +19,7 @@ from gatescope_app.controllers.tasks import TaskQueue
 from gatescope_app.dialogs.base import Dialog, FieldForm, number_box, switch
 from gatescope_app.dialogs.importing import Sparkline
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import column, label, row
+from gatescope_app.widgets.basic import column, label, row, sentence_case
 from gatescope_app.widgets.theme import SPACE
 
 MAX_STEPS, MAX_SEQUENCES, MAX_SEED = 10_000_000, 100_000, 999_999
@@ -81,7 +81,7 @@ class SignalPreview(QWidget):
     def _show(self) -> None:
         signal, failure = self._signal.value, self._signal.failure
         self.plot.present(signal, fits=True)
-        self.remark.setText(failure[:1].upper() + failure[1:])
+        self.remark.setText(sentence_case(failure))
         self.remark.setVisible(bool(failure))
 
 

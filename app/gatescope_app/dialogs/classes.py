@@ -11,7 +11,7 @@ from gatescope.errors import DataError
 from gatescope.util.text import counted
 from gatescope_app.dialogs.base import Dialog
 from gatescope_app.dialogs.prompts import choose_path
-from gatescope_app.widgets.basic import button, label, named, set_role, tooltip
+from gatescope_app.widgets.basic import button, label, named, sentence_case, set_role, tooltip
 
 
 class ClassesDialog(Dialog):
@@ -50,7 +50,7 @@ class ClassesDialog(Dialog):
         try:
             check_class_names(names := self.names(), self._width)
         except DataError as error:
-            self._say(f"{str(error)[0].upper()}{str(error)[1:]}.", fits=False)
+            self._say(sentence_case(f"{error}."), fits=False)
         else:
             self._say(f"{counted(len(names), 'name')}." if names else "The classes go by number.")
 

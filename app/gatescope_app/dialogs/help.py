@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QHeaderView, QMainWindow, QMenu, QTreeWidget, QTreeWidgetItem, QWidget
 
@@ -42,9 +41,7 @@ class AboutDialog(Dialog):
         super().__init__(
             parent, "Gatescope", "An oscilloscope for recurrent neural network layers."
         )
-        details = label(versions(), wrap=True)
-        details.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.content.addWidget(details)
+        self.content.addWidget(label(versions(), wrap=True, selectable=True))
 
 
 def _with_shortcuts(menu: QMenu) -> Iterator[QAction]:

@@ -149,7 +149,7 @@ def with_scalers(options: ImportOptions, texts: Mapping[str, str]) -> ImportOpti
     return replace(options, **scalers)
 
 
-Editor = QCheckBox | QComboBox | QLineEdit | PathField | ScalerField
+_Editor = QCheckBox | QComboBox | QLineEdit | PathField | ScalerField
 
 
 class OptionFields(QWidget):
@@ -159,7 +159,7 @@ class OptionFields(QWidget):
     def __init__(self, options: ImportOptions, folder: Path | None, queue: TaskQueue) -> None:
         """File choosers start in `folder`."""
         super().__init__()
-        self.editors: dict[str, Editor] = {}
+        self.editors: dict[str, _Editor] = {}
         self._groups: dict[str, QWidget] = {}
         self._forms: dict[str, FieldForm] = {}
         self._folder, self._options, self._queue = folder, options, queue
@@ -229,7 +229,7 @@ class OptionFields(QWidget):
         )
         return self._options
 
-    def _editor(self, option: Field[Any], value: Any) -> Editor:
+    def _editor(self, option: Field[Any], value: Any) -> _Editor:
         if option.type == Scaler | None:
             scaler = ScalerField(option.name, value, self._folder, self._queue)
             scaler.changed.connect(self.changed)
@@ -274,7 +274,7 @@ def _offset(numbered: tuple[int, int]) -> int:
     return numbered[1] - numbered[0]
 
 
-def _read(option: Field[Any], editor: Editor) -> Any:
+def _read(option: Field[Any], editor: _Editor) -> Any:
     if isinstance(editor, ScalerField):
         return None
     if isinstance(editor, PathField):

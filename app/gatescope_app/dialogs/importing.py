@@ -10,7 +10,6 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import (
     QPlainTextEdit,
-    QScrollArea,
     QSizePolicy,
     QWidget,
 )
@@ -27,7 +26,17 @@ from gatescope_app.controllers.tasks import Task, TaskQueue
 from gatescope_app.dialogs.base import Dialog, FieldForm
 from gatescope_app.dialogs.import_fields import OptionFields, PathField, option_label, with_scalers
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import bullets, button, column, label, named, row, set_role
+from gatescope_app.widgets.basic import (
+    bullets,
+    button,
+    column,
+    label,
+    named,
+    row,
+    scrolling,
+    sentence_case,
+    set_role,
+)
 from gatescope_app.widgets.columns import text_columns
 from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.small_chart import Margins, SmallChart
@@ -188,10 +197,7 @@ class ImportDialog(Dialog):
             )
         for widget in (self.table, self.plot, self.verdict, self.notes):
             shown.addWidget(widget, int(widget is self.table))
-        area = QScrollArea(widgetResizable=True)
-        area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        area.setWidget(self.fields)
+        area = scrolling(self.fields)
         area.setFixedWidth(theme.current().scaled(310))
         self.content.addLayout(row(shown, area, spacing=2 * SPACE))
         self.resize(960, 660)
@@ -237,7 +243,7 @@ class ImportDialog(Dialog):
         self._drop_labels.setText(f"Leave Out the {'Targets' if self.targets else 'Labels'}")
         self._drop_labels.setVisible(not fits and is_theirs and bool(self.labels or self.targets))
         message = _with_field_names(message.removeprefix(f"{self.given}: ").removeprefix("text: "))
-        self.verdict.setText(message[:1].upper() + message[1:])
+        self.verdict.setText(sentence_case(message))
         self.notes.setText(bullets([_with_field_names(note) for note in notes if fits]))
         set_role(self.verdict, "good" if fits else "danger")
         self.confirm.setEnabled(fits)

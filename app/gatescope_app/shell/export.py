@@ -1,22 +1,24 @@
 """Takes any view away as a picture, and its plotted data as CSV.
 
-A view needs to do nothing for this. It may narrow the picture to a widget in its `figure`
-attribute. The figure may paint itself with `draw(painter)`, and either may give its own table,
-header first, from `plotted_rows()`. The widgets in its `footers` are drawn below the figure.
+A view may narrow the picture to a widget in its `figure` attribute, which may paint itself with
+`draw(painter)`. One of the two gives the table, header first, from `plotted_rows()`. The widgets in
+the view's `footers` are drawn below the figure.
 """
 
 import csv
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import QBuffer, QPoint, QRect, QSize, Qt
-from PySide6.QtGui import QGuiApplication, QImage, QPainter
-from PySide6.QtWidgets import QGraphicsView, QMenu, QTableView, QWidget
+from PySide6.QtGui import QContextMenuEvent, QGuiApplication, QImage, QPainter
+from PySide6.QtWidgets import QMenu, QWidget
 
 from gatescope.errors import WriteError
 from gatescope.util.files import atomic_path, write_atomically
 from gatescope.util.progress import Progress, silent
+from gatescope_app.controllers.controller import Controller
 from gatescope_app.dialogs.prompts import choose_path
 from gatescope_app.shell.view import View
 from gatescope_app.widgets import theme
@@ -25,7 +27,6 @@ from gatescope_app.widgets.basic import Row, png_bytes
 #: Pictures have twice the pixels of the layout, whatever the screen.
 PICTURE_SCALE = 2
 _CAPTION_HEIGHT = 24
-_CURVE_HEADER = ("plot", "series", "x", "y")
 
 
 class Annotations(QWidget):
@@ -88,19 +89,11 @@ def copy_picture(view: QWidget) -> None:
     QGuiApplication.clipboard().setImage(render_image(view))
 
 
-def plotted_rows(view: QWidget) -> Iterable[Row] | None:
-    """A view's own rows, else those of its pyqtgraph plots, else those of its first table.
-
-    The rows hold their own data, so a worker may write them.
-    """
-    for owner in (view, _figure(view)):
-        if own := getattr(owner, "plotted_rows", None):
-            rows: Iterable[Row] = own()
-            return rows
-    if curves := list(_curve_rows(view)):
-        return [_CURVE_HEADER, *curves]
-    tables = [table for table in view.findChildren(QTableView) if table.isVisibleTo(view)]
-    return list(_table_rows(tables[0])) if tables else None
+def plotted_rows(view: QWidget) -> Iterable[Row]:
+    """The view's own, or else its figure's. They hold their data, so a worker may write them."""
+    owner: Any = view if hasattr(view, "plotted_rows") else _figure(view)
+    rows: Iterable[Row] = owner.plotted_rows()
+    return rows
 
 
 def write_csv(rows: Iterable[Row], path: Path, progress: Progress = silent) -> None:
@@ -141,9 +134,6 @@ def ask_and_save_for_print(view: View) -> None:
 
 def ask_and_save_data(view: View) -> None:
     rows, jobs = plotted_rows(view), view.controller.jobs
-    if rows is None:
-        view.controller.failed.emit("This view has no plotted data to save.")
-        return
 
     def save(path: Path) -> None:
         write = partial(write_csv, rows, path)
@@ -166,6 +156,20 @@ def fill_menu(menu: QMenu, view: View) -> None:
     """Add the commands to a view's context menu."""
     for text, _, run in COMMANDS:
         menu.addAction(text, partial(run, view))
+
+
+def show_menu(view: View, event: QContextMenuEvent, menu: QMenu | None = None) -> None:
+    """A context menu of the commands, after any that `menu` has."""
+    menu = menu or QMenu(view)
+    menu.aboutToHide.connect(menu.deleteLater)
+    fill_menu(menu, view)
+    menu.popup(event.globalPos())
+
+
+def file_stem(controller: Controller) -> str:
+    """What the names of saved pictures and reports start with."""
+    model = controller.workspace.sources.model
+    return model.stem if model else "gatescope"
 
 
 def _figure(view: QWidget) -> QWidget:
@@ -201,33 +205,11 @@ def _draw(view: QWidget, painter: QPainter) -> None:
 
 
 def _ask(view: View, kind: str, suffixes: tuple[str, ...], then: Callable[[Path], None]) -> None:
-    session = view.controller.session
-    stem = session.model.path.stem if session and session.model.path else "gatescope"
+    stem = file_stem(view.controller)
     name = f"{stem}-{(view.accessibleName() or view.controller.workspace.view).lower()}"
     endings = tuple(f".{suffix}" for suffix in suffixes)
     start = Path(name + endings[0])
     choose_path(view, f"Save {kind}", then, {kind: endings}, mode="save", start=start)
-
-
-def _curve_rows(view: QWidget) -> Iterator[Row]:
-    import pyqtgraph as pg
-
-    for plot in view.findChildren(QGraphicsView):
-        items = plot.scene().items() if plot.isVisibleTo(view) and plot.scene() else []
-        for item in reversed(items):
-            if isinstance(item, pg.PlotCurveItem | pg.BarGraphItem) and item.isVisible():
-                x, y = item.getData()
-                pairs = zip(x, y, strict=False) if x is not None and y is not None else ()
-                yield from ((plot.accessibleName(), item.name() or "", *pair) for pair in pairs)
-
-
-def _table_rows(table: QTableView) -> Iterator[Row]:
-    model = table.model()
-    columns = range(model.columnCount())
-    if not table.horizontalHeader().isHidden():
-        yield [model.headerData(column, Qt.Orientation.Horizontal) for column in columns]
-    for line in range(model.rowCount()):
-        yield [model.index(line, column).data() for column in columns]
 
 
 def _inert(cell: object) -> object:

@@ -7,7 +7,6 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QShowEvent
 from PySide6.QtWidgets import (
     QFrame,
-    QProgressBar,
     QPushButton,
     QStackedLayout,
     QStackedWidget,
@@ -17,7 +16,7 @@ from PySide6.QtWidgets import (
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.shell.view import View
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import button, column, label, named, row, set_role
+from gatescope_app.widgets.basic import ProgressBar, button, column, label, row, set_role
 from gatescope_app.widgets.theme import GAP, SPACE
 
 ViewFactory = Callable[[Controller], View]
@@ -92,8 +91,7 @@ class Banner(QFrame):
     def __init__(self) -> None:
         super().__init__()
         self.hide()
-        self.message = label(wrap=True)
-        self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.message = label(wrap=True, selectable=True)
         self.offer = button("", self._accept, "primary")
         self._on_accept: Callable[[], object] = self.hide
         self.setLayout(row(self.message, self.offer, button("Dismiss", self.hide), margin=SPACE))
@@ -127,9 +125,9 @@ class StatePage(QFrame):
         super().__init__()
         set_role(self, "page")
         self._controller = controller
-        self.title, self.detail = label(role="title"), label(role="muted", wrap=True)
-        self.detail.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self._bar = named(QProgressBar(textVisible=False), "Progress")
+        self.title = label(role="title")
+        self.detail = label(role="muted", wrap=True, selectable=True)
+        self._bar = ProgressBar()
         self._bar.setFixedWidth(240)
         self._offers: list[tuple[QPushButton, QAction]] = []
         self._buttons = row(None, None)
@@ -156,8 +154,7 @@ class StatePage(QFrame):
         controller, task = self._controller, self._controller.main_task
         if task is not None:
             title, detail = task.title, ", ".join(filter(None, (task.activity, task.time_left)))
-            self._bar.setRange(0, 100 if task.share else 0)
-            self._bar.setValue(round(100 * task.share))
+            self._bar.show_share(task.share or None)
         elif controller.failure:
             title, detail = "No result with these settings", controller.failure
         else:

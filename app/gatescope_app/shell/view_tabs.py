@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
-from PySide6.QtWidgets import QFrame, QStackedWidget, QTabBar, QWidget
+from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
 
-from gatescope_app.widgets.basic import column, named, row, set_role, tooltip
+from gatescope_app.widgets.basic import column, framed, named, row, set_role, tooltip
 from gatescope_app.widgets.theme import GAP, SPACE
 
 
@@ -52,15 +52,12 @@ class ViewTabs(QWidget):
         self._stack = QStackedWidget()
         self.groups, self.members = _bar("Groups of views"), _bar("Views")
         set_role(self.members, "pills")
-        self._divider, rule = QFrame(), QFrame()
+        self._divider, rule = framed(role="rule"), framed(role="rule")
         self._divider.setFixedSize(1, 2 * SPACE)
         rule.setFixedHeight(1)
-        for line in (self._divider, rule):
-            set_role(line, "rule")
         bars = row(self.groups, self._divider, self.members, None, spacing=GAP + 2)
         bars.setAlignment(self.members, Qt.AlignmentFlag.AlignVCenter)
-        self.bars = QWidget()
-        self.bars.setLayout(bars)
+        self.bars = framed(bars)
         self.setLayout(column(self.bars, rule, self._stack, spacing=0))
         self.groups.currentChanged.connect(self._choose_group)
         self.members.currentChanged.connect(lambda k: self.chosen.emit(self.members.tabData(k)))

@@ -2,11 +2,22 @@
 
 import html
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeGuard, TypeVar
 
-from PySide6.QtCore import QBuffer, QSize, Qt
-from PySide6.QtGui import QAction, QImage, QPainter, QPaintEvent
-from PySide6.QtWidgets import QBoxLayout, QLabel, QPushButton, QSizePolicy, QWidget
+from PySide6.QtCore import QBuffer, QEvent, QSize, Qt
+from PySide6.QtGui import QAction, QImage, QKeyEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QFrame,
+    QLabel,
+    QLayout,
+    QProgressBar,
+    QPushButton,
+    QScrollArea,
+    QSizePolicy,
+    QToolButton,
+    QWidget,
+)
 
 from gatescope_app.widgets.theme import SPACE
 
@@ -76,13 +87,35 @@ def menu_text(text: str) -> str:
     return text.replace("&", "&&")
 
 
-def label(text: str = "", role: Role = "", *, wrap: bool = False) -> QLabel:
+def sentence_case(text: str) -> str:
+    """Unlike `str.capitalize`, this leaves names as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def keeping_room(widget: W) -> W:
+    """The widget, whose neighbours stay put when it hides."""
+    policy = widget.sizePolicy()
+    policy.setRetainSizeWhenHidden(True)
+    widget.setSizePolicy(policy)
+    return widget
+
+
+def is_shortcut_offer(event: QEvent) -> TypeGuard[QKeyEvent]:
+    """Whether Qt asks if a widget wants a key for itself. Accepting keeps it from the shortcuts."""
+    return event.type() == QEvent.Type.ShortcutOverride
+
+
+def label(
+    text: str = "", role: Role = "", *, wrap: bool = False, selectable: bool = False
+) -> QLabel:
     result = QLabel(text)
     result.setTextFormat(Qt.TextFormat.PlainText)
     result.setProperty("role", role)
     result.setWordWrap(wrap)
     if wrap:
         result.setMinimumWidth(1)  # else one long file name widens the whole panel
+    if selectable:
+        result.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
     return result
 
 
@@ -93,6 +126,14 @@ def button(text: str, on_click: Callable[[], object], role: Role = "") -> QPushB
     result.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     result.setAutoDefault(False)
     result.clicked.connect(lambda: on_click())
+    return result
+
+
+def close_button(name: str, tip: str, close: Callable[[], object]) -> QToolButton:
+    result = named(QToolButton(), name)
+    result.setProperty("role", "close")
+    result.setToolTip(tooltip(tip))
+    result.clicked.connect(lambda: close())
     return result
 
 
@@ -138,6 +179,37 @@ def _box(
         else:
             box.addLayout(item)
     return box
+
+
+def framed(layout: QLayout | None = None, role: Role = "") -> QFrame:
+    """A widget that holds a layout, on its role's background."""
+    frame = QFrame()
+    frame.setProperty("role", role)
+    if layout is not None:
+        frame.setLayout(layout)
+    return frame
+
+
+def scrolling(content: QWidget, name: str = "") -> QScrollArea:
+    """Scrolls up and down. Only one with a name takes the focus."""
+    area = named(QScrollArea(widgetResizable=True), name)
+    area.setFrameShape(QFrame.Shape.NoFrame)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    if not name:
+        area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    area.setWidget(content)
+    return area
+
+
+class ProgressBar(QProgressBar):
+    def __init__(self, name: str = "Progress") -> None:
+        super().__init__(textVisible=False)
+        self.setAccessibleName(name)
+
+    def show_share(self, share: float | None) -> None:
+        """None is work whose length is not known yet."""
+        self.setRange(0, 0 if share is None else 100)
+        self.setValue(round(100 * (share or 0)))
 
 
 class ElidedLabel(QLabel):

@@ -22,6 +22,7 @@ from gatescope.util.text import percent
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import tooltip
 from gatescope_app.widgets.glossary import meaning_of
+from gatescope_app.widgets.plot_style import tinted
 from gatescope_app.widgets.theme import GAP, SPACE
 
 _Index = QModelIndex | QPersistentModelIndex
@@ -46,8 +47,7 @@ class Sparklines:
 
     def draw(self, painter: QPainter, area: QRect, row: int) -> None:
         if self.shaded:
-            tint, (start, stop) = QColor(theme.current().second_cursor), self.shaded
-            tint.setAlpha(70)
+            tint, (start, stop) = tinted(theme.current().second_cursor, 0.27), self.shaded
             left, width = area.left() + start * area.width(), (stop - start) * area.width()
             painter.fillRect(QRectF(left, area.top(), max(width, 1), area.height()), tint)
         heights, plot = self.heights[row], QRectF(area).adjusted(0, 3.5, 0, -3.5)

@@ -1,9 +1,9 @@
 """A side panel's frame."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QToolButton, QWidget
+from PySide6.QtWidgets import QDockWidget, QMainWindow
 
-from gatescope_app.widgets.basic import ElidedLabel, named, row, set_role
+from gatescope_app.widgets.basic import ElidedLabel, close_button, framed, row
 from gatescope_app.widgets.theme import GAP, SPACE
 
 
@@ -16,19 +16,14 @@ class Dock(QDockWidget):
         self.setObjectName(name)
         features = QDockWidget.DockWidgetFeature
         self.setFeatures(features.DockWidgetClosable | features.DockWidgetMovable)
-        close = named(QToolButton(), f"Close the {title} panel")
+        tip = "Close. The View menu opens it again."
+        close = close_button(f"Close the {title} panel", tip, self.close)
         close.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the View menu has it
-        close.setToolTip("Close. The View menu opens it again.")
-        close.clicked.connect(self.close)
-        set_role(close, "close")
-        self._title = QWidget()
         parts = row(ElidedLabel(title.upper(), "heading"), close)
         parts.setContentsMargins(SPACE + 1, GAP + 1, GAP, 1)
         parts.setStretch(0, 1)
-        self._title.setLayout(parts)
-        bar = QWidget()
-        bar.setLayout(row(self._title))
-        self.setTitleBarWidget(bar)
+        self._title = framed(parts)
+        self.setTitleBarWidget(framed(row(self._title)))
         self.toggleViewAction().triggered.connect(self._bring_forward)
 
     def _bring_forward(self, is_on: bool) -> None:

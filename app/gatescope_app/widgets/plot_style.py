@@ -101,6 +101,12 @@ def _style_of(*_: object) -> Style:
     return Style(theme.current(), title, small, line, names, names + ticks, key)
 
 
+def tinted(color: str | int, opacity: float) -> QColor:
+    result = QColor(color)
+    result.setAlphaF(opacity)
+    return result
+
+
 def draw_legend(
     painter: QPainter,
     area: QRectF,

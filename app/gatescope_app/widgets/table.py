@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QHeaderView, QTableView
 
 from gatescope.layers import Array
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import Row
+from gatescope_app.widgets.basic import Row, is_shortcut_offer
 from gatescope_app.widgets.columns import CellPainter, Column, ColumnModel
 
 _LEAST_ROWS = 3
@@ -137,8 +137,7 @@ class Table(QTableView):
         self._fit_columns()
 
     def event(self, event: QEvent) -> bool:
-        is_claim = event.type() == QEvent.Type.ShortcutOverride
-        if is_claim and isinstance(event, QKeyEvent) and self._is_sorting_key(event):
+        if is_shortcut_offer(event) and self._is_sorting_key(event):
             event.accept()
             return True
         return super().event(event)

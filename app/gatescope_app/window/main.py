@@ -31,6 +31,7 @@ from gatescope_app.shell.frame import Shell, always
 from gatescope_app.shell.model_watcher import ModelWatcher
 from gatescope_app.shell.transport import Transport
 from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import is_shortcut_offer
 from gatescope_app.window import commands
 from gatescope_app.window.files import FileCommands
 from gatescope_app.window.status import StatusBar
@@ -139,12 +140,7 @@ class MainWindow(Shell):
         if event.type() == QEvent.Type.Paint and not self._is_painted:
             self._is_painted = True
             QTimer.singleShot(0, self, self.painted.emit)
-        is_claim = event.type() == QEvent.Type.ShortcutOverride
-        if (
-            is_claim
-            and isinstance(event, QKeyEvent)
-            and belongs_to_control(event, self.focusWidget())
-        ):
+        if is_shortcut_offer(event) and belongs_to_control(event, self.focusWidget()):
             event.accept()
             return True
         return super().event(event)

@@ -2,9 +2,7 @@
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import (
-    QFrame,
     QLabel,
-    QProgressBar,
     QSizePolicy,
     QStatusBar,
     QWidget,
@@ -19,10 +17,11 @@ from gatescope_app.controllers.tasks import Task
 from gatescope_app.widgets.basic import (
     HEALTH_ROLES,
     ElidedLabel,
+    ProgressBar,
     Role,
     button,
+    framed,
     label,
-    named,
     row,
     set_role,
     tooltip,
@@ -44,10 +43,9 @@ class Figure(QWidget):
         self.label: QLabel = ElidedLabel() if shortens else label()
         self.label.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Preferred)
         self.label.setAccessibleName(name)
-        rule = QFrame()
+        rule = framed(role="rule")
         rule.setVisible(divided)
         rule.setFixedSize(1, 3 * GAP)
-        set_role(rule, "rule")
         self.setLayout(row(rule, self.label))
 
     def present(self, text: str, tip: str = "", role: Role = "") -> None:
@@ -76,14 +74,12 @@ class StatusBar(QStatusBar):
         self.readout.setContentsMargins(0, 1, 0, 1)
         self.work = WorkIndicator(controller)
         figures = (self.status, self.generated, self.arithmetic, self.health, self.outputs)
-        self._of_layer = QWidget()
-        self._of_layer.setLayout(row(self.sqnr, self.clamped))
+        self._of_layer = framed(row(self.sqnr, self.clamped))
         self._of_layer.setMinimumWidth(1)
         layout = row(*figures, self._of_layer, self.readout, self.work)
         layout.setContentsMargins(GAP, 1, SPACE, 2)
         layout.setStretchFactor(self.readout, 1)
-        holder = QWidget()
-        holder.setLayout(layout)
+        holder = framed(layout)
         holder.setMinimumWidth(1)  # long figures must not widen the window
         self.addPermanentWidget(holder, 1)
         controller.preview_changed.connect(DragPace(self, controller, self._show_preview).call)
@@ -174,7 +170,7 @@ class WorkIndicator(QWidget):
         self.title = ElidedLabel()
         self.title.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.title.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Preferred)
-        self._bar = named(QProgressBar(textVisible=False), "Progress")
+        self._bar = ProgressBar()
         self._bar.setFixedWidth(90)
         self.cancel_button = button("Cancel", self.cancel, "link")
         self.setLayout(row(self.title, self._bar, self.cancel_button))
@@ -215,8 +211,7 @@ class WorkIndicator(QWidget):
         self.title.setText(", ".join(filter(None, (task.title, task.time_left))))
         self.title.setFixedWidth(min(_text_width(self.title), 300))
         self.setToolTip(tooltip(task.activity))
-        self._bar.setRange(0, 100 if task.share else 0)
-        self._bar.setValue(round(100 * task.share))
+        self._bar.show_share(task.share or None)
 
 
 def _text_width(line: QLabel) -> int:

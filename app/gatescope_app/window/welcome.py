@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QFrame, QToolButton, QWidget
+from PySide6.QtWidgets import QFrame
 
 from gatescope.api.samples import SampleModel, samples
 from gatescope.api.session import Session
@@ -16,7 +16,15 @@ from gatescope_app.controllers.tasks import Task
 from gatescope_app.models.preferences import Preferences
 from gatescope_app.models.preview import Preview
 from gatescope_app.shell.frame import Shell, always
-from gatescope_app.widgets.basic import button, column, label, named, row, set_role
+from gatescope_app.widgets.basic import (
+    button,
+    close_button,
+    column,
+    framed,
+    label,
+    row,
+    set_role,
+)
 from gatescope_app.widgets.theme import GAP, SPACE
 
 #: The sample that shows a repair, and the button that opens it.
@@ -39,8 +47,7 @@ class Welcome(QFrame):
         self.sentence = label(wrap=True)
         self.buttons = {text: button(text, run) for text, run in ways_on.items()}
         set_role(next(iter(self.buttons.values())), "primary")
-        self._ways = QWidget()
-        self._ways.setLayout(row(*self.buttons.values(), None))
+        self._ways = framed(row(*self.buttons.values(), None))
         self._ways.setMinimumWidth(1)  # they must not widen a small window
         self._switch = shell.add_action(
             "Help/introduction",
@@ -51,11 +58,9 @@ class Welcome(QFrame):
             checkable=True,
         )
         self._switch.setChecked(preferences.introduces)
-        close = named(QToolButton(), "Close the introduction")
+        tip = "Close. The Help menu brings it back."
+        close = close_button("Close the introduction", tip, lambda: self._set_wanted(False))
         close.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the Help menu has it
-        close.setToolTip("Close. The Help menu brings it back.")
-        close.clicked.connect(lambda: self._set_wanted(False))
-        set_role(close, "close")
         layout = row(column(self.sentence, self._ways, spacing=GAP), close)
         layout.setContentsMargins(SPACE + GAP, GAP + 1, GAP, GAP + 1)
         layout.setStretch(0, 1)

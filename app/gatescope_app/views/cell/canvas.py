@@ -26,7 +26,7 @@ from gatescope_app.views.cell.snapshot import Snapshot
 from gatescope_app.views.cell.typeset import spoken
 from gatescope_app.views.cell.wiring import CellDesign, equations, group_of
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import tooltip
+from gatescope_app.widgets.basic import is_shortcut_offer, tooltip
 
 _FRAME_MILLISECONDS = 33
 _PULSES_PER_SECOND = 1.6
@@ -151,7 +151,7 @@ class Canvas(QWidget):
                     schematic.ring(focused, colors.text, Qt.PenStyle.DotLine)
 
     def event(self, event: QEvent) -> bool:
-        if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.ShortcutOverride:
+        if is_shortcut_offer(event):
             if event.key() in _MOVES and not event.modifiers():
                 event.accept()
                 return True

@@ -1,13 +1,11 @@
 """The plot under the Cell view's diagram."""
 
-from PySide6.QtWidgets import QFrame, QToolButton
-
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.signals.maps import MapSource, SignalMap
 from gatescope_app.views.signals.time_view import TimeView
 from gatescope_app.views.signals.unit_lanes import UnitCurves
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import column, named, row, set_role
+from gatescope_app.widgets.basic import close_button, column, framed, row
 from gatescope_app.widgets.plot_stack import Lane
 
 _HEIGHTS, _AXIS_HEIGHT = {"input": 46, "unit": 84}, 28
@@ -18,14 +16,10 @@ class CurveStrip(TimeView):
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller, "Selected signal")
-        close = named(QToolButton(), "Close the plot")
-        close.setToolTip("Close. A click on the diagram opens it again.")
-        close.clicked.connect(lambda: self.state.set(cell_lanes=()))
-        set_role(close, "close")
-        page = QFrame()
-        set_role(page, "page")
-        page.setLayout(column(row(self.figure, column(close, None), spacing=0), self.cursor_table))
-        self.setLayout(column(page))
+        tip = "Close. A click on the diagram opens it again."
+        close = close_button("Close the plot", tip, lambda: self.state.set(cell_lanes=()))
+        box = column(row(self.figure, column(close, None), spacing=0), self.cursor_table)
+        self.setLayout(column(framed(box, "page")))
 
     def refresh(self) -> None:
         super().refresh()

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import cached_property
 
 from PySide6.QtGui import QContextMenuEvent
-from PySide6.QtWidgets import QMenu
 
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.shell import export
@@ -55,10 +54,7 @@ class Diagram(SnapshotView):
         return [("quantity", *TABLE_HEADER), *rows]
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
-        menu = QMenu(self)
-        export.fill_menu(menu, self)
-        menu.aboutToHide.connect(menu.deleteLater)
-        menu.popup(event.globalPos())
+        export.show_menu(self, event)
 
     def _mark(self) -> None:
         self.figure.mark(self.controller.selection.signal)

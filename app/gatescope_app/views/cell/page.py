@@ -10,12 +10,12 @@ from PySide6.QtGui import QPainter, QTransform
 
 from gatescope_app.views.cell.geometry import COMPACT, FULL, Schematic, Sizes
 from gatescope_app.views.cell.layouts import lay_out
-from gatescope_app.views.cell.painting import draw_warning, tinted
+from gatescope_app.views.cell.painting import draw_warning
 from gatescope_app.views.cell.snapshot import Snapshot
 from gatescope_app.views.cell.typeset import formula, plain
 from gatescope_app.views.cell.wiring import LETTERS, CellDesign, Equation, equations
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.plot_style import LEFT, RIGHT
+from gatescope_app.widgets.plot_style import LEFT, RIGHT, tinted
 
 #: Below this scale the full drawing's type is too small.
 _LEAST_FULL_SCALE = 0.7

@@ -14,18 +14,12 @@ from gatescope_app.views.cell.snapshot import EdgeValue, Snapshot
 from gatescope_app.views.cell.typeset import formula, plain
 from gatescope_app.views.signals.wording import signal_title
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.plot_style import CENTER, LEFT, RIGHT
+from gatescope_app.widgets.plot_style import CENTER, LEFT, RIGHT, tinted
 
 _UNSIGNED = (Function.SIGMOID, Function.HARD_SIGMOID, Function.SIGN_BIT)
 #: From one moving dot to the next, in strokes.
 _PULSE_SPACING = 18
 _NO_PEN, _NO_BRUSH = Qt.PenStyle.NoPen, Qt.BrushStyle.NoBrush
-
-
-def tinted(color: str, opacity: float) -> QColor:
-    result = QColor(color)
-    result.setAlphaF(opacity)
-    return result
 
 
 def draw_warning(painter: QPainter, centre: QPointF, size: float, color: str) -> None:

@@ -20,13 +20,14 @@ from PySide6.QtGui import QColor, QFont, QFontMetrics, QPainter, QPaintEvent, QS
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QWidget
 
 from gatescope_app.views.cell import readout
-from gatescope_app.views.cell.painting import draw_warning, tinted
+from gatescope_app.views.cell.painting import draw_warning
 from gatescope_app.views.cell.snapshot import EdgeValue, Line, Snapshot
 from gatescope_app.views.cell.wiring import group_of
 from gatescope_app.views.signals.wording import signal_title
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import tooltip
 from gatescope_app.widgets.numbers import number
+from gatescope_app.widgets.plot_style import tinted
 from gatescope_app.widgets.theme import GAP, SPACE
 
 #: Each column of numbers, with the share of the width at which it ends.

@@ -3,7 +3,6 @@
 from typing import Any
 
 from PySide6.QtCore import QTimer
-from PySide6.QtWidgets import QProgressBar
 
 from gatescope.comparison import Comparison, Divergence, wording
 from gatescope.edits.settings import Settings
@@ -14,10 +13,9 @@ from gatescope_app.models.preview import Preview
 from gatescope_app.shell.frame import Shell
 from gatescope_app.views.compare.report import Report
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import Role, button, column, named
+from gatescope_app.widgets.basic import ProgressBar, Role, button, column
 
 _JOB = "compare"
-_BAR_STEPS = 1000
 
 
 class ComparisonDialog(Dialog):
@@ -31,7 +29,7 @@ class ComparisonDialog(Dialog):
         self.shell, self.controller = shell, shell.controller
         self.session, self.settings = preview.session, preview.settings
         self.choices, self.report = column(), Report()
-        self._bar = named(QProgressBar(textVisible=False, maximum=_BAR_STEPS), "Progress")
+        self._bar = ProgressBar()
         self.content.addLayout(self.choices)
         self.content.addWidget(self._bar)
         self.content.addWidget(self.report, 1)
@@ -51,13 +49,13 @@ class ComparisonDialog(Dialog):
             return session.with_settings(settings).compare(progress=progress, **how).comparison
 
         self.report.say("Comparing…", "muted")
-        self._bar.setValue(0)
+        self._bar.show_share(0)
         task: Task = self.controller.jobs.submit(
             _JOB,
             work,
             self.present,
             failed=lambda error: self._end_with(str(error), "error"),
-            progressed=lambda: self._bar.setValue(round(task.share * _BAR_STEPS)),
+            progressed=lambda: self._bar.show_share(task.share),
             cancelled=lambda: self._end_with("The comparison was cancelled.", "muted"),
             title=self.windowTitle(),
         )

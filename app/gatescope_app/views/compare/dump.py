@@ -11,7 +11,7 @@ from gatescope.checking.results import Match
 from gatescope.comparison import Comparison
 from gatescope.comparison.dump.options import Layout, Meaning, RawType
 from gatescope.layers import RUNTIME_NAMES, signals_of
-from gatescope_app.dialogs.base import FieldForm, number_box
+from gatescope_app.dialogs.base import FieldForm, choice_box, number_box
 from gatescope_app.models.preview import Preview
 from gatescope_app.shell.frame import Shell
 from gatescope_app.views.compare.dialog import ComparisonDialog
@@ -81,8 +81,4 @@ class DumpDialog(ComparisonDialog):
 
 
 def _choice(values: Iterable[object]) -> QComboBox:
-    box = QComboBox()
-    box.addItem("Automatic", None)
-    for value in values:
-        box.addItem(str(value), value)
-    return box
+    return choice_box({None: "Automatic", **{value: str(value) for value in values}})

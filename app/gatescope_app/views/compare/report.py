@@ -1,19 +1,18 @@
 """Shows a comparison: its verdict, the first difference, and a row for each signal."""
 
 from dataclasses import replace
+from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
     QFrame,
-    QLabel,
     QScrollArea,
     QSizePolicy,
-    QWidget,
 )
 
 from gatescope.comparison import Comparison, Divergence, wording
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import Role, column, label, set_role
+from gatescope_app.widgets.basic import Role, column, framed, label, set_role
 from gatescope_app.widgets.columns import text_columns
 from gatescope_app.widgets.table import Table
 
@@ -27,15 +26,14 @@ class Report(QScrollArea):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.comparison: Comparison | None = None
-        self.verdict, self.explanation = _text(""), _text("strong")
-        self.details, self.readings, self.notes = _text(""), _text(""), _text("muted")
+        text = partial(label, "", wrap=True, selectable=True)
+        self.verdict, self.explanation = text(""), text("strong")
+        self.details, self.readings, self.notes = text(""), text(""), text("muted")
         self.signals = Table("Differences by signal")
         self.signals.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         parts = self.verdict, self.explanation, self.details, self.readings, self.signals
-        page = QWidget()
         self._page = column(*parts, self.notes, None, spacing=theme.SPACE + theme.GAP)
-        page.setLayout(self._page)
-        self.setWidget(page)
+        self.setWidget(framed(self._page))
 
     @property
     def chosen(self) -> Divergence | None:
@@ -76,9 +74,3 @@ class Report(QScrollArea):
         self.signals.present([replace(names, is_words=True, stretches=True), *figures])
         self.signals.setFixedHeight(self.signals.height_for(len(rows)))
         self.signals.show()
-
-
-def _text(role: Role) -> QLabel:
-    text = label(role=role, wrap=True)
-    text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-    return text

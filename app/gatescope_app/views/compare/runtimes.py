@@ -8,7 +8,7 @@ from gatescope.comparison import Comparison, Divergence
 from gatescope.comparison.arithmetics import arithmetic_name
 from gatescope.host.litert_interpreters import installed
 from gatescope.layers import RUNTIME_NAMES, TARGETS
-from gatescope_app.dialogs.base import FieldForm
+from gatescope_app.dialogs.base import FieldForm, choice_box
 from gatescope_app.models.preview import Preview, run_preview
 from gatescope_app.shell.frame import Shell
 from gatescope_app.views.compare.dialog import ComparisonDialog, summary
@@ -22,10 +22,8 @@ class RuntimesDialog(ComparisonDialog):
         )
         super().__init__(shell, preview, "Compare runtimes", f"{about}and again in another's.")
         own = {part.runtime for part in preview.variant.resolved}
-        self.runtime = FieldForm(self.choices).add("Against", QComboBox())
-        for runtime in TARGETS:
-            if {runtime} != own:
-                self.runtime.addItem(RUNTIME_NAMES[runtime], runtime)
+        others = {runtime: RUNTIME_NAMES[runtime] for runtime in TARGETS if {runtime} != own}
+        self.runtime = FieldForm(self.choices).add("Against", choice_box(others))
         self.runtime.setCurrentIndex(
             self.runtime.findData("tflm" if own == {"litert"} else "litert")
         )

@@ -7,11 +7,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QContextMenuEvent, QShowEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
-    QFrame,
     QGraphicsOpacityEffect,
     QLayout,
-    QMenu,
-    QScrollArea,
     QStackedWidget,
     QWidget,
 )
@@ -26,19 +23,20 @@ from gatescope_app.shell.view import View
 from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.views.diagnosis.status_line import StatusLine
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import column, label, named, set_role
+from gatescope_app.widgets.basic import column, framed, label, named, scrolling
 from gatescope_app.widgets.theme import GAP, SPACE
 
 T = TypeVar("T")
 
-_STALE_OPACITY = 0.45
+#: Of what no longer matches the settings.
+STALE_OPACITY = 0.45
 _BAR_HEIGHT = 26
 
 
 def mark_stale(widget: QWidget, is_stale: bool) -> None:
     """Fade what no longer matches the settings."""
     if is_stale and widget.graphicsEffect() is None:
-        widget.setGraphicsEffect(QGraphicsOpacityEffect(widget, opacity=_STALE_OPACITY))
+        widget.setGraphicsEffect(QGraphicsOpacityEffect(widget, opacity=STALE_OPACITY))
     elif not is_stale:
         widget.setGraphicsEffect(None)  # type: ignore[arg-type]
 
@@ -63,10 +61,7 @@ class ResultView(View):
         return value
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
-        menu = QMenu(self)
-        menu.aboutToHide.connect(menu.deleteLater)
-        export.fill_menu(menu, self)
-        menu.popup(event.globalPos())
+        export.show_menu(self, event)
 
 
 class FigureView(ResultView):
@@ -74,17 +69,13 @@ class FigureView(ResultView):
 
     def __init__(self, controller: Controller, name: str) -> None:
         super().__init__(controller, name)
-        self.figure = QFrame()
-        set_role(self.figure, "page")
+        self.figure = framed(role="page")
         self.message = label(role="muted", wrap=True)
         self.message.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.message.setMargin(6 * SPACE)
         self._stack = QStackedWidget()
         self._stack.addWidget(self.message)
-        self.area = named(QScrollArea(widgetResizable=True), name)  # for a very low window
-        self.area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.area.setWidget(self.figure)
+        self.area = named(scrolling(self.figure), name)  # for a very low window
         self._stack.addWidget(self.area)
 
     @property
@@ -106,12 +97,9 @@ class FigureView(ResultView):
         bar.addStrut(theme.current().scaled(_BAR_HEIGHT))
         content.setContentsMargins(SPACE + GAP, GAP, SPACE + GAP, SPACE)
         self.figure.setLayout(content)
-        page = QFrame()
-        set_role(page, "page")
         box = column(bar, self._stack, spacing=0)
         box.setStretchFactor(self._stack, 1)
-        page.setLayout(box)
-        self.setLayout(column(page))
+        self.setLayout(column(framed(box, "page")))
 
     def tell(self, message: str) -> None:
         """Show a message in the figure's place, or the figure for none."""

@@ -18,7 +18,16 @@ from gatescope_app.views.diagnosis.breakdown import BreakdownPanel
 from gatescope_app.views.diagnosis.jumps import show_divergence
 from gatescope_app.views.diagnosis.sqnr_by_step import SqnrByStepPlot
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import ElidedLabel, Row, button, column, label, row, tooltip
+from gatescope_app.widgets.basic import (
+    ElidedLabel,
+    Row,
+    button,
+    column,
+    framed,
+    label,
+    row,
+    tooltip,
+)
 from gatescope_app.widgets.columns import Column, share_text
 from gatescope_app.widgets.numbers import db_text, with_true_signs
 from gatescope_app.widgets.table import Table
@@ -35,9 +44,8 @@ class CausesView(DiagnosisView):
         self._causes: Sequence[Cause] = ()
         self._chosen: Switch | None = None  # by the user; else the first is open
         self._health = label()
-        self.headline, self.verdict = label(role="title", wrap=True), label(wrap=True)
-        for text in (self.headline, self.verdict):
-            text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.headline = label(role="title", wrap=True, selectable=True)
+        self.verdict = label(wrap=True, selectable=True)
         self.table = Table(
             "Causes of the error", sortable=True, sorted_by=_SHARE_COLUMN, descending=True
         )
@@ -52,8 +60,8 @@ class CausesView(DiagnosisView):
         self.stages, self.layers = Table("Stages of the conversion"), Table("Error by layer")
         self.layers.chosen.connect(lambda row: controller.select(layer=row))
         self.stages.setSelectionMode(Table.SelectionMode.NoSelection)
-        self.by_step, self._by_step_box = SqnrByStepPlot(), QWidget()
-        self._by_step_box.setLayout(_titled("SQNR along the sequence", self.by_step))
+        self.by_step = SqnrByStepPlot()
+        self._by_step_box = framed(_titled("SQNR along the sequence", self.by_step))
         self._tables_box, self._prefers_plot = QWidget(), False
         self.swap = button("", self._swap, "link")
         self.swap.setToolTip(tooltip("A higher window has room for both."))

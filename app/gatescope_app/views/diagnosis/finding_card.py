@@ -1,6 +1,6 @@
 """One finding, with the buttons that show it and fix it."""
 
-from PySide6.QtCore import QRectF, Qt
+from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QPushButton, QWidget
 
@@ -47,10 +47,8 @@ class FindingCard(QWidget):
         self.title.setToolTip(tooltip(f"{severity}: {finding.code}"))
         self.cost = ElidedLabel(self._facts(), "strong")
         self.cost.setToolTip(tooltip(_COST_TIP if cost_of(finding) else ""))
-        self.message = label(with_true_signs(problem), wrap=True)
-        self.remedy = label(with_true_signs(finding.remedy), "caption", wrap=True)
-        for text in (self.message, self.remedy):
-            text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.message = label(with_true_signs(problem), wrap=True, selectable=True)
+        self.remedy = label(with_true_signs(finding.remedy), "caption", wrap=True, selectable=True)
         self.show_button = named(button("Show", self._show), f"Show: {finding.message}")
         self.show_button.setToolTip(tooltip("Move the views to where this is best seen."))
         self.fix_button = named(button("Fix", self._fix), f"Fix: {finding.remedy}")

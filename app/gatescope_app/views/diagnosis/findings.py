@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
+from PySide6.QtWidgets import QWidget
 
 from gatescope.api.jobs.examine import Examination
 from gatescope.diagnosis.wording import verdict_sentences
@@ -19,7 +18,16 @@ from gatescope_app.views.diagnosis.base_view import ResultView
 from gatescope_app.views.diagnosis.finding_card import FindingCard
 from gatescope_app.views.diagnosis.service import DiagnosisService, has_answer
 from gatescope_app.views.diagnosis.status_line import StatusLine
-from gatescope_app.widgets.basic import HEALTH_ROLES, Row, column, label, named, row, set_role
+from gatescope_app.widgets.basic import (
+    HEALTH_ROLES,
+    Row,
+    column,
+    framed,
+    label,
+    row,
+    scrolling,
+    set_role,
+)
 from gatescope_app.widgets.controls import Section
 from gatescope_app.widgets.theme import GAP, SPACE
 
@@ -49,20 +57,14 @@ class FindingsView(ResultView):
             self.headline, self.summary, self._grave, self.information, None, spacing=GAP + 2
         )
         content.setContentsMargins(SPACE, 0, SPACE, SPACE)
-        holder = QWidget()
-        holder.setLayout(content)
-        self.area = named(QScrollArea(widgetResizable=True), "Findings, worst first")
-        self.area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.area.setFrameShape(QFrame.Shape.NoFrame)
-        self.area.setWidget(holder)
-        self._footer = QWidget()
-        self._footer.hide()
+        self.area = scrolling(framed(content), "Findings, worst first")
         #: For what follows an edit. It shows while there are edits.
         self.next_steps = row(
             label("Edits leave the model's file alone.", "muted", wrap=True), margin=GAP + 2
         )
         self.next_steps.setStretch(0, 1)
-        self._footer.setLayout(self.next_steps)
+        self._footer = framed(self.next_steps)
+        self._footer.hide()
         self.setLayout(column(self.status_line, self.area, self._footer, spacing=0))
         self.watch(self.service.changed, self.refresh)
 

@@ -14,11 +14,11 @@ from gatescope.util.text import percent
 from gatescope_app.widgets.basic import Row
 from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack import Note
-from gatescope_app.widgets.plot_style import RIGHT, Style
+from gatescope_app.widgets.plot_style import RIGHT, Style, tinted
 from gatescope_app.widgets.small_chart import Margins, SmallChart, points
 from gatescope_app.widgets.theme import GAP, SPACE
 
-Span = tuple[float, float]
+_Interval = tuple[float, float]
 
 _MARGIN = 0.08  # of the values' span: room to drag a limit outwards
 _TICK_ROOM = 48
@@ -31,8 +31,8 @@ class Picture:
     title: str
     color: str
     distribution: Distribution
-    holds: Span | None = None
-    clip: Span | None = None
+    holds: _Interval | None = None
+    clip: _Interval | None = None
     notes: Sequence[Note] = ()  # the most important first; those that fit are shown
     is_harmful: bool = False  # what is cut off is measured to do harm
 
@@ -45,7 +45,7 @@ class Histogram(SmallChart):
         self.picture: Picture | None = None
         self.is_selected = False
         self.is_axis_held = False  # during a drag
-        self._span: Span = (0.0, 1.0)
+        self._span: _Interval = (0.0, 1.0)
 
     def margins(self) -> Margins:
         return 1, self.look.line + GAP + 2, 1, self.look.line + GAP
@@ -141,10 +141,8 @@ class Histogram(SmallChart):
         for part, color in ((before, lost), (kept, picture.color), (after, lost)):
             # Cut, not clipped: SVG files keep no clipping.
             cut = xs.clip(part.left(), part.right())
-            fill = QColor(color)
-            fill.setAlphaF(0.75)
             painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(fill)
+            painter.setBrush(tinted(color, 0.75))
             painter.drawPolygon(points(cut, ys))
         painter.setBrush(Qt.BrushStyle.NoBrush)
 
@@ -158,7 +156,7 @@ class Histogram(SmallChart):
             for x in np.round(self.axis.at(np.array(span or ()))).tolist():
                 painter.drawLine(QLineF(x, area.top(), x, area.bottom()))
 
-    def _between(self, span: Span) -> QRectF:
+    def _between(self, span: _Interval) -> QRectF:
         left, right = self.axis.at(np.array(span)).tolist()
         return QRectF(left, self.area.top(), right - left, self.area.height())
 

@@ -20,7 +20,7 @@ from PySide6.QtWidgets import QWidget
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.diagnosis.histogram import Histogram, Picture
 from gatescope_app.views.diagnosis.limits import Limit, Move
-from gatescope_app.widgets.basic import tooltip
+from gatescope_app.widgets.basic import is_shortcut_offer, tooltip
 from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_style import Style
 
@@ -117,8 +117,7 @@ class Grip(QWidget):
         self.setToolTip(tooltip(f"{limit.name.capitalize()}: {number(limit.value)}\n{how}"))
 
     def event(self, event: QEvent) -> bool:
-        is_claim = event.type() == QEvent.Type.ShortcutOverride
-        if is_claim and isinstance(event, QKeyEvent) and event.key() in _DIRECTIONS:
+        if is_shortcut_offer(event) and event.key() in _DIRECTIONS:
             event.accept()
             return True
         return super().event(event)

@@ -8,6 +8,7 @@ from gatescope.api.session import Session
 from gatescope.edits.settings import Settings
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.dialogs.prompts import choose_path
+from gatescope_app.shell.export import file_stem
 from gatescope_app.shell.frame import Shell
 from gatescope_app.views.diagnosis.service import DiagnosisService
 
@@ -16,9 +17,7 @@ if TYPE_CHECKING:
 
 
 def ask_and_save_report(shell: Shell) -> None:
-    session = shell.controller.session
-    stem = session.model.path.stem if session and session.model.path else "gatescope"
-    filters, start = {"HTML page": (".html",)}, Path(f"{stem}-report.html")
+    filters, start = {"HTML page": (".html",)}, Path(f"{file_stem(shell.controller)}-report.html")
     choose_path(
         shell, "Save Report", partial(save_report, shell), filters, mode="save", start=start
     )

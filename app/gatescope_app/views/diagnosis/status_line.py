@@ -4,12 +4,20 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from PySide6.QtWidgets import QProgressBar, QWidget
+from PySide6.QtWidgets import QWidget
 
 from gatescope.api.jobs.examine import Examination
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.diagnosis.service import DiagnosisService
-from gatescope_app.widgets.basic import ElidedLabel, Role, button, named, row, set_role, tooltip
+from gatescope_app.widgets.basic import (
+    ElidedLabel,
+    ProgressBar,
+    Role,
+    button,
+    row,
+    set_role,
+    tooltip,
+)
 from gatescope_app.widgets.theme import GAP, SPACE
 
 
@@ -33,7 +41,7 @@ class StatusLine(QWidget):
         self._state = _State("")
         self.text = ElidedLabel()
         self.offer = button("", self._accept, "link")
-        self._bar = named(QProgressBar(textVisible=False), "Progress of the diagnosis")
+        self._bar = ProgressBar("Progress of the diagnosis")
         self._bar.setFixedWidth(56)
         layout = row(self.text, self._bar, self.offer, spacing=GAP)
         layout.setStretch(0, 1)
@@ -84,4 +92,4 @@ class StatusLine(QWidget):
 
     def _show_progress(self) -> None:
         if task := self._service.task:
-            self._bar.setValue(round(100 * task.share))
+            self._bar.show_share(task.share)

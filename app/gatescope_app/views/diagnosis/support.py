@@ -7,8 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QScrollArea, QWidget
+from PySide6.QtWidgets import QWidget
 
 from gatescope.edits.settings import Settings
 from gatescope.run.experiment import Experiment
@@ -23,9 +22,10 @@ from gatescope_app.widgets.basic import (
     Role,
     Row,
     column,
+    framed,
     label,
-    named,
     row,
+    scrolling,
     set_role,
     tooltip,
 )
@@ -93,12 +93,8 @@ class SupportView(ResultView):
         self.subject = label(role="muted", wrap=True)
         self.footnote = label(role="caption", wrap=True)
         self._list = column(spacing=GAP + 2)
-        holder = QWidget()
-        holder.setLayout(column(self.subject, self._list, self.footnote, None, margin=SPACE))
-        area = named(QScrollArea(widgetResizable=True), "Targets, and whether the model runs there")
-        area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        area.setWidget(holder)
-        self.setLayout(column(area))
+        holder = framed(column(self.subject, self._list, self.footnote, None, margin=SPACE))
+        self.setLayout(column(scrolling(holder, "Targets, and whether the model runs there")))
         self.watch(controller.workspace_changed, self.refresh)
 
     def plotted_rows(self) -> Iterable[Row]:

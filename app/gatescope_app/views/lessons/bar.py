@@ -14,7 +14,7 @@ from PySide6.QtGui import (
     QPaintEvent,
     QResizeEvent,
 )
-from PySide6.QtWidgets import QFrame, QLabel, QScrollArea, QSizePolicy, QWidget
+from PySide6.QtWidgets import QFrame, QLabel, QSizePolicy, QWidget
 
 from gatescope_app.shell.frame import Shell
 from gatescope_app.views.lessons import controls
@@ -26,9 +26,11 @@ from gatescope_app.widgets.basic import (
     ElidedLabel,
     action_button,
     column,
+    framed,
     label,
     named,
     row,
+    scrolling,
     set_role,
 )
 from gatescope_app.widgets.theme import GAP, SPACE
@@ -103,13 +105,9 @@ class LessonBar(QFrame):
             heading.addWidget(button)
         heading.setStretchFactor(self.note, 1)
         self.title.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Preferred)
-        body = QWidget()
-        body.setLayout(row(self.text, self.exercise, self.controls, spacing=_GUTTER))
-        self._body = QScrollArea(widgetResizable=True)
-        self._body.setWidget(body)
-        self._body.setFrameShape(QFrame.Shape.NoFrame)
-        self._body.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self._body.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._body = scrolling(
+            framed(row(self.text, self.exercise, self.controls, spacing=_GUTTER))
+        )
         self._body.setStyleSheet(
             "QScrollArea, QScrollArea > * > QWidget { background: transparent }"
         )

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import QEvent, QObject, Qt
-from PySide6.QtGui import QKeyEvent, QKeySequence, QShortcut
+from PySide6.QtGui import QKeySequence, QShortcut
 
 from gatescope_app.shell.frame import Shell
+from gatescope_app.widgets.basic import is_shortcut_offer
 
 #: Each key's direction, and the command that has it at other times.
 _KEYS = {
@@ -33,5 +34,4 @@ class Clicker(QObject):
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         """Keeps the window from leaving these keys to a focused box, slider or table."""
-        is_claim = event.type() == QEvent.Type.ShortcutOverride
-        return is_claim and isinstance(event, QKeyEvent) and event.key() in _KEYS
+        return is_shortcut_offer(event) and event.key() in _KEYS

@@ -8,10 +8,9 @@ from PySide6.QtWidgets import QGridLayout
 from gatescope.edits.fields import Field
 from gatescope.edits.keys import MATRICES
 from gatescope.util.text import words
-from gatescope_app.models.preview import Preview
 from gatescope_app.shell.frame import Shell
 from gatescope_app.shell.view import View
-from gatescope_app.views.settings.fields import form_fields
+from gatescope_app.views.settings.fields import fields_of
 from gatescope_app.views.settings.panel import ModelPanel
 from gatescope_app.views.settings.rows import FieldRow, row_for
 from gatescope_app.widgets import theme
@@ -19,14 +18,6 @@ from gatescope_app.widgets.basic import column
 from gatescope_app.widgets.theme import GAP
 
 WIDTH = 240
-
-
-def fields_of(preview: Preview) -> dict[str, list[Field]]:
-    """By the panel's sections."""
-    variant = preview.variant
-    runtime = variant.resolved[preview.layer.index].runtime
-    run = preview.session, preview.settings, preview.layer
-    return form_fields(*run, variant.program.formats, runtime)
 
 
 def _standing_alone(field: Field) -> Field:

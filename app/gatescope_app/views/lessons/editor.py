@@ -14,7 +14,6 @@ from gatescope_app.shell.document import Then
 from gatescope_app.shell.frame import Shell
 from gatescope_app.views.lessons.band import LessonBand
 from gatescope_app.views.lessons.callouts import CalloutLayer
-from gatescope_app.views.lessons.controls import fields_of
 from gatescope_app.views.lessons.editor_bar import BUTTONS, CalloutDialog, EditorBar
 from gatescope_app.views.lessons.lesson import (
     LESSON_FILTER,
@@ -33,7 +32,7 @@ from gatescope_app.views.lessons.picking import CalloutPicker
 from gatescope_app.views.lessons.player import Player
 from gatescope_app.views.lessons.prose import from_typed, to_typed
 from gatescope_app.views.lessons.staging import Staging
-from gatescope_app.views.settings.fields import SECTIONS
+from gatescope_app.views.settings.fields import SECTIONS, fields_of
 from gatescope_app.widgets.basic import menu_text, set_role
 
 _EMPTY = Lesson(title="", steps=())

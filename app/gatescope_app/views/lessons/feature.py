@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gatescope_app.dialogs.prompts import choose_path
 from gatescope_app.models.preferences import Preferences, Recent
+from gatescope_app.shell.export import file_stem
 from gatescope_app.shell.frame import Shell, always
 from gatescope_app.views.lessons.animation import MAX_FRAMES, GifFilming
 from gatescope_app.views.lessons.band import LessonBand
@@ -95,8 +96,7 @@ def _add_making(shell: Shell, player: Player, editor: Editor) -> None:
 
 def _add_filming(shell: Shell, player: Player, editor: Editor) -> None:
     def ask(kind: str, suffix: str, make: Callable[[Shell, Path], Filming]) -> None:
-        session = shell.controller.session
-        stem = session.model.path.stem if session and session.model.path else "gatescope"
+        stem = file_stem(shell.controller)
         if suffix == ".html":
             stem = player.file.path.stem if player.file else "lesson"
         filters, start = {kind: (suffix,)}, Path(stem + suffix)

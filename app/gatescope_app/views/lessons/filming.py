@@ -7,13 +7,12 @@ from typing import Any
 
 from PySide6.QtCore import QPoint, QRect
 from PySide6.QtGui import QImage, QPainter, QRegion
-from PySide6.QtWidgets import QProgressBar
 
 from gatescope.errors import GatescopeError
 from gatescope.util.progress import Progress
 from gatescope_app.dialogs.base import Dialog
 from gatescope_app.shell.frame import Shell
-from gatescope_app.widgets.basic import named
+from gatescope_app.widgets.basic import ProgressBar
 
 _JOB = "filming"
 _LOOK_MILLISECONDS = 10
@@ -51,7 +50,7 @@ class Filming(Dialog):
         self._developed: list[Any] = []
         self._has_rested = False
         self.confirm.setText("Cancel")
-        self._bar = named(QProgressBar(textVisible=False, maximum=poses + 1), "Progress")
+        self._bar = ProgressBar()
         self.content.addWidget(self._bar)
         self._poses = poses
         self._looking = self._controller.scheduler.timer(self, _LOOK_MILLISECONDS, self._look)
@@ -85,7 +84,7 @@ class Filming(Dialog):
 
     def _next(self) -> None:
         done = len(self._developed)
-        self._bar.setValue(done)
+        self._bar.show_share(done / (self._poses + 1))
         if done < self._poses:
             self.pose(done)
             self._has_rested = False

@@ -8,7 +8,7 @@ from gatescope_app.shell.frame import Shell, always
 from gatescope_app.views.lessons.panels import Panels
 from gatescope_app.views.settings.panel import ModelPanel
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import action_button, row
+from gatescope_app.widgets.basic import action_button, keeping_room, row
 from gatescope_app.widgets.theme import GAP, SPACE
 
 #: The type is as large as lets the window hold what one of this size holds at the usual size.
@@ -90,12 +90,9 @@ def _options_strip(shell: Shell, panels: Panels, leave: QAction) -> QWidget:
 
 
 def _check_box(action: QAction, panels: Panels) -> QCheckBox:
-    box = QCheckBox(action.text())
+    box = keeping_room(QCheckBox(action.text()))  # the menu bar lays its corner out only once
     box.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # so that Space still plays after a click
     box.clicked.connect(action.trigger)
-    room = box.sizePolicy()
-    room.setRetainSizeWhenHidden(True)  # the menu bar would not lay its corner out again
-    box.setSizePolicy(room)
 
     def follow() -> None:
         box.setChecked(action.isChecked())

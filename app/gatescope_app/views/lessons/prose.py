@@ -46,10 +46,6 @@ def commands_in(text: str) -> list[str]:
     return [found["command"] for found in _FIELD.finditer(text) if found["command"]]
 
 
-def literal_parts(text: str) -> list[str]:
-    return _FIELD.split(text)[::3]
-
-
 def from_typed(typed: str, lesson: Lesson, commands: Collection[str]) -> str:
     """What a lecturer typed, in which braces are only braces unless they hold a known field."""
     names = (*SCENE_FIELDS, *lesson.claims)

@@ -19,15 +19,16 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from gatescope.graph.outline import Outline, OutlineNode
+from gatescope_app.views.diagnosis.base_view import STALE_OPACITY
 from gatescope_app.views.model.captions import LayerCard, worst_layer
 from gatescope_app.views.model.placement import Placement, Route, least_height, place
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import tooltip
+from gatescope_app.widgets.basic import is_shortcut_offer, tooltip
 from gatescope_app.widgets.theme import GAP, SPACE
 
 _MOVES: dict[int, int] = {Qt.Key.Key_Up: -1, Qt.Key.Key_Down: 1}
 _FEEDBACK = "state for the next call"
-_ARROW, _RADIUS, _STALE_OPACITY = 5, 5, 0.45
+_ARROW = _RADIUS = 5
 #: A card of this height has a line for its finding alone.
 _THREE_LINES = 56
 _EMPTY = Placement({}, [], [], [], [], [])
@@ -78,8 +79,7 @@ class OutlineCanvas(QWidget):
         if isinstance(event, QHelpEvent):
             QToolTip.showText(event.globalPos(), tooltip(self.tip_at(QPointF(event.pos()))), self)
             return True
-        is_claim = event.type() == QEvent.Type.ShortcutOverride
-        if is_claim and isinstance(event, QKeyEvent) and event.key() in _MOVES:
+        if is_shortcut_offer(event) and event.key() in _MOVES:
             event.accept()
             return True
         return super().event(event)
@@ -176,7 +176,7 @@ class OutlineCanvas(QWidget):
             for k in range(count)
         ]
         bold, plain, small = theme.font(bold=True), theme.font(), theme.font(0.92)
-        painter.setOpacity(_STALE_OPACITY if self.is_stale else 1.0)
+        painter.setOpacity(STALE_OPACITY if self.is_stale else 1.0)
         total = f"worst: {card.total}" if is_worst else card.total
         total_color = colors.danger if card.is_ruined else colors.text
         _write(painter, lines[0], total, bold, total_color, _Align.AlignRight)

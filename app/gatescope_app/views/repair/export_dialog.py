@@ -3,8 +3,8 @@
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QComboBox, QLabel, QWidget
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QComboBox, QWidget
 
 from gatescope.api.jobs.export import ExportResult
 from gatescope.api.session import Session
@@ -12,7 +12,6 @@ from gatescope.errors import GatescopeError
 from gatescope.export import KINDS, ExportKind, io_changes
 from gatescope.export.quantized.c_array import file_constants
 from gatescope.export.writing import is_written_whole
-from gatescope.layers import Layer
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.dialogs.base import Dialog, FieldForm, switch
@@ -43,11 +42,11 @@ class ExportDialog(WritingDialog):
             if kind != "model" or is_written_whole(session.experiment, controller.settings):
                 self.kind.addItem(f"{description} ({suffix})", kind)
         self.layer = form.add("Layer", QComboBox())
-        self.layer.addItems([_described(layer) for layer in session.model.layers])
+        self.layer.addItems([f"{layer.id}: {layer.title}" for layer in session.model.layers])
         self.layer.setCurrentIndex(self._selection.layer)
         form.add("File", self.destination)
         self.lock = form.add("", switch("Keep the input and output quantization", False))
-        self.notice = _selectable(label(wrap=True))
+        self.notice = label(wrap=True, selectable=True)
         self.choices.addWidget(self.notice)
         self.choices.addStretch(1)
         self.kind.currentIndexChanged.connect(self._offer)
@@ -139,12 +138,6 @@ class ExportDialog(WritingDialog):
             self._controller.jobs.cancel(key)
 
 
-def _selectable(text: QLabel) -> QLabel:
-    """New scales and zero points have to be copied into firmware."""
-    text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-    return text
-
-
 def _fit_height(dialog: Dialog) -> None:
     """Qt sizes wrapped text for the narrowest width that it could have, not the one it has."""
 
@@ -152,7 +145,3 @@ def _fit_height(dialog: Dialog) -> None:
         dialog.resize(dialog.width(), dialog.heightForWidth(dialog.width()))
 
     QTimer.singleShot(0, dialog, fit)  # once the layout has seen the new text
-
-
-def _described(layer: Layer) -> str:
-    return f"{layer.id}: {layer.title}"

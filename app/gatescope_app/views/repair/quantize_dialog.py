@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from PySide6.QtCore import QSize
-from PySide6.QtWidgets import QComboBox, QProgressBar, QWidget
+from PySide6.QtWidgets import QWidget
 
 from gatescope.api.jobs.quantize import QuantizeResult, size_points, suggested_precision
 from gatescope.api.session import Session
@@ -14,11 +14,18 @@ from gatescope.export.quantized.request import QuantizeRequest, SizePoint
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
-from gatescope_app.dialogs.base import FieldForm, switch
+from gatescope_app.dialogs.base import FieldForm, choice_box, switch
 from gatescope_app.views.repair.size_plot import SizePlot
 from gatescope_app.views.repair.writing_dialog import WritingDialog
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import Role, label, named, set_role
+from gatescope_app.widgets.basic import (
+    ProgressBar,
+    Role,
+    keeping_room,
+    label,
+    sentence_case,
+    set_role,
+)
 from gatescope_app.widgets.numbers import db_text
 
 _ABOUT = (
@@ -46,22 +53,19 @@ class QuantizeDialog(WritingDialog):
         self._is_writing = False
 
         form = FieldForm(self.choices)
-        self.precision = form.add("Precision", _choices(_PRECISIONS))
+        self.precision = form.add("Precision", choice_box(_PRECISIONS))
         self.precision.setCurrentIndex(self.precision.findData(suggested_precision(self._session)))
-        self.form = form.add("Each call takes", _choices(_FORMS))
+        self.form = form.add("Each call takes", choice_box(_FORMS))
         form.setRowVisible(self.form, session.state != "carry")
-        self.ports = form.add("Ports", _choices(_PORTS))
+        self.ports = form.add("Ports", choice_box(_PORTS))
         self.suffix = form.add(
-            "Write", _choices({k: f"{text} ({k})" for k, text in _FILES.items()})
+            "Write", choice_box({k: f"{text} ({k})" for k, text in _FILES.items()})
         )
         form.add("File", self.destination)
         self.keep_float = form.add("", switch("Leave other operators in float", False))
         form.setRowVisible(self.keep_float, session.model.format == "tflite")
         self.plot, self.status = SizePlot(), label(role="strong", wrap=True)
-        self.progress = named(QProgressBar(textVisible=False), "Progress")
-        room = self.progress.sizePolicy()
-        room.setRetainSizeWhenHidden(True)
-        self.progress.setSizePolicy(room)
+        self.progress = keeping_room(ProgressBar())
         self.status.setMinimumHeight(2 * self.status.fontMetrics().lineSpacing())
         for widget in (self.plot, self.status, self.progress):
             self.choices.addWidget(widget, int(widget is self.plot))
@@ -91,10 +95,8 @@ class QuantizeDialog(WritingDialog):
 
     def write(self, path: Path) -> None:
         session, point = self._session, self.plot.point
-        is_smallest = point is None or point is self.plot.points[0]
-        request = replace(
-            self.request, min_sqnr=None if is_smallest or not point else point.sqnr_db
-        )
+        least = point.sqnr_db if point and point is not self.plot.points[0] else None
+        request = replace(self.request, min_sqnr=least)
         self._set_writing(True)
         self._say(f"Checking and writing {path.name}…")
         task: Task = self._controller.jobs.submit(
@@ -102,7 +104,7 @@ class QuantizeDialog(WritingDialog):
             lambda task: session.quantize(path, **asdict(request), progress=task),
             self._finish,
             failed=self._fail,
-            progressed=lambda: self.progress.setValue(round(100 * task.share)),
+            progressed=lambda: self.progress.show_share(task.share),
             cancelled=lambda: self._fail(GatescopeError("it was cancelled.")),
             title="Quantizing",
         )
@@ -121,7 +123,7 @@ class QuantizeDialog(WritingDialog):
             return found
 
         self._points.request(request, work, title="Measuring sizes")
-        self.progress.setValue(0)
+        self.progress.show_share(0)
         self._present()
 
     def _present(self) -> None:
@@ -130,7 +132,7 @@ class QuantizeDialog(WritingDialog):
 
     def _advance(self) -> None:
         if self._points.task and not self._is_writing:
-            self.progress.setValue(round(100 * self._points.task.share))
+            self.progress.show_share(self._points.task.share)
 
     def _describe(self) -> None:
         point, found = self.plot.point, self.plot.points
@@ -139,7 +141,7 @@ class QuantizeDialog(WritingDialog):
         if self._is_writing:
             return
         if self._points.failure:
-            self._say(self._points.failure[:1].upper() + self._points.failure[1:], "error")
+            self._say(sentence_case(self._points.failure), "error")
         elif point is None:
             self._say("Cancelled." if self._points.is_cancelled else "Calibrating…")
         else:
@@ -181,10 +183,3 @@ class QuantizeDialog(WritingDialog):
         self._points.clear()
         self._points.deleteLater()
         self._controller.jobs.withdraw(_WRITE)
-
-
-def _choices(texts: "dict[str, str] | dict[bool, str] | dict[str | None, str]") -> QComboBox:
-    box = QComboBox()
-    for value, text in texts.items():
-        box.addItem(text, value)
-    return box

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from PySide6.QtCore import QSize
-from PySide6.QtWidgets import QProgressBar, QWidget
+from PySide6.QtWidgets import QWidget
 
 from gatescope.api.session import Session
 from gatescope.errors import GatescopeError
@@ -15,8 +15,8 @@ from gatescope_app.controllers.tasks import Task
 from gatescope_app.dialogs.base import Dialog, switch
 from gatescope_app.views.repair.trial_plot import TrialPlot
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import button, label, named, set_role, tooltip
-from gatescope_app.widgets.columns import Column
+from gatescope_app.widgets.basic import ProgressBar, button, label, set_role, tooltip
+from gatescope_app.widgets.columns import Column, share_text
 from gatescope_app.widgets.numbers import db_text, with_true_signs
 from gatescope_app.widgets.table import Table
 
@@ -34,7 +34,7 @@ class TuneDialog(Dialog):
         self.tuning: Tuning | None = None
         self.plot = TrialPlot()
         self.status = label(role="strong", wrap=True)
-        self.progress = named(QProgressBar(textVisible=False), "Progress of the search")
+        self.progress = ProgressBar("Progress of the search")
         self.edits = Table("Proposed edits")
         self._ticks = np.zeros(0, bool)
         self.figures = label(role="muted", wrap=True)
@@ -71,7 +71,7 @@ class TuneDialog(Dialog):
         self._show_repairs((), False)
         self._score_chosen()
         self._say("Preparing the search…")
-        self.progress.setValue(0)
+        self.progress.show_share(0)
         self.progress.show()
         task: Task = self._controller.jobs.submit(
             _SEARCH,
@@ -79,7 +79,7 @@ class TuneDialog(Dialog):
             self._present,
             failed=self._fail,
             partial=self._follow,
-            progressed=lambda: self.progress.setValue(round(100 * task.share)),
+            progressed=lambda: self.progress.show_share(task.share),
             cancelled=lambda: self._end_with("The search was cancelled. Nothing was changed."),
             title="Tuning",
         )
@@ -157,8 +157,10 @@ def _worth(decibels: float) -> str:
 
 def _comparison(before: Score, after: Score) -> str:
     parts = [f"SQNR {db_text(before.sqnr_db)} → {db_text(after.sqnr_db)}"]
-    if after.agreement is not None:
-        parts.append(f"top-1 agreement {before.agreement:.1%} → {after.agreement:.1%}")
+    if before.agreement is not None and after.agreement is not None:
+        parts.append(
+            f"top-1 agreement {share_text(before.agreement)} → {share_text(after.agreement)}"
+        )
     if before.metric and (metric := after.metric):
         change = " → ".join(map(metric.text, (before.metric.value, metric.value)))
         parts.insert(0, f"{metric.name} {change}")

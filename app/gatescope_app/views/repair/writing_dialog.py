@@ -7,12 +7,9 @@ from pathlib import Path
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import (
     QApplication,
-    QFrame,
     QGridLayout,
-    QLabel,
     QLineEdit,
     QPlainTextEdit,
-    QScrollArea,
     QWidget,
 )
 
@@ -22,7 +19,7 @@ from gatescope.util.files import bundled
 from gatescope_app.dialogs.base import Dialog
 from gatescope_app.dialogs.prompts import ask, choose_path
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import Role, button, column, label, named, row
+from gatescope_app.widgets.basic import Role, button, column, framed, label, named, row, scrolling
 from gatescope_app.widgets.theme import GAP, SPACE
 
 _ROLES: dict[Tone, Role] = {
@@ -87,8 +84,7 @@ class WritingDialog(Dialog):
         super().__init__(parent, title, sentence, "Write")
         self.written: JobResult | None = None
         self.destination, self.choices = OutputFileField(model), column()
-        self._source, self._room, self._page = model.path, parent.size() * 0.9, QWidget()
-        self._page.setLayout(self.choices)
+        self._source, self._room, self._page = model.path, parent.size() * 0.9, framed(self.choices)
         self.content.addWidget(self._page)
 
     def write(self, path: Path) -> None:
@@ -115,13 +111,13 @@ class WritingDialog(Dialog):
                 parts.addLayout(_grid(part))
                 lines += ["\t".join(map(str, row)) for row in (part.columns, *part.rows)]
             else:
-                parts.addWidget(_text(part.text, _ROLES.get(part.tone, ""), wrap=True))
+                parts.addWidget(
+                    label(part.text, _ROLES.get(part.tone, ""), wrap=True, selectable=True)
+                )
                 lines.append(part.text)
         parts.addStretch(1)
-        page, scroll = QWidget(), named(QScrollArea(widgetResizable=True), "Report")
-        page.setLayout(parts)
-        scroll.setWidget(page)
-        scroll.setFrameShape(QFrame.Shape.NoFrame)
+        scroll = scrolling(framed(parts), "Report")
+        scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAsNeeded)  # for the tables
         self._page.hide()
         self.content.addWidget(scroll, 1)
         self.copy = button("Copy Report", _copier("\n".join(lines)))
@@ -150,18 +146,12 @@ def _copier(text: str) -> Callable[[], None]:
     return lambda: QApplication.clipboard().setText(text)
 
 
-def _text(text: str, role: Role = "", wrap: bool = False) -> QLabel:
-    shown = label(text, role, wrap=wrap)
-    shown.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-    return shown
-
-
 def _grid(table: TextGrid) -> QGridLayout:
     grid = QGridLayout()
     grid.setHorizontalSpacing(2 * SPACE)
     grid.setVerticalSpacing(GAP)
     for k, cells in enumerate((table.columns, *table.rows)):
         for j, cell in enumerate(cells):
-            grid.addWidget(_text(str(cell), "" if k else "muted"), k, j)
+            grid.addWidget(label(str(cell), "" if k else "muted", selectable=True), k, j)
     grid.setColumnStretch(len(table.columns), 1)
     return grid

@@ -13,6 +13,7 @@ from gatescope.edits.settings import PRECISION_CHOICES, EditValue, Settings, Sta
 from gatescope.layers import RUNTIMES, TARGETS, Layer, Quantization, Runtime
 from gatescope.layers.runtime import Device
 from gatescope.run.experiment import opening_settings
+from gatescope_app.models.preview import Preview
 from gatescope_app.views.settings.slider_scales import is_scale
 
 OWN_RUNTIME = "own"
@@ -78,6 +79,13 @@ def form_fields(
     else:  # the switches first, so that a row which one of them adds moves none of the others
         groups["options"].sort(key=lambda field: field.key.type is not bool)
     return groups
+
+
+def fields_of(preview: Preview) -> dict[str, list[Field]]:
+    """As the layer ran."""
+    variant, layer = preview.variant, preview.layer
+    ran = layer, variant.program.formats, variant.resolved[layer.index].runtime
+    return form_fields(preview.session, preview.settings, *ran)
 
 
 def undoable_fields(session: Session, settings: Settings, layer: int) -> dict[str, list[Field]]:

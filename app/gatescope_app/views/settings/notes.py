@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
+from PySide6.QtWidgets import QSizePolicy
 
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.models.preview import Preview
@@ -11,9 +11,9 @@ from gatescope_app.widgets.basic import (
     ElidedLabel,
     bullets,
     column,
+    framed,
     label,
-    named,
-    set_role,
+    scrolling,
     tooltip,
 )
 from gatescope_app.widgets.controls import Section
@@ -32,13 +32,10 @@ class NotesView(View):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self._notes: list[str] | None = None
-        self.text = label(role="caption", wrap=True)
+        self.text = label(role="caption", wrap=True, selectable=True)
         self.text.setTextFormat(Qt.TextFormat.RichText)
         self.text.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self._area = named(QScrollArea(widgetResizable=True), "Notes")
-        self._area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self._area.setWidget(self.text)
+        self._area = scrolling(self.text, "Notes")
         self._section = Section("Notes", is_open=False)
         self._section.header.setToolTip(tooltip("What was assumed to get the numbers on show."))
         self._section.header.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
@@ -47,11 +44,9 @@ class NotesView(View):
         self._section.heading.addWidget(self.gist, 1)
         self._section.header.toggled.connect(self._show_gist)
         self._section.content.addWidget(self._area)
-        rule = QFrame()
+        rule = framed(role="rule")
         rule.setFixedHeight(1)
-        set_role(rule, "rule")
-        self._box = QWidget()
-        self._box.setLayout(column(rule, column(self._section, margin=GAP), spacing=0))
+        self._box = framed(column(rule, column(self._section, margin=GAP), spacing=0))
         self.setLayout(column(self._box))
 
     def restyle(self) -> None:

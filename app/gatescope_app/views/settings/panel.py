@@ -5,7 +5,7 @@ from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QMenu, QScrollArea, QWidget
+from PySide6.QtWidgets import QMenu
 
 from gatescope.edits.keys import keys_of
 from gatescope.layers import INTEGER_PRECISIONS, Layer
@@ -20,7 +20,7 @@ from gatescope_app.views.settings.notes import NotesView
 from gatescope_app.views.settings.settings_form import SettingsForm
 from gatescope_app.views.settings.sources import SourcesView
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import action_button, column
+from gatescope_app.widgets.basic import action_button, column, framed, scrolling
 from gatescope_app.widgets.theme import GAP
 
 _OPTION_KEYS = dict(zip(fields.OPTIONS, ("Alt+C", "Alt+P", "Alt+J", "Alt+N"), strict=True))
@@ -52,12 +52,7 @@ class ModelPanel(View):
         )
         self.portable_offer.setVisible(go_portable.isEnabled())
         go_portable.enabledChanged.connect(self.portable_offer.setVisible)
-        content = QWidget()
-        content.setLayout(column(self.sources, self.form, None, margin=GAP, spacing=GAP))
-        area = QScrollArea(widgetResizable=True)
-        area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        area.setWidget(content)
+        area = scrolling(framed(column(self.sources, self.form, None, margin=GAP, spacing=GAP)))
         self.form.wants_visible.connect(area.ensureWidgetVisible)
         layout = column(self.layers, area, self.notes, spacing=0)
         layout.setStretchFactor(area, 1)

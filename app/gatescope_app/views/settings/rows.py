@@ -12,7 +12,7 @@ from gatescope_app.views.settings.fields import OWN_RUNTIME
 from gatescope_app.views.settings.slider_scales import (
     TICKS_PER_OCTAVE,
     OctaveTrack,
-    Track,
+    SliderTrack,
     track_for,
 )
 from gatescope_app.widgets import theme
@@ -20,6 +20,7 @@ from gatescope_app.widgets.basic import (
     ElidedLabel,
     Role,
     column,
+    keeping_room,
     label,
     named,
     row,
@@ -68,14 +69,11 @@ class FieldRow(QWidget):
         self._caption = caption or editor
         self._is_current = False
         editor.setAccessibleName(field.key.label)
-        self.reset = named(QToolButton(), f"Reset {field.key.label}")
+        self.reset = keeping_room(named(QToolButton(), f"Reset {field.key.label}"))
         self.reset.setToolTip("Reset")
         self.reset.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.reset.clicked.connect(lambda: self.requested.emit(self.field.name, None))
         set_role(self.reset, "inline")
-        policy = self.reset.sizePolicy()
-        policy.setRetainSizeWhenHidden(True)
-        self.reset.setSizePolicy(policy)
         self.cost = named(label(), f"Cost of {field.key.label}")
         self.cost.setToolTip(tooltip(_COST_TIP))
         self.cost.hide()
@@ -187,7 +185,7 @@ class NumberRow(FieldRow):
         #: Beside its long name there is no room, so the cost takes the range's place.
         self._has_cost_below = field.key.group in _LEFT_ALONE
         super().__init__(field, self.entry, ElidedLabel(field.key.label))
-        self._track: Track | None = None
+        self._track: SliderTrack | None = None
         self._unedited: float | None = None
         self._was_dragged = False
         self.slider.setAccessibleName(field.key.label)

@@ -23,7 +23,7 @@ from gatescope_app.views.settings import fields
 from gatescope_app.views.settings.rows import FieldRow, NumberRow
 from gatescope_app.views.settings.section import FieldSection
 from gatescope_app.views.settings.slider_scales import is_scale
-from gatescope_app.widgets.basic import HEALTH_ROLES, column, label
+from gatescope_app.widgets.basic import HEALTH_ROLES, column, label, sentence_case
 from gatescope_app.widgets.numbers import db_text
 from gatescope_app.widgets.theme import GAP
 
@@ -98,13 +98,7 @@ class SettingsForm(View):
         # Unless the preview has caught up, the controls already show what is about to arrive.
         elif preview is not None and (preview.settings == settings or controller.is_dragging):
             self._asked = ""
-            formats = preview.variant.program.formats
-            runtime = preview.variant.resolved[preview.layer.index].runtime
-            self._present(
-                fields.form_fields(
-                    preview.session, preview.settings, preview.layer, formats, runtime
-                )
-            )
+            self._present(fields.fields_of(preview))
             self._ask_for_unedited(preview)
 
     def _ask_for_unedited(self, preview: Preview) -> None:
@@ -221,7 +215,7 @@ class SettingsForm(View):
 
     def _show_problem(self, row: FieldRow, reason: str) -> None:
         """Above the row, where it hides nothing that is likely to be wanted next."""
-        self.problem.setText(reason[:1].upper() + reason[1:])
+        self.problem.setText(sentence_case(reason))
         corner, height = row.mapTo(self, QPoint()), self.problem.heightForWidth(row.width())
         top = corner.y() - height if corner.y() >= height else corner.y() + row.height()
         self.problem.setGeometry(corner.x(), top, row.width(), height)

@@ -45,10 +45,10 @@ class OctaveTrack:
         return round((math.log2(value / self.centre) + self.octaves) * TICKS_PER_OCTAVE)
 
 
-Track = LinearTrack | OctaveTrack
+SliderTrack = LinearTrack | OctaveTrack
 
 
-def track_for(field: Field, unedited: float | None = None) -> Track | None:
+def track_for(field: Field, unedited: float | None = None) -> SliderTrack | None:
     """None for a field that is only typed. A scale's is centred on its `unedited` value."""
     key = field.key
     if key.group == "clips":

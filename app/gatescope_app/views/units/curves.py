@@ -1,7 +1,7 @@
 """The selected unit's curve below the layer's input, on which a drag selects a span."""
 
 from PySide6.QtCore import QRectF
-from PySide6.QtGui import QColor, QPainter
+from PySide6.QtGui import QPainter
 
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.views.signals.maps import MapSource, SignalMap
@@ -10,6 +10,7 @@ from gatescope_app.views.signals.unit_lanes import MOST_FEATURE_CURVES, FeatureC
 from gatescope_app.views.units.results import tokens_of
 from gatescope_app.widgets.basic import column
 from gatescope_app.widgets.plot_stack import Lane
+from gatescope_app.widgets.plot_style import tinted
 
 
 class SpanCurves(UnitCurves):
@@ -22,8 +23,7 @@ class SpanCurves(UnitCurves):
         controller, area = self.state.controller, self.area
         if controller.second_cursor is not None:
             first, last = sorted((controller.cursor, controller.second_cursor))
-            left, tint = self.x_of(first), QColor(self.look.colors.second_cursor)
-            tint.setAlpha(45)
+            left, tint = self.x_of(first), tinted(self.look.colors.second_cursor, 0.18)
             painter.fillRect(
                 QRectF(left, 0, self.x_of(last + 1) - left, area.height()) & area, tint
             )

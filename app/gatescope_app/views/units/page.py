@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from PySide6.QtCore import QEvent, QPoint, QRect
 from PySide6.QtGui import QContextMenuEvent, QPainter, QResizeEvent
-from PySide6.QtWidgets import QFrame, QMenu, QSizePolicy, QWidget
+from PySide6.QtWidgets import QMenu, QSizePolicy, QWidget
 
 from gatescope.units.figures import is_of_cell
 from gatescope_app.controllers.controller import Controller
@@ -19,7 +19,15 @@ from gatescope_app.views.units.results import UnitResults, tokens_of
 from gatescope_app.views.units.text import ColouredText
 from gatescope_app.views.units.unit_table import UnitTable
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import ElidedLabel, Row, button, column, row, set_role, tooltip
+from gatescope_app.widgets.basic import (
+    ElidedLabel,
+    Row,
+    button,
+    column,
+    framed,
+    row,
+    tooltip,
+)
 from gatescope_app.widgets.controls import Chooser
 from gatescope_app.widgets.theme import GAP, SPACE
 
@@ -116,13 +124,10 @@ class UnitsView(View):
         self.work = button("Stop", self._stop_or_resume)
         self.status = ElidedLabel(role="caption")
         self.figure = _Sheet(self._reader, self.matches, self.table, self.status)
-        page = QFrame()
-        set_role(page, "page")
         box = column(row(self.signal, self.clear, None, self.work), self.figure, spacing=GAP)
         box.setContentsMargins(GAP + 2, GAP, SPACE, GAP)
         box.setStretchFactor(self.figure, 1)
-        page.setLayout(box)
-        self.setLayout(column(page))
+        self.setLayout(column(framed(box, "page")))
         self._spanned: object = None
         self.watch(results.changed, self.refresh)
         self.watch(self.plot.state.options_changed, self.refresh)
@@ -154,11 +159,9 @@ class UnitsView(View):
         """On the text or the spans, the pictures and data that it saves are of those."""
         parts = (part for part in (self.text, self.matches) if part.underMouse())
         menu = QMenu(self)
-        menu.aboutToHide.connect(menu.deleteLater)
         probes.fill_menu(menu, self.controller)
         menu.addSeparator()
-        export.fill_menu(menu, next(parts, self))
-        menu.popup(event.globalPos())
+        export.show_menu(next(parts, self), event, menu)
 
     def _follow_span(self) -> None:
         if self.results.selected != self._spanned:

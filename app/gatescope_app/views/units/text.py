@@ -31,7 +31,7 @@ from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import Row, named
 from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack import ColorScale, covering
-from gatescope_app.widgets.plot_style import SWATCH_WIDTH, current_style
+from gatescope_app.widgets.plot_style import SWATCH_WIDTH, current_style, tinted
 from gatescope_app.widgets.theme import GAP, SPACE
 
 #: A longer text is shown a page at a time: the one with the cursor.
@@ -165,8 +165,7 @@ class ColouredText(View):
                 self._draw_tokens(painter, self._shown)
                 key = self.key_box
                 self._scale.draw_key(painter, key, look)
-                veil = QColor(look.colors.surface)
-                veil.setAlphaF(1 - _STRENGTH)
+                veil = tinted(look.colors.surface, 1 - _STRENGTH)
                 painter.fillRect(QRectF(key.left(), key.top(), SWATCH_WIDTH, key.height()), veil)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -249,8 +248,10 @@ class ColouredText(View):
         ends = sorted((controller.cursor, controller.second_cursor or 0))
         painter.setFont(self._font)
         for step in steps:
-            box, ground = self.box_of(step), QColor(int(self._grounds[step - page.start]))
-            ground.setAlphaF(_STRENGTH)
+            box, ground = (
+                self.box_of(step),
+                tinted(int(self._grounds[step - page.start]), _STRENGTH),
+            )
             painter.fillRect(box, ground)
             painter.setPen(colors.text)
             painter.drawText(box, Qt.AlignmentFlag.AlignCenter, self._labels[step - page.start])

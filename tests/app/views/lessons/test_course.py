@@ -11,7 +11,7 @@ from gatescope_app.views.lessons.checking import WindowNames, check_names
 from gatescope_app.views.lessons.lesson import LessonError
 from gatescope_app.views.lessons.library import course, lesson
 from gatescope_app.views.lessons.player import Player
-from gatescope_app.views.lessons.prose import SCENE_FIELDS, literal_parts, names_in, texts_of
+from gatescope_app.views.lessons.prose import SCENE_FIELDS, names_in, texts_of
 from gatescope_app.views.lessons.staging import Staging
 from gatescope_app.widgets.table import Table
 from tests.support.claims import agrees, measure
@@ -30,7 +30,7 @@ NUMBER = re.compile(
 
 def unbacked_numbers(text):
     return [
-        found.group() for found in NUMBER.finditer(NAMES.sub("", " ".join(literal_parts(text))))
+        found.group() for found in NUMBER.finditer(NAMES.sub("", re.sub(r"\{[^{}]*\}", " ", text)))
     ]
 
 

@@ -145,8 +145,8 @@ class SizeCurves(CurveLane):
             curves.append(Curve(look.name, look.color, powers, role == REFERENCE, role == UNEDITED))
             peaks.append(float(sizes.max(initial=0, where=np.isfinite(sizes))))
             text = f"{influence.distance_above(sizes, _FADED):,}"
-            label = short_name(look.name) if role in (LIVE, REFERENCE, UNEDITED) else role
-            self._notes.insert(1, Note(text, look.color, label * (len(runs) > 1), True))
+            label = short_name(look.name) * (len(runs) > 1)
+            self._notes.insert(1, Note(text, look.color, label, True))
         if LIVE in runs and not self._is_input and (runs[LIVE].stopped >= _MARKED).any():
             stops = runs[LIVE].pooled((runs[LIVE].stopped >= _MARKED).astype(float), window)
             self.marks = [Curve("stopped", self.look.colors.muted, stops)]

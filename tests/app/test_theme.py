@@ -4,6 +4,7 @@ from PySide6.QtGui import QPalette
 
 from gatescope.layers import GATES, signals_of
 from gatescope_app.widgets import theme
+from gatescope_app.widgets.basic import ElidedLabel
 from gatescope_app.widgets.theme.palette import read_theme
 
 THEMES = [read_theme("light"), read_theme("dark")]
@@ -48,3 +49,12 @@ def test_theme_and_type_size_switch_live(window):
     window.controller.wait_until_idle()
     assert window.palette().color(QPalette.ColorRole.Window).name() == read_theme("dark").window
     assert window.status.readout.fontMetrics().height() > 1.3 * height
+
+
+def test_a_label_leaves_no_ink_in_the_margin_that_a_new_text_would_not_wipe(window):
+    shown = ElidedLabel("a_g_y", "strong")
+    shown.setContentsMargins(0, 0, 0, 4)
+    shown.resize(60, shown.sizeHint().height())
+    picture = shown.grab().toImage()
+    margin = range(shown.contentsRect().bottom() + 1, shown.height())
+    assert len({picture.pixel(x, y) for x in range(60) for y in margin}) == 1

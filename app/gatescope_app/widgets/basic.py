@@ -228,6 +228,7 @@ class ElidedLabel(QLabel):
         area = self.contentsRect()
         text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, area.width())
         with QPainter(self) as painter:
+            painter.setClipRect(area)  # a new text repaints no more, and an underscore hangs lower
             painter.drawText(area, self.alignment(), text)
 
 

@@ -59,7 +59,9 @@ def command(
     if place is None and out.suffix.lower() == ".html":
         raise GatescopeError("a web page is made of a lesson; name one with --lesson")
     check_view(view)
-    start_qt(offscreen=True)
+    app = start_qt(offscreen=True)
+    from PySide6.QtCore import QEvent
+
     from gatescope_app.views.lessons.presentation import Presentation
     from gatescope_app.widgets.theme import manager
     from gatescope_app.window.main import MainWindow
@@ -83,6 +85,8 @@ def command(
     finally:
         window.close_without_asking()
         window.controller.scheduler.join(QUIT_SECONDS)
+        window.deleteLater()  # the process may go on, as when a program calls the command
+        app.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     say(f"Wrote {out}")
 
 

@@ -51,6 +51,7 @@ class Controller(LiveRun):
         self.history: History[tuple[Session, Settings]] = History()
         #: Long work that the user asks for.
         self.jobs = TaskQueue(self.scheduler, self)
+        self._has_news = False  # a drag has changed the settings since `settings_changed`
         for queue in (self.previews, self.jobs):
             queue.failed.connect(self.report)
 
@@ -219,12 +220,22 @@ class Controller(LiveRun):
         self.set_settings(settings, title, dragging=dragging)
 
     def set_settings(self, settings: Settings, title: str, *, dragging: bool = False) -> None:
-        if self.session is not None and settings != self.settings:
-            self._record(title, dragging)
+        """Of a drag, only the first move and the end are announced; views follow its previews."""
+        if self.session is None or settings == self.settings:
+            return
+        goes_on = dragging and self.history.is_dragging
+        self._record(title, dragging)
+        if goes_on:
+            self.workspace, self._has_news = replace(self.workspace, settings=settings), True
+            self.run()
+        else:
             self._restore(self.session, settings)
 
     def end_drag(self) -> None:
         self.history.end_drag()
+        if self._has_news:
+            self._has_news = False
+            self.settings_changed.emit()
         self._set_dragging(False)
         self.workspace_changed.emit()
 
@@ -293,7 +304,7 @@ class Controller(LiveRun):
             and session.experiment is self.session.experiment.calibrated_on
         ):
             selection = replace(selection, sequence=self.slate.sequence)  # back from a drawing
-        self.session = session
+        self.session, self._has_news = session, False
         self.workspace = Workspace(session.sources, settings, selection, self.workspace.view)
         if is_new:
             self._target = self._due_viewpoint = None

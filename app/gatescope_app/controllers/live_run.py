@@ -27,6 +27,7 @@ class LiveRun(Timeline):
     workspace_changed = Signal()  # in any way
     selection_changed = Signal()
     preview_changed = Signal()  # it is new, has filled in further, or is gone
+    shown_layer_changed = Signal()  # before that: it has come or gone, or is of another layer
     turned = Signal()  # to the viewpoint that was opened
 
     def __init__(self, scheduler: Scheduler) -> None:
@@ -152,6 +153,8 @@ class LiveRun(Timeline):
         self.preview, self.sequence = preview, preview.sequence
         self.workspace = replace(self.workspace, selection=_within_preview(wanted, preview))
         self.pins.follow(preview)
+        if earlier is None or earlier.layer.index != preview.layer.index:
+            self.shown_layer_changed.emit()
         self.preview_changed.emit()
         if self.selection != before:
             self.selection_changed.emit()
@@ -184,6 +187,7 @@ class LiveRun(Timeline):
         self._run.clear()
         self.preview, self.failure, self.unit_order = None, failure, None
         self.pins.follow(None)
+        self.shown_layer_changed.emit()
         self.preview_changed.emit()
 
 

@@ -59,6 +59,11 @@ class Preview:
         return self.recording.layer
 
     @property
+    def step_names(self) -> AxisNames:
+        """`names`, unless the layer has other steps than the input, as after pooling."""
+        return self.names if self.names.steps == self.recording.steps else AxisNames()
+
+    @property
     def episode(self) -> int:
         return self.sequence // self.session.data.rows
 

@@ -40,7 +40,7 @@ class LazyPage(QWidget):
         self._veil.setParent(self)
         self._veil.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._veil.hide()
-        controller.preview_changed.connect(self._choose)
+        controller.shown_layer_changed.connect(self._choose)
         controller.selection_changed.connect(self._draw_veil)
 
     @cached_property

@@ -45,8 +45,9 @@ class Bins(NamedTuple):
     reference: Data
     error: Data
     flags: Data
-    totals: Data  # these two start at zero
+    totals: Data  # these three start at zero
     peaks: Data
+    overall: Data  # float64: the totals of all bins, then their largest error
     extremes: Data  # [4, units]: the subject's lowest and highest value, then the reference's
 
 
@@ -127,6 +128,8 @@ def _add_step(steps: NewSteps, step: Vector, bins: Bins, at: Vector, seen: Vecto
         bins.peaks[at, MAX_ERROR] = v.maximum(bins.peaks[at, MAX_ERROR], v.largest(largest.value))
     for column, total in enumerate(sums):
         bins.totals[at, column] += total.value
+        bins.overall[column] += total.value
+    bins.overall[TOTAL_COLUMNS] = v.maximum(bins.overall[TOTAL_COLUMNS], bins.peaks[at, MAX_ERROR])
     for kind in range(KIND_COUNT):
         bins.peaks[at, kind] = v.maximum(bins.peaks[at, kind], sums[kind].value)
 

@@ -80,7 +80,8 @@ class Pooled:
     def painted(self, colors: Array, low: float, high: float) -> Array:
         """Pixels [rows, columns], from uint32 `colors` that span `low` to `high`."""
         pixels = np.empty(self.values.shape[::-1], np.uint32)
-        values = np.require(self.values, np.float32, ["C", "W"])
+        is_ready = self.values.dtype == np.float32 and self.values.flags.carray
+        values = self.values if is_ready else self.values.astype(np.float32, order="C")
         pooling.paint(values, float(low), float(high), colors, pixels)
         return pixels
 
@@ -98,11 +99,11 @@ class SignalBins:
         self.peaks = np.zeros((bins, pooling.PEAK_COLUMNS), np.float32)
         self.extremes = np.full((4, units), np.inf, np.float32)
         self.extremes[1::2] = -np.inf
-        self.overall = 0, [0.0] * pooling.TOTAL_COLUMNS, 0.0  # as `Summary` last added them up
+        self.overall = np.zeros(pooling.TOTAL_COLUMNS + 1)
 
     def add(self, steps: pooling.NewSteps, first: int = 0, span: int = 1) -> None:
-        bins = pooling.Bins._make([*self.maps.values(), self.totals, self.peaks, self.extremes])
-        pooling.accumulate(steps, first, span, bins)
+        figures = self.totals, self.peaks, self.overall, self.extremes
+        pooling.accumulate(steps, first, span, pooling.Bins._make([*self.maps.values(), *figures]))
 
 
 class _Signals(dict[str, SignalBins]):
@@ -152,10 +153,12 @@ class Summary:
             for bins, steps in part:
                 bins.add(steps, overlap.start - self.start, self.span)
 
-        # All Python comes first: in two threads, it would mostly wait for the interpreter's lock.
-        work = [(self.signals[name], overlap.to_pool(name)) for name in names]
-        other_half = _HELPER.submit(pool, work[1::2])
-        pool(work[::2])
+        def prepared(part: list[str]) -> list[tuple[SignalBins, pooling.NewSteps]]:
+            return [(self.signals[name], overlap.to_pool(name)) for name in part]
+
+        # The helper gets only kernels: Python in two threads would mostly wait for its lock.
+        other_half = _HELPER.submit(pool, prepared(names[::2]))
+        pool(prepared(names[1::2]))
         other_half.result()
         self.filled = overlap.stop
 
@@ -173,7 +176,7 @@ class Summary:
                 target.maps[quantity][: len(firsts)] = pooled
             target.totals[: len(firsts)] = np.add.reduceat(bins.totals[:used], firsts)
             target.peaks[: len(firsts)] = np.maximum.reduceat(bins.peaks[:used], firsts)
-            target.extremes[:] = bins.extremes
+            target.overall[:], target.extremes[:] = bins.overall, bins.extremes
         grown.filled = self.filled
         return grown
 
@@ -228,27 +231,20 @@ class Summary:
         return Pooled(counts / signal.units, start, stop, factor * self.span)
 
     def stats(self, name: str) -> ErrorStats:
-        values, totals, max_error = self._overall(name)
+        *totals, max_error = self.signals[name].overall.tolist()
         energies = totals[pooling.REFERENCE_ENERGY], totals[pooling.ERROR_ENERGY]
-        return ErrorStats(*energies, max_error, values)
+        return ErrorStats(*energies, max_error, self._count(name))
 
     def saturated(self, name: str, kind: Saturation) -> int:
         """How many of a signal's values have one kind of saturation."""
-        return int(self._overall(name)[1][KINDS.index(kind)])
+        return int(self.signals[name].overall[KINDS.index(kind)])
 
     def events(self, name: str) -> EventCount:
-        values, totals, _ = self._overall(name)
-        columns = [*map(KINDS.index, EVENTS), pooling.ANY_EVENT]
-        return EventCount(values, *(int(totals[column]) for column in columns))
+        totals, columns = self.signals[name].overall, (*map(KINDS.index, EVENTS), pooling.ANY_EVENT)
+        return EventCount(self._count(name), *(int(totals[column]) for column in columns))
 
-    def _overall(self, name: str) -> tuple[int, list[float], float]:
-        """A signal's number of values, its totals and its largest error. Every frame asks."""
-        signal = self.signals[name]
-        values = (self.filled - self.start) * signal.units
-        if signal.overall[0] != values:
-            largest = float(signal.peaks[:, pooling.MAX_ERROR].max(initial=0.0))
-            signal.overall = values, np.einsum("bc->c", signal.totals).tolist(), largest
-        return signal.overall
+    def _count(self, name: str) -> int:
+        return (self.filled - self.start) * self._widths[name]
 
     def _select(self, window: Window) -> tuple[slice, int, tuple[int, int]]:
         """The filled bins in a window, how many make a column, and the steps that they cover.

@@ -1,7 +1,7 @@
 """The plot under the Cell view's diagram."""
 
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.signals.maps import MapSource, SignalMap
+from gatescope_app.views.signals.maps import SignalMap
 from gatescope_app.views.signals.time_view import TimeView
 from gatescope_app.views.signals.unit_lanes import UnitCurves
 from gatescope_app.widgets import theme
@@ -32,11 +32,7 @@ class CurveStrip(TimeView):
     def make_lanes(self) -> list[Lane]:
         state = self.state
         lanes = {
-            "input": SignalMap(state, "input", self._input_source, _HEIGHTS["input"]),
+            "input": SignalMap(state, "input", weight=_HEIGHTS["input"]),
             "unit": UnitCurves(state, _HEIGHTS["unit"]),
         }
         return [lane for name, lane in lanes.items() if name in state.options.cell_lanes]
-
-    def _input_source(self) -> MapSource:
-        state = self.state
-        return MapSource(state.preview.recording, "subject", state.subject_name, state.sides)

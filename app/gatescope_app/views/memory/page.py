@@ -14,9 +14,8 @@ from gatescope_app.views.memory.lanes import GradientMap, SizeCurves
 from gatescope_app.views.memory.source import MemorySource
 from gatescope_app.views.memory.text import InfluenceText
 from gatescope_app.views.memory.wording import LOG_TIP, SUBJECTS, ZOOM_TIP
-from gatescope_app.views.signals.maps import MapSource, SignalMap
+from gatescope_app.views.signals.maps import SignalMap
 from gatescope_app.views.signals.time_view import TimeView
-from gatescope_app.views.units.results import tokens_of
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import ElidedLabel, Row, column, row, tooltip
 from gatescope_app.widgets.controls import Chooser, Segments, toggle
@@ -65,7 +64,7 @@ class MemoryView(TimeView):
     def make_lanes(self) -> list[Lane]:
         source, wanted = self.source, self._wanted_lanes()
         makers: dict[str, Callable[[], Lane]] = {
-            "input": partial(SignalMap, self.state, "input", self._input_source, 0.7),
+            "input": partial(SignalMap, self.state, "input", weight=0.7),
             "influence": partial(GradientMap, source, "input", 1.0),
             "by input": partial(SizeCurves, source, "input", 1.5),
             "by state": partial(SizeCurves, source, "state", 1.5),
@@ -101,7 +100,9 @@ class MemoryView(TimeView):
         source.update()
         super().refresh()
         self._show_controls()
-        self.text.setVisible("text" in self._wanted_lanes() and bool(tokens_of(self.state.preview)))
+        self.text.setVisible(
+            "text" in self._wanted_lanes() and bool(self.state.preview.step_names.tokens)
+        )
         found = source.gradients.value
         self.heading.setText(self._heading(found))
         self.setAccessibleDescription(f"Memory: {self.heading.text()}" if found else "")
@@ -190,7 +191,7 @@ class MemoryView(TimeView):
         """A lesson's choice, unless that was for another view. Text takes the input's place."""
         lanes, given = (
             self.state.options.lanes,
-            "text" if tokens_of(self.state.preview) else "input",
+            "text" if self.state.preview.step_names.tokens else "input",
         )
         return lanes if {*lanes} & {*_OWN_LANES} else (given, *_OWN_LANES, _HALF_LIFE)
 
@@ -202,10 +203,6 @@ class MemoryView(TimeView):
         signal, selected = self._state_signal(), self.controller.selection.signal
         is_shared = self.state.unit_in(signal) is not None
         self.controller.select(unit=unit, signal=selected if is_shared else signal)
-
-    def _input_source(self) -> MapSource:
-        sides = self.state.sides
-        return MapSource(self.state.preview.recording, "subject", sides[0], sides)
 
     def _let_go_if_unseen(self) -> None:
         if self.controller.preview is None or not self.isVisible():

@@ -6,7 +6,6 @@ from gatescope.layers import Array
 from gatescope.recording import Pooled
 from gatescope_app.views.memory.lanes import live_influence, log_scale
 from gatescope_app.views.memory.source import MemorySource
-from gatescope_app.views.units.results import tokens_of
 from gatescope_app.views.units.text import PAGE_TOKENS, ColouredText, TextPage
 from gatescope_app.widgets.basic import Row
 from gatescope_app.widgets.numbers import round_up
@@ -30,7 +29,7 @@ class InfluenceText(ColouredText):
     def refresh(self) -> None:
         state, influence = self._source.state, live_influence(self._source)
         start = self.controller.cursor // PAGE_TOKENS * PAGE_TOKENS
-        tokens = tokens_of(state.preview)[start : start + PAGE_TOKENS]
+        tokens = state.preview.step_names.tokens[start : start + PAGE_TOKENS]
         if not tokens:
             self._shown = None
             return

@@ -8,7 +8,13 @@ from gatescope.run.saturation import EVENTS
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.drag_pace import DragPace
 from gatescope_app.views.signals.input_lanes import InputPicture, InputSource, InputWaveform
-from gatescope_app.views.signals.maps import LiveOutputMap, MapSource, PinnedOutputMap, SignalMap
+from gatescope_app.views.signals.maps import (
+    LiveOutputMap,
+    MapSource,
+    PinnedOutputMap,
+    SignalMap,
+    live_source,
+)
 from gatescope_app.views.signals.prediction_lanes import PredictionMap, PredictionSource
 from gatescope_app.views.signals.series import ErrorCurves, ErrorOf, SaturationBars, pinned_errors
 from gatescope_app.views.signals.time_view import TimeView
@@ -113,6 +119,8 @@ class GatesView(TimeView):
 
     def _source(self) -> MapSource:
         state, recording = self.state, self.state.preview.recording
+        if state.options.showing in ("subject", "beside"):
+            return live_source(state)
         sides, letter = state.sides, self._compared_letter()
         pinned = f"run {letter}"
         match state.options.showing:
@@ -123,9 +131,7 @@ class GatesView(TimeView):
             case "pinned":
                 sides = pinned, sides[1] and "its reference"
                 return MapSource(state.pinned(), "subject", pinned, sides)
-            case "change":
-                return MapSource(state.change(), "error", f"live − {letter}", ("live run", pinned))
-        return MapSource(recording, "subject", state.subject_name, sides)
+        return MapSource(state.change(), "error", f"live − {letter}", ("live run", pinned))
 
     def _compared_letter(self) -> str:
         pin = self.state.compared()

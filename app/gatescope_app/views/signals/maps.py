@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF
@@ -51,6 +51,11 @@ class MapSource:
     name: str  # of the values, as in "quantized"
     sides: tuple[str, str]  # what the recording's subject and reference are called
     failure: str = ""  # why there will be no recording
+
+
+def live_source(state: PlotState) -> MapSource:
+    sides = state.sides
+    return MapSource(state.preview.recording, "subject", sides[0], sides)
 
 
 def kind_colors(colors: Theme, is_harmful: bool) -> dict[Saturation, str]:
@@ -105,11 +110,16 @@ class SignalMap(MapLane):
     signal: str
 
     def __init__(
-        self, state: PlotState, signal: str, source: Callable[[], MapSource], weight: float = 1.0
+        self,
+        state: PlotState,
+        signal: str,
+        source: Callable[[], MapSource] | None = None,
+        weight: float = 1.0,
     ) -> None:
+        """Without a `source`, it shows the live run's values."""
         super().__init__(signal_title(signal), weight)
         self.state, self.signal, self.axis_name = state, signal, unit_name(signal)
-        self._source = source
+        self._source = source or partial(live_source, state)
         self._name = ""
         self.forced: Mapping[int, float] = {}
 

@@ -13,7 +13,15 @@ from gatescope_app.shell.frame import Shell
 from gatescope_app.views.signals.state import PlotState
 from gatescope_app.views.signals.wording import PIN_TIP
 from gatescope_app.widgets import theme
-from gatescope_app.widgets.basic import ElidedLabel, column, label, named, row, set_role, tooltip
+from gatescope_app.widgets.basic import (
+    ElidedLabel,
+    close_button,
+    column,
+    label,
+    row,
+    set_role,
+    tooltip,
+)
 from gatescope_app.widgets.theme import GAP, SPACE
 
 _UNRELATED = "Each model numbers its own units: the same number is not the same unit."
@@ -77,13 +85,12 @@ class PinBar(QFrame):
         self._controller = controller = shell.controller
         self.entries = {letter: _RunEntry(letter) for letter in LETTERS}
         self.live, self.remark = _RunEntry("Live"), label(role="caption", wrap=True)
-        self.unpin = {letter: named(QToolButton(), f"Unpin run {letter}") for letter in LETTERS}
-        for letter, close in self.unpin.items():
-            set_role(close, "close")
-            close.setToolTip(close.accessibleName())
-            close.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-            close.clicked.connect(lambda _=False, letter=letter: controller.pins.remove(letter))
-            self.entries[letter].box.addWidget(close)
+        self.unpin: dict[str, QToolButton] = {}
+        for letter, entry in self.entries.items():
+            name, remove = f"Unpin run {letter}", partial(controller.pins.remove, letter)
+            self.unpin[letter] = close_button(name, name, remove)
+            self.unpin[letter].setFocusPolicy(Qt.FocusPolicy.TabFocus)
+            entry.box.addWidget(self.unpin[letter])
         runs = row(self.live, *self.entries.values(), spacing=GAP + 2)
         for index in range(runs.count()):
             runs.setStretch(index, 1)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from PySide6.QtCore import QPoint, Qt
-from PySide6.QtWidgets import QBoxLayout, QFrame, QMenu, QToolButton, QWidget
+from PySide6.QtWidgets import QBoxLayout, QMenu, QToolButton, QWidget
 
 from gatescope.recording import Pooled, Recording, Window
 from gatescope_app.controllers.async_value import AsyncValue
@@ -17,8 +17,8 @@ from gatescope_app.shell.view import View
 from gatescope_app.views.signals import lane_commands, markers, probes
 from gatescope_app.views.signals.signal_table import SignalTable, TableFigure
 from gatescope_app.views.signals.state import PlotState
-from gatescope_app.views.signals.wording import ORDERINGS, main_signals, unit_name
-from gatescope_app.widgets.basic import column, named, row, set_role, tooltip
+from gatescope_app.views.signals.wording import ORDERINGS, main_signals, short_name, unit_name
+from gatescope_app.widgets.basic import column, framed, named, row, tooltip
 from gatescope_app.widgets.controls import Chooser
 from gatescope_app.widgets.numbers import number
 from gatescope_app.widgets.plot_stack import Lane, PlotStack, Pointer
@@ -87,14 +87,11 @@ class TimeView(View):
 
     def arrange(self, controls: Sequence[QWidget | None], *below: QWidget) -> None:
         """Lay out the view; None in `controls` is the space between left and right."""
-        page = QFrame()
-        set_role(page, "page")
         bar = row(*controls, self.ordering, self.lane_button)
         bar.setContentsMargins(GAP + 2, GAP, SPACE, 0)
         self.box: QBoxLayout = column(bar, self.figure, *below, self.cursor_table, spacing=GAP)
         self.box.setStretchFactor(self.figure, 1)
-        page.setLayout(self.box)
-        self.setLayout(column(page))
+        self.setLayout(column(framed(self.box, "page")))
 
     def layout_key(self) -> object:
         """Changes whenever `make_lanes` would give other lanes."""
@@ -135,11 +132,8 @@ class TimeView(View):
         if key != self._layout_key:
             self._layout_key = key
             self.figure.set_lanes(self.make_lanes())
-        figure, preview = self.figure, self.state.preview
-        if preview.names.steps == preview.recording.steps:  # pooling leaves fewer steps
-            figure.name_steps(preview.names.tokens, preview.names.step_seconds)
-        else:
-            figure.name_steps((), None)
+        figure, names = self.figure, self.state.preview.step_names
+        figure.name_steps(names.tokens, names.step_seconds)
         shown, known = len(figure.lanes), len(figure.all_lanes)
         self.lane_button.setText("Lanes" if shown == known else f"{shown} of {known}")
         self.ordering.show_value(self.state.options.ordering, ORDERINGS)
@@ -187,7 +181,7 @@ class TimeView(View):
         whose = "reference" if use_reference else self.state.subject_name
         selection = controller.selection
         self.cursor_table.show_rows(
-            f"{whose}, {unit_name(selection.signal)} {selection.unit}",
+            f"{short_name(whose)}, {unit_name(selection.signal)} {selection.unit}",
             signals,
             rows,
             selection.signal,

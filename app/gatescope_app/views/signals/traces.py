@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gatescope.recording import Recording
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.signals.maps import MapSource, SignalMap
+from gatescope_app.views.signals.maps import SignalMap
 from gatescope_app.views.signals.time_view import TimeView
 from gatescope_app.views.signals.unit_lanes import MOST_FEATURE_CURVES, FeatureCurves, SignalTrace
 from gatescope_app.views.signals.wording import FIT_TIP, KEEP_TIP, PIN_TIP, unit_name
@@ -37,7 +37,7 @@ class TracesView(TimeView):
         state, kind, weight = self.state, self._input_kind(), _WEIGHTS["input"]
         traces = [SignalTrace(state, name, _WEIGHTS.get(name, 1.0)) for name in self.signals()[1:]]
         if kind is SignalMap:
-            return [SignalMap(state, "input", self._input_source), *traces]
+            return [SignalMap(state, "input"), *traces]
         if kind is FeatureCurves:
             return [FeatureCurves(state, weight), *traces]
         return [SignalTrace(state, "input", weight), *traces]
@@ -72,10 +72,6 @@ class TracesView(TimeView):
         if width == 1 or self.controller.selection.signal == "input":
             return SignalTrace
         return FeatureCurves if width <= MOST_FEATURE_CURVES else SignalMap
-
-    def _input_source(self) -> MapSource:
-        state = self.state
-        return MapSource(state.preview.recording, "subject", state.subject_name, state.sides)
 
     def _toggle_pin(self) -> None:
         pins, preview = self.controller.pins, self.state.preview

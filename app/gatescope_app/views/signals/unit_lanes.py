@@ -54,6 +54,9 @@ class UnitCurves(CurveLane):
         wide = coarser(window, 2 * self.density)
         flags = recording.summary(window).curve(signal, "flags", wide, unit)
         self.marks = _marks(flags, self._event_colors(), unit)
+        if self.keeps_scale:  # and the rest, which stands in the margins
+            self.show_curves(curves, self.value_range)
+            return
         self.show_curves(curves, self._range_of(curves))
         self._captions = self.headings()
         if signal != "input" and any(

@@ -4,10 +4,9 @@ from PySide6.QtCore import QRectF
 from PySide6.QtGui import QPainter
 
 from gatescope_app.controllers.controller import Controller
-from gatescope_app.views.signals.maps import MapSource, SignalMap
+from gatescope_app.views.signals.maps import SignalMap
 from gatescope_app.views.signals.time_view import TimeView
 from gatescope_app.views.signals.unit_lanes import MOST_FEATURE_CURVES, FeatureCurves, UnitCurves
-from gatescope_app.views.units.results import tokens_of
 from gatescope_app.widgets.basic import column
 from gatescope_app.widgets.plot_stack import Lane
 from gatescope_app.widgets.plot_style import tinted
@@ -42,14 +41,14 @@ class UnitPlot(TimeView):
 
     def layout_key(self) -> tuple[bool, bool]:
         preview = self.state.preview
-        return bool(tokens_of(preview)), preview.layer.inputs <= MOST_FEATURE_CURVES
+        return bool(preview.step_names.tokens), preview.layer.inputs <= MOST_FEATURE_CURVES
 
     def make_lanes(self) -> list[Lane]:
         state, (is_text, is_narrow) = self.state, self.layout_key()
         unit = SpanCurves(state, 1.5)
         if is_text:
             return [unit]
-        given = FeatureCurves(state, 1.0) if is_narrow else SignalMap(state, "input", self._input)
+        given = FeatureCurves(state, 1.0) if is_narrow else SignalMap(state, "input")
         return [given, unit]
 
     def select_in(self, lane: Lane, unit: int | None) -> None:
@@ -60,7 +59,3 @@ class UnitPlot(TimeView):
         if has_span or self._had_span:
             self.figure.invalidate()
         self._had_span = has_span
-
-    def _input(self) -> MapSource:
-        state = self.state
-        return MapSource(state.preview.recording, "subject", state.subject_name, state.sides)

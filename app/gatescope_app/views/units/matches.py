@@ -9,7 +9,7 @@ from gatescope.util.text import counted, visible
 from gatescope_app.controllers.controller import Controller
 from gatescope_app.shell.view import View
 from gatescope_app.views.signals.wording import unit_name
-from gatescope_app.views.units.results import SpanResults, UnitResults, tokens_of
+from gatescope_app.views.units.results import SpanResults, UnitResults
 from gatescope_app.views.units.text import is_by_character
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import ElidedLabel, Row, column, label, tooltip
@@ -71,7 +71,7 @@ class MatchList(View):
         preview, spans = self.controller.preview, self._results.spans
         noun = unit_name(self.controller.selection.signal)
         if self._results.selected is None:
-            return _HINT.format("text" if preview and tokens_of(preview) else "plot", noun)
+            return _HINT.format("text" if preview and preview.step_names.tokens else "plot", noun)
         if spans.is_stopped:
             return spans.failure or "The search was stopped."
         if found is None or found.search is None:
@@ -126,7 +126,7 @@ class MatchList(View):
 
     def _text_of(self, match: LikeSpan) -> str:
         preview = self.controller.preview
-        joint = "" if preview and is_by_character(tokens_of(preview)) else " "
+        joint = "" if preview and is_by_character(preview.step_names.tokens) else " "
         text = joint.join(token if token == " " else visible(token) for token in match.tokens)
         return text + "…" * (0 < len(match.tokens) < match.span.steps)
 

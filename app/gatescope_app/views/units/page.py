@@ -15,7 +15,7 @@ from gatescope_app.views.signals import probes
 from gatescope_app.views.signals.wording import main_signals, signal_title
 from gatescope_app.views.units.curves import UnitPlot
 from gatescope_app.views.units.matches import MatchList
-from gatescope_app.views.units.results import UnitResults, tokens_of
+from gatescope_app.views.units.results import UnitResults
 from gatescope_app.views.units.text import ColouredText
 from gatescope_app.views.units.unit_table import UnitTable
 from gatescope_app.widgets import theme
@@ -140,8 +140,8 @@ class UnitsView(View):
         assert preview is not None
         self._spanned = self.results.selected
         self.results.request(preview)
-        self._reader.show_text(bool(tokens_of(preview)))
-        self.figure.make_room(bool(tokens_of(preview)))
+        self._reader.show_text(bool(preview.step_names.tokens))
+        self.figure.make_room(bool(preview.step_names.tokens))
         signals = dict.fromkeys((*main_signals(preview.layer), selection.signal))
         self.signal.show_value(selection.signal, {s: signal_title(s).capitalize() for s in signals})
         self.table.fill(preview)

@@ -22,11 +22,6 @@ class SpanResults:
     search: SpanSearch | None = None  # None until it has finished
 
 
-def tokens_of(preview: Preview) -> tuple[str, ...]:
-    """None unless the input is text, and the layer takes a step for each token."""
-    return preview.names.tokens if preview.names.steps == preview.recording.steps else ()
-
-
 class UnitResults(QObject):
     """Nothing is measured until `request` is called. What is outdated is dropped in any case."""
 
@@ -119,7 +114,9 @@ class UnitResults(QObject):
             task.publish(SpanResults(marks))
             whole, layer = preview.experiment, preview.layer.index
             found = find_like(whole, preview.variant, layer, signal, marks, task)
-            return SpanResults(marks, with_tokens(found, whole) if tokens_of(preview) else found)
+            return SpanResults(
+                marks, with_tokens(found, whole) if preview.step_names.tokens else found
+            )
 
         title, is_ready = "Finding spans like this one", preview.recording.complete
         self.spans.request((key, span), search, subject=subject, title=title, start=is_ready)

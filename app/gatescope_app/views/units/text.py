@@ -26,7 +26,6 @@ from gatescope_app.controllers.controller import Controller
 from gatescope_app.controllers.tasks import Task
 from gatescope_app.shell.view import View
 from gatescope_app.views.signals.wording import signal_title, unit_name
-from gatescope_app.views.units.results import tokens_of
 from gatescope_app.widgets import theme
 from gatescope_app.widgets.basic import Row, named
 from gatescope_app.widgets.numbers import number
@@ -108,7 +107,7 @@ class ColouredText(View):
     def refresh(self) -> None:
         preview, selection = self.controller.preview, self.controller.selection
         assert preview is not None
-        if not (tokens := tokens_of(preview)):
+        if not (tokens := preview.step_names.tokens):
             self._forget()
             return
         recording, signal = preview.recording, selection.signal

@@ -240,15 +240,12 @@ class BarLane(AxisLane):
             return
         shares = np.stack([curve.data.values for curve in curves], axis=1)
         heights = np.ceil(shares / self.value_range[1] * self.value_area().height()).astype(np.intp)
-        heights = np.minimum(np.where(heights > 0, np.maximum(heights, _LOWEST_BAR), 0), rows)
-        front_first = np.argsort(heights, axis=1, kind="stable")
-        tops = np.take_along_axis(heights, front_first, axis=1)
-        lengths = np.diff(tops, axis=1, prepend=0, append=rows)
-        palette = [pixel(curve.color) for curve in curves] + [pixel(self.look.colors.surface)]
-        layers = np.full(lengths.shape, len(curves))
-        layers[:, :-1] = front_first
-        columns = np.repeat(np.array(palette, np.uint32)[layers].ravel(), lengths.ravel())
-        self.pixels = np.ascontiguousarray(columns.reshape(-1, rows).T[::-1])
+        heights = np.maximum(heights, _LOWEST_BAR * (heights > 0))
+        palette = np.array([pixel(curve.color) for curve in curves], np.uint32)
+        levels, columns = np.arange(rows)[::-1, None], np.arange(len(heights))
+        self.pixels = np.full((rows, len(heights)), pixel(self.look.colors.surface), np.uint32)
+        for bars in np.argsort(heights, axis=1, kind="stable").T[::-1]:  # from back to front
+            np.copyto(self.pixels, palette[bars], where=levels < heights[columns, bars])
 
     def draw_plot(self, painter: QPainter) -> None:
         if self.curves:

@@ -1,6 +1,7 @@
 """What is drawn over a stack's lanes: cursors, markers, the crosshair and the selected unit."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from PySide6.QtCore import QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen, QPolygonF, QRegion
@@ -8,7 +9,7 @@ from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen, QPolygonF, QRegi
 from gatescope_app.models.timeline import Timeline
 from gatescope_app.widgets.plot_stack.lane import NAME_INDENT, Lane
 from gatescope_app.widgets.plot_stack.overview import Overview
-from gatescope_app.widgets.plot_style import CENTER, RIGHT, Style
+from gatescope_app.widgets.plot_style import CENTER, RIGHT, Style, tinted
 
 #: From this width on, the whole step under a cursor is tinted.
 _TINTED_FROM = 14
@@ -32,7 +33,10 @@ class Overlay:
         self._timeline, self._lanes, self._look = timeline, lanes, look
         self._top = lanes[0].y()
         self._bottom = lanes[-1].geometry().bottom()
-        self._clearings = [self._clearing(step) for step, _ in self._cursors()]
+
+    @cached_property
+    def _clearings(self) -> list[QRectF]:
+        return [self._clearing(step) for step, _ in self._cursors()]
 
     def region(self) -> QRegion:
         """Everything that depends on where the cursors are."""
@@ -50,13 +54,18 @@ class Overlay:
             self.draw_notes(painter, with_values=True)
         for clearing in self._clearings:
             painter.fillRect(clearing.adjusted(0, 2, 0, 0), self._look.colors.surface)
+        self.draw_lines(painter)
         for step, color in self._cursors():
             self._overview.draw_tick(painter, step, color)
-            if self._timeline.shows(step):
-                self._draw_line(painter, step, color)
             _fill_rounded(painter, self.flag(step), color)
             ground = self._look.colors.surface
             self._look.text(painter, self.flag(step), self._flag_text(step), ground, CENTER)
+
+    def draw_lines(self, painter: QPainter) -> None:
+        """All that lies over the plots."""
+        for step, color in self._cursors():
+            if self._timeline.shows(step):
+                self._draw_line(painter, step, color)
 
     def draw_notes(self, painter: QPainter, with_values: bool) -> None:
         look = self._look
@@ -107,9 +116,7 @@ class Overlay:
 
     def _draw_line(self, painter: QPainter, step: int, color: str) -> None:
         lane, top, height = self._lanes[0], self._top, self._bottom - self._top + 4
-        halo, tint = QColor(self._look.colors.surface), QColor(color)
-        halo.setAlpha(130)
-        tint.setAlpha(22)
+        halo, tint = tinted(self._look.colors.surface, 0.51), tinted(color, 0.086)
         left, right = self._sides(step)
         if right - left >= _TINTED_FROM:
             painter.fillRect(QRectF(left, top, right - left, height - 4), tint)
@@ -167,9 +174,10 @@ def draw_unit_mark(painter: QPainter, lane: Lane, look: Style) -> None:
     if row is None:
         return
     y, area, color = int(lane.y() + row) + 0.5, lane.area, QColor(look.colors.cursor)
-    ends = (area.left(), area.left() - 5), (area.right(), area.right() + 5)
-    arrows = [(QPointF(tip, y), QPointF(back, y - 3), QPointF(back, y + 3)) for tip, back in ends]
-    _fill_triangles(painter, arrows, color)
+    if lane.reaches_margin(painter):
+        ends = (area.left(), area.left() - 5), (area.right(), area.right() + 5)
+        arrows = [(QPointF(tip, y), QPointF(x, y - 3), QPointF(x, y + 3)) for tip, x in ends]
+        _fill_triangles(painter, arrows, color)
     if lane.is_selected:
         color.setAlpha(90)
         painter.fillRect(QRectF(area.left(), y - 0.5, area.width(), 1), color)

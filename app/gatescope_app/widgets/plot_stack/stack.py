@@ -38,7 +38,7 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
     when a cursor does, and `arrange` when the timeline's markup does.
     """
 
-    pulled = Signal()  # the lanes have fetched new data
+    pulled = Signal()  # the lanes have fetched new data; in a drag, as often as the margins
 
     def __init__(self, timeline: Timeline, name: str, *, has_axis: bool = True) -> None:
         """The timeline keeps the lanes' arrangement under `name`.
@@ -197,6 +197,8 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
             lane.time_range, lane.density = self.timeline.time_range, self.devicePixelRatioF()
             lane.keeps_scale = self._are_margins_drawn
             lane.pull(window)
+        if self._are_margins_drawn:
+            return
         if self.lanes and self.whole_run and self.timeline.is_zoomed:
             self.overview.curve = self.whole_run(
                 Window(0, self.timeline.steps, window.columns // 2)
@@ -230,21 +232,16 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
             with QPainter(self._picture) as painter:
                 self._draw_lanes(painter)
             self._is_drawn = self._are_margins_drawn = True
+        is_within_plots = self._plots().contains(event.rect())
         with QPainter(self.viewport()) as painter:
-            if self._is_drawn or not self._plots().contains(event.rect()):
+            if self._is_drawn or not is_within_plots:
                 painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_Source)
                 painter.drawPixmap(0, 0, self._picture)
                 painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_SourceOver)
             if not self._is_drawn:  # in a drag, whose frames are not worth keeping
                 self._draw_plots(painter)
             if self.lanes:
-                overlay = self.overlay()
-                overlay.draw(painter, with_notes=event.rect().left() < self.look.left)
-                self._cursor_region = overlay.region()
-                if self.crosshair:
-                    first, last = self.lanes[0], self.lanes[-1]
-                    plots = first.area.translated(first.pos()) | last.area.translated(last.pos())
-                    draw_crosshair(painter, *self.crosshair, plots, self.look)
+                self._draw_overlay(painter, event.rect(), is_within_plots and not self._is_drawn)
 
     def resizeEvent(self, event: QResizeEvent | None) -> None:
         super().resizeEvent(event)
@@ -292,6 +289,18 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
         if self.lanes:
             draw_markers(painter, self.timeline, self.lanes, self.look)
         painter.setClipping(False)
+
+    def _draw_overlay(self, painter: QPainter, area: QRect, only_lines: bool) -> None:
+        overlay = self.overlay()
+        if only_lines:
+            overlay.draw_lines(painter)
+        else:
+            overlay.draw(painter, with_notes=area.left() < self.look.left)
+            self._cursor_region = overlay.region()
+        if self.crosshair:
+            first, last = self.lanes[0], self.lanes[-1]
+            plots = first.area.translated(first.pos()) | last.area.translated(last.pos())
+            draw_crosshair(painter, *self.crosshair, plots, self.look)
 
     def _draw_lanes(self, painter: QPainter) -> None:
         look, whole = self.look, QRectF(self.viewport().rect())

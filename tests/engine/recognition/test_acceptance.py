@@ -24,8 +24,8 @@ def test_decomposed_cases_match_their_runtime(folder, tmp_path):
     for layer, facts in zip(listed, case["layers"], strict=True):
         assert {name: layer[name] for name in facts} == facts
     assert run_cli("run", model, "--input", folder / "input.npz", "--out", out).status == 0
-    trace, tolerance = np.load(out), TOLERANCES[case["layers"][0]["precision"]]
-    for key, wanted in np.load(folder / "expected.npz").items():
+    trace, tolerance = dict(np.load(out)), TOLERANCES[case["layers"][0]["precision"]]
+    for key, wanted in dict(np.load(folder / "expected.npz")).items():
         assert (trace[key].dtype, trace[key].shape) == (wanted.dtype, wanted.shape), key
         np.testing.assert_allclose(trace[key], wanted, rtol=0, atol=tolerance, err_msg=key)
 

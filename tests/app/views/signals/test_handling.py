@@ -2,16 +2,14 @@ import csv
 from xml.etree import ElementTree
 
 import numpy as np
-import pyqtgraph as pg
 import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QGuiApplication, QImage
-from PySide6.QtWidgets import QMenu, QTableWidget, QTableWidgetItem, QWidget
+from PySide6.QtWidgets import QMenu
 
 from gatescope.errors import WriteError
 from gatescope_app.shell import export
 from gatescope_app.views.signals.run_until import UntilDialog
-from gatescope_app.widgets.basic import column
 from tests.support.plots import lane, point, scroll, shown, traces
 from tests.support.window import dialog, open_layer
 
@@ -144,16 +142,15 @@ def test_plotted_data_as_csv(view, tmp_path):
     assert cells == {(step, unit): cell[step, unit] for step in range(10, 20) for unit in range(8)}
 
 
-def test_any_plot_or_table_exports_without_help(qtbot, tmp_path):
-    plot, table, page = pg.PlotWidget(), QTableWidget(1, 1), QWidget()
-    plot.addItem(pg.PlotCurveItem([1, 2], [3, 4], name="=curve"))
-    table.setItem(0, 0, QTableWidgetItem("-1.5"))
-    page.setLayout(column(plot, table))
-    qtbot.addWidget(page)
-    assert saved_rows(page, tmp_path / "a.csv")[1:] == [
-        ["", "'=curve", "1", "3"],
-        ["", "'=curve", "2", "4"],
-    ]
-    plot.hide()
-    assert saved_rows(page, tmp_path / "a.csv") == [["1"], ["-1.5"]]
-    assert b"<svg" in export.render_svg(page)
+def test_every_view_saves_a_table_and_a_drawing(window, tmp_path):
+    controller = open_layer(window, steps=12, units=4)
+    for name in window.view_names:
+        controller.show_view(name)
+        controller.wait_until_idle()
+        assert saved_rows(window.view(name), tmp_path / "a.csv")[0], name
+        assert b"<svg" in export.render_svg(window.view(name)), name
+
+
+def test_saved_text_is_no_formula(tmp_path):
+    export.write_csv([("=curve", "-1.5", -2)], tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text("utf-8-sig").strip() == "'=curve,-1.5,-2"

@@ -239,10 +239,11 @@ class BarLane(AxisLane):
             self.pixels = np.zeros((rows, 0), np.uint32)
             return
         shares = np.stack([curve.data.values for curve in curves], axis=1)
-        heights = np.ceil(shares / self.value_range[1] * self.value_area().height()).astype(np.intp)
-        heights = np.maximum(heights, _LOWEST_BAR * (heights > 0))
+        heights = np.ceil(shares / self.value_range[1] * self.value_area().height())
+        heights = np.minimum(heights, rows).astype(np.int16)
+        heights = np.maximum(heights, _LOWEST_BAR * np.sign(heights))
         palette = np.array([pixel(curve.color) for curve in curves], np.uint32)
-        levels, columns = np.arange(rows)[::-1, None], np.arange(len(heights))
+        levels, columns = np.arange(rows, dtype=np.int16)[::-1, None], np.arange(len(heights))
         self.pixels = np.full((rows, len(heights)), pixel(self.look.colors.surface), np.uint32)
         for bars in np.argsort(heights, axis=1, kind="stable").T[::-1]:  # from back to front
             np.copyto(self.pixels, palette[bars], where=levels < heights[columns, bars])

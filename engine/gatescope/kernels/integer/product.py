@@ -32,7 +32,7 @@ def pack(weights: Any, bias: Any, zero_points: Any) -> Int8Matrix:
     pairs = padded.view(np.int16).reshape(-1, PANEL, padded.shape[1] // 2)
     panels = aligned_copy(pairs.transpose(0, 2, 1)).view(np.int8)
     columns = np.zeros((2, len(padded)), np.int64)
-    columns[:, :results] = bias, zero_points
+    columns[0, :results], columns[1, :results] = bias, zero_points
     return Int8Matrix(panels, columns[0], columns[1] if zero_points.any() else columns[1, :0])
 
 

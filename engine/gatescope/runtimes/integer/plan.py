@@ -1,8 +1,10 @@
 """Packs a `Recipe` for the integer kernel, and runs it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from threading import Lock
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from gatescope.kernels.integer import layout, lstm
 from gatescope.kernels.integer.fixed_point import Rescale
@@ -12,6 +14,8 @@ from gatescope.layers import Array, Cell
 from gatescope.layers.cell import GATE_FORMAT, GATE_SUM_FORMAT
 from gatescope.runtimes.integer.buffers import GATE_NUMBERS, CodePlan, padded
 from gatescope.runtimes.integer.recipe import UNBOUNDED, MatrixProduct, Recipe
+
+_KEPT_BYTES = 1 << 22
 
 
 class IntegerPlan(CodePlan):
@@ -82,21 +86,37 @@ def _options(cell: Cell, recipe: Recipe) -> layout.IntegerOptions:
     )
 
 
-def _matrix(products: Sequence[MatrixProduct]) -> Int8Matrix:
-    """Stack products, with each vector's zero point folded into the bias."""
+def _weights_key(products: Sequence[MatrixProduct]) -> Hashable:
+    return tuple(
+        (each.weights.tobytes(), each.weights.shape, each.weights.dtype, each.weight_zero_point)
+        for each in products
+    )
+
+
+@cached(LRUCache(_KEPT_BYTES, lambda kept: 2 * kept[0].panels.nbytes + 1024), _weights_key, Lock())
+def _stacked(products: Sequence[MatrixProduct]) -> tuple[Int8Matrix, Array]:
+    """The weights without a bias, and each row's sum. Kept, since most edits leave them alone."""
     rows, features = products[0].weights.shape if products else (0, 2)
     weights = np.zeros((len(products), padded(rows), features), np.int8)
-    bias, zero_points = np.zeros((2, len(products), padded(rows)), np.int64)
+    zero_points = np.zeros(weights.shape[:2], np.int64)
     for k, product in enumerate(products):
         recentre = 128 if product.weights.dtype == np.uint8 else 0
-        # Flipping the top bit subtracts 128.
-        weights[k, :rows] = product.weights ^ recentre if recentre else product.weights
+        weights[k, :rows] = product.weights ^ recentre  # flipping the top bit subtracts 128
         zero_points[k, :rows] = product.weight_zero_point - recentre
+    matrix = pack(weights.reshape(-1, features), 0, zero_points.ravel())
+    return matrix, np.einsum("prf->pr", weights, dtype=np.int32) - features * zero_points
+
+
+def _matrix(products: Sequence[MatrixProduct]) -> Int8Matrix:
+    """Stack products, with each vector's zero point folded into the bias."""
+    matrix, row_sums = _stacked(products)
+    bias = np.zeros_like(matrix.bias)
+    by_product = bias[: row_sums.size].reshape(row_sums.shape)
+    for product, own, sums in zip(products, by_product, row_sums, strict=True):
+        own -= product.vector_zero_point * sums
         if product.bias is not None:
-            bias[k, :rows] = product.bias
-    row_sums = np.einsum("prf->pr", weights, dtype=np.int32) - features * zero_points
-    bias -= np.array([each.vector_zero_point for each in products], np.int64)[:, None] * row_sums
-    return pack(weights.reshape(-1, features), bias.ravel(), zero_points.ravel())
+            own[: len(product.bias)] += product.bias
+    return matrix._replace(bias=bias)
 
 
 def _weights(recipe: Recipe, forced: Array) -> layout.IntegerWeights:

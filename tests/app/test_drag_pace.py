@@ -5,11 +5,13 @@ from gatescope_app.controllers.drag_pace import PAUSE_MILLISECONDS, DragPace
 from gatescope_app.widgets.plot_stack import MapLane
 from tests.support.window import open_layer
 
+CLIP = "layer0.cell_clip"
+
 
 def test_a_drag_delays_calls_but_never_loses_the_last(window):
     controller, calls = open_layer(window), []
     pace = DragPace(window, controller, lambda: calls.append(1))
-    controller.edit({"layer0.cell_clip": 1.0}, dragging=True)
+    controller.edit({CLIP: 1.0}, dragging=True)
     controller.wait_until_idle()
     for _ in range(3):
         pace.call()
@@ -30,7 +32,7 @@ def plots(request, window):
 
 
 def drag(window, plots, clip):
-    window.controller.edit({"layer0.cell_clip": clip}, dragging=True)
+    window.controller.edit({CLIP: clip}, dragging=True)
     window.controller.wait_until_idle()
     return plots.viewport().grab().toImage()
 
@@ -64,3 +66,15 @@ def test_a_drags_frames_keep_the_scale_that_the_margins_show(window, plots):
     window.controller.end_drag()
     plots.settle()
     assert scale() != shown
+
+
+def test_a_drag_is_announced_at_its_ends_and_around_a_refusal(window):
+    controller, heard = open_layer(window), []
+    controller.settings_changed.connect(lambda: heard.append(controller.settings.edits[CLIP]))
+    for clip in (1, 2, 3, -1, 4, 5, 6):
+        controller.edit({CLIP: clip}, dragging=True)
+    controller.wait_until_idle()
+    controller.end_drag()
+    controller.wait_until_idle()
+    assert heard == [1, 3, 4, 6]
+    assert window.scores.verdict is not None

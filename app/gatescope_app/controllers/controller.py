@@ -51,7 +51,7 @@ class Controller(LiveRun):
         self.history: History[tuple[Session, Settings]] = History()
         #: Long work that the user asks for.
         self.jobs = TaskQueue(self.scheduler, self)
-        self._has_news = False  # a drag has changed the settings since `settings_changed`
+        self._announced: Settings | None = None  # in a drag, as of the last `settings_changed`
         for queue in (self.previews, self.jobs):
             queue.failed.connect(self.report)
 
@@ -213,6 +213,7 @@ class Controller(LiveRun):
         try:
             settings = self.session.experiment.checked(self.settings.edited(changes))
         except EditError as error:
+            self._announce_drag()
             self.edit_refused.emit(error.key, error.reason)
             return
         name = next(iter(changes)).partition(".")[2]
@@ -220,22 +221,20 @@ class Controller(LiveRun):
         self.set_settings(settings, title, dragging=dragging)
 
     def set_settings(self, settings: Settings, title: str, *, dragging: bool = False) -> None:
-        """Of a drag, only the first move and the end are announced; views follow its previews."""
+        """A drag's start and end are announced. Between them, views follow its previews."""
         if self.session is None or settings == self.settings:
             return
-        goes_on = dragging and self.history.is_dragging
         self._record(title, dragging)
-        if goes_on:
-            self.workspace, self._has_news = replace(self.workspace, settings=settings), True
+        if dragging and self._announced is not None and self.examination is None:
+            self.workspace = replace(self.workspace, settings=settings)
             self.run()
         else:
             self._restore(self.session, settings)
+            self._announced = settings if dragging else None
 
     def end_drag(self) -> None:
         self.history.end_drag()
-        if self._has_news:
-            self._has_news = False
-            self.settings_changed.emit()
+        self._announce_drag()
         self._set_dragging(False)
         self.workspace_changed.emit()
 
@@ -289,6 +288,11 @@ class Controller(LiveRun):
         self.previews.set_dragging(is_dragging)
         self.jobs.set_dragging(is_dragging)
 
+    def _announce_drag(self) -> None:
+        announced, self._announced = self._announced, None
+        if announced not in (None, self.settings):
+            self.settings_changed.emit()
+
     def _record(self, title: str, dragging: bool = False) -> None:
         if self.session is not None:
             self._set_dragging(dragging)
@@ -304,7 +308,7 @@ class Controller(LiveRun):
             and session.experiment is self.session.experiment.calibrated_on
         ):
             selection = replace(selection, sequence=self.slate.sequence)  # back from a drawing
-        self.session, self._has_news = session, False
+        self.session, self._announced = session, None
         self.workspace = Workspace(session.sources, settings, selection, self.workspace.view)
         if is_new:
             self._target = self._due_viewpoint = None

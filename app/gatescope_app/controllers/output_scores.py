@@ -41,7 +41,7 @@ class OutputScores(QObject):
         return reason and f"The model's output could not be computed: {reason}"
 
     def _forget(self) -> None:
-        self._glance.clear()
+        self._glance.turn_to((self._controller.session, self._controller.settings))
         self.changed.emit()
 
     def _measure(self) -> None:

@@ -19,7 +19,7 @@ class History(Generic[T]):
     def __init__(self) -> None:
         self._past: deque[_Step[T]] = deque(maxlen=MAX_STEPS)
         self._future: list[_Step[T]] = []
-        self.is_dragging = False
+        self._is_dragging = False
 
     @property
     def undo_title(self) -> str | None:
@@ -31,13 +31,13 @@ class History(Generic[T]):
 
     def record(self, before: T, title: str, dragging: bool = False) -> None:
         """Note the state that a change leaves. A drag's changes make one step until `end_drag`."""
-        if not (dragging and self.is_dragging):
+        if not (dragging and self._is_dragging):
             self._past.append(_Step(before, title))
         self._future.clear()
-        self.is_dragging = dragging
+        self._is_dragging = dragging
 
     def end_drag(self) -> None:
-        self.is_dragging = False
+        self._is_dragging = False
 
     def withdraw(self, present: T) -> None:
         """Forget the last step if it has been taken back, so that it leads from `present`."""

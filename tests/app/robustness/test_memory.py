@@ -8,6 +8,8 @@ from PySide6.QtWidgets import QApplication
 from gatescope.api.samples import sample
 from gatescope.host import loaded
 from gatescope.util import child
+from gatescope_app.views.cell.layouts import lay_out
+from gatescope_app.views.cell.page import fit_page
 from gatescope_app.views.cell.typeset import formula, plain
 from tests.support.samples import small_copy
 from tests.support.window import diagnose_only_when_asked
@@ -16,8 +18,9 @@ from tests.support.window import diagnose_only_when_asked
 def census(window):
     """The program's live Python objects by class, and the window's Qt objects."""
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-    for typeset in (plain, formula):  # bounded caches, which each new number fills further
-        typeset.cache_clear()
+    # Bounded caches. Each new number fills the first two; a canvas may share a key of the others.
+    for bounded in (plain, formula, fit_page, lay_out):
+        bounded.cache_clear()
     gc.collect()
     kinds = Counter(map(type, gc.get_objects()))
     ours = (kind for kind in kinds if str(kind.__module__).startswith(("gatescope", "pyqtgraph")))

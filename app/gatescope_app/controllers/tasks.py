@@ -139,11 +139,7 @@ class TaskQueue(QObject):
                 progressed()
                 self.changed.emit()
 
-        def report() -> None:
-            if not self.is_dragging:  # no bar shows then, and waking the UI thread slows the work
-                self._post(show_progress)
-
-        task.on_report, task.on_partial = report, partial
+        task.on_report, task.on_partial = lambda: self._post_news(show_progress), partial
         submission = _Submission(task, work, done, failed or self.failed.emit, cancelled)
         if self._closed:
             return task
@@ -153,7 +149,7 @@ class TaskQueue(QObject):
         else:
             self._start(name, submission)
         # Later: a plot may submit while it is painted, and a progress bar repaints at once.
-        self._post(self.changed.emit)
+        self._post_news(self.changed.emit)
         return task
 
     @property
@@ -175,7 +171,7 @@ class TaskQueue(QObject):
         if name in self._running:
             self._running[name].task.cancel(GRACE_SECONDS if with_grace else 0.0)
             self._waiting.pop(name, None)
-            self._post(self.changed.emit)  # later, since a successor mostly follows at once
+            self._post_news(self.changed.emit)  # later, since a successor mostly follows at once
 
     def cancel(self, name: str | None = None) -> None:
         """Stop one name's tasks, or all, and call their `cancelled`."""
@@ -231,6 +227,10 @@ class TaskQueue(QObject):
                 submission.done(result)
         finally:
             self.changed.emit()
+
+    def _post_news(self, callback: Callable[[], None]) -> None:
+        if not self.is_dragging:  # no progress shows then, and a busy UI thread slows the work
+            self._post(callback)
 
     def _post(self, callback: Callable[[], None]) -> None:
         with suppress(RuntimeError):  # the window has been deleted meanwhile

@@ -133,8 +133,11 @@ class Trace(Mapping[str, Array]):
         if slot is None or not self._any_events >> (EVENT_BITS * slot) & _SLOT_MASK:
             return np.zeros(shape, np.uint8)
         width = shape[2] // len(self.event_words)
-        words = np.concatenate([part[:, :, :width] for part in self.event_words], axis=2)
-        flags: Array = (words >> (EVENT_BITS * slot)).astype(np.uint8) & _SLOT_MASK
+        flags = np.empty(shape, np.uint8)
+        for k, words in enumerate(self.event_words):
+            own = flags[:, :, k * width : (k + 1) * width]
+            np.right_shift(words[:, :, :width], EVENT_BITS * slot, out=own, casting="unsafe")
+        flags &= _SLOT_MASK
         return flags
 
     @cached_property

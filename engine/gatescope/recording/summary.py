@@ -56,7 +56,8 @@ class Pooled:
     def at(self, step: int) -> Array:
         """The column that holds a step, or else the last."""
         column = min(int((step - self.start) / self.span), len(self.values) - 1)
-        return np.asarray(self.values[column])
+        found: Array = self.values[column]
+        return found
 
     def cut(self, window: Window) -> tuple["Pooled", Array]:
         """The values in a window, and where each of the columns that it can show begins in them.

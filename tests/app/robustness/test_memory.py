@@ -10,6 +10,7 @@ from gatescope.host import loaded
 from gatescope.util import child
 from gatescope_app.views.cell.layouts import lay_out
 from gatescope_app.views.cell.page import fit_page
+from gatescope_app.views.cell.painting import _fields
 from gatescope_app.views.cell.typeset import formula, plain
 from tests.support.samples import small_copy
 from tests.support.window import diagnose_only_when_asked
@@ -18,8 +19,8 @@ from tests.support.window import diagnose_only_when_asked
 def census(window):
     """The program's live Python objects by class, and the window's Qt objects."""
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-    # Bounded caches. Each new number fills the first two; a canvas may share a key of the others.
-    for bounded in (plain, formula, fit_page, lay_out):
+    # Bounded caches. New numbers fill some, and a canvas may or may not hold the keys of others.
+    for bounded in (plain, formula, fit_page, lay_out, _fields):
         bounded.cache_clear()
     gc.collect()
     kinds = Counter(map(type, gc.get_objects()))

@@ -116,10 +116,9 @@ class Overlay:
 
     def _draw_line(self, painter: QPainter, step: int, color: str) -> None:
         lane, top, height = self._lanes[0], self._top, self._bottom - self._top + 4
-        halo, tint = tinted(self._look.colors.surface, 0.51), tinted(color, 0.086)
-        left, right = self._sides(step)
+        halo, (left, right) = tinted(self._look.colors.surface, 0.5), self._sides(step)
         if right - left >= _TINTED_FROM:
-            painter.fillRect(QRectF(left, top, right - left, height - 4), tint)
+            painter.fillRect(QRectF(left, top, right - left, height - 4), tinted(color, 0.09))
         x = int(min(lane.x_of(step + 0.5), lane.area.right() - 1))
         painter.fillRect(QRectF(x - 1, top, 3, height), halo)
         painter.fillRect(QRectF(x, top, 1, height), QColor(color))

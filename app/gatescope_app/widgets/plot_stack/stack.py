@@ -232,16 +232,16 @@ class PlotStack(pg.GraphicsView):  # type: ignore[misc]
             with QPainter(self._picture) as painter:
                 self._draw_lanes(painter)
             self._is_drawn = self._are_margins_drawn = True
-        is_within_plots = self._plots().contains(event.rect())
+        only_plots = not self._is_drawn and self._plots().contains(event.rect())
         with QPainter(self.viewport()) as painter:
-            if self._is_drawn or not is_within_plots:
+            if not only_plots:
                 painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_Source)
                 painter.drawPixmap(0, 0, self._picture)
                 painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_SourceOver)
             if not self._is_drawn:  # in a drag, whose frames are not worth keeping
                 self._draw_plots(painter)
             if self.lanes:
-                self._draw_overlay(painter, event.rect(), is_within_plots and not self._is_drawn)
+                self._draw_overlay(painter, event.rect(), only_plots)
 
     def resizeEvent(self, event: QResizeEvent | None) -> None:
         super().resizeEvent(event)

@@ -13,6 +13,8 @@ from gatescope_app.widgets.basic import Row, is_shortcut_offer
 from gatescope_app.widgets.columns import CellPainter, Column, ColumnModel
 
 _LEAST_ROWS = 3
+#: Words are shortened to this many pixels before any column is left out.
+_AMPLE_WORDS = 200
 _LEAST_WORDS = 120  # pixels, to which a column of long texts may shrink
 _SPARKLINE_SHARE = 5  # of the spare room, for each share that a bar gets
 
@@ -205,8 +207,10 @@ class Table(QTableView):
         """
         columns, room = self._model.columns, self.viewport().width()
         widths = list(self._widths)
+        wordy = (w for w, c in zip(widths, columns, strict=True) if c.stretches and c.is_words)
+        most = room + sum(max(width - _AMPLE_WORDS, 0) for width in wordy)
         for section in reversed(range(len(columns))):
-            if columns[section].is_optional and section != self._sorted_by and sum(widths) > room:
+            if columns[section].is_optional and section != self._sorted_by and sum(widths) > most:
                 widths[section] = 0
         for section, column in enumerate(columns):
             if column.stretches and column.is_words:

@@ -6,14 +6,13 @@ from itertools import islice
 
 
 def percent(share: float, tenths: bool = False) -> str:
-    """A share as "42%", with a decimal near either end. It never rounds something to nothing.
+    """A share as "42%", with a decimal near either end. It never rounds to nothing or to all.
 
-    With `tenths` there is always a decimal, for columns and for close figures, and only the whole
-    reads as 100.0%.
+    With `tenths` there is always a decimal, for columns and for close figures.
     """
     if 0 < share < 0.001:
         return "under 0.1%"
-    if tenths and 0.999 < share < 1:
+    if (0.999 if tenths else 0.9994) < share < 1:
         return "over 99.9%"
     return f"{share:.1%}" if tenths or 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
 

@@ -166,3 +166,15 @@ def test_the_filters_counts_go_with_their_model(window, tmp_path):
     assert view.filter.isVisible()
     open_layer(window)
     assert not view.filter.isVisible()
+
+
+def test_long_words_are_shortened_before_a_column_is_left_out(qtbot):
+    table = Table("Causes")
+    qtbot.addWidget(table)
+    table.resize(420, 200)
+    table.show()
+    words = Column("Source", np.array(["a long cause " * 8]), is_words=True, stretches=True)
+    table.present([words, Column("Without", np.array([1.0]), is_optional=True)])
+    assert not table.isColumnHidden(1)
+    table.resize(150, 200)
+    assert table.isColumnHidden(1)

@@ -1,8 +1,10 @@
 import pytest
+from PySide6.QtCore import QEvent
 
 from gatescope.errors import DataError
 from gatescope_app.controllers.async_value import AsyncValue
 from gatescope_app.controllers.tasks import TaskQueue
+from gatescope_app.dialogs.import_fields import ScalerField
 from tests.support.scheduler import ManualScheduler
 
 
@@ -149,4 +151,14 @@ def test_a_request_signals_nothing_so_that_it_can_be_made_while_painting(queue, 
     with qtbot.assertNotEmitted(queue.changed), qtbot.assertNotEmitted(value.changed):
         ask(value, 1)
         ask(value, 2)
+    finish(queue)
+
+
+def test_a_field_that_is_closed_while_it_reads_hears_nothing(queue, qapp, tmp_path):
+    field = ScalerField("scaler", None, None, queue)
+    field.fill_from(tmp_path / "absent.json")
+    field.deleteLater()
+    for _ in range(2):
+        qapp.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    assert queue.tasks == {}
     finish(queue)

@@ -25,6 +25,7 @@ from PySide6.QtWidgets import (
 from gatescope.run.experiment import Experiment
 from gatescope_app.views.cell.canvas import Canvas
 from gatescope_app.views.cell.stage_list import ListHead
+from gatescope_app.views.diagnosis.causes import CausesView
 from gatescope_app.views.diagnosis.matrix import WeightMapPlot
 from gatescope_app.views.diagnosis.service import DiagnosisService
 from gatescope_app.views.model.canvas import OutlineCanvas
@@ -237,6 +238,8 @@ def _copy_choices(old, new, sizes):
         return zip(old.findChildren(kind), new.findChildren(kind), strict=False)
 
     new.setFixedSize(sizes[old])
+    if isinstance(old, CausesView) and old.swap.text() != new.swap.text():
+        new.swap.click()
     for theirs, ours in pairs(Section):
         ours.header.setChecked(theirs.header.isChecked())
     for theirs, ours in pairs(Segments):

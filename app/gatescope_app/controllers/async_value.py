@@ -145,6 +145,11 @@ class AsyncValue(QObject, Generic[T]):
         """Stop the work, and let go of every result and key."""
         self.turn_to(_NO_KEY)
 
+    def discard(self) -> None:
+        """For an owner that goes before the queue does."""
+        self.clear()
+        self.deleteLater()
+
     @property
     def _has_grace(self) -> bool:
         return self._is_brief or (self._queue.is_dragging and self.follows_drags)

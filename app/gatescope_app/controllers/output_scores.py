@@ -24,7 +24,7 @@ class OutputScores(QObject):
         self._glance: AsyncValue[Verdict | None] = AsyncValue(controller.previews, "output scores")
         self._glance.changed.connect(self.changed)
         controller.examination_changed.connect(self.changed)
-        controller.settings_changed.connect(self._forget)
+        controller.settings_changed.connect(self._follow_settings)
         controller.preview_changed.connect(self._measure)
 
     @property
@@ -40,8 +40,11 @@ class OutputScores(QObject):
         reason = self._glance.failure
         return reason and f"The model's output could not be computed: {reason}"
 
-    def _forget(self) -> None:
-        self._glance.turn_to((self._controller.session, self._controller.settings))
+    def _follow_settings(self) -> None:
+        controller, preview = self._controller, self._controller.preview
+        self._glance.turn_to((controller.session, controller.settings))
+        if preview and preview.session is controller.session:
+            self._measure()  # after an undo, the preview on show may already be the right one
         self.changed.emit()
 
     def _measure(self) -> None:

@@ -66,8 +66,7 @@ class SignalPreview(QWidget):
         self.setMinimumSize(theme.current().scaled(470), self.plot.maximumHeight())
         self._signal: AsyncValue[Array] = AsyncValue(queue, f"signal {id(self)}", is_brief=True)
         self._signal.changed.connect(self._show)
-        dialog.finished.connect(self._signal.clear)
-        dialog.finished.connect(self._signal.deleteLater)
+        dialog.finished.connect(self._signal.discard)
         fields.shape.currentIndexChanged.connect(self.request)
         for box in (fields.steps, fields.sequences, fields.amplitude, fields.seed):
             box.valueChanged.connect(self.request)

@@ -113,7 +113,7 @@ class ScalerField(QWidget):
         self._filling: AsyncValue[str] = AsyncValue(queue, f"scaler {id(self)}")
         self._filling.arrived.connect(self._fill)
         self._filling.failed.connect(self._refuse)
-        self.destroyed.connect(self._filling.deleteLater)
+        self.destroyed.connect(self._filling.discard)
         self.entry = named(
             QPlainTextEdit(scaler_text(scaler) if scaler else ""), option_label(name)
         )

@@ -142,8 +142,7 @@ class ImportDialog(Dialog):
         )
         self._reading.changed.connect(self._show_reading)
         self.fields.changed.connect(lambda: self.read())
-        self.finished.connect(self._reading.clear)
-        self.finished.connect(self._reading.deleteLater)
+        self.finished.connect(self._reading.discard)
         self.read(at_once=True)
 
     @property

@@ -52,3 +52,14 @@ def test_the_value_under_the_pointer_comes_before_the_layers_figures(window, qtb
     assert figure.width() < figure.sizeHint().width()
     controller.readout_changed.emit("")
     qtbot.waitUntil(lambda: figure.width() == figure.sizeHint().width())
+
+
+def test_the_verdict_returns_after_an_undo_whose_run_is_cancelled(window):
+    diagnose_only_when_asked(window)
+    controller = open_layer(window)
+    controller.edit({"layer0.cifg": True})
+    controller.undo()
+    controller.cancel(controller.main_task)
+    controller.wait_until_idle()
+    assert controller.preview is not None
+    assert window.scores.verdict is not None

@@ -180,6 +180,5 @@ class QuantizeDialog(WritingDialog):
         self.report(result, port_constants(result.path.stem, report.inputs, report.outputs))
 
     def _stop(self) -> None:
-        self._points.clear()
-        self._points.deleteLater()
+        self._points.discard()
         self._controller.jobs.withdraw(_WRITE)

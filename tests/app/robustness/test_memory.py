@@ -1,6 +1,7 @@
 import gc
 import weakref
 from collections import Counter
+from copy import copy
 
 from PySide6.QtCore import QEvent, QObject
 from PySide6.QtWidgets import QApplication
@@ -8,9 +9,7 @@ from PySide6.QtWidgets import QApplication
 from gatescope.api.samples import sample
 from gatescope.host import loaded
 from gatescope.util import child
-from gatescope_app.views.cell.layouts import lay_out
-from gatescope_app.views.cell.page import fit_page
-from gatescope_app.views.cell.painting import _fields
+from gatescope_app.views.cell.canvas import Canvas
 from gatescope_app.views.cell.typeset import formula, plain
 from tests.support.samples import small_copy
 from tests.support.window import diagnose_only_when_asked
@@ -19,9 +18,10 @@ from tests.support.window import diagnose_only_when_asked
 def census(window):
     """The program's live Python objects by class, and the window's Qt objects."""
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-    # Bounded caches. New numbers fill some, and a canvas may or may not hold the keys of others.
-    for bounded in (plain, formula, fit_page, lay_out, _fields):
-        bounded.cache_clear()
+    for typeset in (plain, formula):  # bounded caches, which each new number fills further
+        typeset.cache_clear()
+    for canvas in window.findChildren(Canvas):  # its design may or may not be a cache's key too
+        canvas._design = copy(canvas._design)
     gc.collect()
     kinds = Counter(map(type, gc.get_objects()))
     ours = (kind for kind in kinds if str(kind.__module__).startswith(("gatescope", "pyqtgraph")))
